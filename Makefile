@@ -1,0 +1,70 @@
+# `make` builds $(BUILD)/unspool and installs nothing. `tools/setup` installs what it needs.
+
+VERSION := 0.1.0
+BUILD ?= build
+CLANG ?= clang-16
+LLVM_STRIP ?= llvm-strip-16
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+PKG_CONFIG ?= pkg-config
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+
+PACKAGES := glib-2.0 libbpf libelf libdw libprotobuf-c libisal libzstd liblzma libxxhash json-c
+PACKAGES += libseccomp libcap
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
+ALL_CPPFLAGS := -I. -Iuserspace -isystem $(BUILD)/generated -D_GNU_SOURCE \
+	-DUNSPOOL_VERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
+LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
+BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -I. \
+	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+SOURCES := $(wildcard tables/*.c tables/*/*.c userspace/*/*.c userspace/*/*/*.c)
+PROTOS := $(wildcard userspace/*/*.proto)
+PROTO_SOURCES := $(PROTOS:userspace/%.proto=$(BUILD)/generated/%.pb-c.c)
+SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
+MAIN := $(BUILD)/userspace/cli/main.o
+OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) $(PROTO_SOURCES:.c=.o)
+# Everything but main(), for the program, the tests and the tools.
+LIBRARY := $(BUILD)/libunspool.a
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/unspool
+
+$(BUILD)/unspool: $(MAIN) $(OBJECTS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+$(LIBRARY): $(OBJECTS)
+	$(RM) $@
+	$(AR) rcsT $@ $^
+
+$(BUILD)/%.o: %.c | $(PROTO_SOURCES) $(SKELETONS)
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
+
+$(BUILD)/generated/%.pb-c.c: userspace/%.proto
+	@mkdir -p $(@D)
+	protoc-c -Iuserspace --c_out=$(BUILD)/generated $<
+
+$(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c | $(PROTO_SOURCES)
+	$(CC) $(ALL_CPPFLAGS) $(CFLAGS) -c -o $@ $<
+
+$(BUILD)/%.bpf.o: %.bpf.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
+	$(LLVM_STRIP) -g $@
+
+$(BUILD)/generated/%.skel.h: $(BUILD)/bpf/%.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name $*_bpf > $@
+
+clean:
+	$(RM) -r $(BUILD)
+
+include $(wildcard tests/*.mk tests/*/*.mk tools/*.mk tools/*/*.mk)
+-include $(shell find $(BUILD) -maxdepth 4 -name '*.d' -type f 2>/dev/null)

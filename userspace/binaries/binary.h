@@ -1,0 +1,62 @@
+/*
+ * A binary: one distinct ELF file, with its unwind table and its saved function names.
+ *
+ * Its identity is its build ID plus digests of what the table and the names were read from, so all
+ * copies of a file are one binary. It is immutable and reference-counted, outlives its file, and
+ * holds no descriptor. The store finds or makes binaries, through the disk cache and the workers.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/scope.h"
+
+#include <stdint.h>
+
+struct binary;
+struct binary_store;
+struct file_report;
+struct table; /* tables/table.h */
+
+/* @cache_dir NULL means the default. An unusable cache costs only time, so this cannot fail. */
+struct binary_store *binary_store_open(const char *cache_dir);
+void binary_store_close(struct binary_store *store);
+AUTOPTR_DEFINE(binary_store, binary_store_close)
+
+struct binary_store_totals {
+    uint64_t tables_built;
+    uint64_t tables_from_cache;
+};
+struct binary_store_totals binary_store_totals(struct binary_store *store);
+
+/*
+ * These block and are thread-safe; equal files loaded at once are built once. While a binary has
+ * a reference, every copy of its file gives that same pointer.
+ */
+struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error);
+/* The running kernel's 64-bit vDSO, from our own mapping of it. */
+struct binary *binary_load_vdso(struct binary_store *store, GError **error);
+
+/* Is @fd the file that @report's key describes? */
+typedef bool (*file_check)(int fd, const struct file_report *report, void *context);
+/*
+ * Finds the reported file, even after its process has gone, and checks it before and after
+ * parsing. Fails with UNSPOOL_ERROR_GONE or UNSPOOL_ERROR_NOT_ELF where those are the cause.
+ */
+struct binary *binary_load_reported(struct binary_store *store, const struct file_report *report,
+                                    file_check check, void *context, GError **error);
+
+struct binary *binary_ref(struct binary *binary);
+void binary_unref(struct binary *binary);
+AUTOPTR_DEFINE(binary, binary_unref)
+
+const char *binary_path(const struct binary *binary);     /* of the first copy met */
+const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */
+/* Validated. Binaries that differ only in their names give the same pointer. */
+const struct table *binary_table(const struct binary *binary);
+/* As binaries/names.h built them. Untrusted: only a worker reads them. */
+int binary_open_names(const struct binary *binary, GError **error);
+
+/* Reopens a copy of the file, unchanged since it was loaded, or returns -1. May block. */
+int binary_open_file(struct binary *binary);
+/* Opens the regular file at @path in the container that the binary ran in, or returns -1. */
+int binary_open_beside(struct binary *binary, const char *path);

@@ -1,0 +1,151 @@
+/*
+ * A profile in memory: weighted stacks with labels. A capture is a profile saved as pprof.
+ *
+ * Everything is interned in arrays and referred to by index, so equal things have equal indexes.
+ * Strings are untrusted; whoever prints one escapes it. No address here reveals ASLR or KASLR.
+ * One thread uses a profile at a time.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/scope.h"
+#include "tables/stop.h"
+
+#include <stdint.h>
+
+typedef uint32_t string_id; /* 0 is "" */
+
+enum code_kind {
+    CODE_NATIVE, /* addresses are ELF virtual addresses */
+    CODE_KERNEL, /* addresses are relative to _stext, or to the module or BPF program */
+    CODE_JIT,    /* addresses mean nothing; they only keep locations apart */
+};
+
+struct binary;
+
+struct profile_mapping {
+    string_id path;
+    string_id build_id;
+    enum code_kind kind;
+    /* The executable segments, as if the file were loaded with no bias. */
+    uint64_t elf_vaddr_start;
+    uint64_t elf_vaddr_end;
+    uint64_t file_offset; /* of elf_vaddr_start */
+    /* Only in a profile just recorded or imported. Released with profile->release_binary. */
+    struct binary *binary;
+};
+
+struct profile_function {
+    string_id name;        /* demangled; `file+0xSTART` for a function with no name */
+    string_id system_name; /* as in the binary; 0 exactly when the function has no name */
+    string_id file;
+};
+
+struct profile_line {
+    uint32_t function;
+    uint32_t line;
+};
+
+struct profile_location {
+    uint64_t address; /* inside the instruction: a return address has had 1 subtracted */
+    uint32_t mapping;
+    bool guessed;
+    /* In profile->lines, innermost first; all but the last are inlined. None until named. */
+    uint32_t first_line;
+    uint32_t line_count;
+};
+
+/* 0 means absent. */
+struct profile_labels {
+    string_id process;
+    string_id thread;
+    string_id title;
+    string_id cgroup;
+    string_id unit;
+    string_id container;
+    string_id state; /* off-CPU and wall: "running", "asleep", "uninterruptible", "runnable" */
+    string_id stop;  /* the stop reason's label; absent when complete */
+    uint32_t pid;
+    uint32_t tid;
+};
+
+struct profile_stack {
+    uint32_t first_frame; /* in profile->frames, leaf first */
+    uint32_t depth;
+};
+
+struct profile_sample {
+    uint32_t stack;
+    uint32_t labels;
+    int64_t count;
+    int64_t weight;  /* in profile->unit */
+    int64_t time_ns; /* Unix time; 0 unless the profile is a timeline */
+};
+
+struct profile_totals {
+    uint64_t stops[STOP_REASON_COUNT]; /* their sum is the number of samples */
+    uint64_t guessed;
+    uint64_t lost;
+    uint64_t throttled;
+    uint64_t deferred;
+    uint64_t frames;
+    uint64_t tables_built;
+    uint64_t tables_from_cache;
+    uint64_t table_bytes;
+};
+
+struct profile {
+    /* What is measured: "cpu", "off-cpu" or "wall" in "nanoseconds"; an event in "count". */
+    string_id type;
+    string_id unit;
+    int64_t period; /* the weight of one sample, where that is fixed */
+    int64_t start_ns;
+    int64_t duration_ns;
+    struct profile_totals totals;
+
+    GArray *mappings;  /* struct profile_mapping */
+    GArray *functions; /* struct profile_function */
+    GArray *lines;     /* struct profile_line */
+    GArray *locations; /* struct profile_location */
+    GArray *frames;    /* uint32_t: a location */
+    GArray *stacks;    /* struct profile_stack */
+    GArray *labels;    /* struct profile_labels */
+    GArray *samples;   /* struct profile_sample */
+
+    void (*release_binary)(struct binary *binary);
+    struct profile_index *index;
+};
+
+#define PROFILE_AT(profile, array, type, i) (&g_array_index((profile)->array, type, i))
+#define profile_mapping(profile, i) PROFILE_AT(profile, mappings, struct profile_mapping, i)
+#define profile_function(profile, i) PROFILE_AT(profile, functions, struct profile_function, i)
+#define profile_line(profile, i) PROFILE_AT(profile, lines, struct profile_line, i)
+#define profile_location(profile, i) PROFILE_AT(profile, locations, struct profile_location, i)
+#define profile_stack(profile, i) PROFILE_AT(profile, stacks, struct profile_stack, i)
+#define profile_labels(profile, i) PROFILE_AT(profile, labels, struct profile_labels, i)
+#define profile_sample(profile, i) PROFILE_AT(profile, samples, struct profile_sample, i)
+
+struct profile *profile_new(void);
+void profile_free(struct profile *profile);
+AUTOPTR_DEFINE(profile, profile_free)
+
+string_id profile_intern(struct profile *profile, const char *string);
+/* Valid for the profile's life. */
+const char *profile_string(const struct profile *profile, string_id id);
+
+/* Always appends: two files can share a path and a build ID. */
+uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+
+/* These return the index of an equal entry if there is one. */
+uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
+uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
+                              bool guessed);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);
+uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels);
+
+/* Merges into a sample with the same stack and labels, unless it has a time. */
+void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+
+/* Names a location, replacing any lines that it had. */
+void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
+                       uint32_t count);

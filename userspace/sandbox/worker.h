@@ -1,0 +1,46 @@
+/*
+ * Workers: processes in which untrusted bytes are parsed.
+ *
+ * A worker has no privileges, cannot open files or sockets, and has limits on memory and time. It
+ * knows only the messages and descriptors that it is sent. Each is forked fresh from a template
+ * process, so one file's parser cannot affect another's. What a worker sends is untrusted.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/scope.h"
+
+#include <stdint.h>
+
+/*
+ * Forks the template. Call it before any thread starts and before any secret is read. Workers and
+ * the template die with the process that called this.
+ */
+bool workers_init(GError **error);
+
+/* One end of a conversation. One thread uses it at a time. */
+struct channel;
+
+/* Runs in the worker. When it fails, the parent's channel_receive() fails with the same error. */
+typedef bool (*worker_main)(struct channel *parent, GError **error);
+
+struct worker_limits {
+    uint64_t memory_bytes;  /* heap and other private memory; mapped files do not count */
+    unsigned reply_seconds; /* how long the parent waits for any one message */
+    /* For upload, metrics and debuginfod: still no privileges, but sockets and public files. */
+    bool network;
+};
+
+/* Thread-safe. Closing the channel ends the worker. */
+struct channel *worker_start(worker_main run, const struct worker_limits *limits, GError **error);
+void channel_close(struct channel *channel);
+AUTOPTR_DEFINE(channel, channel_close)
+
+/* Sends @size bytes, and a copy of @fd unless it is -1. */
+bool channel_send(struct channel *channel, const void *data, size_t size, int fd, GError **error);
+
+/*
+ * The next message, aligned as by malloc, and its descriptor or -1 in @fd (which may be NULL). A
+ * crash, a time-out and a message over @max_size are errors that say so.
+ */
+GBytes *channel_receive(struct channel *channel, size_t max_size, int *fd, GError **error);
