@@ -30,11 +30,12 @@ OBJECTS := $(filter-out $(MAIN),$(SOURCES:%.c=$(BUILD)/%.o)) $(PROTO_SOURCES:.c=
 # Everything but main(), for the program, the tests and the tools.
 LIBRARY := $(BUILD)/libunspool.a
 
-.PHONY: all clean
+.PHONY: all objects clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(BUILD)/unspool
+objects: $(MAIN) $(OBJECTS)
 
 $(BUILD)/unspool: $(MAIN) $(OBJECTS)
 	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
