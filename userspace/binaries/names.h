@@ -1,6 +1,11 @@
 /*
  * A binary's saved names: its functions' symbols, in a form that outlives the file.
  *
+ * They come from .symtab, .dynsym, MiniDebugInfo, the PLT and Go's .gopclntab, and are one
+ * position-independent block: a header, ranges in order of address that do not overlap, and
+ * strings. Of several names for one function, only the one that a person would search for is kept.
+ * An address outside every symbol's size has no name: the nearest symbol is another function.
+ *
  * All of this runs in workers.
  */
 #pragma once
@@ -8,8 +13,35 @@
 #include "base/error.h"
 
 #include <libelf.h>
+#include <stdint.h>
 #include <xxhash.h>
 
-/* Feeds @digest everything that names_build() reads. */
+/* Feeds @digest the format's version and everything that names_build() reads. */
 void names_digest(Elf *elf, XXH3_state_t *digest);
 GBytes *names_build(Elf *elf, GError **error);
+
+/* What else the file holds, which tells the symbolizer whether it is worth opening again. */
+enum names_flag {
+    NAMES_HAS_DWARF = 1,
+    NAMES_HAS_GO_TABLE = 2,
+};
+
+/* A view of a block. It owns nothing, and all zero is empty. */
+struct names {
+    const struct name_range *ranges;
+    size_t count;
+    const char *strings;
+    size_t strings_size;
+    uint32_t flags;
+    const char *debuglink; /* the debug file's name, or "" */
+    uint32_t debuglink_crc;
+};
+
+/* Takes constant time. @bytes are 8-byte aligned. No lookup reads outside them. */
+bool names_open(struct names *names, const void *bytes, size_t size, GError **error);
+
+/*
+ * The symbol that holds @elf_vaddr, or NULL. A symbol with no size names its own address, and the
+ * function that the unwind table says starts there: @function_vaddr, or @elf_vaddr if unknown.
+ */
+const char *names_find(const struct names *names, uint64_t elf_vaddr, uint64_t function_vaddr);

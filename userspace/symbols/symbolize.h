@@ -8,6 +8,9 @@
 
 #include <signal.h>
 
+#define SYMBOLIZE_DEFAULT_MEMORY_BYTES (64 << 20)
+#define SYMBOLIZE_MIN_MEMORY_BYTES (4 << 20)
+
 /* All zero is the default. */
 struct symbolize_options {
     const char *cache_dir;
