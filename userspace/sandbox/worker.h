@@ -14,7 +14,7 @@
 
 /*
  * Forks the template. Call it before any thread starts and before any secret is read. Workers and
- * the template die with the process that called this.
+ * the template die with the process that called this. Later calls do nothing.
  */
 bool workers_init(GError **error);
 
@@ -26,8 +26,9 @@ typedef bool (*worker_main)(struct channel *parent, GError **error);
 
 struct worker_limits {
     uint64_t memory_bytes;  /* heap and other private memory; mapped files do not count */
-    unsigned reply_seconds; /* how long the parent waits for any one message */
-    /* For upload, metrics and debuginfod: still no privileges, but sockets and public files. */
+    unsigned reply_seconds; /* how long the parent waits for any one message; 0: no limit */
+    /* For upload, metrics and debuginfod: still no privileges, but sockets, threads, proxy
+     * variables and reading public files. */
     bool network;
 };
 
@@ -44,3 +45,6 @@ bool channel_send(struct channel *channel, const void *data, size_t size, int fd
  * crash, a time-out and a message over @max_size are errors that say so.
  */
 GBytes *channel_receive(struct channel *channel, size_t max_size, int *fd, GError **error);
+
+/* For poll(): readable when channel_receive() has a message, or the other end has gone. */
+int channel_poll_fd(const struct channel *channel);

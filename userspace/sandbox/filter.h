@@ -1,0 +1,12 @@
+/*
+ * The two seccomp allow-lists: one for parsers, and a wider one for network code.
+ *
+ * Any other call fails with an errno. It does not kill, because libraries try optional things:
+ * libdw looks for debug files, and glibc for clone3().
+ */
+#pragma once
+
+#include "base/error.h"
+
+bool filter_prepare(GError **error);
+bool filter_install(bool network, GError **error);
