@@ -1,0 +1,65 @@
+"""Markers, skips and fixtures for tests/cli and tests/live."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+# The tests must not depend on how they were started, nor reach the network.
+for variable in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "PKEXEC_UID", "DOAS_USER", "DEBUGINFOD_URLS"):
+    os.environ.pop(variable, None)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "guest: also runs in the QEMU guests")
+    config.addinivalue_line("markers", "guest_only: changes or samples the whole machine")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("guest_only") and not harness.IN_GUEST:
+        pytest.skip("changes or samples the whole machine, so it runs only in a guest")
+    if item.path.parent.name == "live" and os.geteuid() != 0:
+        pytest.skip("loads BPF programs, which needs root")
+
+
+@pytest.fixture(scope="session")
+def shared_cache(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """One cache for the whole run, so that libc's table is built once."""
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def record(
+    tmp_path_factory: pytest.TempPathFactory, shared_cache: Path
+) -> Callable[..., harness.Recording]:
+    """`record("--", program("chain"))`. A `--cache-dir` among the arguments wins."""
+
+    def run(*arguments: object, **options: Any) -> harness.Recording:
+        folder = tmp_path_factory.mktemp("record")
+        return harness.record_into(folder, "--cache-dir", shared_cache, *arguments, **options)
+
+    return run
+
+
+@pytest.fixture
+def cgroup(request: pytest.FixtureRequest) -> Iterator[Path]:
+    """A new cgroup below the tests' own. An indirect parameter gives the end of its name."""
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    root = next((mount[1] for mount in mounts if mount[2] == "cgroup2"), None)
+    if root is None:
+        pytest.skip("cgroup2 is not mounted")
+    own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
+    path = Path(root + own) / f"unspool-test-{os.getpid()}{getattr(request, 'param', '')}"
+    path.mkdir()
+    yield path
+    (path / "cgroup.kill").write_text("1")
+    events = path / "cgroup.events"
+    harness.wait_until(lambda: "populated 0" in events.read_text(), "the cgroup to empty")
+    for folder, _, _ in os.walk(path, topdown=False):
+        os.rmdir(folder)
