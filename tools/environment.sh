@@ -1,0 +1,28 @@
+# shellcheck shell=bash
+# Sourced by the scripts in tools/: strict mode, the checkout as working folder, and where the
+# things that tools/setup and tools/guest fetch are kept.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+export UNSPOOL_DEV_CACHE=${UNSPOOL_DEV_CACHE:-/var/cache/unspool-dev}
+export PATH=$PATH:/usr/sbin:/sbin
+# Debian's login shells set this, and libdw and gdb then go to the network.
+unset DEBUGINFOD_URLS
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+# Prints the comment that opens the running script.
+usage() {
+    sed -n '2,/^$/s/^# \?//p' "tools/${0##*/}"
+}
+
+case ${1-} in
+-h | --help)
+    usage
+    exit
+    ;;
+esac
