@@ -1,8 +1,21 @@
-/* Captures: profiles saved as gzipped pprof. */
+/* Captures: profiles saved as gzipped pprof. docs/capture-format.md gives the layout and limits. */
 #pragma once
 
 #include "profile/profile.h"
 
-/* Reads any program's pprof file, gzipped or not. */
+/* A reader takes every version up to its own. */
+#define CAPTURE_VERSION 1
+/* Two of pprof's comments. pprof does not display those that start with '#'. */
+#define CAPTURE_VERSION_COMMENT "#unspool-capture "
+#define CAPTURE_TOTALS_COMMENT "#unspool-totals "
+
+/* Reads any program's pprof file, gzipped or not. "-" is standard input. */
 struct profile *capture_read(const char *path, GError **error);
+/* For files that measure several things. A NULL @sample_type is the file's default. */
+struct profile *capture_read_type(const char *path, const char *sample_type, GError **error);
+struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
+                               GError **error);
+
 bool capture_write(const struct profile *profile, FILE *stream, GError **error);
+/* The bytes that capture_write() writes, or without @gzip the pprof message inside them. */
+GBytes *capture_encode(const struct profile *profile, bool gzip);

@@ -27,7 +27,10 @@ struct profile_mapping {
     string_id path;
     string_id build_id;
     enum code_kind kind;
-    /* The executable segments, as if the file were loaded with no bias. */
+    /*
+     * The executable segments, as if the file were loaded with no bias. Another program's pprof
+     * file tells only file offsets, which then stand in for the virtual addresses.
+     */
     uint64_t elf_vaddr_start;
     uint64_t elf_vaddr_end;
     uint64_t file_offset; /* of elf_vaddr_start */
@@ -68,6 +71,10 @@ struct profile_labels {
     uint32_t pid;
     uint32_t tid;
 };
+
+/* The labels that are strings, by the names that captures and options use. */
+#define PROFILE_TEXT_LABELS(X) \
+    X(process) X(thread) X(title) X(cgroup) X(unit) X(container) X(state) X(stop)
 
 struct profile_stack {
     uint32_t first_frame; /* in profile->frames, leaf first */
@@ -129,7 +136,9 @@ struct profile *profile_new(void);
 void profile_free(struct profile *profile);
 AUTOPTR_DEFINE(profile, profile_free)
 
+/* NULL is taken as "". */
 string_id profile_intern(struct profile *profile, const char *string);
+uint32_t profile_string_count(const struct profile *profile);
 /* Valid for the profile's life. */
 const char *profile_string(const struct profile *profile, string_id id);
 
@@ -137,9 +146,13 @@ const char *profile_string(const struct profile *profile, string_id id);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 
 /* These return the index of an equal entry if there is one. */
+uint32_t profile_share_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
                               bool guessed);
+/* For locations that arrive with their names, which tell them apart where addresses do not. */
+uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
+                                    bool guessed, const struct profile_line *lines, uint32_t count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels);
 
@@ -149,3 +162,10 @@ void profile_add_sample(struct profile *profile, const struct profile_sample *sa
 /* Names a location, replacing any lines that it had. */
 void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
                        uint32_t count);
+
+/* The locations of a stack, leaf first. */
+static inline const uint32_t *profile_frames(const struct profile *profile, uint32_t stack)
+{
+    uint32_t first = profile_stack(profile, stack)->first_frame;
+    return profile->frames->len ? PROFILE_AT(profile, frames, uint32_t, first) : NULL;
+}

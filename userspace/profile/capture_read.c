@@ -1,0 +1,248 @@
+#include "profile/capture.h"
+#include "profile/capture_reader.h"
+#include "profile/wire.h"
+
+#include <fcntl.h>
+#include <stddef.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define MAX_PIPED_BYTES (1 << 30)
+#define MAX_SAMPLES 100000000
+/* These two count inlined frames as well. */
+#define MAX_DEPTH 65536
+#define MAX_DISTINCT_FRAMES 500000000
+/* Leaves room to add and compare profiles: 36 years in nanoseconds. */
+#define MAX_TOTAL ((uint64_t)1 << 60)
+
+enum {
+    SAMPLE_LOCATION_ID = 1,
+    SAMPLE_VALUE = 2,
+    SAMPLE_LABEL = 3
+};
+enum {
+    LABEL_KEY = 1,
+    LABEL_STR = 2,
+    LABEL_NUM = 3
+};
+
+enum label_role {
+    ROLE_IGNORED,
+#define X(name) ROLE_##name,
+    PROFILE_TEXT_LABELS(X)
+#undef X
+    ROLE_PID,
+    ROLE_TID,
+    ROLE_TIME,
+};
+
+struct sample_reader {
+    struct capture_tables tables;
+    uint8_t *roles; /* enum label_role, for each string of the profile */
+    uint64_t samples, distinct_frames, total_count, total_weight;
+
+    /* The sample being read. */
+    struct profile_sample sample;
+    struct profile_labels labels;
+    uint32_t *frames;
+    uint32_t depth;
+    size_t values;
+};
+
+static uint8_t *find_label_roles(const struct capture_tables *tables)
+{
+    static const char *const keys[] = {
+#define X(name) [ROLE_##name] = #name,
+        PROFILE_TEXT_LABELS(X)
+#undef X
+            [ROLE_PID] = "pid",
+        [ROLE_TID] = "tid", [ROLE_TIME] = "time"};
+    uint8_t *roles = g_new0(uint8_t, profile_string_count(tables->profile) + G_N_ELEMENTS(keys));
+    for (uint8_t role = ROLE_IGNORED + 1; role < G_N_ELEMENTS(keys); role++)
+        /* In another program's file, these two would mean something else. */
+        if (tables->ours || (role != ROLE_stop && role != ROLE_TIME))
+            roles[profile_intern(tables->profile, keys[role])] = role;
+    return roles;
+}
+
+static bool read_label(struct sample_reader *reader, struct wire wire)
+{
+    uint64_t parts[LABEL_NUM + 1] = {0};
+    for (struct wire_field field; wire_next(&wire, &field);)
+        if (field.number <= LABEL_NUM)
+            parts[field.number] = field.value;
+    GArray *strings = reader->tables.strings;
+    if (wire.at != wire.end || parts[LABEL_KEY] >= strings->len || parts[LABEL_STR] >= strings->len)
+        return false;
+
+    switch ((enum label_role)reader->roles[g_array_index(strings, string_id, parts[LABEL_KEY])]) {
+#define X(name)                                                                    \
+    case ROLE_##name:                                                              \
+        reader->labels.name = g_array_index(strings, string_id, parts[LABEL_STR]); \
+        break;
+        PROFILE_TEXT_LABELS(X)
+#undef X
+    case ROLE_PID:
+        reader->labels.pid = (uint32_t)parts[LABEL_NUM];
+        break;
+    case ROLE_TID:
+        reader->labels.tid = (uint32_t)parts[LABEL_NUM];
+        break;
+    case ROLE_TIME:
+        reader->sample.time_ns = (int64_t)parts[LABEL_NUM];
+        break;
+    case ROLE_IGNORED:
+        break;
+    }
+    return reader->sample.time_ns >= 0;
+}
+
+/* Keeps one frame past MAX_DEPTH, for the depth check to find. */
+static bool read_frames(struct sample_reader *reader, struct wire wire)
+{
+    uint32_t depth = reader->depth;
+    for (uint64_t id; wire.at < wire.end && depth <= MAX_DEPTH;)
+        if (!wire_varint(&wire, &id) ||
+            (reader->frames[depth++] = id_map_find(&reader->tables.locations, id)) == INTERN_NONE)
+            return false;
+    reader->depth = depth;
+    return true;
+}
+
+static bool read_values(struct sample_reader *reader, struct wire wire)
+{
+    for (uint64_t value; wire.at < wire.end; reader->values++) {
+        if (!wire_varint(&wire, &value))
+            return false;
+        if (reader->values == reader->tables.count_value)
+            reader->sample.count = (int64_t)value;
+        if (reader->values == reader->tables.weight_value)
+            reader->sample.weight = (int64_t)value;
+    }
+    return true;
+}
+
+static bool parse_sample(struct sample_reader *reader, struct wire wire)
+{
+    reader->sample = (struct profile_sample){0};
+    reader->labels = (struct profile_labels){0};
+    reader->values = reader->depth = 0;
+    for (struct wire_field field; wire_next(&wire, &field);)
+        if ((field.number == SAMPLE_LOCATION_ID && !read_frames(reader, field.content)) ||
+            (field.number == SAMPLE_VALUE && !read_values(reader, field.content)) ||
+            (field.number == SAMPLE_LABEL && !read_label(reader, field.content)))
+            return false;
+    return wire.at == wire.end && reader->values == reader->tables.value_count;
+}
+
+static bool check_new_stack(struct sample_reader *reader, GError **error)
+{
+    uint64_t depth = 0;
+    for (uint32_t i = 0; i < reader->depth; i++)
+        depth += MAX(1, profile_location(reader->tables.profile, reader->frames[i])->line_count);
+    if (depth > MAX_DEPTH)
+        return fail(error, "a stack is deeper than %d frames", MAX_DEPTH);
+    reader->distinct_frames += depth;
+    return reader->distinct_frames <= MAX_DISTINCT_FRAMES ||
+           fail(error, "its distinct stacks hold more than %d frames", MAX_DISTINCT_FRAMES);
+}
+
+static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wire whole,
+                        void *context, GError **error)
+{
+    struct sample_reader *reader = context;
+    struct profile *profile = reader->tables.profile;
+    struct profile_sample *sample = &reader->sample;
+    if (field->number != PROFILE_SAMPLE_FIELD)
+        return true;
+    if (!parse_sample(reader, field->content))
+        return wire_malformed(error);
+    if (++reader->samples > MAX_SAMPLES)
+        return fail(error, "it has more than %d samples", MAX_SAMPLES);
+    if (sample->count < 0 || sample->weight < 0)
+        return fail(error, "it has negative values; to compare two profiles, use `unspool diff`");
+    reader->total_count += (uint64_t)sample->count;
+    reader->total_weight += (uint64_t)sample->weight;
+    if (reader->total_count > MAX_TOTAL || reader->total_weight > MAX_TOTAL)
+        return fail(error, "its values add up to more than 2^60");
+    if (!sample->count && !sample->weight)
+        return true;
+
+    uint32_t known_stacks = profile->stacks->len;
+    sample->stack = profile_add_stack(profile, reader->frames, reader->depth);
+    if (sample->stack == known_stacks && !check_new_stack(reader, error))
+        return false;
+    sample->labels = profile_add_labels(profile, &reader->labels);
+    profile_add_sample(profile, sample);
+    return true;
+}
+
+struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
+                               GError **error)
+{
+    if (!size || (size >= 8 && memcmp(bytes, "PERFILE2", 8) == 0)) {
+        error_set(error, UNSPOOL_ERROR_FAILED, "not a capture: %s",
+                  size ? "`unspool import` makes one from perf.data" : "the file is empty");
+        return NULL;
+    }
+    struct sample_reader reader = {0};
+    struct profile *profile = NULL;
+    if (capture_tables_read(&reader.tables, bytes, size, sample_type, error)) {
+        g_autofree uint8_t *roles = reader.roles = find_label_roles(&reader.tables);
+        g_autofree uint32_t *frames = reader.frames = g_new(uint32_t, MAX_DEPTH + 1);
+        if (wire_scan(bytes, size, read_sample, &reader, error))
+            profile = g_steal_pointer(&reader.tables.profile);
+    }
+    capture_tables_clear(&reader.tables);
+    return profile;
+}
+
+static GBytes *read_pipe(int fd, GError **error)
+{
+    g_autoptr(GByteArray) bytes = g_byte_array_new();
+    while (bytes->len <= MAX_PIPED_BYTES) {
+        uint8_t block[64 << 10];
+        ssize_t size = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block)));
+        if (size < 0) {
+            error_set_errno(error, "cannot read it");
+            return NULL;
+        }
+        if (size == 0)
+            return g_byte_array_free_to_bytes(g_steal_pointer(&bytes));
+        g_byte_array_append(bytes, block, (guint)size);
+    }
+    error_set(error, UNSPOOL_ERROR_FAILED, "more than %d MiB came through a pipe; name a file",
+              MAX_PIPED_BYTES >> 20);
+    return NULL;
+}
+
+static GBytes *load(const char *path, GError **error)
+{
+    autofd int fd = g_str_equal(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0) {
+        error_set_errno(error, "cannot open it");
+        return NULL;
+    }
+    if (!S_ISREG(status.st_mode))
+        return read_pipe(fd, error);
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
+    return file ? g_mapped_file_get_bytes(file) : NULL;
+}
+
+struct profile *capture_read_type(const char *path, const char *sample_type, GError **error)
+{
+    g_autoptr(GBytes) bytes = load(path, error);
+    struct profile *profile = NULL;
+    if (bytes)
+        profile = capture_decode(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
+                                 sample_type, error);
+    if (!profile)
+        g_prefix_error(error, "%s: ", path);
+    return profile;
+}
+
+struct profile *capture_read(const char *path, GError **error)
+{
+    return capture_read_type(path, NULL, error);
+}

@@ -1,0 +1,46 @@
+/*
+ * Reading a pprof file takes two passes, because its samples may come before the tables that they
+ * refer to: capture_tables.c reads all but the samples, and capture_read.c then streams those.
+ */
+#pragma once
+
+#include "profile/intern.h"
+#include "profile/profile.h"
+
+#define PROFILE_SAMPLE_FIELD 2
+
+/* From a file's IDs, which may be any numbers, to positions in the profile. */
+struct id_map {
+    GArray *entries; /* struct id_entry, in the file's order */
+    struct intern_index index;
+};
+
+struct id_entry {
+    uint64_t id;
+    uint32_t position;
+};
+
+/* INTERN_NONE if the file has no such entry. */
+static inline uint32_t id_map_find(const struct id_map *map, uint64_t id)
+{
+    const struct id_entry *entries = (const struct id_entry *)map->entries->data;
+    /* Nearly every writer numbers its entries from 1. */
+    if (id - 1 < map->entries->len && entries[id - 1].id == id)
+        return entries[id - 1].position;
+    uint32_t found = intern_find_row(&map->index, map->entries, &id, sizeof(id));
+    return found == INTERN_NONE ? found : entries[found].position;
+}
+
+struct capture_tables {
+    struct profile *profile;
+    bool ours;
+    GArray *strings; /* string_id: where each of the file's strings went */
+    struct id_map mappings, functions, locations;
+    /* Each sample has value_count values. count_value is past them if none counts samples. */
+    size_t value_count, weight_value, count_value;
+};
+
+/* Fills @tables, which must be cleared even on failure, and all of its profile but the samples. */
+bool capture_tables_read(struct capture_tables *tables, const uint8_t *bytes, size_t size,
+                         const char *sample_type, GError **error);
+void capture_tables_clear(struct capture_tables *tables);

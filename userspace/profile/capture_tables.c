@@ -1,0 +1,262 @@
+#include "profile/capture.h"
+#include "profile/capture_reader.h"
+#include "profile/pprof.pb-c.h"
+#include "profile/totals.h"
+#include "profile/wire.h"
+
+#include <string.h>
+
+#define MAX_TABLE_BYTES (1 << 30)
+#define MAX_UNPACKED_BYTES ((size_t)3 << 30)
+/* Real tables grow about 12 times as protobuf-c unpacks them; a flood of empty entries, 50 times.
+ */
+#define MAX_GROWTH 32
+#define ARENA_BLOCK_BYTES (1 << 20)
+#define MAX_TIME_NS (INT64_MAX / 2)
+
+/* protobuf-c's allocations, which are many, small, and freed together. */
+struct arena {
+    GPtrArray *blocks;
+    char *next;
+    size_t room, budget;
+    bool exhausted;
+};
+
+static void *arena_take(void *context, size_t size)
+{
+    struct arena *arena = context;
+    size = (size + 7) & ~(size_t)7;
+    if (size > arena->room || !arena->next) {
+        size_t block_size = MAX(size, ARENA_BLOCK_BYTES);
+        char *block = block_size <= arena->budget ? g_try_malloc(block_size) : NULL;
+        if (!block) {
+            arena->exhausted = true;
+            return NULL;
+        }
+        g_ptr_array_add(arena->blocks, arena->next = block);
+        arena->room = block_size;
+        arena->budget -= block_size;
+    }
+    arena->room -= size;
+    arena->next += size;
+    return arena->next - size;
+}
+
+static void arena_keep(G_GNUC_UNUSED void *context, G_GNUC_UNUSED void *pointer)
+{
+}
+
+static bool gather_field(const struct wire_field *field, struct wire whole, void *context,
+                         GError **error)
+{
+    GByteArray *gathered = context;
+    size_t size = (size_t)(whole.end - whole.at);
+    if (field->number == PROFILE_SAMPLE_FIELD)
+        return true;
+    if (gathered->len + size > MAX_TABLE_BYTES)
+        return fail(error, "its names and locations take more than %d MiB", MAX_TABLE_BYTES >> 20);
+    g_byte_array_append(gathered, whole.at, (guint)size);
+    return true;
+}
+
+static bool find_string(const struct capture_tables *tables, uint64_t index, string_id *id)
+{
+    if (index >= tables->strings->len)
+        return false;
+    *id = g_array_index(tables->strings, string_id, index);
+    return true;
+}
+
+/* False for an ID that is 0 or taken. */
+static bool id_map_add(struct id_map *map, uint64_t id, uint32_t position)
+{
+    struct id_entry entry = {id, position};
+    uint32_t next = map->entries->len;
+    return id && intern_row(&map->index, map->entries, &entry, sizeof(id)) == next;
+}
+
+static bool read_comments(struct capture_tables *tables, const Pprof__Profile *file, GError **error)
+{
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < file->n_comment; i++) {
+        string_id id;
+        if (!find_string(tables, file->comment[i], &id))
+            return wire_malformed(error);
+        if (!g_hash_table_add(seen, GUINT_TO_POINTER(id)))
+            continue;
+        const char *comment = profile_string(tables->profile, id);
+        if (g_str_has_prefix(comment, CAPTURE_VERSION_COMMENT)) {
+            const char *version = comment + strlen(CAPTURE_VERSION_COMMENT);
+            if (!g_ascii_string_to_unsigned(version, 10, 1, CAPTURE_VERSION, NULL, NULL))
+                return fail(error, "capture format %.20s needs a newer unspool", version);
+            tables->ours = true;
+        } else if (g_str_has_prefix(comment, CAPTURE_TOTALS_COMMENT)) {
+            /* Captures that pprof has merged hold the totals of each. */
+            struct profile_totals totals;
+            if (!totals_from_json(comment + strlen(CAPTURE_TOTALS_COMMENT), &totals))
+                return wire_malformed(error);
+            totals_add(&tables->profile->totals, &totals);
+        }
+    }
+    return true;
+}
+
+static bool choose_sample_type(struct capture_tables *tables, const Pprof__Profile *file,
+                               const char *wanted, GError **error)
+{
+    struct profile *profile = tables->profile;
+    string_id chosen = profile_intern(profile, wanted),
+              samples = profile_intern(profile, "samples");
+    if (!file->n_sample_type ||
+        (!wanted && !find_string(tables, file->default_sample_type, &chosen)))
+        return wire_malformed(error);
+
+    g_autoptr(GString) offered = g_string_new(NULL);
+    bool found = false;
+    tables->value_count = tables->count_value = file->n_sample_type;
+    for (size_t i = 0; i < file->n_sample_type; i++) {
+        string_id type, unit;
+        if (!find_string(tables, file->sample_type[i]->type, &type) ||
+            !find_string(tables, file->sample_type[i]->unit, &unit))
+            return wire_malformed(error);
+        if (type == samples && tables->count_value > i)
+            tables->count_value = i;
+        /* As in pprof, the last is the default where none is named. */
+        if (type == chosen || !found) {
+            found = type == chosen;
+            tables->weight_value = i;
+            profile->type = type;
+            profile->unit = unit;
+        }
+        if (offered->len < 200)
+            g_string_append_printf(offered, "%s%.40s", i ? ", " : "",
+                                   profile_string(profile, type));
+    }
+    return found || !wanted ||
+           fail_usage(error, "no sample type '%s'; it has %s", wanted, offered->str);
+}
+
+static void read_times(struct capture_tables *tables, const Pprof__Profile *file)
+{
+    struct profile *profile = tables->profile;
+    string_id period_type;
+    if (file->period_type && find_string(tables, file->period_type->type, &period_type) &&
+        period_type == profile->type)
+        profile->period = MAX(file->period, 0);
+    profile->start_ns = CLAMP(file->time_nanos, 0, MAX_TIME_NS);
+    profile->duration_ns = CLAMP(file->duration_nanos, 0, MAX_TIME_NS);
+}
+
+static bool read_mapping(struct capture_tables *tables, const Pprof__Mapping *in)
+{
+    struct profile_mapping mapping = {
+        .kind = in->code_kind,
+        .elf_vaddr_start = tables->ours ? in->memory_start : in->file_offset,
+        .file_offset = in->file_offset,
+    };
+    mapping.elf_vaddr_end = mapping.elf_vaddr_start + (in->memory_limit - in->memory_start);
+    if (!find_string(tables, in->filename, &mapping.path) ||
+        !find_string(tables, in->build_id, &mapping.build_id) || in->code_kind > CODE_JIT)
+        return false;
+    if (!in->code_kind &&
+        g_str_has_prefix(profile_string(tables->profile, mapping.path), "[kernel"))
+        mapping.kind = CODE_KERNEL;
+    return id_map_add(&tables->mappings, in->id, profile_add_mapping(tables->profile, &mapping));
+}
+
+static bool read_function(struct capture_tables *tables, const Pprof__Function *in)
+{
+    struct profile_function function;
+    if (!find_string(tables, in->name, &function.name) ||
+        !find_string(tables, in->system_name, &function.system_name) ||
+        !find_string(tables, in->filename, &function.file))
+        return false;
+    function.name = function.name ?: function.system_name;
+    if (!tables->ours && !function.system_name)
+        function.system_name = function.name;
+    return id_map_add(&tables->functions, in->id, profile_add_function(tables->profile, &function));
+}
+
+static bool read_location(struct capture_tables *tables, const Pprof__Profile *file,
+                          const Pprof__Location *in)
+{
+    struct profile *profile = tables->profile;
+    g_autofree struct profile_line *lines = g_new(struct profile_line, in->n_line);
+    for (size_t i = 0; i < in->n_line; i++) {
+        lines[i].function = id_map_find(&tables->functions, in->line[i]->function_id);
+        lines[i].line = (uint32_t)CLAMP(in->line[i]->line, 0, UINT32_MAX);
+        if (lines[i].function == INTERN_NONE)
+            return false;
+    }
+
+    uint64_t address = in->address;
+    uint32_t mapping = id_map_find(&tables->mappings, in->mapping_id);
+    if (mapping == INTERN_NONE)
+        mapping = profile_share_mapping(profile, &(struct profile_mapping){0});
+    else if (address >= file->mapping[mapping]->memory_start)
+        address += profile_mapping(profile, mapping)->elf_vaddr_start -
+                   file->mapping[mapping]->memory_start;
+    return id_map_add(&tables->locations, in->id,
+                      profile_add_named_location(profile, mapping, address, in->guessed, lines,
+                                                 (uint32_t)in->n_line));
+}
+
+static bool read_entries(struct capture_tables *tables, const Pprof__Profile *file)
+{
+    for (size_t i = 0; i < file->n_mapping; i++)
+        if (!read_mapping(tables, file->mapping[i]))
+            return false;
+    for (size_t i = 0; i < file->n_function; i++)
+        if (!read_function(tables, file->function[i]))
+            return false;
+    for (size_t i = 0; i < file->n_location; i++)
+        if (!read_location(tables, file, file->location[i]))
+            return false;
+    return true;
+}
+
+bool capture_tables_read(struct capture_tables *tables, const uint8_t *bytes, size_t size,
+                         const char *sample_type, GError **error)
+{
+    *tables = (struct capture_tables){
+        .profile = profile_new(),
+        .strings = array_of(string_id),
+        .mappings.entries = array_of(struct id_entry),
+        .functions.entries = array_of(struct id_entry),
+        .locations.entries = array_of(struct id_entry),
+    };
+    g_autoptr(GByteArray) gathered = g_byte_array_new();
+    if (!wire_scan(bytes, size, gather_field, gathered, error))
+        return false;
+
+    g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
+    size_t budget = (size_t)MAX_GROWTH * (gathered->len + ARENA_BLOCK_BYTES);
+    struct arena arena = {.blocks = blocks, .budget = MIN(budget, MAX_UNPACKED_BYTES)};
+    ProtobufCAllocator allocator = {arena_take, arena_keep, &arena};
+    const Pprof__Profile *file = pprof__profile__unpack(&allocator, gathered->len, gathered->data);
+    if (arena.exhausted)
+        return fail(error, "its names and locations need too much memory");
+    if (!file || !file->n_string_table || *file->string_table[0])
+        return wire_malformed(error);
+
+    for (size_t i = 0; i < file->n_string_table; i++) {
+        string_id id = profile_intern(tables->profile, file->string_table[i]);
+        g_array_append_val(tables->strings, id);
+    }
+    if (!read_comments(tables, file, error) ||
+        !choose_sample_type(tables, file, sample_type, error))
+        return false;
+    read_times(tables, file);
+    return read_entries(tables, file) || wire_malformed(error);
+}
+
+void capture_tables_clear(struct capture_tables *tables)
+{
+    struct id_map *maps[] = {&tables->mappings, &tables->functions, &tables->locations};
+    for (size_t i = 0; i < G_N_ELEMENTS(maps); i++) {
+        g_array_unref(maps[i]->entries);
+        intern_index_clear(&maps[i]->index);
+    }
+    g_array_unref(tables->strings);
+    g_clear_pointer(&tables->profile, profile_free);
+}
