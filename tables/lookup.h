@@ -1,0 +1,117 @@
+/*
+ * From a file offset to its rule: one pure source, for BPF and for the host.
+ *
+ * The includer first defines `struct table_reader` and
+ *
+ *   ALWAYS_INLINE const void *table_line(const struct table_reader *reader, uint32_t line);
+ *
+ * which returns that 64-byte line of a table that table_check() has passed, or NULL. A lookup
+ * touches the header and one line each of buckets, runs (sometimes two), shapes and rules.
+ */
+#pragma once
+
+#include "tables/format.h"
+
+/* A bucket has at most one run for each byte, and the next bucket's first. */
+#define RUN_SEARCH_STEPS (TABLE_BUCKET_SHIFT + 1)
+
+/*
+ * Hides what the compiler knows about @value. Without it clang turns the searches' arithmetic back
+ * into branches, which mispredict and multiply the verifier's paths, and drops the masks by which
+ * the verifier (6.1 and later) bounds an offset inside a line.
+ */
+ALWAYS_INLINE uint64_t table_opaque(uint64_t value)
+{
+    __asm__("" : "+r"(value));
+    return value;
+}
+
+ALWAYS_INLINE bool table_word(const struct table_reader *reader, uint32_t first_line,
+                              uint32_t index, uint32_t *word)
+{
+    const uint32_t *line = table_line(reader, first_line + index / TABLE_LINE_WORDS);
+    if (!line)
+        return false;
+    *word = line[table_opaque(index) % TABLE_LINE_WORDS];
+    return true;
+}
+
+ALWAYS_INLINE bool table_covers(const struct table *header, uint32_t file_offset)
+{
+    /* Below code_offset this wraps, to a bucket past the last. */
+    return ((file_offset - header->code_offset) >> TABLE_BUCKET_SHIFT) + 1 < header->buckets.count;
+}
+
+/* The index of the run that holds @file_offset, which the table must cover. */
+ALWAYS_INLINE bool table_find_run(const struct table_reader *reader, const struct table *header,
+                                  uint32_t file_offset, uint32_t *index)
+{
+    uint32_t bucket = (file_offset - header->code_offset) >> TABLE_BUCKET_SHIFT;
+    uint32_t first, last;
+    if (!table_word(reader, header->buckets.line, bucket, &first) ||
+        !table_word(reader, header->buckets.line, bucket + 1, &last))
+        return false;
+
+    uint32_t candidates = last - first + 1;
+    for (int step = 0; step < RUN_SEARCH_STEPS && candidates > 1; step++) {
+        uint32_t half = candidates / 2, run;
+        if (!table_word(reader, header->runs.line, first + half, &run))
+            return false;
+        /* The run starts within a bucket's size of the offset, so bit 11 is the sign. */
+        uint32_t starts_later = table_opaque(((file_offset - run) >> 11) & 1);
+        first += half & (starts_later - 1);
+        candidates -= half;
+    }
+    *index = first;
+    return true;
+}
+
+/* The rule of the last row that starts at or before @distance. */
+ALWAYS_INLINE uint32_t shape_rule(const struct table_shape *shape, uint64_t distance)
+{
+    uint64_t row = 0;
+    for (uint64_t half = SHAPE_ROWS / 2; half > 0; half /= 2) {
+        uint64_t starts_later = table_opaque((distance - shape->rows[row + half].start) >> 63);
+        row += half & (starts_later - 1);
+    }
+    return shape->rows[row].rule;
+}
+
+/* The index of @file_offset's rule. */
+ALWAYS_INLINE bool table_find_rule(const struct table_reader *reader, const struct table *header,
+                                   uint32_t file_offset, uint32_t *rule)
+{
+    *rule = 0;
+    if (!table_covers(header, file_offset))
+        return true;
+
+    uint32_t index, run;
+    if (!table_find_run(reader, header, file_offset, &index) ||
+        !table_word(reader, header->runs.line, index, &run))
+        return false;
+
+    uint32_t shape = run >> RUN_SHAPE_SHIFT;
+    const struct table_shape *shapes =
+        table_line(reader, header->shapes.line + shape / SHAPES_PER_LINE);
+    if (!shapes)
+        return false;
+    *rule = shape_rule(&shapes[table_opaque(shape) % SHAPES_PER_LINE],
+                       (file_offset - run) & RUN_OFFSET_MASK);
+    return true;
+}
+
+/* @rule is RULE_NONE where nothing covers @file_offset. False only if a line was NULL. */
+ALWAYS_INLINE bool table_lookup(const struct table_reader *reader, uint32_t file_offset,
+                                struct unwind_rule *rule)
+{
+    const struct table *header = table_line(reader, 0);
+    uint32_t index;
+    if (!header || !table_find_rule(reader, header, file_offset, &index))
+        return false;
+
+    const struct unwind_rule *found = table_line(reader, header->rules.line + index);
+    if (!found)
+        return false;
+    *rule = *found;
+    return true;
+}
