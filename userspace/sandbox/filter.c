@@ -37,7 +37,8 @@ static const struct allowed_call every_worker[] = {
     ALLOW(clock_gettime), ALLOW(gettimeofday), ALLOW(clock_nanosleep), ALLOW(nanosleep),
     ALLOW(getrusage), ALLOW(sched_yield), ALLOW(getpid), ALLOW(gettid), ALLOW(getuid),
     ALLOW(geteuid), ALLOW(getgid), ALLOW(getegid), ALLOW(rt_sigaction), ALLOW(rt_sigprocmask),
-    ALLOW(rt_sigreturn), ALLOW(sigaltstack), ALLOW(restart_syscall), ALLOW(exit), ALLOW(exit_group),
+    ALLOW(rt_sigreturn), ALLOW(sigaltstack), ALLOW(setitimer),
+    ALLOW(restart_syscall), ALLOW(exit), ALLOW(exit_group),
 };
 
 static const struct allowed_call parser_only[] = {

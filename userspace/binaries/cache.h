@@ -1,0 +1,58 @@
+/*
+ * The disk cache: a private folder of things that were slow to derive from binaries.
+ *
+ * Key: a 128-bit digest of everything that an entry was made from, and a kind, which is the file's
+ * suffix. Digests are keyed with a secret kept in the folder, so nobody can craft a file that
+ * collides with another's. Nothing invalidates an entry: changed input gives another key.
+ * Bound: the least recently used entries go once the folder passes its size limit.
+ *
+ * Entries appear by rename, so threads and other instances may share the folder. One that is
+ * missing, full, read-only or open to another user's writes costs only time: nothing here fails.
+ */
+#pragma once
+
+#include "base/scope.h"
+
+#include <stdbool.h>
+#include <xxhash.h>
+
+struct cache;
+
+/* @folder NULL means /var/cache/unspool for root, and the XDG cache folder for others. */
+struct cache *cache_open(const char *folder);
+void cache_close(struct cache *cache);
+AUTOPTR_DEFINE(cache, cache_close)
+
+/* For XXH3_128bits_reset_withSecret() and XXH3_128bits_withSecret(). */
+struct cache_secret {
+    unsigned char bytes[192];
+};
+const struct cache_secret *cache_secret(const struct cache *cache);
+
+/*
+ * Blocks: bytes behind a versioned, checksummed header. A kind is a word such as "table".
+ */
+
+/* Mapped and 64-byte aligned, or NULL. A damaged, foreign or older entry is removed. */
+GBytes *cache_load(struct cache *cache, XXH128_hash_t key, const char *kind);
+/* The same bytes, mapped from the new entry; NULL if the disk did not take them. */
+GBytes *cache_save(struct cache *cache, XXH128_hash_t key, const char *kind, GBytes *bytes);
+/* Gives back the memory of a block that one of those returned, until it is next read. */
+void cache_release_pages(GBytes *block);
+
+/*
+ * Files: entries too large to hold in memory. Their layout and its checks are the caller's.
+ */
+
+/* Read-only, or -1. */
+int cache_open_file(struct cache *cache, XXH128_hash_t key, const char *kind);
+
+struct cache_draft;
+
+/* An empty file to read and write. It is in memory if @cache is NULL or takes no new files. */
+struct cache_draft *cache_draft_new(struct cache *cache);
+int cache_draft_fd(const struct cache_draft *draft);
+/* Syncs the file and makes it the entry. Its descriptor stays usable. */
+void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const char *kind);
+void cache_draft_free(struct cache_draft *draft);
+AUTOPTR_DEFINE(cache_draft, cache_draft_free)

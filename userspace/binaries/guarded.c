@@ -1,0 +1,191 @@
+#include "binaries/guarded.h"
+
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define DEADLINE_SECONDS 3
+#define MAX_STUCK_PER_DEVICE 4
+#define SCOUT_STACK_BYTES (64 << 10)
+
+/* One call on a thread of its own. The thread frees it if the caller has given up. */
+struct errand {
+    void (*run)(struct errand *errand);
+    char *root;
+    char *path;
+    uint32_t device;
+    int fd;
+    int cause;
+    GCond finished;
+    bool done;
+    bool abandoned;
+};
+
+static GMutex lock;
+static GSList *stuck; /* struct errand */
+
+static void errand_free(struct errand *errand)
+{
+    fd_clear(&errand->fd);
+    g_cond_clear(&errand->finished);
+    g_free(errand->root);
+    g_free(errand->path);
+    g_free(errand);
+}
+
+static void *errand_thread(void *argument)
+{
+    struct errand *errand = argument;
+    errand->run(errand);
+
+    g_mutex_lock(&lock);
+    bool abandoned = errand->abandoned;
+    errand->done = true;
+    stuck = g_slist_remove(stuck, errand);
+    g_cond_signal(&errand->finished);
+    g_mutex_unlock(&lock);
+    if (abandoned)
+        errand_free(errand);
+    return NULL;
+}
+
+static int start_thread(struct errand *errand)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_t thread;
+    int cause = pthread_create(&thread, &attributes, errand_thread, errand);
+    pthread_attr_destroy(&attributes);
+    return cause;
+}
+
+/* Takes @errand. Returns its descriptor, or -1 with errno set. */
+static int run_errand(struct errand *errand)
+{
+    int cause = start_thread(errand);
+    int64_t end_us = g_get_monotonic_time() + DEADLINE_SECONDS * G_TIME_SPAN_SECOND;
+    g_mutex_lock(&lock);
+    while (cause == 0 && !errand->done && g_cond_wait_until(&errand->finished, &lock, end_us))
+        continue;
+    bool abandoned = errand->abandoned = cause == 0 && !errand->done;
+    if (abandoned)
+        stuck = g_slist_prepend(stuck, errand);
+    g_mutex_unlock(&lock);
+    if (abandoned) {
+        errno = ETIMEDOUT;
+        return -1;
+    }
+
+    int fd = cause ? -1 : g_steal_fd(&errand->fd);
+    cause = cause ?: errand->cause;
+    errand_free(errand);
+    errno = cause;
+    return fd;
+}
+
+/* The scout runs this too, so it must not allocate or lock. */
+static int open_regular(const char *root_path, const char *path)
+{
+    autofd int root = root_path ? open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (root_path && root < 0)
+        return -1;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = root_path ? RESOLVE_IN_ROOT : 0};
+    autofd int place = -1;
+    /* A rename or a mount anywhere on the machine can make RESOLVE_IN_ROOT ask for another try. */
+    for (int tries = 0; tries < 8 && place < 0 && (tries == 0 || errno == EAGAIN); tries++)
+        place = (int)syscall(SYS_openat2, root_path ? root : AT_FDCWD, path, &how, sizeof(how));
+
+    struct stat status;
+    if (place < 0 || fstat(place, &status) != 0)
+        return -1;
+    if (!S_ISREG(status.st_mode)) {
+        errno = EINVAL;
+        return -1;
+    }
+    char link[48];
+    snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", place);
+    /* O_NONBLOCK: do not wait for the holder of a lease. */
+    return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static int scout_main(void *argument)
+{
+    const struct errand *errand = argument;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close_range(0, ~0U, CLOSE_RANGE_UNSHARE);
+    autofd int fd = open_regular(errand->root, errand->path);
+    char byte;
+    return fd < 0 || read(fd, &byte, 1) < 0 ? errno : 0;
+}
+
+/*
+ * Once a FUSE server has taken a request, no signal ends the wait for its answer, and a process
+ * cannot exit while a thread waits so. A child can be left behind. So a child, which shares our
+ * memory but holds none of our descriptors, goes first. Returns the errno that it met, or 0.
+ */
+static int send_scout(struct errand *errand)
+{
+    _Alignas(16) char stack[SCOUT_STACK_BYTES];
+    pid_t scout =
+        clone(scout_main, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | CLONE_FILES, errand);
+    int status;
+    if (scout < 0 || waitpid(scout, &status, __WCLONE) != scout)
+        return 0;
+    return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+}
+
+static void open_errand(struct errand *errand)
+{
+    errand->cause = send_scout(errand);
+    if (errand->cause == 0) {
+        errand->fd = open_regular(errand->root, errand->path);
+        errand->cause = errno;
+    }
+}
+
+static bool device_is_stuck(uint32_t device)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    int count = 0;
+    for (const GSList *link = stuck; link; link = link->next)
+        count += ((const struct errand *)link->data)->device == device;
+    return count >= MAX_STUCK_PER_DEVICE;
+}
+
+int guarded_open(const char *root, const char *path, uint32_t device)
+{
+    if (device_is_stuck(device)) {
+        errno = ETIMEDOUT;
+        return -1;
+    }
+    struct errand errand = {open_errand, g_strdup(root), g_strdup(path), device, .fd = -1};
+    return run_errand(g_memdup2(&errand, sizeof(errand)));
+}
+
+static void close_errand(struct errand *errand)
+{
+    fd_clear(&errand->fd);
+}
+
+void guarded_close(int *fd)
+{
+    if (*fd < 0)
+        return;
+    int saved_errno = errno;
+    struct errand errand = {close_errand, .device = UINT32_MAX, .fd = g_steal_fd(fd)};
+    run_errand(g_memdup2(&errand, sizeof(errand)));
+    errno = saved_errno;
+}

@@ -1,0 +1,23 @@
+/*
+ * Opening paths that another user controls.
+ *
+ * Such a path can lead to a FIFO, to a device that acts when opened, out of a container, or into a
+ * FUSE or NFS mount that never answers. These calls open only regular files, and return within a
+ * few seconds whatever the file system does. Leave the reading to a worker, which can be killed.
+ */
+#pragma once
+
+#include <stdint.h>
+
+/*
+ * Read-only, or -1 with errno set: EINVAL if it is no regular file, ETIMEDOUT if it hung. Unless
+ * @root is NULL, @path and its symbolic links are resolved as if that folder were "/".
+ *
+ * @device names the file system that may hang, or is 0 if that is unknown. While several calls for
+ * one are stuck, further ones fail at once.
+ */
+int guarded_open(const char *root, const char *path, uint32_t device);
+
+/* On FUSE, closing waits for the server too. */
+void guarded_close(int *fd);
+#define guardedfd __attribute__((cleanup(guarded_close)))
