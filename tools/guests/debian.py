@@ -1,0 +1,155 @@
+"""Kernels and root folders from Debian's archive, unpacked into a cache and never installed.
+
+An entry's name holds a digest of what it was made from, so changing a list here makes a new one.
+Nothing else invalidates it: delete the cache folder to move to Debian's newest point release.
+"""
+
+import fcntl
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("UNSPOOL_DEV_CACHE", "/var/cache/unspool-dev"))
+SUITE = "bookworm"
+HOST_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+
+# Unpacking only these saves most of the time and space.
+MODULES = ["fs", "lib", "crypto", "arch", "net/9p", "drivers/virtio", "drivers/block"]
+MODULES += ["drivers/char"]
+
+# Beside the libraries: what tools/guests/init and the tests run in a guest.
+ROOT_PACKAGES = """
+    bash busybox-static coreutils dash findutils grep gzip sed mount util-linux procps kmod e2fsprogs btrfs-progs
+    libc-bin libc6-dev libc6-dbg libstdc++6
+    libcriterion-dev python3-pytest
+""".split()  # noqa: SIM905
+
+
+def run(*command: str | Path, cwd: Path | None = None) -> str:
+    """Returns a command's output, or exits with its messages."""
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
+    if done.returncode:
+        sys.exit(f"guest: {command[0]} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def cached(name: str, recipe: Sequence[str], fill: Callable[[Path], None]) -> Path:
+    """The cache's folder for a recipe. It appears whole or not at all, and is made only once."""
+    folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:8]}"
+    if folder.exists():
+        return folder
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            print(f"guest: fetching {name} into {CACHE}", file=sys.stderr)
+            partial = folder.with_name(f"{name}.partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            fill(partial)
+            partial.rename(folder)
+    return folder
+
+
+def sources(suite: str) -> list[str]:
+    """Lines for apt that name a suite on the mirrors that the host uses."""
+    query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+    mirrors = dict(line.split() for line in run(*query).splitlines())
+    lines = [
+        f"deb {mirrors[SUITE + part]} {suite}{part} main"
+        for part in ("", "-security")
+        if SUITE + part in mirrors
+    ]
+    return lines or sys.exit(f"guest: apt has no source for Debian {SUITE}")
+
+
+def download(suite: str, architecture: str, metapackage: str, folder: Path) -> Path:
+    """Downloads the package that a metapackage stands for, leaving the host's apt as it is."""
+    (folder / "lists/partial").mkdir(parents=True)
+    (folder / "sources.list").write_text("\n".join(sources(suite)))
+    settings = {
+        "Dir::Cache": folder,
+        "Dir::Etc::SourceList": folder / "sources.list",
+        "Dir::Etc::SourceParts": "-",
+        "Dir::State::Lists": folder / "lists",
+        "Dir::State::status": os.devnull,
+        "APT::Architecture": architecture,
+        "APT::Architectures": architecture,
+        "Acquire::Languages": "none",
+    }
+    options = [f"-o{key}={value}" for key, value in settings.items()]
+    run("apt-get", *options, "--error-on=any", "update")
+    depends = run("apt-cache", *options, "--important", "depends", metapackage).split()
+    package = next(name for name in depends[1:] if name.startswith("linux-image-"))
+    run("apt-get", *options, "download", package, cwd=folder)
+    return next(folder.glob("*.deb"))
+
+
+def kernel(suite: str, architecture: str, metapackage: str) -> Path:
+    """A folder with `vmlinuz` and lib/modules/."""
+
+    def fill(folder: Path) -> None:
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            package = download(suite, architecture, metapackage, Path(scratch))
+            wanted = ["./boot", "*/modules.*", *(f"*/kernel/{part}" for part in MODULES)]
+            unpack = 'dpkg --fsys-tarfile "$0" | tar -x --wildcards --xform="s,^./usr,.," "$@"'
+            run("sh", "-c", unpack, package, *wanted, cwd=folder)
+        image = next(folder.glob("boot/vmlinuz-*"))
+        run("depmod", "--basedir", folder, image.name.removeprefix("vmlinuz-"))
+        image.rename(folder / "vmlinuz")
+
+    return cached(metapackage, [suite, *MODULES], fill)
+
+
+def bootstrap(folder: Path, architecture: str, variant: str, packages: Sequence[str]) -> None:
+    """Fills a folder with a Debian system."""
+    run(
+        "mmdebstrap",
+        f"--variant={variant}",
+        f"--architectures={architecture}",
+        f"--include={','.join(packages)}",
+        "--skip=check/qemu",
+        SUITE,
+        folder,
+        *sources(SUITE),
+    )
+
+
+def merge_usr(folder: Path) -> None:
+    """Moves /bin, /lib and the like into /usr, as installing the packages would have."""
+    for name in ("bin", "sbin", "lib", "lib64"):
+        if (folder / name).is_dir():
+            run("cp", "--archive", "--link", "--force", folder / name, folder / "usr")
+            shutil.rmtree(folder / name)
+            (folder / name).symlink_to(f"usr/{name}")
+
+
+def root(architecture: str) -> Path:
+    """Where a guest's /usr and /etc come from. A foreign one is also the cross build's sysroot."""
+    if architecture == HOST_ARCHITECTURE:
+        return Path("/")
+    lines = (CHECKOUT / "tools/libraries.txt").read_text().splitlines()
+    packages = ROOT_PACKAGES + [line for line in lines if not line.startswith("#")]
+
+    def fill(folder: Path) -> None:
+        bootstrap(folder, architecture, "extract", ["base-passwd", *packages])
+        merge_usr(folder)
+        for name in ("passwd", "group"):
+            shutil.copy(folder / f"usr/share/base-passwd/{name}.master", folder / "etc" / name)
+        # The cross linker would follow an absolute link out of the sysroot.
+        for link in folder.glob("usr/lib/*-linux-gnu/*.so"):
+            if link.is_symlink() and link.readlink().is_absolute():
+                target = folder / link.readlink().relative_to("/")
+                link.unlink()
+                link.symlink_to(os.path.relpath(target.resolve(), link.parent))
+        # Compiling pytest under emulation would take a minute at every boot.
+        run(sys.executable, "-m", "compileall", "-qs", folder, *folder.glob("usr/lib/python3*"))
+
+    return cached(f"root-{architecture}", packages, fill)
