@@ -8,18 +8,27 @@ BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 
+# For a cross build: a folder that holds the other architecture's libraries.
+ifdef SYSROOT
+PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
+	PKG_CONFIG_LIBDIR=$(SYSROOT)/usr/lib/$(ARCH)-linux-gnu/pkgconfig:$(SYSROOT)/usr/share/pkgconfig \
+	$(PKG_CONFIG)
+endif
+
 PACKAGES := glib-2.0 libbpf libelf libdw libprotobuf-c libisal libzstd liblzma libxxhash json-c
 PACKAGES += libseccomp libcap
 
-CFLAGS ?= -O2 -g
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
+LDFLAGS ?= -Wl,-z,relro,-z,now
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
 ALL_CPPFLAGS := -I. -Iuserspace -isystem $(BUILD)/generated -D_GNU_SOURCE \
 	-DUNSPOOL_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
+ALL_CFLAGS := $(SYSROOT:%=--sysroot=%) -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
 LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -I. \
-	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding -idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding \
+	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(wildcard tables/*.c tables/*/*.c userspace/*/*.c userspace/*/*/*.c)
 PROTOS := $(wildcard userspace/*/*.proto)
@@ -53,7 +62,7 @@ $(BUILD)/generated/%.pb-c.c: userspace/%.proto
 	protoc-c -Iuserspace --c_out=$(BUILD)/generated $<
 
 $(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c | $(PROTO_SOURCES)
-	$(CC) $(ALL_CPPFLAGS) $(CFLAGS) -c -o $@ $<
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -w -c -o $@ $<
 
 $(BUILD)/%.bpf.o: %.bpf.c
 	@mkdir -p $(@D)

@@ -17,7 +17,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("UNSPOOL_BUILD", "build")).resolve()
 UNSPOOL = BUILD / "unspool"
-IN_GUEST = os.environ.get("UNSPOOL_GUEST") == "1"
+IN_GUEST = "UNSPOOL_GUEST" in os.environ
 TIMEOUT_SECONDS = 300 if IN_GUEST else 120
 
 

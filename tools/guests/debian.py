@@ -26,10 +26,9 @@ MODULES += ["drivers/char"]
 
 # Beside the libraries: what tools/guests/init and the tests run in a guest.
 ROOT_PACKAGES = """
-    bash busybox-static coreutils dash findutils grep gzip sed mount util-linux procps kmod e2fsprogs btrfs-progs
-    libc-bin libc6-dev libc6-dbg libstdc++6
-    libcriterion-dev python3-pytest
-""".split()  # noqa: SIM905
+    bash btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod libc-bin
+    libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed util-linux
+"""
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> str:
@@ -136,7 +135,7 @@ def root(architecture: str) -> Path:
     if architecture == HOST_ARCHITECTURE:
         return Path("/")
     lines = (CHECKOUT / "tools/libraries.txt").read_text().splitlines()
-    packages = ROOT_PACKAGES + [line for line in lines if not line.startswith("#")]
+    packages = ROOT_PACKAGES.split() + [line for line in lines if not line.startswith("#")]
 
     def fill(folder: Path) -> None:
         bootstrap(folder, architecture, "extract", ["base-passwd", *packages])

@@ -64,7 +64,7 @@ def initramfs(guest: Guest) -> Path:
             shutil.copy(init, tree)
             shutil.copy(debian.root(guest.architecture) / "usr/bin/busybox", tree)
             release = next(kernel.glob("lib/modules/*")).name
-            query = ["modprobe", "-d", kernel, "-S", release, "--show-depends", "--all"]
+            query = ["modprobe", "-d", str(kernel), "-S", release, "--show-depends", "--all"]
             words = debian.run(*query, *BOOT_MODULES).split()
             modules = dict.fromkeys(Path(word) for word in words if word.startswith("/"))
             for order, module in enumerate(modules):
