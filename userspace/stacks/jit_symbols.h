@@ -1,0 +1,35 @@
+/*
+ * Names for generated code, from the perf maps that runtimes write (stacks/perf_map.h).
+ *
+ * A thread of its own follows each process that has JIT frames. When one exits, its sampled
+ * addresses are named at once and its files are let go. Only sampled addresses take memory, until
+ * jit_symbols_name() takes them. Thread-safe.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/* The path of the mapping that JIT locations belong to. */
+#define JIT_MAPPING "[jit]"
+
+struct jit_symbols;
+
+struct jit_symbols *jit_symbols_new(void);
+void jit_symbols_free(struct jit_symbols *symbols);
+AUTOPTR_DEFINE(jit_symbols, jit_symbols_free)
+
+/* For each sample that has JIT frames. Never blocks. */
+void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid);
+/*
+ * The same, given the sample's tables/frame.h words. Knowing when each address was sampled tells
+ * apart the functions that had it in turn, and lets a process's files be closed when it exits.
+ */
+void jit_symbols_watch_frames(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
+                              uint32_t depth);
+
+/*
+ * Adds a location for each of @pid's distinct @runtime_pcs: one for each name, and one for all that
+ * have no name or an uncertain one. None reveals ASLR. @symbols may be NULL. May block.
+ */
+void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
+                      const uint64_t *runtime_pcs, size_t count, uint32_t *locations);
