@@ -30,7 +30,7 @@ struct binary_store_totals binary_store_totals(struct binary_store *store);
 
 /*
  * These block and are thread-safe; equal files loaded at once are built once. While a binary has
- * a reference, every copy of its file gives that same pointer.
+ * a reference, every copy of its file gives that same pointer. An error starts with the path.
  */
 struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error);
 /* The running kernel's 64-bit vDSO, from our own mapping of it. */
@@ -53,6 +53,8 @@ const char *binary_path(const struct binary *binary);     /* of the first copy m
 const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */
 /* Validated. Binaries that differ only in their names give the same pointer. */
 const struct table *binary_table(const struct binary *binary);
+/* Gives back the memory that reading the table took, until it is next read. */
+void binary_release_pages(const struct binary *binary);
 /* As binaries/names.h built them. Untrusted: only a worker reads them. */
 int binary_open_names(const struct binary *binary, GError **error);
 

@@ -3,6 +3,7 @@
 #include "base/scope.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <pthread.h>
 #include <sched.h>
@@ -10,6 +11,7 @@
 #include <stdbool.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -96,6 +98,13 @@ static int run_errand(struct errand *errand)
     return fd;
 }
 
+/* Reading one of the kernel's own files can block, or consume what it holds. */
+static bool is_pseudo(const struct statfs *system)
+{
+    return system->f_type == PROC_SUPER_MAGIC || system->f_type == SYSFS_MAGIC ||
+           system->f_type == DEBUGFS_MAGIC || system->f_type == TRACEFS_MAGIC;
+}
+
 /* The scout runs this too, so it must not allocate or lock. */
 static int open_regular(const char *root_path, const char *path)
 {
@@ -109,9 +118,10 @@ static int open_regular(const char *root_path, const char *path)
         place = (int)syscall(SYS_openat2, root_path ? root : AT_FDCWD, path, &how, sizeof(how));
 
     struct stat status;
-    if (place < 0 || fstat(place, &status) != 0)
+    struct statfs system;
+    if (place < 0 || fstat(place, &status) != 0 || fstatfs(place, &system) != 0)
         return -1;
-    if (!S_ISREG(status.st_mode)) {
+    if (!S_ISREG(status.st_mode) || is_pseudo(&system)) {
         errno = EINVAL;
         return -1;
     }

@@ -1,0 +1,180 @@
+#include "binaries/binary.h"
+
+#include "binaries/guarded.h"
+#include "binaries/store.h"
+#include "binaries/trail.h"
+#include "bpf/file_report.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+static int open_debug_file(const struct identity *identity, const struct sighting *seen)
+{
+    if (!identity->lacks_cfi || identity->build_id_size == 0)
+        return -1;
+    g_autofree char *build_id = identity_build_id(identity);
+    g_autofree char *path =
+        g_strdup_printf("/usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd >= 0 ? fd : locate_beside(seen, path);
+}
+
+static struct binary *load(struct binary_store *store, int fd, const struct sighting *seen,
+                           const char *path, GError **error)
+{
+    struct file_stamp stamp = file_stamp(fd);
+    struct identity identity;
+    autoptr(channel) parser = parser_start(fd, store_secret(store), &identity, error);
+    if (!parser)
+        return NULL;
+    guardedfd int debug_fd = open_debug_file(&identity, seen);
+    if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
+        return NULL;
+
+    struct binary *binary = store_get(store, &identity, parser, path, error);
+    if (binary)
+        trail_add(binary->trail, seen, &stamp);
+    return binary;
+}
+
+struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error)
+{
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *real_path = g_file_read_link(link, NULL);
+    struct sighting seen = {.path = real_path ?: path, .device_path = ""};
+    struct binary *binary = load(store, fd, &seen, path, error);
+    if (!binary)
+        g_prefix_error(error, "%s: ", path);
+    return binary;
+}
+
+static int copy_to_memfd(const void *data, size_t size, GError **error)
+{
+    autofd int fd = memfd_create("unspool", MFD_CLOEXEC);
+    if (fd >= 0 && write(fd, data, size) == (ssize_t)size)
+        return g_steal_fd(&fd);
+    error_set_errno(error, "cannot make a file in memory");
+    return -1;
+}
+
+struct binary *binary_load_vdso(struct binary_store *store, GError **error)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
+    if (!header) {
+        error_set(error, UNSPOOL_ERROR_GONE, "this kernel maps no vDSO");
+        return NULL;
+    }
+    /* The section headers come last. */
+    autofd int fd =
+        copy_to_memfd(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), error);
+    return fd < 0 ? NULL : binary_load_fd(store, fd, "[vdso]", error);
+}
+
+struct report_check {
+    const struct file_report *report;
+    file_check check;
+    void *context;
+};
+
+static bool is_reported_file(int fd, void *data)
+{
+    const struct report_check *expected = data;
+    return expected->check(fd, expected->report, expected->context);
+}
+
+static void explain_missing(GError **error)
+{
+    if (errno == ETIMEDOUT)
+        error_set(error, UNSPOOL_ERROR_FAILED, "its file system does not answer");
+    else
+        error_set(error, UNSPOOL_ERROR_GONE, "%s",
+                  errno == EACCES ? "no permission to read it" : "it was removed or replaced");
+}
+
+static struct binary *find_and_load(struct binary_store *store, struct report_check *expected,
+                                    GError **error)
+{
+    const struct file_report *report = expected->report;
+    struct sighting seen = {
+        .runtime_start = report->runtime_start,
+        .runtime_end = report->runtime_end,
+        .pid = report->pid,
+        .parent_pid = report->parent_pid,
+        .mount_namespace = report->mount_namespace,
+        .device = report->key.device,
+        .path = report->path,
+        .device_path = report->device_path,
+    };
+    guardedfd int fd = locate_file(&seen, is_reported_file, expected);
+    if (fd < 0) {
+        explain_missing(error);
+        return NULL;
+    }
+    autoptr(binary) binary = load(store, fd, &seen, report->path, error);
+    if (is_reported_file(fd, expected))
+        return g_steal_pointer(&binary);
+    g_clear_error(error);
+    error_set(error, UNSPOOL_ERROR_GONE, "it changed while it was read");
+    return NULL;
+}
+
+struct binary *binary_load_reported(struct binary_store *store, const struct file_report *report,
+                                    file_check check, void *context, GError **error)
+{
+    struct binary *binary =
+        find_and_load(store, &(struct report_check){report, check, context}, error);
+    if (!binary)
+        g_prefix_error(error, "%s: ", report->path);
+    return binary;
+}
+
+const char *binary_path(const struct binary *binary)
+{
+    return binary->path;
+}
+
+const char *binary_build_id(const struct binary *binary)
+{
+    return binary->build_id;
+}
+
+const struct table *binary_table(const struct binary *binary)
+{
+    return binary->table->table;
+}
+
+static void release_pages(const struct block *block)
+{
+    if (block->mapped)
+        cache_release_pages(block->bytes);
+}
+
+void binary_release_pages(const struct binary *binary)
+{
+    release_pages(&binary->table->block);
+}
+
+int binary_open_names(const struct binary *binary, GError **error)
+{
+    GBytes *names = binary->names.bytes;
+    if (!names) {
+        error_set(error, UNSPOOL_ERROR_FAILED, "its symbol table could not be read");
+        return -1;
+    }
+    /* A copy, because the cache may have dropped the entry that is mapped here. */
+    int fd = copy_to_memfd(g_bytes_get_data(names, NULL), g_bytes_get_size(names), error);
+    release_pages(&binary->names);
+    return fd;
+}
+
+int binary_open_file(struct binary *binary)
+{
+    return trail_open_file(binary->trail);
+}
+
+int binary_open_beside(struct binary *binary, const char *path)
+{
+    return trail_open_beside(binary->trail, path);
+}

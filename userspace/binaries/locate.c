@@ -1,0 +1,158 @@
+#include "binaries/locate.h"
+
+#include "base/scope.h"
+#include "binaries/guarded.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Processes in one namespace differ only if they changed their root, so a few are enough. */
+#define MAX_NEIGHBOURS 4
+
+struct search {
+    const struct sighting *seen;
+    const char *path;
+    file_accept accept; /* NULL takes any */
+    void *context;
+    int fd;
+    int cause;
+};
+
+/* Each try_ function is true once the search is over, for good or ill. */
+static bool try_path(struct search *search, const char *root, const char *path)
+{
+    guardedfd int fd = guarded_open(root, path, search->seen->device);
+    if (fd < 0 && (errno == ETIMEDOUT || errno == EACCES))
+        search->cause = errno;
+    if (fd >= 0 && (!search->accept || search->accept(fd, search->context)))
+        search->fd = g_steal_fd(&fd);
+    return search->fd >= 0 || search->cause == ETIMEDOUT;
+}
+
+static bool try_mapping(struct search *search)
+{
+    const struct sighting *seen = search->seen;
+    g_autofree char *link = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, seen->pid,
+                                            seen->runtime_start, seen->runtime_end);
+    /* Most short processes have gone, and looking at the link itself cannot hang. */
+    return lstat(link, &(struct stat){0}) == 0 && try_path(search, NULL, link);
+}
+
+/* What follows @folder in @path, or NULL if @path is not below it. */
+static const char *path_below(const char *path, const char *folder)
+{
+    size_t length = g_str_equal(folder, "/") ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && path[length] == '/' ? path + length : NULL;
+}
+
+static bool shares_namespace(const struct sighting *seen, const char *process)
+{
+    g_autofree char *link = g_strconcat("/proc/", process, "/ns/mnt", NULL);
+    struct stat status;
+    return stat(link, &status) == 0 && status.st_ino == seen->mount_namespace;
+}
+
+static bool try_root_of(struct search *search, const char *process)
+{
+    g_autofree char *root = g_strconcat("/proc/", process, "/root", NULL);
+    /* The link's text is where in its namespace the process has its root: not "/" in a chroot. */
+    g_autofree char *folder = g_file_read_link(root, NULL);
+    return folder && try_path(search, root, path_below(search->path, folder) ?: search->path);
+}
+
+static bool try_process(struct search *search, uint32_t pid)
+{
+    char process[16];
+    snprintf(process, sizeof(process), "%u", pid);
+    return shares_namespace(search->seen, process) && try_root_of(search, process);
+}
+
+static bool try_neighbours(struct search *search)
+{
+    g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+    int tried = 0;
+    for (const char *name; proc && tried < MAX_NEIGHBOURS && (name = g_dir_read_name(proc));) {
+        if (!g_ascii_isdigit(*name) || !shares_namespace(search->seen, name))
+            continue;
+        if (try_root_of(search, name))
+            return true;
+        tried++;
+    }
+    return false;
+}
+
+/* Tries @path in @layer, a folder of the file system on the device, at each of its mounts. */
+static bool try_device(struct search *search, const char *layer, const char *path)
+{
+    g_autofree char *whole = g_strconcat(layer, path, NULL);
+    g_autofree char *device =
+        g_strdup_printf("%u:%u", search->seen->device >> 20, search->seen->device & 0xfffff);
+    g_autofree char *mounts = NULL;
+    if (!g_file_get_contents("/proc/self/mountinfo", &mounts, NULL, NULL))
+        return false;
+
+    for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
+        /* ID, parent, device, the folder that is mounted, where it is mounted, the rest. */
+        g_auto(GStrv) fields = g_strsplit(line, " ", 6);
+        if (g_strv_length(fields) < 6 || !g_str_equal(fields[2], device))
+            continue;
+        g_autofree char *mounted = g_strcompress(fields[3]);
+        g_autofree char *mount_point = g_strcompress(fields[4]);
+        const char *below = path_below(whole, mounted);
+        if (!below)
+            continue;
+        g_autofree char *root = g_strconcat(mount_point, below, NULL);
+        size_t inside = MIN(strlen(path), strlen(below));
+        root[strlen(root) - inside] = '\0';
+        if (try_path(search, root, whole + strlen(whole) - inside))
+            return true;
+    }
+    return false;
+}
+
+static bool is_ours(const struct sighting *seen)
+{
+    return seen->mount_namespace == 0 || shares_namespace(seen, "self");
+}
+
+int locate_file(const struct sighting *seen, file_accept accept, void *context)
+{
+    struct search search = {seen, seen->path, accept, context, -1, ENOENT};
+    bool named = seen->path[0] == '/';
+    bool foreign = named && !is_ours(seen);
+    bool over =
+        try_mapping(&search) ||
+        (foreign && (try_process(&search, seen->pid) || try_process(&search, seen->parent_pid))) ||
+        (named && try_path(&search, NULL, seen->path)) ||
+        (seen->device_path[0] == '/' && try_device(&search, "", seen->device_path));
+    /* Last, because it takes time for every process on the machine. */
+    if (!over && foreign)
+        try_neighbours(&search);
+    errno = search.cause;
+    return search.fd;
+}
+
+/* The folder on the device that the process saw as its root: an image's layer. */
+static bool try_layer(struct search *search)
+{
+    const struct sighting *seen = search->seen;
+    if (seen->path[0] != '/' || !g_str_has_suffix(seen->device_path, seen->path))
+        return false;
+    g_autofree char *layer =
+        g_strndup(seen->device_path, strlen(seen->device_path) - strlen(seen->path));
+    return try_device(search, layer, search->path);
+}
+
+int locate_beside(const struct sighting *seen, const char *path)
+{
+    struct search search = {seen, path, .fd = -1};
+    if (path[0] != '/' || try_process(&search, seen->pid))
+        return search.fd;
+    if (is_ours(seen))
+        try_path(&search, NULL, path);
+    else if (!try_neighbours(&search))
+        try_layer(&search);
+    return search.fd;
+}

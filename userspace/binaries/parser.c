@@ -1,0 +1,201 @@
+#include "binaries/parser.h"
+
+#include "binaries/names.h"
+#include "binaries/snapshot.h"
+#include "tables/table.h"
+
+#include <elfutils/libdwelf.h>
+#include <gelf.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define MAX_PRODUCT_BYTES (1 << 30)
+/* The C runtime's start files bring this much CFI even to a program built without any. */
+#define STARTUP_CFI_BYTES 512
+
+static const struct worker_limits limits = {.memory_bytes = 2ULL << 30, .reply_seconds = 20};
+
+/* The rest runs in the worker, up to parser_start(). */
+
+struct input {
+    int fd;
+    Elf *elf;
+    size_t size;
+};
+
+struct job {
+    struct cache_secret secret;
+    struct input file;
+    struct input debug;
+    struct identity identity;
+    bool frozen;
+};
+
+static bool input_open(struct input *input, GError **error)
+{
+    struct stat status;
+    if (fstat(input->fd, &status) != 0)
+        return fail_errno(error, "cannot examine the file");
+    input->size = (size_t)status.st_size;
+    input->elf = elf_begin(input->fd, ELF_C_READ_MMAP, NULL);
+    GElf_Ehdr header;
+    if (gelf_getehdr(input->elf, &header) && (header.e_type == ET_EXEC || header.e_type == ET_DYN))
+        return true;
+    error_set(error, UNSPOOL_ERROR_NOT_ELF, "not an ELF program or shared library");
+    return false;
+}
+
+static bool input_freeze(struct input *input, GError **error)
+{
+    if (!input->elf)
+        return true;
+    elf_end(input->elf);
+    char *bytes = snapshot_map(input->fd, input->size, error);
+    input->elf = bytes ? elf_memory(bytes, input->size) : NULL;
+    return bytes && (input->elf || fail(error, "the file changed while it was read"));
+}
+
+static uint32_t read_build_id(Elf *elf, uint8_t build_id[MAX_BUILD_ID_BYTES])
+{
+    const void *bytes;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+    if (size <= 0 || size > MAX_BUILD_ID_BYTES)
+        return 0;
+    memcpy(build_id, bytes, (size_t)size);
+    return (uint32_t)size;
+}
+
+static bool lacks_cfi(Elf *elf)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return true;
+    uint64_t code_bytes = 0;
+    uint64_t cfi_bytes = 0;
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
+        const char *name = elf_strptr(elf, names, header.sh_name) ?: "";
+        if (header.sh_flags & SHF_EXECINSTR)
+            code_bytes += header.sh_size;
+        if (g_str_equal(name, ".eh_frame") || g_str_equal(name, ".debug_frame"))
+            cfi_bytes += header.sh_size;
+    }
+    /* Compilers write a byte of CFI for every 5 to 30 bytes of code. */
+    return cfi_bytes < STARTUP_CFI_BYTES + code_bytes / 100;
+}
+
+static struct identity identify(const struct job *job)
+{
+    struct identity identity = {.file_size = job->file.size, .lacks_cfi = lacks_cfi(job->file.elf)};
+    identity.build_id_size = read_build_id(job->file.elf, identity.build_id);
+
+    XXH3_state_t *digest = XXH3_createState();
+    XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
+    XXH3_128bits_update(digest, identity.build_id, sizeof(identity.build_id));
+    table_digest(job->file.elf, job->debug.elf, digest);
+    identity.table_key = XXH3_128bits_digest(digest);
+
+    XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
+    names_digest(job->file.elf, digest);
+    identity.names_key = XXH3_128bits_digest(digest);
+    XXH3_freeState(digest);
+    return identity;
+}
+
+static bool send_identity(struct job *job, struct channel *parent, GError **error)
+{
+    job->identity = identify(job);
+    return channel_send(parent, &job->identity, sizeof(job->identity), -1, error);
+}
+
+static void use_debug_file(struct job *job, int fd)
+{
+    uint8_t build_id[MAX_BUILD_ID_BYTES] = {0};
+    struct input debug = {.fd = fd};
+    if (input_open(&debug, NULL) && read_build_id(debug.elf, build_id) &&
+        memcmp(build_id, job->identity.build_id, sizeof(build_id)) == 0)
+        job->debug = debug;
+}
+
+static bool freeze(struct job *job, GError **error)
+{
+    job->frozen = true;
+    if (!input_freeze(&job->file, error) || !input_freeze(&job->debug, error))
+        return false;
+    struct identity now = identify(job);
+    return memcmp(&now, &job->identity, sizeof(now)) == 0 ||
+           fail(error, "the file changed while it was read");
+}
+
+static bool send_product(struct job *job, enum product product, struct channel *parent,
+                         GError **error)
+{
+    if (!job->frozen && !freeze(job, error))
+        return false;
+    g_autoptr(GBytes) bytes = product == PRODUCT_TABLE
+                                  ? table_build(job->file.elf, job->debug.elf, error)
+                                  : names_build(job->file.elf, error);
+    return bytes &&
+           channel_send(parent, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), -1, error);
+}
+
+static bool receive_exactly(struct channel *channel, void *data, size_t size, int *fd,
+                            GError **error)
+{
+    g_autoptr(GBytes) message = channel_receive(channel, size, fd, error);
+    if (!message)
+        return false;
+    if (g_bytes_get_size(message) != size)
+        return fail(error, "the worker's answer is malformed");
+    memcpy(data, g_bytes_get_data(message, NULL), size);
+    return true;
+}
+
+static bool parser_main(struct channel *parent, GError **error)
+{
+    elf_version(EV_CURRENT);
+    struct job job = {0};
+    bool going = receive_exactly(parent, &job.secret, sizeof(job.secret), &job.file.fd, error) &&
+                 input_open(&job.file, error) && send_identity(&job, parent, error);
+
+    enum product product;
+    int debug_fd;
+    while (going && receive_exactly(parent, &product, sizeof(product), &debug_fd, NULL)) {
+        if (debug_fd >= 0)
+            use_debug_file(&job, debug_fd);
+        going = debug_fd >= 0 ? send_identity(&job, parent, error)
+                              : send_product(&job, product, parent, error);
+    }
+    return going;
+}
+
+static bool receive_identity(struct channel *parser, struct identity *identity, GError **error)
+{
+    return receive_exactly(parser, identity, sizeof(*identity), NULL, error) &&
+           (identity->build_id_size <= MAX_BUILD_ID_BYTES ||
+            fail(error, "the worker's answer is malformed"));
+}
+
+struct channel *parser_start(int fd, const struct cache_secret *secret, struct identity *identity,
+                             GError **error)
+{
+    autoptr(channel) parser = worker_start(parser_main, &limits, error);
+    if (!parser || !channel_send(parser, secret, sizeof(*secret), fd, error) ||
+        !receive_identity(parser, identity, error))
+        return NULL;
+    return g_steal_pointer(&parser);
+}
+
+bool parser_add_debug_file(struct channel *parser, int fd, struct identity *identity,
+                           GError **error)
+{
+    return channel_send(parser, &(enum product){PRODUCT_TABLE}, sizeof(enum product), fd, error) &&
+           receive_identity(parser, identity, error);
+}
+
+GBytes *parser_build(struct channel *parser, enum product product, GError **error)
+{
+    if (!channel_send(parser, &product, sizeof(product), -1, error))
+        return NULL;
+    return channel_receive(parser, MAX_PRODUCT_BYTES, NULL, error);
+}

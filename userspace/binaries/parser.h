@@ -1,0 +1,34 @@
+/*
+ * The conversation with the worker that parses one ELF file.
+ *
+ * The worker first says what the file is, which is quick. Only what the store then lacks is built.
+ */
+#pragma once
+
+#include "binaries/cache.h"
+#include "sandbox/worker.h"
+
+#define MAX_BUILD_ID_BYTES 64
+
+/* It has no padding, and equal files have equal bytes. */
+struct identity {
+    XXH128_hash_t table_key;
+    XXH128_hash_t names_key;
+    uint64_t file_size;
+    uint32_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
+    uint32_t build_id_size;
+    uint8_t build_id[MAX_BUILD_ID_BYTES];
+};
+
+enum product {
+    PRODUCT_TABLE,
+    PRODUCT_NAMES,
+};
+
+struct channel *parser_start(int fd, const struct cache_secret *secret, struct identity *identity,
+                             GError **error);
+/* Updates @identity. A file with another build ID changes nothing. */
+bool parser_add_debug_file(struct channel *parser, int fd, struct identity *identity,
+                           GError **error);
+/* Fails if the file is no longer what its identity says. */
+GBytes *parser_build(struct channel *parser, enum product product, GError **error);

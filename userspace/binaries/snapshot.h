@@ -1,0 +1,14 @@
+/*
+ * A view of a file whose bytes cannot change once they have been read. It runs in workers.
+ *
+ * A file's owner can rewrite it while it is parsed. With a plain mapping, they could show the
+ * digest a copy of libc and the builder something else, and so plant a table under libc's key.
+ * A snapshot copies each part of the file when it is first touched, so that a large binary costs
+ * only the parts that are used.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* @fd must stay open. The view lasts as long as the process, and there can be two. */
+void *snapshot_map(int fd, size_t size, GError **error);
