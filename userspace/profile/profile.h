@@ -169,3 +169,8 @@ static inline const uint32_t *profile_frames(const struct profile *profile, uint
     uint32_t first = profile_stack(profile, stack)->first_frame;
     return profile->frames->len ? PROFILE_AT(profile, frames, uint32_t, first) : NULL;
 }
+
+static inline bool profile_is_timeline(const struct profile *profile)
+{
+    return profile->samples->len && profile_sample(profile, 0)->time_ns;
+}

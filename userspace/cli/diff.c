@@ -1,0 +1,88 @@
+#include "base/text.h"
+#include "cli/report_options.h"
+#include "cli/symbol_options.h"
+#include "cli/verb.h"
+#include "profile/merge.h"
+#include "report/names.h"
+
+/* Beyond this, weights could overflow. */
+#define MAX_SCALED_WEIGHT 0x1p61
+
+static char *normalize;
+
+static const GOptionEntry diff_option_entries[] = {
+    {"normalize", 0, 0, G_OPTION_ARG_STRING, &normalize,
+     "Scale AFTER to the duration or to the total of BEFORE", "duration|total"},
+    {0},
+};
+
+static double total_weight(const struct selection *side)
+{
+    double total = 0;
+    for (guint i = 0; i < side->samples->len; i++)
+        total += (double)profile_sample(side->profile, g_array_index(side->samples, uint32_t, i))
+                     ->weight;
+    return total;
+}
+
+/*
+ * Weights are compared as they are. Scaling them to one total would make every function look slower
+ * when another got faster, so that happens only on request.
+ */
+static bool choose_scale(struct selection sides[SIDE_COUNT], GError **error)
+{
+    if (!normalize)
+        return true;
+    bool by_duration = g_ascii_strcasecmp(normalize, "duration") == 0;
+    if (!by_duration && g_ascii_strcasecmp(normalize, "total") != 0)
+        return fail_usage(error, "--normalize takes duration or total, not '%s'", normalize);
+
+    double sizes[SIDE_COUNT];
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        sizes[side] =
+            by_duration ? (double)sides[side].profile->duration_ns : total_weight(&sides[side]);
+    if (!sizes[BEFORE] || !sizes[AFTER])
+        return fail(error, "cannot normalize: one capture has no %s", normalize);
+    sides[AFTER].scale = sizes[BEFORE] / sizes[AFTER];
+    return sides[AFTER].scale * total_weight(&sides[AFTER]) < MAX_SCALED_WEIGHT ||
+           fail(error, "cannot normalize: the captures' durations are too far apart");
+}
+
+static bool diff(char **operands, GError **error)
+{
+    if (g_strv_length(operands) != SIDE_COUNT)
+        return fail_usage(error, "diff takes two captures: BEFORE and AFTER");
+    __attribute__((cleanup(publication_clear))) struct publication publication = {0};
+    if (!report_options_prepare(&publication, FORMAT_COMPARES, error))
+        return false;
+    autoptr(profile) before = report_read(operands[BEFORE], error);
+    autoptr(profile) after = before ? report_read(operands[AFTER], error) : NULL;
+    if (!after || !profile_check_alike(before, after, error))
+        return false;
+    g_autoptr(GArray) before_samples = report_select(before, error);
+    g_autoptr(GArray) after_samples = before_samples ? report_select(after, error) : NULL;
+    if (!after_samples)
+        return false;
+    if (before->samples->len && !before_samples->len && !after_samples->len)
+        return report_fail_empty(before, error);
+
+    struct selection sides[] = {{before, before_samples, 1}, {after, after_samples, 1}};
+    g_autofree char *title =
+        g_strdup_printf("%s → %s", name_of_file(operands[BEFORE]), name_of_file(operands[AFTER]));
+    publication.report.title = title;
+    return choose_scale(sides, error) && publish(&publication, sides, error);
+}
+
+static int run(char **operands, GError **error)
+{
+    return diff(operands, error) ? 0 : VERB_FAILED;
+}
+
+const struct verb verb_diff = {
+    .name = "diff",
+    .operands = "BEFORE AFTER",
+    .summary = "Show what changed between two captures",
+    .options = VERB_OPTIONS(report_option_entries, diff_option_entries, debug_option_entries,
+                            cache_option_entries),
+    .run = run,
+};

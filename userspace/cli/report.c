@@ -1,0 +1,71 @@
+#include "base/text.h"
+#include "cli/report_options.h"
+#include "cli/symbol_options.h"
+#include "cli/verb.h"
+#include "report/names.h"
+
+#include <sys/stat.h>
+
+static char *newest_capture(GError **error)
+{
+    g_autoptr(GDir) folder = g_dir_open(".", 0, error);
+    if (!folder)
+        return NULL;
+    char *newest = NULL;
+    int64_t newest_ns = INT64_MIN;
+    for (const char *name; (name = g_dir_read_name(folder));) {
+        struct stat status;
+        if (!g_str_has_suffix(name, ".pb.gz") || stat(name, &status) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        int64_t modified_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+        if (modified_ns > newest_ns) {
+            newest_ns = modified_ns;
+            g_free(newest);
+            newest = g_strdup(name);
+        }
+    }
+    if (newest)
+        notice("reading %s", newest);
+    else
+        error_set(error, UNSPOOL_ERROR_FAILED,
+                  "no capture (*.pb.gz) is in this folder; name one, or run `unspool record`");
+    return newest;
+}
+
+static bool report(char **operands, GError **error)
+{
+    if (operands[0] && operands[1])
+        return fail_usage(error, "report takes one capture; `unspool diff` compares two");
+    __attribute__((cleanup(publication_clear))) struct publication publication = {0};
+    if (!report_options_prepare(&publication, 0, error))
+        return false;
+    g_autofree char *path = operands[0] ? g_strdup(operands[0]) : newest_capture(error);
+    autoptr(profile) profile = path ? report_read(path, error) : NULL;
+    g_autoptr(GArray) samples = profile ? report_select(profile, error) : NULL;
+    if (!samples)
+        return false;
+
+    if (!profile->samples->len)
+        notice("%s holds no samples", path);
+    else if (!samples->len)
+        return report_fail_empty(profile, error);
+    else if (publication.format->traits & FORMAT_NEEDS_TIMELINE && !profile_is_timeline(profile))
+        return fail(error, "%s needs the times that `unspool record --timeline` keeps",
+                    publication.format->name);
+    publication.report.title = name_of_file(path);
+    return publish(&publication, (struct selection[SIDE_COUNT]){{profile, samples, 1}}, error);
+}
+
+static int run(char **operands, GError **error)
+{
+    return report(operands, error) ? 0 : VERB_FAILED;
+}
+
+const struct verb verb_report = {
+    .name = "report",
+    .operands = "[CAPTURE]",
+    .summary = "Show a capture as a table, a call tree, a flame graph or a call graph",
+    .options = VERB_OPTIONS(report_option_entries, debug_option_entries, cache_option_entries),
+    .run = run,
+};

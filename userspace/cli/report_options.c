@@ -1,0 +1,150 @@
+#include "cli/report_options.h"
+
+#include "cli/symbol_options.h"
+#include "profile/capture.h"
+#include "profile/merge.h"
+
+#include <sys/stat.h>
+
+#define LISTED_GROUPS 8
+
+static struct {
+    char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to;
+    struct profile_filter filter;
+    gboolean no_inline, lines, invert;
+    int limit;
+    double min_percent, min_edge_percent;
+} options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.1};
+
+/* As file names, strings arrive as their bytes, whatever the locale. */
+#define TEXT(name, letter, field, help, value)                              \
+    {                                                                       \
+        name, letter, 0, G_OPTION_ARG_FILENAME, &options.field, help, value \
+    }
+
+const GOptionEntry report_option_entries[] = {
+    TEXT("format", 'f', format,
+         "top, tree, folded, html, svg or dot; for report also speedscope, perf-script or pprof",
+         "NAME"),
+    TEXT("output", 'o', path, "Write to PATH, whose extension sets the format; with --by, a folder",
+         "PATH"),
+    TEXT("by", 0, by, "Split by process, title, pid, thread, cgroup, unit, container or state",
+         "LABEL"),
+    TEXT("process", 0, filter.process, "Only the processes with this name or title", "NAME"),
+    {"pid", 0, 0, G_OPTION_ARG_INT, &options.filter.pid, "Only this process", "PID"},
+    TEXT("thread", 0, filter.thread, "Only the threads with this name", "NAME"),
+    TEXT("cgroup", 0, filter.cgroup, "Only this cgroup and those below it", "PATH"),
+    TEXT("unit", 0, filter.unit, "Only this systemd unit", "NAME"),
+    TEXT("container", 0, filter.container, "Only the container whose ID starts so", "ID"),
+    TEXT("state", 0, filter.state, "Only running, runnable, asleep or uninterruptible time",
+         "STATE"),
+    TEXT("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
+    TEXT("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
+    {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
+     "Count inlined code as the function that it is in", NULL},
+    {"lines", 0, 0, G_OPTION_ARG_NONE, &options.lines, "Keep source lines apart", NULL},
+    {"invert", 0, 0, G_OPTION_ARG_NONE, &options.invert,
+     "Start from the leaves and go to their callers (tree, folded, svg)", NULL},
+    TEXT("sort", 0, sort, "Order the table by self or by total", "COLUMN"),
+    {"limit", 'n', 0, G_OPTION_ARG_INT, &options.limit,
+     "Show at most N functions, or all for 0 (top, dot)", "N"},
+    {"min-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_percent,
+     "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
+    {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
+     "Leave out calls below P percent (dot; default 0.1)", "P"},
+    TEXT("sample-type", 0, sample_type,
+         "What to read from a pprof file that measures several things", "TYPE"),
+    {0},
+};
+
+static bool compile(const char *option, const char *pattern, GRegex **regex, GError **error)
+{
+    if (!pattern)
+        return true;
+    g_autoptr(GError) cause = NULL;
+    *regex = g_regex_new(pattern, G_REGEX_OPTIMIZE, 0, &cause);
+    return *regex || fail_usage(error, "%s: %s", option, cause->message);
+}
+
+static bool is_percentage(double value)
+{
+    return value >= 0 && value <= 100;
+}
+
+bool report_options_prepare(struct publication *publication, unsigned needed, GError **error)
+{
+    const char *sort = options.sort ?: needed & FORMAT_COMPARES ? "total" : "self";
+    bool by_total = g_ascii_strcasecmp(sort, "total") == 0;
+    *publication = (struct publication){
+        .path = options.path ?: "-",
+        .view = {.no_inline = options.no_inline,
+                 .lines = options.lines,
+                 .inverted = options.invert},
+        .report = {.order = by_total ? ORDER_TOTAL : ORDER_SELF,
+                   .limit = options.limit,
+                   .min_percent = options.min_percent,
+                   .min_edge_percent = options.min_edge_percent},
+    };
+    if (!by_total && g_ascii_strcasecmp(sort, "self") != 0)
+        return fail_usage(error, "--sort takes self or total, not '%s'", sort);
+    if (!is_percentage(options.min_percent) || !is_percentage(options.min_edge_percent))
+        return fail_usage(error, "--min-percent and --min-edge-percent take 0 to 100");
+    if (options.limit < -1)
+        return fail_usage(error, "--limit takes a number of functions, or 0 for all");
+
+    const char *file = path_is_folder(publication->path) ? NULL : options.path;
+    publication->format =
+        format_choose(options.format, file, needed | (options.invert ? FORMAT_INVERTS : 0), error);
+    return publication->format &&
+           (!options.by || grouping_parse(options.by, &publication->by, error)) &&
+           compile("--focus", options.focus, &publication->view.focus, error) &&
+           compile("--ignore", options.ignore, &publication->view.ignore, error);
+}
+
+void publication_clear(struct publication *publication)
+{
+    g_clear_pointer(&publication->view.focus, g_regex_unref);
+    g_clear_pointer(&publication->view.ignore, g_regex_unref);
+}
+
+struct profile *report_read(const char *path, GError **error)
+{
+    struct stat input, output;
+    if (options.path && stat(path, &input) == 0 && stat(options.path, &output) == 0 &&
+        S_ISREG(input.st_mode) && input.st_dev == output.st_dev && input.st_ino == output.st_ino) {
+        error_set(error, UNSPOOL_ERROR_USAGE, "-o would replace the capture %s", path);
+        return NULL;
+    }
+    struct profile *profile = capture_read_type(path, options.sample_type, error);
+    return profile;
+}
+
+GArray *report_select(const struct profile *profile, G_GNUC_UNUSED GError **error)
+{
+    return profile_select(profile, &options.filter);
+}
+
+bool report_fail_empty(const struct profile *profile, GError **error)
+{
+    const struct profile_filter *filter = &options.filter;
+    enum grouping by = filter->pid         ? BY_pid
+                       : filter->process   ? BY_title
+                       : filter->thread    ? BY_thread
+                       : filter->cgroup    ? BY_cgroup
+                       : filter->unit      ? BY_unit
+                       : filter->container ? BY_container
+                       : filter->state     ? BY_state
+                                           : BY_NOTHING;
+    if (!by)
+        return fail(error, "no sample is in that time range; the capture lasts %.3f s",
+                    (double)profile->duration_ns / 1e9);
+
+    g_autoptr(GArray) all = profile_select(profile, NULL);
+    g_autoptr(GArray) groups = groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by);
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (guint i = 0; i < MIN(groups->len, LISTED_GROUPS); i++)
+        g_string_append_printf(names, "%s%.80s", i ? ", " : "",
+                               g_array_index(groups, struct group, i).name);
+    return fail(error, "no sample passes the filters; the capture has %s%s", names->str,
+                groups->len > LISTED_GROUPS ? " and more" : "");
+}

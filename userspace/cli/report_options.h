@@ -1,0 +1,17 @@
+/* What `report` and `diff` share: their options, and the way from captures to files. */
+#pragma once
+
+#include "report/publish.h"
+
+extern const GOptionEntry report_option_entries[];
+
+/* Checks the options. The format must have the traits in @needed. */
+bool report_options_prepare(struct publication *publication, unsigned needed, GError **error);
+void publication_clear(struct publication *publication);
+
+/* Reads a capture, names it further if debug options were given, and refuses to overwrite it. */
+struct profile *report_read(const char *path, GError **error);
+/* The samples that the options select, as uint32_t. */
+GArray *report_select(const struct profile *profile, GError **error);
+/* Sets the error for a selection that is empty though @profile is not. */
+bool report_fail_empty(const struct profile *profile, GError **error);

@@ -1,0 +1,120 @@
+#include "report/costs.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#define LARGER_FIRST(a, b) (((a) < (b)) - ((a) > (b)))
+
+struct ordering {
+    const struct view *view;
+    enum cost_order order;
+};
+
+static int64_t magnitude(const struct view *view, const struct tally *tally)
+{
+    return view->comparing ? ABS(tally_change(tally)) : tally_size(tally);
+}
+
+static int compare_functions(const void *left, const void *right, void *context)
+{
+    const struct ordering *ordering = context;
+    const struct view *view = ordering->view;
+    const struct function_cost *a = left, *b = right;
+    int self = LARGER_FIRST(magnitude(view, &a->self), magnitude(view, &b->self));
+    int total = LARGER_FIRST(magnitude(view, &a->total), magnitude(view, &b->total));
+    return (ordering->order == ORDER_SELF ? self ?: total : total ?: self) ?: strcmp(a->name, b->name);
+}
+
+/* Drops the entries of @costs, which has one for each function, that were never @met. */
+static GArray *name_and_sort(const struct view *view, GArray *costs, const uint32_t *met,
+                             enum cost_order order)
+{
+    guint kept = 0;
+    for (uint32_t i = 0; i < costs->len; i++) {
+        struct function_cost cost = g_array_index(costs, struct function_cost, i);
+        cost.function = i;
+        cost.name = view_string(view, view_function(view, i)->name);
+        cost.binary = view_string(view, view_function(view, i)->binary);
+        if (met[i] && frame_is_code(view_function(view, i)->flags))
+            g_array_index(costs, struct function_cost, kept++) = cost;
+    }
+    g_array_set_size(costs, kept);
+    g_array_sort_with_data(costs, compare_functions, &(struct ordering){view, order});
+    return costs;
+}
+
+GArray *costs_of_functions(const struct view *view, enum cost_order order)
+{
+    GArray *array = g_array_set_size(array_of(struct function_cost), view->functions->len);
+    struct function_cost *costs = (struct function_cost *)array->data;
+    g_autofree uint32_t *last_path = g_new0(uint32_t, view->functions->len);
+    for (uint32_t path = 0; path < view->paths->len; path++) {
+        const uint32_t *frames = view_path(view, path);
+        uint32_t function = 0;
+        for (uint32_t i = 0; i < view_depth(view, path); i++) {
+            function = view_frame(view, frames[i])->function;
+            if (last_path[function] != path + 1)
+                tally_add(&costs[function].total, view_tally(view, path));
+            last_path[function] = path + 1;
+        }
+        tally_add(&costs[function].self, view_tally(view, path));
+    }
+    return name_and_sort(view, array, last_path, order);
+}
+
+GArray *costs_of_callers(const struct view *view, uint32_t function)
+{
+    GArray *costs = g_array_set_size(array_of(struct function_cost), view->functions->len);
+    g_autofree uint32_t *last_path = g_new0(uint32_t, view->functions->len);
+    for (uint32_t path = 0; path < view->paths->len; path++) {
+        const uint32_t *frames = view_path(view, path);
+        for (uint32_t i = 1; i < view_depth(view, path); i++) {
+            uint32_t caller = view_frame(view, frames[i - 1])->function;
+            if (view_frame(view, frames[i])->function != function || last_path[caller] == path + 1)
+                continue;
+            tally_add(&g_array_index(costs, struct function_cost, caller).total,
+                      view_tally(view, path));
+            last_path[caller] = path + 1;
+        }
+    }
+    return name_and_sort(view, costs, last_path, ORDER_TOTAL);
+}
+
+static int compare_calls(const void *left, const void *right)
+{
+    const struct call_cost *a = left, *b = right;
+    return LARGER_FIRST(tally_size(&a->total), tally_size(&b->total));
+}
+
+GArray *costs_of_calls(const struct view *view, const bool *included)
+{
+    GArray *calls = array_of(struct call_cost);
+    g_autoptr(GArray) last_path = array_of(uint32_t);
+    struct intern_index index = {0};
+    for (uint32_t path = 0; path < view->paths->len; path++) {
+        const uint32_t *frames = view_path(view, path);
+        struct call_cost call = {.caller = INTERN_NONE};
+        for (uint32_t i = 0; i < view_depth(view, path); i++) {
+            call.callee = view_frame(view, frames[i])->function;
+            if (!included[call.callee]) {
+                call.indirect = true;
+                continue;
+            }
+            if (call.caller != INTERN_NONE) {
+                uint32_t at =
+                    intern_row(&index, calls, &call, offsetof(struct call_cost, indirect));
+                if (at == last_path->len)
+                    g_array_set_size(last_path, at + 1);
+                struct call_cost *sum = &g_array_index(calls, struct call_cost, at);
+                if (g_array_index(last_path, uint32_t, at) != path + 1)
+                    tally_add(&sum->total, view_tally(view, path));
+                g_array_index(last_path, uint32_t, at) = path + 1;
+                sum->indirect |= call.indirect;
+            }
+            call = (struct call_cost){.caller = call.callee};
+        }
+    }
+    intern_index_clear(&index);
+    g_array_sort(calls, compare_calls);
+    return calls;
+}

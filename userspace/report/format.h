@@ -1,0 +1,81 @@
+/* The formats that a view can be written in. Each is one file of report/formats and a row here. */
+#pragma once
+
+#include "report/costs.h"
+#include "report/view.h"
+
+struct report {
+    const struct view *view;
+    const char *title; /* printable */
+    FILE *stream;      /* errors are left on it */
+
+    enum cost_order order;
+    int limit;          /* of functions; 0 for none, negative for the format's default */
+    double min_percent; /* these two are of what the view shows */
+    double min_edge_percent;
+    int terminal_columns; /* 0 unless the stream is a terminal */
+    bool color;
+};
+
+enum format_trait {
+    FORMAT_COMPARES = 1,        /* takes a view of two profiles */
+    FORMAT_INVERTS = 2,         /* takes an inverted view */
+    FORMAT_ROOTED = 4,          /* has the process as its first frame, unless --by names another */
+    FORMAT_SECTIONS = 8,        /* writes groups one after another, not as first frames */
+    FORMAT_NEEDS_TIMELINE = 16, /* and each frame's location */
+    FORMAT_BINARY = 32,
+    FORMAT_LANES = 64, /* lays groups out along time, so a timeline is split by thread */
+};
+
+struct format {
+    const char *name;
+    const char *extensions[3]; /* the first is for the files that we name */
+    unsigned traits;
+    void (*write)(const struct report *report);
+};
+
+/*
+ * The format called @name; if that is NULL, the one that the extension of @path implies; if there
+ * is neither, `top`. It must have the traits in @needed.
+ */
+const struct format *format_choose(const char *name, const char *path, unsigned needed,
+                                   GError **error);
+
+void write_top(const struct report *report);
+void write_tree(const struct report *report);
+void write_folded(const struct report *report);
+void write_html(const struct report *report);
+void write_svg(const struct report *report);
+void write_dot(const struct report *report);
+void write_speedscope(const struct report *report);
+void write_perf_script(const struct report *report);
+void write_pprof(const struct report *report);
+
+/* The title, a line about each profile, and a blank line. */
+void write_heading(const struct report *report);
+/* A name with its suffixes: `_[i]`, `_[j]`, `_[k]` and `_[?]`. */
+GString *frame_with_suffixes(const struct view *view, uint32_t frame);
+/* @percent of what the view shows. At least 1, so that nothing empty is drawn. */
+int64_t report_threshold(const struct report *report, double percent);
+
+/*
+ * For formats that repeat each frame very many times: a GString for each frame of the view, which
+ * @render makes once.
+ */
+GPtrArray *frames_rendered(const struct view *view,
+                           GString *(*render)(const struct view *view, uint32_t frame));
+
+static inline void put_rendered(const GPtrArray *rendered, uint32_t frame, FILE *stream)
+{
+    const GString *text = rendered->pdata[frame];
+    fwrite_unlocked(text->str, 1, text->len, stream);
+}
+
+/* A sample that the view shows. */
+struct timed_sample {
+    const struct profile_sample *sample;
+    uint32_t path;
+};
+
+/* struct timed_sample, earliest first. */
+GArray *samples_in_time_order(const struct view *view);

@@ -1,0 +1,140 @@
+/* A call graph for Graphviz: one box for each function that matters, one arrow for each call. */
+#include "report/format.h"
+#include "report/formats/palette.h"
+#include "report/names.h"
+#include "report/units.h"
+
+#include <math.h>
+
+#define DEFAULT_NODES 80
+#define NAME_COLUMNS 60
+#define TOOLTIP_COLUMNS 500
+
+/* Graphviz gives meanings to backslashes and to HTML entities, even in a plain string. */
+static void write_escaped(FILE *stream, const char *printable, int columns)
+{
+    g_autofree char *fitted = name_fitted(printable, columns);
+    for (const char *at = fitted; *at; at++) {
+        if (*at == '"' || *at == '\\')
+            fputc('\\', stream);
+        fputc(*at, stream);
+        if (*at == '&')
+            fputs("amp;", stream);
+    }
+}
+
+/* By total alone, the long chain that leads to the work would crowd out the work. */
+static double interest(const struct view *view, const struct function_cost *cost)
+{
+    double size = (double)tally_size(&cost->total) + 8.0 * (double)tally_size(&cost->self);
+    if (!view->comparing)
+        return size;
+    return size / 8 + fabs((double)tally_change(&cost->total)) +
+           8 * fabs((double)tally_change(&cost->self));
+}
+
+static int most_interesting_first(const void *a, const void *b, void *view)
+{
+    return (interest(view, a) < interest(view, b)) - (interest(view, a) > interest(view, b));
+}
+
+static double share_of(const struct view *view, const struct tally *tally)
+{
+    return (double)tally_size(tally) / (double)tally_size(&view->shown);
+}
+
+static void write_node(const struct report *report, const struct function_cost *cost)
+{
+    const struct view *view = report->view;
+    g_autofree char *total = describe_tally(view, &cost->total);
+    g_autofree char *self = describe_tally(view, &cost->self);
+    uint32_t color = view->comparing ? color_of_change(&cost->total)
+                                     : color_of_heat(share_of(view, &cost->total));
+    fprintf(report->stream, "  f%u [label=\"", cost->function);
+    write_escaped(report->stream, cost->name, NAME_COLUMNS);
+    fprintf(report->stream, "\\ntotal %s\\nself %s\", tooltip=\"", total, self);
+    write_escaped(report->stream, cost->name, TOOLTIP_COLUMNS);
+    fprintf(report->stream, "\", fillcolor=\"#%06x\", fontsize=%.0f%s];\n", color,
+            10 + 16 * sqrt(share_of(view, &cost->self)),
+            view_function(view, cost->function)->flags & FRAME_KERNEL
+                ? ", style=\"filled,rounded\", color=\"#2f6fc0\""
+                : "");
+}
+
+static void write_edge(const struct report *report, const struct call_cost *call)
+{
+    const struct view *view = report->view;
+    g_autofree char *label = describe_tally(view, &call->total);
+    fprintf(report->stream, "  f%u -> f%u [label=\" %s\", penwidth=%.1f, weight=%.0f%s];\n",
+            call->caller, call->callee, label, 1 + 5 * share_of(view, &call->total),
+            1 + 99 * share_of(view, &call->total), call->indirect ? ", style=dashed" : "");
+}
+
+/* Groups become roots. The reasons why stacks are incomplete call nothing, so they are left out. */
+static void write_groups(const struct report *report, bool *included)
+{
+    const struct view *view = report->view;
+    g_autofree struct tally *totals = g_new0(struct tally, view->functions->len);
+    for (uint32_t path = 0; path < view->paths->len; path++)
+        tally_add(&totals[view_frame(view, view_path(view, path)[0])->function],
+                  view_tally(view, path));
+    for (uint32_t i = 0; i < view->functions->len; i++) {
+        if (!(view_function(view, i)->flags & FRAME_GROUP) ||
+            tally_size(&totals[i]) < report_threshold(report, report->min_percent))
+            continue;
+        included[i] = true;
+        g_autofree char *total = describe_tally(view, &totals[i]);
+        fprintf(report->stream, "  f%u [shape=folder, fillcolor=\"#dcdee2\", label=\"", i);
+        write_escaped(report->stream, view_string(view, view_function(view, i)->name),
+                      NAME_COLUMNS);
+        fprintf(report->stream, "\\n%s\"];\n", total);
+    }
+}
+
+static void write_caption(const struct report *report)
+{
+    fputs("  labelloc=t; labeljust=l; fontname=\"sans-serif\"; label=\"", report->stream);
+    write_escaped(report->stream, report->title, TOOLTIP_COLUMNS);
+    for (enum side side = BEFORE; side <= report->view->comparing; side++) {
+        g_autofree char *line = describe_side(report->view, side);
+        fputs("\\l", report->stream);
+        write_escaped(report->stream, line, TOOLTIP_COLUMNS);
+    }
+    fputs("\\lA dashed arrow passes through functions that are left out.\\l\";\n", report->stream);
+}
+
+void write_dot(const struct report *report)
+{
+    const struct view *view = report->view;
+    fputs("digraph profile {\n"
+          "  node [shape=box, style=filled, fontname=\"sans-serif\"];\n"
+          "  edge [fontname=\"sans-serif\", fontsize=9, color=\"#555555\"];\n",
+          report->stream);
+    write_caption(report);
+
+    g_autofree bool *included = g_new0(bool, view->functions->len);
+    write_groups(report, included);
+    g_autoptr(GArray) costs = costs_of_functions(view, ORDER_TOTAL);
+    g_array_sort_with_data(costs, most_interesting_first, (void *)view);
+    int room = report->limit < 0 ? DEFAULT_NODES : report->limit ?: INT_MAX;
+    for (guint i = 0; i < costs->len && room; i++) {
+        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
+        if (tally_size(&cost->total) < report_threshold(report, report->min_percent))
+            continue;
+        included[cost->function] = true;
+        write_node(report, cost);
+        room--;
+    }
+
+    /* Each function keeps its heaviest caller, however light, so that none floats free. */
+    g_autofree bool *has_caller = g_new0(bool, view->functions->len);
+    g_autoptr(GArray) calls = costs_of_calls(view, included);
+    for (guint i = 0; i < calls->len; i++) {
+        const struct call_cost *call = &g_array_index(calls, struct call_cost, i);
+        if (!has_caller[call->callee] ||
+            tally_size(&call->total) >= report_threshold(report, report->min_edge_percent))
+            write_edge(report, call);
+        has_caller[call->callee] |= call->caller != call->callee;
+    }
+    fputs("}\n", report->stream);
+}

@@ -1,0 +1,70 @@
+/* The text that `perf script -F +pid` prints, which Firefox Profiler and Perfetto read. */
+#include "report/format.h"
+#include "report/names.h"
+
+#include <inttypes.h>
+
+#define NS_PER_SECOND 1000000000
+
+static GString *render_frame(const struct view *view, uint32_t position)
+{
+    const struct view_frame *frame = view_frame(view, position);
+    const struct profile *profile = view->sides[BEFORE].profile;
+    GString *line = g_string_new(NULL);
+    if (frame->flags & FRAME_GROUP)
+        return line;
+
+    uint64_t address = 0;
+    const char *path = "";
+    if (frame_is_code(frame->flags)) {
+        const struct profile_location *location = profile_location(profile, frame->location);
+        address = location->address;
+        path = profile_string(profile, profile_mapping(profile, location->mapping)->path);
+    }
+    /* Readers know kernel code by this name, and take a '(' or ')' to be the edge of the path. */
+    g_autofree char *file = name_printable(frame->flags & FRAME_KERNEL ? "[kernel.kallsyms]"
+                                           : *path                     ? path
+                                                                       : "[unknown]");
+    g_string_printf(line, "\t%16" PRIx64 " %s (%s)\n", address, view_frame_name(view, position),
+                    g_strdelimit(file, "()", '_'));
+    return line;
+}
+
+/* A line that starts with a space is a frame, and one that starts with '#' a comment. */
+static char *render_thread(const struct profile *profile, uint32_t position)
+{
+    const struct profile_labels *labels = profile_labels(profile, position);
+    g_autofree char *name =
+        g_strstrip(name_printable(profile_string(profile, labels->thread ?: labels->process)));
+    return g_strdup_printf("%s%s %u/%u [000]", *name && *name != '#' ? "" : "_", name, labels->pid,
+                           labels->tid);
+}
+
+void write_perf_script(const struct report *report)
+{
+    const struct view *view = report->view;
+    const struct profile *profile = view->sides[BEFORE].profile;
+    g_autoptr(GPtrArray) rendered = frames_rendered(view, render_frame);
+    g_autoptr(GArray) samples = samples_in_time_order(view);
+    g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    const char *type = profile_string(profile, profile->type);
+    g_autofree char *event = name_printable(g_str_equal(type, "cpu") ? "cpu-clock" : type);
+    g_strdelimit(event, " ", '_');
+
+    for (guint i = 0; i < samples->len; i++) {
+        const struct timed_sample *timed = &g_array_index(samples, struct timed_sample, i);
+        const struct profile_sample *sample = timed->sample;
+        char *thread = g_hash_table_lookup(threads, GUINT_TO_POINTER(sample->labels));
+        if (!thread) {
+            thread = render_thread(profile, sample->labels);
+            g_hash_table_insert(threads, GUINT_TO_POINTER(sample->labels), thread);
+        }
+        fprintf(report->stream, "%s %" PRId64 ".%06" PRId64 ": %" PRId64 " %s:\n", thread,
+                sample->time_ns / NS_PER_SECOND, sample->time_ns % NS_PER_SECOND / 1000,
+                sample->weight, event);
+        const uint32_t *frames = view_path(view, timed->path);
+        for (uint32_t j = view_depth(view, timed->path); j-- > 0;)
+            put_rendered(rendered, frames[j], report->stream);
+        putc_unlocked('\n', report->stream);
+    }
+}

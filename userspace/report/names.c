@@ -1,0 +1,105 @@
+#include "report/names.h"
+
+#include "base/text.h"
+
+#include <json.h>
+#include <string.h>
+
+#define ELLIPSIS "…"
+
+char *name_printable(const char *untrusted)
+{
+    char *text = text_printable(untrusted);
+    /* U+FFFE and U+FFFF become U+FFFD. */
+    for (char *at = text; (at = strstr(at, "\xef\xbf")); at += 3)
+        if ((unsigned char)at[2] >= 0xbe)
+            at[2] = '\xbd';
+    return text;
+}
+
+const char *name_of_file(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash && slash[1] ? slash + 1 : path;
+}
+
+/* Go's `pkg.(*T)`, Rust's `<T as U>` and `(anonymous namespace)` follow no name, and so stay. */
+static bool opens_arguments(const char *name, const char *at)
+{
+    return (*at == '<' || *at == '(') && at > name &&
+           (g_ascii_isalnum(at[-1]) || strchr("_>)]", at[-1])) &&
+           !(at - name >= 8 && strncmp(at - 8, "operator", 8) == 0);
+}
+
+static const char *find_closing(const char *opening)
+{
+    char closing = *opening == '<' ? '>' : ')';
+    size_t depth = 0;
+    for (const char *at = opening; *at; at++) {
+        depth += *at == *opening;
+        if (*at == closing && at[-1] != '-' && --depth == 0)
+            return at;
+    }
+    return NULL;
+}
+
+char *name_shortened(const char *name)
+{
+    GString *shortened = g_string_new(NULL);
+    for (const char *at = name; *at; at++) {
+        g_string_append_c(shortened, *at);
+        if (!opens_arguments(name, at))
+            continue;
+        const char *closing = find_closing(at);
+        if (!closing) {
+            g_string_append(shortened, at + 1);
+            break;
+        }
+        if (closing - at > 4) {
+            g_string_append(shortened, ELLIPSIS);
+            at = closing - 1;
+        }
+    }
+    return g_string_free(shortened, false);
+}
+
+/* The end of the part of @text that fits. */
+static const char *end_within(const char *text, int columns)
+{
+    for (; *text; text = g_utf8_next_char(text))
+        if ((columns -= 1 + (*text & 0x80 && g_unichar_iswide(g_utf8_get_char(text)))) < 0)
+            break;
+    return text;
+}
+
+char *name_fitted(const char *name, int columns)
+{
+    if (!*end_within(name, columns))
+        return g_strdup(name);
+    g_autofree char *shortened = name_shortened(name);
+    if (!*end_within(shortened, columns))
+        return g_steal_pointer(&shortened);
+    int length = (int)(end_within(shortened, columns - 1) - shortened);
+    return g_strdup_printf("%.*s" ELLIPSIS, length, shortened);
+}
+
+char *name_without_build_suffixes(const char *name)
+{
+    static GRegex *suffixes;
+    if (!strchr(name, '.') && !strstr(name, "::h"))
+        return g_strdup(name);
+    if (g_once_init_enter(&suffixes))
+        g_once_init_leave(&suffixes,
+                          g_regex_new("\\.(?:llvm|lto_priv|isra|constprop|part|__uniq)\\.\\d+|"
+                                      " \\[clone \\.[\\w.]+\\]|::h[0-9a-f]{16}\\b",
+                                      G_REGEX_OPTIMIZE, 0, NULL));
+    return g_regex_replace_literal(suffixes, name, -1, 0, "", 0, NULL) ?: g_strdup(name);
+}
+
+char *name_as_json(const char *name)
+{
+    json_object *string = json_object_new_string(name);
+    g_auto(GStrv) parts = g_strsplit(json_object_to_json_string(string), "<", -1);
+    json_object_put(string);
+    return g_strjoinv("\\u003c", parts);
+}

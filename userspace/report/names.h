@@ -1,0 +1,21 @@
+/* Names of functions and files, as reports show them. Each `char *` is a new string. */
+#pragma once
+
+#include <glib.h>
+
+/* text_printable(), less the two characters that XML forbids as well. */
+char *name_printable(const char *untrusted);
+
+/* What follows the last '/'. */
+const char *name_of_file(const char *path);
+
+/* With the insides of its template arguments and parameter lists left out: `map<…>::at(…)`. */
+char *name_shortened(const char *printable);
+/* At most @columns wide: whole if it fits, else shortened, else cut to end with "…". */
+char *name_fitted(const char *printable, int columns);
+
+/* Without the hashes and clone numbers that change from one build to the next. */
+char *name_without_build_suffixes(const char *printable);
+
+/* In quotes, and safe inside an HTML script element too. */
+char *name_as_json(const char *printable);

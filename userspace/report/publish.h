@@ -1,0 +1,18 @@
+/* From selected samples to finished files: one report, or one for each group. */
+#pragma once
+
+#include "report/format.h"
+
+struct publication {
+    const struct format *format;
+    /* A file, "-", or with @by a folder, which gets a file for each group. */
+    const char *path;
+    enum grouping by;
+    struct view_options view;
+    struct report report; /* its title, order and limits */
+};
+
+bool path_is_folder(const char *path);
+
+bool publish(const struct publication *publication, const struct selection sides[SIDE_COUNT],
+             GError **error);

@@ -1,0 +1,156 @@
+/*
+ * A view is a profile as people read it: paths of named frames, outermost first, with weights.
+ *
+ * Addresses are gone, inlined frames are spelled out, and filters have been applied. Every name is
+ * printable, so a format needs only to escape its own syntax. A function is its name, whatever
+ * binary it is in, which lets one view hold two profiles to compare. Every report starts here.
+ */
+#pragma once
+
+#include "profile/intern.h"
+#include "profile/profile.h"
+#include "report/groups.h"
+
+/* report/page/profile.js has the same numbers. */
+enum frame_flag {
+    FRAME_KERNEL = 1,
+    FRAME_JIT = 2,
+    FRAME_INLINED = 4,
+    FRAME_GUESSED = 8,
+    /* These two are no functions. They come before the outermost one. */
+    FRAME_STOP = 16,  /* why the stack is incomplete */
+    FRAME_GROUP = 32, /* the process, or whatever the view is grouped by */
+};
+
+struct tally {
+    int64_t weight[SIDE_COUNT];
+    int64_t count;   /* of samples */
+    double variance; /* of the difference between the weights, from sampling alone */
+};
+
+struct view_function {
+    uint32_t name;   /* in view->strings */
+    uint32_t flags;  /* all but inlined and guessed */
+    uint32_t binary; /* the file's base name, or "(several)" */
+};
+
+struct view_frame {
+    uint32_t function;
+    uint32_t flags;
+    uint32_t location; /* in the profile; only with keep_locations */
+};
+
+/* The samples that have one stack and one set of labels. */
+struct view_entry {
+    uint32_t side, stack, labels;
+    uint32_t path; /* INTERN_NONE if filtered out */
+    struct tally tally;
+};
+
+/* All zero is the default. */
+struct view_options {
+    enum grouping root; /* the label that becomes the first frame */
+    GRegex *focus;      /* keep only stacks with a function that matches */
+    GRegex *ignore;     /* drop those */
+    bool no_inline;
+    bool lines;    /* each source line is a function of its own */
+    bool inverted; /* after the root, paths run from the leaf outwards */
+    bool keep_locations;
+};
+
+struct view_side {
+    const struct profile *profile;
+    GArray *samples;        /* uint32_t: positions in the profile */
+    GArray *sample_entries; /* uint32_t: the entry of each */
+    double scale;
+    /* Before --focus and --ignore, so that they do not change any share. */
+    int64_t whole_weight;
+    int64_t whole_count;
+    int64_t incomplete_weight;
+};
+
+struct view {
+    struct view_options options;
+    /* Has both sides, and so leaves out what differs between runs: IDs, inlining, name suffixes. */
+    bool comparing;
+    struct view_side sides[SIDE_COUNT];
+    struct tally shown; /* the sum of all paths */
+
+    struct string_set strings;
+    GArray *functions;   /* struct view_function */
+    GArray *frames;      /* struct view_frame */
+    GArray *paths;       /* struct word_run, in path_frames */
+    GArray *path_frames; /* uint32_t: a frame */
+    GArray *tallies;     /* struct tally, for each path */
+    GArray *entries;     /* struct view_entry */
+
+    struct intern_index function_index, frame_index, path_index;
+    GHashTable *file_of_build; /* when comparing: the first base name seen for each build ID */
+};
+
+/* A view of all of @profile, which must outlive it. @options may be NULL. */
+struct view *view_of(const struct profile *profile, const struct view_options *options);
+
+struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options);
+void view_free(struct view *view);
+AUTOPTR_DEFINE(view, view_free)
+
+#define view_function(view, i) (&g_array_index((view)->functions, struct view_function, i))
+#define view_frame(view, i) (&g_array_index((view)->frames, struct view_frame, i))
+#define view_tally(view, path) (&g_array_index((view)->tallies, struct tally, path))
+#define view_entry(view, i) (&g_array_index((view)->entries, struct view_entry, i))
+#define view_depth(view, path) (g_array_index((view)->paths, struct word_run, path).length)
+
+/* Never empty. */
+static inline const uint32_t *view_path(const struct view *view, uint32_t path)
+{
+    uint32_t first = g_array_index(view->paths, struct word_run, path).first;
+    return &g_array_index(view->path_frames, uint32_t, first);
+}
+
+static inline const char *view_string(const struct view *view, uint32_t id)
+{
+    return view->strings.strings->pdata[id];
+}
+
+static inline const char *view_frame_name(const struct view *view, uint32_t frame)
+{
+    return view_string(view, view_function(view, view_frame(view, frame)->function)->name);
+}
+
+static inline bool frame_is_code(uint32_t flags)
+{
+    return !(flags & (FRAME_STOP | FRAME_GROUP));
+}
+
+/* @weight as a percentage of all that the side holds. */
+static inline double view_percent(const struct view *view, enum side side, int64_t weight)
+{
+    int64_t whole = view->sides[side].whole_weight;
+    return whole ? 100.0 * (double)weight / (double)whole : 0;
+}
+
+static inline void tally_add(struct tally *sum, const struct tally *more)
+{
+    sum->weight[BEFORE] += more->weight[BEFORE];
+    sum->weight[AFTER] += more->weight[AFTER];
+    sum->count += more->count;
+    sum->variance += more->variance;
+}
+
+/* How much room a thing deserves. With both sides, what vanished stays visible. */
+static inline int64_t tally_size(const struct tally *tally)
+{
+    return tally->weight[BEFORE] + tally->weight[AFTER];
+}
+
+static inline int64_t tally_change(const struct tally *tally)
+{
+    return tally->weight[AFTER] - tally->weight[BEFORE];
+}
+
+/* Within three standard deviations: a diff tests thousands of functions, so two would not do. */
+static inline bool tally_is_noise(const struct tally *tally)
+{
+    return (double)tally_change(tally) * (double)tally_change(tally) <= 9 * tally->variance;
+}
