@@ -142,6 +142,7 @@ def root(architecture: str) -> Path:
         merge_usr(folder)
         for name in ("passwd", "group"):
             shutil.copy(folder / f"usr/share/base-passwd/{name}.master", folder / "etc" / name)
+        (folder / "etc/hosts").write_text("127.0.0.1 localhost\n")
         # The cross linker would follow an absolute link out of the sysroot.
         for link in folder.glob("usr/lib/*-linux-gnu/*.so"):
             if link.is_symlink() and link.readlink().is_absolute():
@@ -151,4 +152,13 @@ def root(architecture: str) -> Path:
         # Compiling pytest under emulation would take a minute at every boot.
         run(sys.executable, "-m", "compileall", "-qs", folder, *folder.glob("usr/lib/python3*"))
 
-    return cached(f"root-{architecture}", packages, fill)
+    return cached(f"root-{architecture}", [SUITE, *packages], fill)
+
+
+def system(package: Path) -> Path:
+    """A minimal installed system with systemd, pytest and what a .deb depends on, but not it."""
+    depends = run("dpkg-deb", "--field", package, "Depends").split(",")
+    packages = ["systemd-sysv", "kmod", "python3-pytest", *(each.split()[0] for each in depends)]
+    return cached(
+        "system", packages, lambda folder: bootstrap(folder, HOST_ARCHITECTURE, "apt", packages)
+    )

@@ -97,8 +97,28 @@ def script(name: str, command: Sequence[str]) -> str:
     return shlex.join(["exec", "env", "-i", "-C", str(debian.CHECKOUT), *assignments, *command])
 
 
-def boot(name: str, command: Sequence[str], cpus: int, timeout_seconds: float) -> int:
-    """Runs a command in a guest, with its output on ours, and returns its status."""
+def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
+    """QEMU's command line, but for the shared folders."""
+    return [
+        *QEMU[guest.architecture],
+        *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
+        *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
+        *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
+        *("-append", f"console={CONSOLES[guest.architecture]} {KERNEL_OPTIONS}"),
+        *("-serial", f"file:{console}", "-device", "virtio-rng"),
+        *("-drive", f"file={disk},if=virtio,format=raw,cache=unsafe"),
+        *("-chardev", "file,id=output,path=/dev/stdout", "-device", "virtio-serial"),
+        *("-device", "virtserialport,chardev=output"),
+    ]
+
+
+def boot(
+    name: str, command: Sequence[str], cpus: int, timeout_seconds: float, system: Path | None
+) -> int:
+    """Runs a command in a guest, with its output on ours, and returns its status.
+
+    The disk starts empty, or as a copy of a system, whose own init then runs.
+    """
     guest = GUESTS[name]
     root = debian.root(guest.architecture)
     with tempfile.TemporaryDirectory(prefix="unspool-guest-") as scratch:
@@ -106,25 +126,18 @@ def boot(name: str, command: Sequence[str], cpus: int, timeout_seconds: float) -
         exchange.mkdir()
         (exchange / "command").write_text(script(name, command))
         (exchange / "checkout").write_text(str(debian.CHECKOUT))
-        debian.run("mkfs.ext4", "-q", "-O", "^has_journal", disk, "8G")
+        contents = ["-d", str(system)] if system else []
+        debian.run("mkfs.ext4", "-q", "-O", "^has_journal", *contents, disk, "8G")
         qemu = [
-            *QEMU[guest.architecture],
-            *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
-            *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
-            *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
-            *("-append", f"console={CONSOLES[guest.architecture]} {KERNEL_OPTIONS}"),
-            *("-serial", f"file:{console}", "-device", "virtio-rng"),
-            *("-drive", f"file={disk},if=virtio,format=raw,cache=unsafe"),
-            *("-chardev", "file,id=output,path=/dev/stdout", "-device", "virtio-serial"),
-            *("-device", "virtserialport,chardev=output"),
+            *("timeout", "--foreground", str(timeout_seconds)),
+            *hardware(guest, cpus, disk, console),
             *share("usr", root / "usr"),
             *share("etc", root / "etc"),
             *share("kernel", guest.kernel()),
             *share("checkout", debian.CHECKOUT),
             *share("exchange", exchange, writable=True),
         ]
-        timed = ["timeout", "--foreground", str(timeout_seconds), *qemu]
-        with subprocess.Popen(timed, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
+        with subprocess.Popen(qemu, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as process:
             # QEMU opens its output by name, which only a pipe of its own allows.
             subprocess.run(["cat"], stdin=process.stdout, check=False)
         if (exchange / "status").exists():
