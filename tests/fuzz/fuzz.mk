@@ -9,6 +9,9 @@ FUZZ_CFLAGS := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined,fuzze
 	-fno-sanitize-recover=all
 FUZZ_OBJECTS := $(OBJECTS:$(BUILD)/%=$(FUZZ_BUILD)/%)
 
+.PHONY: fuzzers
+fuzzers: $(patsubst tests/fuzz/%.c,$(FUZZ_BUILD)/%.fuzzer,$(wildcard tests/fuzz/*.c))
+
 # libFuzzer declares no prototype for a target's entry point, so warnings are left to the others.
 FUZZ_COMPILE = $(CLANG) $(ALL_CPPFLAGS) -std=gnu11 $(FUZZ_CFLAGS) -MD -MP -c -o $@ $<
 
