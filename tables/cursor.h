@@ -44,7 +44,10 @@ static inline size_t span_find(struct span span, struct span needle)
 }
 
 /* The bytes of a string literal, without its terminator. */
-#define SPAN_INIT(literal) {(const uint8_t *)(literal), sizeof(literal) - 1}
+#define SPAN_INIT(literal)                              \
+    {                                                   \
+        (const uint8_t *)(literal), sizeof(literal) - 1 \
+    }
 #define SPAN(literal) ((struct span)SPAN_INIT(literal))
 
 struct cursor {

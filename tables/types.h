@@ -10,6 +10,22 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/*
+ * The verifier checks a global BPF function once, not once for each path that reaches it. In
+ * return the function gives a scalar, and must test its pointers for NULL: POINTERS_OK does.
+ * Calls nest at most 8 deep, and share 512 bytes of stack.
+ */
+#ifdef __bpf__
+#define OUTLINED __attribute__((noinline))
+#define POINTERS_OK(test) (test)
+/* Hides a value from the compiler, which would otherwise drop a mask that the verifier needs. */
+#define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+#else
+#define OUTLINED static __attribute__((unused))
+#define POINTERS_OK(test) true
+#define OPAQUE(variable) ((void)0)
+#endif
+
 /* The Makefile names the architecture for BPF, whose compiler does not know it. */
 #if defined(__x86_64__) && !defined(UNSPOOL_ARCH_x86_64)
 #define UNSPOOL_ARCH_x86_64

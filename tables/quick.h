@@ -1,0 +1,114 @@
+/*
+ * The common rule in 21 bits, and the cache that leads from a return address straight to it.
+ *
+ * Nearly every frame has its CFA at a small offset from the stack or frame pointer, and its return
+ * address in the ABI's usual place. Such a frame costs one cache line, and no table search.
+ *
+ * The cache's key is a frame word (binary ID and file offset), held whole: part in the set's number
+ * and the rest in the entry. An entry is one word, so CPUs share the cache without locks. A binary
+ * ID always means the same table, so nothing invalidates an entry; whoever reuses IDs clears it.
+ */
+#pragma once
+
+#include "tables/frame.h"
+#include "tables/step.h"
+
+/* 0 if the rule has no quick form. Distances are in words. */
+typedef uint32_t quick_rule;
+
+enum {
+    QUICK_FP_DEPTH_MASK = 0x1ff, /* the saved frame pointer is this far below the CFA; 0: none */
+    QUICK_CFA_SHIFT = 9,
+    QUICK_CFA_MASK = 0x7ff, /* the CFA is this far above its base */
+    QUICK_FROM_FP = 1 << 20,
+    QUICK_BITS = 21,
+    QUICK_OUTERMOST = 1, /* a CFA distance of 0 means nothing else */
+};
+
+ALWAYS_INLINE quick_rule quick_from_rule(const struct unwind_rule *rule)
+{
+    if (rule->kind == RULE_OUTERMOST && !rule->flags)
+        return QUICK_OUTERMOST;
+    uint32_t cfa_words = (uint32_t)rule->cfa_offset / 8;
+    if (rule->kind != RULE_OFFSET || rule->flags || (rule->cfa_offset & 7) ||
+        cfa_words - 1 >= QUICK_CFA_MASK || (rule->cfa_reg != REG_SP && rule->cfa_reg != REG_FP) ||
+        rule->places[SLOT_SP] != PLACE_SAME)
+        return 0;
+
+    place fp = rule->places[SLOT_FP];
+    uint32_t fp_depth = (uint32_t)-place_operand(fp);
+    if (fp != PLACE_SAME && (place_kind(fp) != PLACE_AT_CFA || fp_depth - 1 >= QUICK_FP_DEPTH_MASK))
+        return 0;
+    if (rule->places[SLOT_RA] != place_make(PLACE_AT_CFA, -(int)arch_ra_depth(fp_depth)))
+        return 0;
+    return (rule->cfa_reg == REG_FP ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT | fp_depth;
+}
+
+/* As step_frame() without all_regs, in place. False, with @regs unchanged, on anything unusual. */
+ALWAYS_INLINE bool quick_step(quick_rule rule, struct frame_regs *regs, struct stack_reader *stack)
+{
+    uint32_t known = regs->known & (REG_BIT(REG_SP) | REG_BIT(REG_FP));
+    uint64_t sp = regs->value[REG_SP];
+    uint64_t fp = regs->value[REG_FP];
+    if ((rule & QUICK_FROM_FP) && !(known & REG_BIT(REG_FP)))
+        return false;
+    uint64_t cfa = rule & QUICK_FROM_FP ? fp : sp;
+    cfa += 8ULL * ((rule >> QUICK_CFA_SHIFT) & QUICK_CFA_MASK);
+    if (cfa <= sp)
+        return false;
+
+    uint32_t fp_depth = rule & QUICK_FP_DEPTH_MASK;
+    if (fp_depth) {
+        if (!stack_read(stack, cfa - 8ULL * fp_depth, &fp))
+            return false;
+        known |= REG_BIT(REG_FP);
+    }
+    uint64_t return_address;
+    if (!stack_read(stack, cfa - 8ULL * arch_ra_depth(fp_depth), &return_address))
+        return false;
+
+    regs->runtime_pc = return_address;
+    regs->known = known;
+    regs->interrupted = false;
+    regs->value[REG_SP] = cfa;
+    regs->value[REG_FP] = fp;
+    return true;
+}
+
+enum {
+    QUICK_SET_BITS = 13,
+    QUICK_SETS = 1 << QUICK_SET_BITS,
+    QUICK_WAYS = 4,
+};
+_Static_assert(56 - QUICK_SET_BITS + QUICK_BITS == 64, "an entry holds the rest of its key");
+
+struct quick_cache {
+    volatile uint64_t sets[QUICK_SETS][QUICK_WAYS]; /* newest first */
+} __attribute__((aligned(64)));
+
+/* The low bits, offset by a hash of the tag: set and tag together give the key back. */
+ALWAYS_INLINE volatile uint64_t *quick_set(struct quick_cache *cache, uint64_t frame)
+{
+    uint64_t tag = frame >> QUICK_SET_BITS;
+    return cache->sets[(frame + (tag * 0x9e3779b97f4a7c15ULL >> 40)) & (QUICK_SETS - 1)];
+}
+
+ALWAYS_INLINE quick_rule quick_cache_get(struct quick_cache *cache, uint64_t frame)
+{
+    volatile uint64_t *set = quick_set(cache, frame);
+    uint64_t tag = frame >> QUICK_SET_BITS << QUICK_BITS;
+    for (int way = 0; way < QUICK_WAYS; way++) {
+        uint64_t rule = set[way] ^ tag;
+        if (rule < 1 << QUICK_BITS)
+            return (quick_rule)rule;
+    }
+    return 0;
+}
+
+ALWAYS_INLINE void quick_cache_put(struct quick_cache *cache, uint64_t frame, quick_rule rule)
+{
+    volatile uint64_t *set = quick_set(cache, frame);
+    for (int way = QUICK_WAYS - 1; way > 0; way--)
+        set[way] = set[way - 1];
+    set[0] = frame >> QUICK_SET_BITS << QUICK_BITS | rule;
+}
