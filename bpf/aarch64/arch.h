@@ -1,0 +1,51 @@
+/* What the kernel side needs to know of arm64. */
+#pragma once
+
+#include "bpf/kernel.h"
+#include "tables/regs.h"
+
+/* The start of struct pt_regs. The last two fields are not ABI, but have not moved since 4.14. */
+struct saved_regs {
+    uint64_t x[31], sp, pc, pstate;
+    uint64_t original_x0;
+    int32_t syscall_number;
+};
+
+/* The layout of struct bpf_perf_event_data. */
+struct event_context {
+    struct {
+        uint64_t x[31], sp, pc, pstate;
+    } regs;
+    uint64_t sample_period;
+};
+
+ALWAYS_INLINE void arch_frame_regs(const struct saved_regs *saved, struct frame_regs *regs)
+{
+    __builtin_memcpy(regs->value, saved->x, sizeof(saved->x));
+    regs->value[REG_SP] = saved->sp;
+    regs->runtime_pc = saved->pc;
+}
+
+ALWAYS_INLINE bool arch_is_32_bit(const struct saved_regs *saved)
+{
+    return saved->pstate & 0x10;
+}
+
+/* rt_sigreturn replaces the saved registers one by one. */
+ALWAYS_INLINE bool arch_in_sigreturn(const struct saved_regs *saved)
+{
+    return saved->syscall_number == 139;
+}
+
+/* The kernel's entry code masks every interrupt until the user's registers are saved. */
+ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event __attribute__((unused)),
+                                       uint64_t saved_at __attribute__((unused)))
+{
+    return true;
+}
+
+/* The ASID and its generation: never the same for two address spaces. */
+ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
+{
+    return (uint64_t)mm->context.id.counter;
+}

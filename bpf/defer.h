@@ -1,0 +1,165 @@
+/*
+ * A miss is late, not lost: a walk that needs a table which is not loaded goes to userspace, with
+ * its registers, the rest of its stack and its process's executable mappings.
+ */
+#pragma once
+
+#include "bpf/walker.h"
+
+/* Bounds the time spent in an interrupt. Gaps count too. */
+#define MAX_LISTED_RANGES 2048
+/* Each CPU may defer this much in each 2^27 ns: 64 MB a second. */
+#define BUDGET_WINDOW_SHIFT 27
+#define BUDGET_BYTES (8 << 20)
+
+/* Lists the mapping at @address if it is code, and reports its file if that is new. */
+OUTLINED bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t address)
+{
+    if (!walk || !space)
+        return false;
+    struct walk_source *source = &walk->source;
+    enum stop_reason stop = find_code_mapping(&space->search, source->mm, address);
+    if (stop != STOP_NONE)
+        return stop == STOP_NOT_CODE;
+    uint64_t count = space->deferred.mapping_count;
+    if (count >= MAX_DEFERRED_MAPPINGS)
+        return false;
+    struct code_range range = {};
+    resolve_mapping(&space->search, &range, source->task, source->workspace);
+    space->mappings[count] = space->search.mapping;
+    space->deferred.mapping_count = (uint16_t)(count + 1);
+    return true;
+}
+
+struct listing {
+    struct walk *walk;
+    struct miss_space *space;
+};
+
+static long list_loop(uint32_t index __attribute__((unused)), struct listing *listing)
+{
+    struct miss_space *space = listing->space;
+    if (!list_mapping(listing->walk, space, space->search.first - 1))
+        return 1;
+    space->deferred.mappings_cut = space->search.first != 0;
+    return !space->deferred.mappings_cut;
+}
+
+/*
+ * The two mappings that the walk surely needs, then all of them from the top down, which in a huge
+ * process meets the libraries that it started with first.
+ */
+OUTLINED int list_mappings(struct walk *walk, struct miss_space *space)
+{
+    if (!walk || !space)
+        return 0;
+    const struct frame_regs *regs = &walk->step.regs;
+    space->deferred.mapping_count = 0;
+    space->deferred.mappings_cut = true;
+    list_mapping(walk, space,
+                 arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted);
+    list_mapping(walk, space, KERNEL_READ(mm_struct, walk->source.mm, start_code));
+
+    struct listing listing = {walk, space};
+    space->search.first = 0;
+    bpf_loop(MAX_LISTED_RANGES, list_loop, &listing, 0);
+    return 0;
+}
+
+/* Fills space->deferred, but for its mappings. The stack ends with its VMA, or where it began. */
+OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
+{
+    if (!walk || !space)
+        return 0;
+    struct deferred_record *deferred = &space->deferred;
+    uint64_t sp = walk->step.regs.value[REG_SP];
+    uint64_t start = (sp - ARCH_RED_ZONE_BYTES) & -(uint64_t)STACK_CHUNK_BYTES;
+    uint64_t last = sp;
+    if (!walk->leaf_only && maple_find(&space->search, walk->source.mm, sp) && space->search.entry)
+        last = space->search.last;
+    if (sp <= walk->entry_sp && walk->entry_sp < last)
+        last = walk->entry_sp;
+    uint64_t chunks = (last - start) / STACK_CHUNK_BYTES + 1;
+
+    deferred->kind = RECORD_DEFERRED;
+    deferred->leaf_only = walk->leaf_only;
+    deferred->stack_cut = chunks > MAX_STACK_CHUNKS;
+    deferred->chunk_count = deferred->stack_cut ? MAX_STACK_CHUNKS : (uint16_t)chunks;
+    deferred->stack_start = start;
+    deferred->unreadable_chunks = 0;
+    deferred->entry_sp = walk->entry_sp;
+    deferred->regs = walk->step.regs;
+    return 0;
+}
+
+ALWAYS_INLINE bool misses_have_room(void)
+{
+    return bpf_ringbuf_query(&misses, BPF_RB_AVAIL_DATA) < settings.misses_full_bytes;
+}
+
+/* At start-up every sample can miss, on every CPU. */
+ALWAYS_INLINE bool within_budget(struct miss_space *space)
+{
+    uint64_t window = bpf_ktime_get_ns() >> BUDGET_WINDOW_SHIFT;
+    if (space->budget_window != window) {
+        space->budget_window = window;
+        space->budget_used_bytes = 0;
+    }
+    space->budget_used_bytes += (uint64_t)space->deferred.chunk_count * STACK_CHUNK_BYTES;
+    return space->budget_used_bytes <= BUDGET_BYTES;
+}
+
+/*
+ * Sends what measure_stack() and list_mappings() prepared. The stack is the current task's, or
+ * @other's, which only a sleepable program may ask for.
+ */
+ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
+                                 struct task_struct *other, bool of_other)
+{
+    struct deferred_record *deferred = &space->deferred;
+    uint64_t stack_end = sizeof(*deferred) + (uint64_t)deferred->chunk_count * STACK_CHUNK_BYTES;
+    uint64_t mapping_bytes = deferred->mapping_count * sizeof(struct mapping);
+    uint64_t record_bytes = sample_bytes(&walk->source.record.header);
+    if (mapping_bytes > sizeof(space->mappings) || record_bytes > sizeof(walk->source.record))
+        return false;
+
+    struct bpf_dynptr out;
+    if (bpf_ringbuf_reserve_dynptr(&misses, stack_end + mapping_bytes + record_bytes, 0, &out)) {
+        bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
+        return false;
+    }
+    bpf_dynptr_write(&out, stack_end, space->mappings, mapping_bytes, 0);
+    bpf_dynptr_write(&out, stack_end + mapping_bytes, &walk->source.record, record_bytes, 0);
+    for (uint64_t i = 0; i < MAX_STACK_CHUNKS && i < deferred->chunk_count; i++) {
+        uint64_t offset = i * STACK_CHUNK_BYTES;
+        void *chunk = bpf_dynptr_data(&out, sizeof(*deferred) + offset, STACK_CHUNK_BYTES);
+        if (!chunk)
+            break;
+        void *address = (void *)(deferred->stack_start + offset);
+        long result = of_other
+                          ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other, 0)
+                          : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);
+        /* The sign bit, not a test: a branch here would double the verifier's work. */
+        deferred->unreadable_chunks |= (uint64_t)result >> 63 << i;
+    }
+    bpf_dynptr_write(&out, 0, deferred, sizeof(*deferred), 0);
+    bpf_ringbuf_submit_dynptr(&out, BPF_RB_FORCE_WAKEUP);
+    return true;
+}
+
+/* Hands the current task's unfinished walk to userspace, if there is room. */
+OUTLINED bool defer_sample(struct walk *walk)
+{
+    if (!walk)
+        return false;
+    uint32_t workspace = walk->source.workspace;
+    struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
+    if (!space || !misses_have_room())
+        return false;
+    measure_stack(walk, space);
+    if (!within_budget(space))
+        return false;
+    space->listed_for = 0;
+    list_mappings(walk, space);
+    return send_deferred(walk, space, NULL, false);
+}

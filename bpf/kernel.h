@@ -1,0 +1,237 @@
+/*
+ * The kernel's types, as far as we read them. CO-RE finds each field's offset at load time, so the
+ * build needs no kernel headers. A `___suffix` type is the same type in other kernel versions.
+ */
+#pragma once
+
+#include "tables/types.h"
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#define VM_EXEC 0x4
+#define VM_SHARED 0x8
+#define VM_HUGETLB 0x400000
+
+#define PF_IO_WORKER 0x10
+#define PF_USER_WORKER 0x4000
+#define PF_KTHREAD 0x200000
+
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
+
+/* Reads a field through an address that the verifier knows only as a number. */
+#define KERNEL_READ(type, address, ...)                                                \
+    ({                                                                                 \
+        /* On its own line, or CO-RE would relocate our own fields in @address too. */ \
+        const struct type *object_ = (const struct type *)(address);                   \
+        BPF_CORE_READ(object_, __VA_ARGS__);                                           \
+    })
+
+/* A typed kernel pointer as a plain number, which is all that a global function accepts on 6.1. */
+ALWAYS_INLINE uint64_t address_of(const void *pointer)
+{
+    uint64_t number;
+    bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+    return number;
+}
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct maple_tree {
+    void *ma_root;
+};
+
+typedef struct {
+    int64_t counter;
+} atomic64_t;
+
+typedef struct {
+    void *vdso;
+    uint64_t ctx_id; /* x86-64 */
+    atomic64_t id;   /* arm64 */
+} mm_context_t;
+
+struct mm_struct {
+    struct maple_tree mm_mt;
+    unsigned long start_code, end_code, start_stack, arg_start;
+    mm_context_t context;
+    struct file *exe_file;
+};
+
+/* A count of changes to the mappings: absent before 6.4, and without CONFIG_PER_VMA_LOCK. */
+struct mm_struct___6_4 {
+    int mm_lock_seq;
+};
+
+struct seqcount {
+    unsigned sequence;
+};
+
+struct mm_struct___6_14 {
+    struct seqcount mm_lock_seq;
+};
+
+struct vm_area_struct {
+    unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+    struct mm_struct *vm_mm;
+    struct file *vm_file;
+};
+
+struct super_block {
+    uint32_t s_dev;
+};
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct timespec64 {
+    int64_t tv_sec;
+    long tv_nsec;
+};
+
+struct inode {
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    unsigned int i_nlink;
+    int64_t i_size;
+    uint32_t i_generation;
+    struct hlist_head i_dentry;
+    struct timespec64 i_mtime, i_ctime;
+};
+
+struct inode___6_6 {
+    struct timespec64 __i_ctime;
+};
+
+struct inode___6_7 {
+    struct timespec64 __i_mtime;
+};
+
+struct inode___6_11 {
+    int64_t i_mtime_sec, i_ctime_sec;
+    uint32_t i_mtime_nsec, i_ctime_nsec;
+};
+
+struct qstr {
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+    struct inode *d_inode;
+    union {
+        struct hlist_node d_alias;
+    } d_u;
+};
+
+struct dentry___7_1 {
+    struct hlist_node d_alias;
+};
+
+struct vfsmount {
+    struct dentry *mnt_root;
+};
+
+struct mount {
+    struct mount *mnt_parent;
+    struct dentry *mnt_mountpoint;
+    struct vfsmount mnt;
+    struct mnt_namespace *mnt_ns;
+};
+
+struct path {
+    struct vfsmount *mnt;
+    struct dentry *dentry;
+};
+
+struct file {
+    struct inode *f_inode;
+    struct path f_path;
+};
+
+struct backing_file {
+    struct path user_path;
+};
+
+struct ns_common {
+    unsigned int inum;
+};
+
+struct mnt_namespace {
+    struct ns_common ns;
+};
+
+struct nsproxy {
+    struct mnt_namespace *mnt_ns;
+};
+
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+
+struct kernfs_node {
+    uint64_t id;
+};
+
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+    struct cgroup *cgroup;
+};
+
+struct cgroup_root {
+    int hierarchy_id;
+};
+
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
+struct css_set {
+    struct cgroup *dfl_cgrp;
+};
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int flags;
+    unsigned in_execve : 1;
+    int pid, tgid;
+    int on_cpu;
+    struct mm_struct *mm;
+    struct task_struct *real_parent, *group_leader;
+    struct pid *thread_pid;
+    struct nsproxy *nsproxy;
+    struct css_set *cgroups;
+    char comm[16];
+};
+
+struct bpf_iter_meta {
+    struct seq_file *seq;
+    uint64_t session_id;
+};
+
+struct bpf_iter__task {
+    struct bpf_iter_meta *meta;
+    struct task_struct *task;
+};
+
+#pragma clang attribute pop

@@ -1,0 +1,216 @@
+/*
+ * What the kernel side and userspace share: the settings, the maps' values and the rings' records.
+ */
+#pragma once
+
+#include "bpf/file_report.h"
+#include "tables/code_range.h"
+#include "tables/format.h"
+#include "tables/frame.h"
+#include "tables/regs.h"
+
+/* Settings */
+
+enum scope_kind {
+    IN_MACHINE,
+    IN_CGROUP,
+    IN_PROCESSES,
+};
+
+#define MAX_TARGETS 1024
+#define MAX_PIDS (4 << 20) /* PID_MAX_LIMIT */
+
+struct settings {
+    uint64_t cgroup_id;
+    uint64_t address_mask;
+    uint64_t samples_wake_bytes; /* wake userspace once the samples ring holds this much */
+    uint64_t misses_full_bytes;  /* above this, the misses ring takes no more stacks */
+    uint32_t scope;              /* enum scope_kind */
+    uint32_t page_shift;
+    uint32_t workspace_count;
+    uint32_t walks_per_second; /* for each CPU: more frequent events are subsampled; 0: never */
+    bool times;
+    bool titles;
+    bool initial_pid_namespace;
+};
+
+/* Files and tables */
+
+/* The value for a file_key. */
+struct file_entry {
+    uint32_t binary_id;
+    uint32_t state; /* enum code_state */
+    /* The first executable segment. */
+    uint32_t text_file_offset;
+    uint32_t text_size;
+    /* CODE_FILE_GONE: the process that could not lead us to it. Another may. */
+    uint32_t tried_pid;
+};
+
+enum mapping_kind {
+    MAPPING_FILE,
+    MAPPING_MOVED_TEXT, /* the main program's code, copied to anonymous memory */
+    MAPPING_VDSO,
+    MAPPING_ANONYMOUS,
+};
+
+/* An executable mapping, as the kernel has it. */
+struct mapping {
+    uint64_t runtime_start;
+    uint64_t runtime_end;
+    /* Where the file's first byte would be; for moved text, where its first segment starts. */
+    uint64_t runtime_base;
+    uint64_t kind;       /* enum mapping_kind */
+    struct file_key key; /* all zero for the vDSO */
+};
+
+ALWAYS_INLINE void mapping_to_range(const struct mapping *mapping, const struct file_entry *file,
+                                    struct code_range *range)
+{
+    range->runtime_start = mapping->runtime_start;
+    range->size = mapping->runtime_end - mapping->runtime_start;
+    range->runtime_base = mapping->runtime_base;
+    range->binary_id = file->binary_id;
+    range->state = file->state;
+    if (mapping->kind == MAPPING_MOVED_TEXT && file->state == CODE_HAS_TABLE) {
+        range->runtime_start = mapping->runtime_base;
+        range->size = file->text_size;
+        range->runtime_base -= file->text_file_offset;
+    }
+}
+
+#define MAX_ARENAS 64
+/* A binary's slot is its ID modulo this. No two live binaries share one. */
+#define TABLE_SLOTS 8192
+
+/* Where a binary's table is. One word, so that it changes at once; 0 while it is not loaded. */
+ALWAYS_INLINE uint64_t table_place(uint32_t binary_id, uint32_t arena, uint32_t first_line)
+{
+    return (uint64_t)binary_id << 40 | (uint64_t)arena << 32 | first_line;
+}
+
+struct table_slot {
+    uint64_t place;
+    uint64_t used_at; /* shared_state.clock when a walk last searched the table */
+};
+
+/* Both sides read and write this, through a mapping and with no system call. */
+struct shared_state {
+    uint64_t clock;       /* in tenths of a second; userspace advances it */
+    uint64_t files_epoch; /* rises when a file entry is withdrawn */
+    uint64_t start_ns;    /* CLOCK_MONOTONIC */
+    uint64_t stop_ns;     /* 0 while sampling */
+    uint32_t pid_level;   /* the profiler's PID namespace */
+    uint32_t target_count;
+    uint64_t pid_namespace;
+    uint32_t awaited_pid; /* joins the scope when it calls exec */
+    uint32_t unwalked_waits;
+    uint64_t lost __attribute__((aligned(64)));
+    uint64_t sweep_skipped;
+    uint32_t targets[MAX_TARGETS];
+    struct table_slot slots[TABLE_SLOTS];
+};
+
+/* The context of the `inspect` program, which describes one of the caller's own mappings. */
+struct inspection {
+    uint64_t address;
+    uint64_t runtime_start;
+    uint64_t runtime_end;
+    uint64_t file_offset;
+    struct file_key key;
+};
+
+/* Records. Each starts with its kind, as a uint8_t. */
+
+enum record_kind {
+    RECORD_SAMPLE,
+    RECORD_WAIT_END,
+    RECORD_DEFERRED,
+    RECORD_FILE,
+    RECORD_CGROUP,
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_ASLEEP,
+    THREAD_UNINTERRUPTIBLE,
+    THREAD_RUNNABLE,
+};
+
+#define MAX_KERNEL_FRAMES 127
+#define NAME_BYTES 16
+#define TITLE_WORDS 12
+
+struct sample_header {
+    uint8_t kind;
+    uint8_t stop;  /* enum stop_reason */
+    uint8_t state; /* enum thread_state: any but THREAD_RUNNING is the start of a wait */
+    uint8_t title_words;
+    uint16_t user_depth;
+    uint16_t kernel_depth;
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t time_ns; /* CLOCK_MONOTONIC, if asked for; with the tid, it identifies a wait */
+    uint64_t weight;  /* in events; a wait's comes with its end */
+    uint64_t cgroup_id;
+    char process[NAME_BYTES];
+    char thread[NAME_BYTES];
+};
+_Static_assert(sizeof(struct sample_header) == 72, "shared with BPF");
+
+/* Sent only as far as it is used. */
+struct sample_record {
+    struct sample_header header;
+    /* The user frames, the kernel's addresses and the title, end to end. */
+    uint64_t words[MAX_USER_FRAMES + MAX_KERNEL_FRAMES + TITLE_WORDS];
+};
+
+ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
+{
+    return sizeof(*header) +
+           8ULL * ((uint64_t)header->user_depth + header->kernel_depth + header->title_words);
+}
+
+struct wait_end_record {
+    uint8_t kind;
+    uint32_t tid;
+    uint64_t start_ns;
+    uint64_t woken_ns;
+    /* Both are already scaled, if the wait stands for others that were not walked. */
+    uint64_t blocked_ns;
+    uint64_t runnable_ns;
+};
+
+#define STACK_CHUNK_BYTES 4096
+#define MAX_STACK_CHUNKS 64
+#define MAX_DEFERRED_MAPPINGS 256
+
+/*
+ * A sample that userspace must finish. After this come the stack's chunks, the mappings, and the
+ * sample_record so far.
+ */
+struct deferred_record {
+    uint8_t kind;
+    bool leaf_only;
+    bool stack_cut;    /* the stack goes on past the chunks */
+    bool mappings_cut; /* the process has more than are listed */
+    uint16_t chunk_count;
+    uint16_t mapping_count;
+    uint64_t stack_start;
+    uint64_t unreadable_chunks; /* a bit for each */
+    uint64_t entry_sp;
+    struct frame_regs regs;
+};
+
+/* Its paths are sent leaf first, each name ended by '/'. */
+struct file_record {
+    uint8_t kind;
+    struct file_report report;
+};
+
+/* A cgroup that is being removed: afterwards its ID leads nowhere. */
+struct cgroup_record {
+    uint8_t kind;
+    uint64_t id;
+    char path[1024];
+};

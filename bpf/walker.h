@@ -1,0 +1,256 @@
+/*
+ * The walker's hooks in the kernel: stack windows, remembered mappings, and tables in arenas.
+ */
+#pragma once
+
+#include "bpf/files.h"
+
+#ifdef UNSPOOL_ARCH_x86_64
+#include "bpf/x86_64/arch.h"
+#else
+#include "bpf/aarch64/arch.h"
+#endif
+
+#define WINDOW_BYTES 2048
+#define SMALLEST_PAGE_BYTES 4096
+
+/* One read serves several frames. A window never crosses a page, since the next may be absent. */
+struct stack_reader {
+    uint64_t start;
+    uint64_t limit; /* a word can be read at offsets below this */
+    uint8_t window[WINDOW_BYTES + 8];
+};
+
+OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
+{
+    if (!stack)
+        return false;
+    uint64_t size = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
+    if (size < 8)
+        size = 8;
+    OPAQUE(size);
+    if (size > WINDOW_BYTES)
+        size = WINDOW_BYTES;
+    bool read = bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
+    stack->start = address;
+    stack->limit = read ? size - 7 : 0;
+    return read;
+}
+
+ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
+{
+    uint64_t offset = address - stack->start;
+    if (offset >= stack->limit) {
+        if (!stack_move_window(stack, address))
+            return false;
+        offset = 0;
+    }
+    OPAQUE(offset);
+    *word = *(const uint64_t *)&stack->window[offset % WINDOW_BYTES];
+    return true;
+}
+
+#define REMEMBERED_RANGES 8
+#define REMEMBERED_SPACES 16
+
+struct remembered_range {
+    struct code_range range;
+    uint64_t inode; /* or 0 */
+    uint64_t ctime_ns;
+    uint64_t checked_in; /* the walk that last saw the file unchanged */
+};
+
+/*
+ * The mappings that recent walks on this CPU used. The key is the address space's ID, the kernel's
+ * count of changes to its mappings, and files_epoch; each walk also checks each file's ctime. Where
+ * the kernel keeps no such count (before 6.4), they serve one walk only.
+ */
+struct remembered_space {
+    uint64_t id;
+    uint64_t version;
+    uint64_t count;
+    struct remembered_range ranges[REMEMBERED_RANGES];
+};
+
+struct walk_source {
+    uint32_t busy;
+    uint32_t workspace;
+    uint64_t task, mm;
+    uint64_t serial; /* of this walk */
+    uint64_t space;  /* in @spaces */
+    struct saved_regs saved;
+    struct stack_reader stack;
+    struct sample_record record;
+    struct remembered_space spaces[REMEMBERED_SPACES];
+    struct vma_search search;
+};
+
+struct table_reader {
+    void *arena;
+    uint32_t first_line;
+};
+
+ALWAYS_INLINE const void *table_line(const struct table_reader *table, uint32_t line)
+{
+    uint32_t index = table->first_line + line;
+    return bpf_map_lookup_elem(table->arena, &index);
+}
+
+#include "tables/lookup.h"
+#include "tables/walk.h"
+
+PER_CPU_ARRAY(workspaces, struct walk);
+/* Plain words, so that the skeleton needs no walker types. */
+uint64_t quick_words[sizeof(struct quick_cache) / 8] __attribute__((aligned(64)));
+
+ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk __attribute__((unused)))
+{
+    return (struct quick_cache *)quick_words;
+}
+
+ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
+{
+    return walk->source.record.words;
+}
+
+OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
+{
+    if (!walk)
+        return false;
+    uint32_t binary_id = walk->range.binary_id;
+    struct table_slot *slot = &shared.slots[binary_id % TABLE_SLOTS];
+    uint64_t place = *(volatile uint64_t *)&slot->place;
+    if (place >> 40 != binary_id)
+        return false;
+    if (slot->used_at != shared.clock)
+        slot->used_at = shared.clock;
+
+    uint32_t arena = (uint8_t)(place >> 32);
+    struct table_reader table = {bpf_map_lookup_elem(&arenas, &arena), (uint32_t)place};
+    return table.arena && table_lookup(&table, file_offset, &walk->step.rule);
+}
+
+ALWAYS_INLINE struct remembered_space *current_space(struct walk *walk)
+{
+    return &walk->source.spaces[walk->source.space % REMEMBERED_SPACES];
+}
+
+OUTLINED enum stop_reason walk_search_range(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!walk)
+        return STOP_NOT_CODE;
+    struct walk_source *source = &walk->source;
+    enum stop_reason stop = find_code_mapping(&source->search, source->mm, runtime_pc);
+    if (stop != STOP_NONE)
+        return stop;
+    resolve_mapping(&source->search, &walk->range, source->task, source->workspace);
+    if (!code_range_has(&walk->range, runtime_pc))
+        return STOP_NOT_CODE;
+
+    if (walk->range.state == CODE_HAS_TABLE || walk->range.state == CODE_GENERATED) {
+        struct remembered_space *space = current_space(walk);
+        const struct file_key *key = &source->search.mapping.key;
+        space->ranges[space->count++ % REMEMBERED_RANGES] = (struct remembered_range){
+            walk->range, key->inode_address, key->ctime_ns, source->serial};
+    }
+    return STOP_NONE;
+}
+
+OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!walk)
+        return STOP_NOT_CODE;
+    struct remembered_space *space = current_space(walk);
+    for (uint64_t i = 0; i < REMEMBERED_RANGES && i < space->count; i++) {
+        struct remembered_range *known = &space->ranges[i];
+        if (!code_range_has(&known->range, runtime_pc))
+            continue;
+        if (known->checked_in != walk->source.serial && known->inode &&
+            inode_ctime_ns(known->inode) != known->ctime_ns) {
+            space->count = 0;
+            break;
+        }
+        known->checked_in = walk->source.serial;
+        walk->range = known->range;
+        return STOP_NONE;
+    }
+    return walk_search_range(walk, runtime_pc);
+}
+
+ALWAYS_INLINE void choose_space(struct walk *walk, struct mm_struct *mm)
+{
+    uint64_t id = 0, version = ++walk->source.serial;
+    if (bpf_core_field_exists(struct mm_struct___6_14, mm_lock_seq)) {
+        id = arch_address_space_id(mm);
+        version = shared.files_epoch << 32 | ((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence;
+    } else if (bpf_core_field_exists(struct mm_struct___6_4, mm_lock_seq)) {
+        id = arch_address_space_id(mm);
+        version = shared.files_epoch << 32 | (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
+    }
+    walk->source.space = id * 0x9e3779b97f4a7c15ULL >> 32;
+    struct remembered_space *space = current_space(walk);
+    if (space->id != id || space->version != version) {
+        space->id = id;
+        space->version = version;
+        space->count = 0;
+    }
+}
+
+/* Readies a walk of @task's user stack. False if it has none just now. */
+ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
+{
+    struct walk_source *source = &walk->source;
+    if (!has_user_stack(task) ||
+        bpf_probe_read_kernel(&source->saved, sizeof(source->saved),
+                              (void *)bpf_task_pt_regs(task)) ||
+        arch_in_sigreturn(&source->saved))
+        return false;
+
+    struct mm_struct *mm = task->mm;
+    /* Stored in a map and read back, these are plain numbers to the verifier. */
+    source->task = (uint64_t)task;
+    source->mm = (uint64_t)mm;
+    source->stack.limit = 0;
+    choose_space(walk, mm);
+
+    arch_frame_regs(&source->saved, &walk->first_regs);
+    walk->first_regs.known = ALL_REGS;
+    walk->first_regs.interrupted = true;
+    walk->leaf_only = arch_is_32_bit(&source->saved);
+    walk->entry_sp = mm->start_stack;
+    walk->address_mask = settings.address_mask;
+    walk_begin(walk, 0);
+    return true;
+}
+
+/* 6.12 verifies a callback until its state converges, so all of the walk's state is in the map. */
+static long walk_loop(uint32_t index __attribute__((unused)), struct walk **walk)
+{
+    return !walk_next(*walk);
+}
+
+/* Walks the current task's stack. */
+ALWAYS_INLINE void walk_run(struct walk *walk)
+{
+    bpf_loop(WALK_MAX_STEPS, walk_loop, &walk, 0);
+}
+
+/* Some programs can be preempted, and any can be interrupted by a sample. */
+ALWAYS_INLINE struct walk *workspace_claim(void)
+{
+    for (uint32_t i = 0; i < settings.workspace_count; i++) {
+        uint32_t index = i;
+        struct walk *walk = bpf_map_lookup_elem(&workspaces, &index);
+        if (walk && __sync_val_compare_and_swap(&walk->source.busy, 0, 1) == 0) {
+            walk->source.workspace = index;
+            return walk;
+        }
+    }
+    return NULL;
+}
+
+ALWAYS_INLINE void workspace_release(struct walk *walk)
+{
+    __asm__ volatile("" ::: "memory");
+    walk->source.busy = 0;
+}
