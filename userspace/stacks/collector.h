@@ -14,6 +14,7 @@ struct walked_sample {
     uint32_t kernel_depth;
     enum stop_reason stop;
     bool deferred;
+    bool from_tracepoint; /* the kernel stack starts inside the tracing machinery */
     uint32_t pid;
     uint32_t tid;
     const char *process;

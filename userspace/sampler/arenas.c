@@ -1,0 +1,216 @@
+#include "sampler/arenas.h"
+
+#include "tables/table.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define FIRST_ARENA_LINES ((1U << 20) / TABLE_LINE_BYTES)
+#define MAX_ARENA_LINES ((1U << 30) / TABLE_LINE_BYTES)
+/* A table that a walk has used within this many ticks of the clock is not evicted. */
+#define HOT_TICKS 2
+
+/* A table's place. With binary_id 0, space that a walk may still be reading. */
+struct block {
+    uint32_t first_line;
+    uint32_t lines;
+    uint32_t binary_id;
+};
+
+struct arena {
+    int fd;
+    uint8_t *bytes;
+    uint32_t lines;
+    GArray *blocks; /* in order */
+};
+
+struct arenas {
+    struct program *program;
+    uint64_t budget_lines, total_lines, loaded_lines;
+    _Atomic uint64_t peak_lines;
+    uint32_t count;
+    struct arena arenas[MAX_ARENAS];
+};
+
+/* Where a table could go: in place of the blocks from @first_block up to @end_block. */
+struct site {
+    struct arena *arena;
+    guint first_block, end_block;
+    uint32_t first_line;
+    uint64_t cost; /* 0 for free space; else higher, the more lately those blocks were used */
+};
+
+struct arenas *arenas_new(struct program *program, uint64_t budget_bytes)
+{
+    struct arenas *arenas = g_new0(struct arenas, 1);
+    arenas->program = program;
+    arenas->budget_lines = budget_bytes / TABLE_LINE_BYTES;
+    return arenas;
+}
+
+static void close_arena(struct arena *arena)
+{
+    munmap(arena->bytes, (size_t)arena->lines * TABLE_LINE_BYTES);
+    close(arena->fd);
+    g_array_unref(arena->blocks);
+}
+
+void arenas_free(struct arenas *arenas)
+{
+    for (uint32_t i = 0; i < arenas->count; i++)
+        close_arena(&arenas->arenas[i]);
+    g_free(arenas);
+}
+
+static struct table_slot *slot_of(const struct arenas *arenas, uint32_t binary_id)
+{
+    return &arenas->program->shared->slots[binary_id % TABLE_SLOTS];
+}
+
+static struct block *block_at(const struct arena *arena, guint index)
+{
+    return &g_array_index(arena->blocks, struct block, index);
+}
+
+/* An update of an array of maps returns only when every BPF program under way has ended. */
+static bool publish_and_wait(struct arenas *arenas, const struct arena *arena)
+{
+    uint32_t index = (uint32_t)(arena - arenas->arenas);
+    return bpf_map_update_elem(arenas->program->arenas_fd, &index, &arena->fd, BPF_ANY) == 0;
+}
+
+static struct arena *add_arena(struct arenas *arenas, uint32_t needed_lines)
+{
+    uint64_t lines = CLAMP(arenas->total_lines, FIRST_ARENA_LINES, MAX_ARENA_LINES);
+    lines = MIN(MAX(lines, needed_lines), arenas->budget_lines - arenas->total_lines);
+    if (lines < needed_lines || arenas->count == MAX_ARENAS)
+        return NULL;
+
+    LIBBPF_OPTS(bpf_map_create_opts, options, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+    autofd int fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "unspool_arena", sizeof(uint32_t),
+                                   TABLE_LINE_BYTES, (uint32_t)lines, &options);
+    void *bytes = mmap(NULL, lines * TABLE_LINE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (bytes == MAP_FAILED)
+        return NULL;
+    struct arena *arena = &arenas->arenas[arenas->count];
+    *arena = (struct arena){g_steal_fd(&fd), bytes, (uint32_t)lines,
+                            g_array_new(false, false, sizeof(struct block))};
+    if (!publish_and_wait(arenas, arena)) {
+        close_arena(arena);
+        return NULL;
+    }
+    arenas->count++;
+    arenas->total_lines += lines;
+    return arena;
+}
+
+/* The site that starts where block @first's predecessor ends. Its arena is NULL if none fits. */
+static struct site site_at(const struct arenas *arenas, struct arena *arena, guint first,
+                           uint32_t lines)
+{
+    struct site site = {.first_block = first, .end_block = first};
+    if (first)
+        site.first_line =
+            block_at(arena, first - 1)->first_line + block_at(arena, first - 1)->lines;
+    if (arena->lines - site.first_line < lines)
+        return site;
+    for (; site.end_block < arena->blocks->len; site.end_block++) {
+        const struct block *block = block_at(arena, site.end_block);
+        if (block->first_line >= site.first_line + lines)
+            break;
+        uint64_t used_at = block->binary_id ? slot_of(arenas, block->binary_id)->used_at : 0;
+        site.cost = MAX(site.cost, used_at + 1);
+    }
+    site.arena = arena;
+    return site;
+}
+
+static struct site cheapest_site(struct arenas *arenas, uint32_t lines)
+{
+    struct site best = {.cost = UINT64_MAX};
+    for (uint32_t i = 0; i < arenas->count; i++) {
+        struct arena *arena = &arenas->arenas[i];
+        for (guint first = arena->blocks->len + 1; first-- > 0 && best.cost > 0;) {
+            struct site site = site_at(arenas, arena, first, lines);
+            if (site.arena && site.cost < best.cost)
+                best = site;
+        }
+    }
+    return best;
+}
+
+static void retire(struct arenas *arenas, struct block *block)
+{
+    if (!block->binary_id)
+        return;
+    __atomic_store_n(&slot_of(arenas, block->binary_id)->place, 0, __ATOMIC_SEQ_CST);
+    arenas->loaded_lines -= block->lines;
+    block->binary_id = 0;
+}
+
+/* Empties the site. One wait for the walks also frees all other space that was retired. */
+static bool evict(struct arenas *arenas, const struct site *site)
+{
+    for (guint i = site->first_block; i < site->end_block; i++)
+        retire(arenas, block_at(site->arena, i));
+    if (!publish_and_wait(arenas, site->arena))
+        return false;
+    for (uint32_t i = 0; i < arenas->count; i++)
+        for (guint block = arenas->arenas[i].blocks->len; block-- > 0;)
+            if (!block_at(&arenas->arenas[i], block)->binary_id)
+                g_array_remove_index(arenas->arenas[i].blocks, block);
+    return true;
+}
+
+static struct site find_room(struct arenas *arenas, uint32_t lines, bool needed)
+{
+    struct site site = cheapest_site(arenas, lines);
+    /* A cost of 1 is space that is retired, or whose tables no walk has ever used. */
+    if (site.cost > (needed ? 1 : 0) && add_arena(arenas, lines))
+        return cheapest_site(arenas, lines);
+    if (site.cost == 0)
+        return site;
+    if (needed && site.arena && site.cost + HOT_TICKS <= arenas->program->shared->clock &&
+        evict(arenas, &site))
+        return cheapest_site(arenas, lines);
+    return (struct site){0};
+}
+
+bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed)
+{
+    struct table_slot *slot = slot_of(arenas, binary_id);
+    if (slot->place)
+        return false;
+    size_t size = table_figures(table).bytes;
+    uint32_t lines = (uint32_t)(size / TABLE_LINE_BYTES);
+    struct site site = find_room(arenas, lines, needed);
+    if (!site.arena)
+        return false;
+
+    memcpy(site.arena->bytes + (size_t)site.first_line * TABLE_LINE_BYTES, table, size);
+    struct block block = {site.first_line, lines, binary_id};
+    g_array_insert_val(site.arena->blocks, site.first_block, block);
+    slot->used_at = needed ? arenas->program->shared->clock : 0;
+    uint32_t index = (uint32_t)(site.arena - arenas->arenas);
+    __atomic_store_n(&slot->place, table_place(binary_id, index, site.first_line),
+                     __ATOMIC_RELEASE);
+
+    arenas->loaded_lines += lines;
+    arenas->peak_lines = MAX(arenas->peak_lines, arenas->loaded_lines);
+    return true;
+}
+
+void arenas_unload(struct arenas *arenas, uint32_t binary_id)
+{
+    uint64_t where = slot_of(arenas, binary_id)->place;
+    const struct arena *arena = &arenas->arenas[(uint8_t)(where >> 32) % MAX_ARENAS];
+    for (guint i = 0; where && i < arena->blocks->len; i++)
+        if (block_at(arena, i)->binary_id == binary_id)
+            retire(arenas, block_at(arena, i));
+}
+
+uint64_t arenas_peak_bytes(const struct arenas *arenas)
+{
+    return arenas->peak_lines * TABLE_LINE_BYTES;
+}

@@ -1,0 +1,93 @@
+#include "sampler/deferred.h"
+
+#include <string.h>
+
+_Static_assert(STACK_CHUNK_BYTES == STACK_COPY_CHUNK_BYTES, "one bitmap serves both");
+
+struct attempt {
+    const struct deferred_record *record;
+    struct files *files;
+    struct file *awaited;
+};
+
+static const uint8_t *stack_of(const struct deferred_record *record)
+{
+    return (const uint8_t *)(record + 1);
+}
+
+static const struct mapping *mappings_of(const struct deferred_record *record)
+{
+    return (const void *)(stack_of(record) + (size_t)record->chunk_count * STACK_CHUNK_BYTES);
+}
+
+const struct sample_record *deferred_sample(const struct deferred_record *record)
+{
+    return (const void *)(mappings_of(record) + record->mapping_count);
+}
+
+static const struct mapping *find_mapping(const struct deferred_record *record, uint64_t runtime_pc)
+{
+    const struct mapping *mappings = mappings_of(record);
+    for (size_t i = 0; i < record->mapping_count; i++)
+        if (runtime_pc >= mappings[i].runtime_start && runtime_pc < mappings[i].runtime_end)
+            return &mappings[i];
+    return NULL;
+}
+
+static void await_file(struct attempt *attempt, struct file *file, const struct mapping *mapping)
+{
+    attempt->awaited = file;
+    file->other_pid = deferred_sample(attempt->record)->header.pid;
+    file->other_start = mapping->runtime_start;
+    file->other_end = mapping->runtime_end;
+}
+
+static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
+                                  const struct table **table, void *context)
+{
+    struct attempt *attempt = context;
+    const struct mapping *mapping = find_mapping(attempt->record, runtime_pc);
+    if (!mapping)
+        return attempt->record->mappings_cut ? STOP_NO_TABLE : STOP_NOT_CODE;
+    if (mapping->kind == MAPPING_ANONYMOUS) {
+        mapping_to_range(mapping, &(struct file_entry){.state = CODE_GENERATED}, range);
+        return STOP_NONE;
+    }
+
+    struct file *file = files_find(attempt->files, &mapping->key);
+    if (!file)
+        return STOP_NO_TABLE;
+    if (file->entry.state == CODE_PENDING)
+        await_file(attempt, file, mapping);
+    if (file->entry.state == CODE_HAS_TABLE)
+        *table = binary_table(file->code->binary);
+    files_need(attempt->files, file);
+    mapping_to_range(mapping, &file->entry, range);
+    return code_range_has(range, runtime_pc) ? STOP_NONE : STOP_NOT_CODE;
+}
+
+struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
+                           struct files *files, struct sample_record *finished)
+{
+    struct attempt attempt = {record, files, NULL};
+    struct unwind_input input = {
+        .regs = record->regs,
+        .stack = {record->stack_start, stack_of(record),
+                  (size_t)record->chunk_count * STACK_CHUNK_BYTES, record->unreadable_chunks,
+                  record->stack_cut},
+        .entry_sp = record->entry_sp,
+        .leaf_only = record->leaf_only,
+        .find_code = find_code,
+        .context = &attempt,
+    };
+    const struct sample_record *begun = deferred_sample(record);
+    const struct sample_header *header = &begun->header;
+    uint32_t depth = header->user_depth;
+    finished->header = *header;
+    memcpy(finished->words, begun->words, depth * sizeof(uint64_t));
+    finished->header.stop = unwinder_walk(unwinder, &input, finished->words, &depth);
+    finished->header.user_depth = (uint16_t)depth;
+    memcpy(finished->words + depth, begun->words + header->user_depth,
+           ((size_t)header->kernel_depth + header->title_words) * sizeof(uint64_t));
+    return attempt.awaited;
+}

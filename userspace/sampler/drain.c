@@ -1,0 +1,105 @@
+#include "sampler/drain.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#define TICK_US (G_TIME_SPAN_SECOND / 10)
+
+struct drain {
+    struct program *program;
+    struct intake *intake;
+    struct keeper *keeper;
+    void (*tick)(void *);
+    void *context;
+    int period_ms;
+    int quit_fd;
+    GThread *thread;
+    GMutex lock; /* for @rings, which take one reader at a time */
+    struct ring_buffer *rings;
+};
+
+static int on_record(void *context, void *record, size_t size)
+{
+    struct drain *drain = context;
+    switch (*(const uint8_t *)record) {
+    case RECORD_SAMPLE:
+        intake_sample(drain->intake, record, false);
+        break;
+    case RECORD_WAIT_END:
+        intake_wait_end(drain->intake, record);
+        break;
+    case RECORD_CGROUP:
+        intake_cgroup(drain->intake, record);
+        break;
+    case RECORD_FILE:
+        keeper_report(drain->keeper, &((const struct file_record *)record)->report);
+        break;
+    default:
+        keeper_defer(drain->keeper, record, size);
+    }
+    return 0;
+}
+
+void drain_now(struct drain *drain)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&drain->lock);
+    ring_buffer__consume(drain->rings);
+}
+
+static void *run(void *context)
+{
+    struct drain *drain = context;
+    struct pollfd ready[] = {{drain->quit_fd, POLLIN, 0},
+                             {ring_buffer__epoll_fd(drain->rings), POLLIN, 0}};
+    int64_t ticked_at_us = g_get_monotonic_time();
+    while (!ready[0].revents) {
+        poll(ready, G_N_ELEMENTS(ready), drain->period_ms);
+        int64_t now_us = g_get_monotonic_time();
+        drain->program->shared->clock = (uint64_t)(now_us / TICK_US);
+        drain_now(drain);
+        if (now_us - ticked_at_us >= G_TIME_SPAN_SECOND) {
+            drain->tick(drain->context);
+            ticked_at_us = now_us;
+        }
+    }
+    return NULL;
+}
+
+struct drain *drain_start(struct program *program, struct intake *intake, struct keeper *keeper,
+                          bool frugal, void (*tick)(void *), void *context, GError **error)
+{
+    struct drain *drain = g_new(struct drain, 1);
+    *drain = (struct drain){
+        .program = program,
+        .intake = intake,
+        .keeper = keeper,
+        .tick = tick,
+        .context = context,
+        .period_ms = frugal ? 1000 : 100,
+        .quit_fd = eventfd(0, EFD_CLOEXEC),
+        /* Misses first: a removed cgroup's path must come before its last samples. */
+        .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
+    };
+    g_mutex_init(&drain->lock);
+    if (drain->quit_fd < 0 || !drain->rings ||
+        ring_buffer__add(drain->rings, program->samples_fd, on_record, drain) < 0) {
+        error_set_errno(error, "cannot map the ring buffers");
+        drain_free(drain);
+        return NULL;
+    }
+    program->shared->clock = (uint64_t)(g_get_monotonic_time() / TICK_US);
+    drain->thread = g_thread_new("drain", run, drain);
+    return drain;
+}
+
+void drain_free(struct drain *drain)
+{
+    if (drain->thread) {
+        eventfd_write(drain->quit_fd, 1);
+        g_thread_join(drain->thread);
+    }
+    ring_buffer__free(drain->rings);
+    fd_clear(&drain->quit_fd);
+    g_mutex_clear(&drain->lock);
+    g_free(drain);
+}

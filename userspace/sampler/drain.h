@@ -1,0 +1,18 @@
+/*
+ * The drain: the thread that empties both rings, on a timer and when the kernel side wakes it, and
+ * hands each record to the intake or the keeper. It waits for nothing else.
+ */
+#pragma once
+
+#include "sampler/intake.h"
+#include "sampler/keeper.h"
+
+struct drain;
+
+/* @tick is called on the drain's thread about once a second. */
+struct drain *drain_start(struct program *program, struct intake *intake, struct keeper *keeper,
+                          bool frugal, void (*tick)(void *), void *context, GError **error);
+void drain_free(struct drain *drain);
+
+/* Hands over every record that was sent before the call. Thread-safe. */
+void drain_now(struct drain *drain);

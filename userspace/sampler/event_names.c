@@ -1,0 +1,64 @@
+#include "sampler/event_names.h"
+
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mount.h>
+
+static const struct {
+    const char *name;
+    uint32_t type;
+    uint64_t config;
+} generic_events[] = {
+    {"page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS},
+    {"minor-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MIN},
+    {"major-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS_MAJ},
+    {"cycles", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES},
+    {"instructions", PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS},
+    {"cache-references", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_REFERENCES},
+    {"cache-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES},
+    {"branches", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS},
+    {"branch-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES},
+};
+
+/* A mount of our own that is attached nowhere, so the host need not have one, and gets none. */
+static int open_tracefs(void)
+{
+    autofd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
+    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+}
+
+static bool find_tracepoint(const char *name, struct perf_event_attr *attr, GError **error)
+{
+    autofd int tracefs = open_tracefs();
+    if (tracefs < 0)
+        return fail_errno(error, "cannot read the kernel's list of tracepoints");
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/events/%s/id", tracefs, name);
+    g_autofree char *id = NULL;
+    if (!g_file_get_contents(g_strdelimit(path, ":", '/'), &id, NULL, NULL))
+        return fail_usage(error, "this kernel has no tracepoint '%s'", name);
+    attr->type = PERF_TYPE_TRACEPOINT;
+    attr->config = g_ascii_strtoull(id, NULL, 10);
+    return true;
+}
+
+bool event_from_name(const char *name, struct perf_event_attr *attr, GError **error)
+{
+    if (g_regex_match_simple("^[\\w-]+:\\w+$", name, G_REGEX_RAW, 0))
+        return find_tracepoint(name, attr, error);
+
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(generic_events); i++) {
+        if (g_ascii_strcasecmp(name, generic_events[i].name) == 0) {
+            attr->type = generic_events[i].type;
+            attr->config = generic_events[i].config;
+            return true;
+        }
+        g_string_append_printf(known, "%s, ", generic_events[i].name);
+    }
+    return fail_usage(error, "unknown event '%s'; use %sor a tracepoint as CATEGORY:NAME", name,
+                      known->str);
+}

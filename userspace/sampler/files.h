@@ -1,0 +1,51 @@
+/*
+ * Files: userspace's side of the `files` map, from a file key to its code.
+ *
+ * Each reported file is found and parsed once, off the calling thread. Their number is bounded:
+ * the least recently used are forgotten, and reported again if they are met again. One thread calls
+ * these functions.
+ */
+#pragma once
+
+#include "binaries/binary.h"
+#include "sampler/arenas.h"
+#include "sampler/codes.h"
+
+struct file {
+    struct file_key key;
+    struct file_entry entry;
+    struct code *code; /* NULL while pending, and for generated code */
+    GQueue waiting;    /* the owner's: deferred samples that need this file */
+    /* The last process seen to map it while it was pending. It may outlive the reporter. */
+    uint32_t other_pid;
+    uint64_t other_start, other_end;
+    uint64_t added_at;
+};
+
+struct files;
+struct file_load;
+
+/* Called on a loader's thread. It must get @load to files_finish(), on the owner's. */
+typedef void (*file_loaded)(struct file_load *load, void *context);
+
+struct files *files_new(struct program *program, struct binary_store *store, bool frugal,
+                        uint64_t table_memory_bytes, file_loaded loaded, void *context);
+/* Waits for the loads under way. */
+void files_free(struct files *files);
+
+bool files_add_vdso(struct files *files, GError **error);
+/* Starts loading the file, unless that is done or under way. Its paths may be in BPF's order. */
+void files_report(struct files *files, const struct file_report *report);
+/* Returns the file, which is still pending if it is being tried again. */
+struct file *files_finish(struct files *files, struct file_load *load);
+void file_load_free(struct file_load *load);
+unsigned files_pending(const struct files *files);
+
+struct file *files_find(const struct files *files, const struct file_key *key);
+/* A sample needed the file: puts its table in the kernel, so that the next one need not wait. */
+void files_need(struct files *files, struct file *file);
+/* Call now and then. */
+void files_forget_unused(struct files *files);
+
+struct codes *files_codes(const struct files *files);
+uint64_t files_table_bytes(const struct files *files);

@@ -1,0 +1,25 @@
+/*
+ * The intake turns the kernel side's records into a profile: it gives samples their weights, times
+ * and labels, and pairs each wait's stack with its end. Thread-safe, and it never blocks for long.
+ */
+#pragma once
+
+#include "bpf/records.h"
+#include "sampler/cgroups.h"
+#include "sampler/sampler.h"
+#include "stacks/collector.h"
+
+struct intake;
+
+/* It uses @cgroups, under its own lock, for as long as it lives. */
+struct intake *intake_new(const struct sampler_options *options, bool from_tracepoint,
+                          const struct collector_sources *sources, struct cgroups *cgroups);
+void intake_free(struct intake *intake);
+
+void intake_sample(struct intake *intake, const struct sample_record *sample, bool deferred);
+void intake_wait_end(struct intake *intake, const struct wait_end_record *end);
+void intake_cgroup(struct intake *intake, const struct cgroup_record *cgroup);
+
+struct profile_totals intake_totals(struct intake *intake);
+/* Everything since the last take. */
+struct profile *intake_take(struct intake *intake);

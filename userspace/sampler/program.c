@@ -1,0 +1,258 @@
+#include "sampler/program.h"
+
+#include "stacks/unwinder.h"
+
+#include <bpf/bpf.h>
+#include <fcntl.h>
+#include <sampler.skel.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#define MIB (1U << 20)
+#define MAX_WAITING_THREADS 131072
+#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
+
+/* libbpf's messages include the verifier's log, which only a developer can use. */
+static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+    return level != LIBBPF_DEBUG && getenv("UNSPOOL_DEBUG") ? vfprintf(stderr, format, arguments)
+                                                            : 0;
+}
+
+static uint32_t ring_bytes(uint64_t wanted, uint32_t least, uint32_t most)
+{
+    return 1U << g_bit_storage(CLAMP(wanted, least, most) - 1);
+}
+
+static void size_rings(struct sampler_bpf *bpf, const struct sampler_options *options,
+                       enum trigger trigger)
+{
+    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
+    /* Half a second of samples with 128 frames each. Probes and waits come in bursts. */
+    uint64_t wanted = cpus * options->frequency_hz * 512;
+    bool bursts = trigger != TRIGGER_PERIOD || mode_times_waits(options->mode);
+    uint32_t samples = ring_bytes(wanted,
+                                  bursts            ? 32 * MIB
+                                  : options->frugal ? MIB / 2
+                                                    : 2 * MIB,
+                                  256 * MIB);
+    uint32_t misses = options->frugal ? ring_bytes(cpus * MIB / 8, 2 * MIB, 16 * MIB)
+                                      : ring_bytes(cpus * MIB, 8 * MIB, 64 * MIB);
+    bpf_map__set_max_entries(bpf->maps.samples, samples);
+    bpf_map__set_max_entries(bpf->maps.misses, misses);
+    bpf->rodata->settings.samples_wake_bytes = samples / 4;
+    bpf->rodata->settings.misses_full_bytes = misses / 4 * 3;
+}
+
+static bool in_initial_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == INITIAL_PID_NAMESPACE_INODE;
+}
+
+static void configure(struct program *program, const struct sampler_options *options,
+                      enum trigger trigger)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    struct settings *settings = &bpf->rodata->settings;
+    bool waits = mode_times_waits(options->mode);
+    settings->address_mask = user_address_mask();
+    settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
+    settings->scope = options->scope == SCOPE_MACHINE  ? IN_MACHINE
+                      : options->scope == SCOPE_CGROUP ? IN_CGROUP
+                                                       : IN_PROCESSES;
+    /* One for each program that can be under way on a CPU at once. */
+    settings->workspace_count = trigger == TRIGGER_PROBE             ? 8
+                                : waits || trigger != TRIGGER_PERIOD ? 3
+                                                                     : 1;
+    settings->walks_per_second = options->frequency_hz * (waits ? 1 : 20);
+    settings->times = options->timeline;
+    settings->titles = options->titles;
+    settings->initial_pid_namespace = in_initial_pid_namespace();
+
+    size_rings(bpf, options, trigger);
+    bpf_map__set_max_entries(bpf->maps.files, options->frugal ? 4096 : 16384);
+    bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.members,
+                             settings->scope == IN_PROCESSES ? MAX_PIDS / 64 : 1);
+    bpf_map__set_max_entries(bpf->maps.waits, waits ? MAX_WAITING_THREADS : 1);
+}
+
+static void choose_programs(struct program *program, const struct sampler_options *options,
+                            enum trigger trigger)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    struct bpf_program *const triggers[] = {
+        [TRIGGER_PERIOD] = bpf->progs.on_sample,
+        [TRIGGER_EACH_EVENT] = bpf->progs.on_each_event,
+        [TRIGGER_TRACEPOINT] = bpf->progs.on_tracepoint,
+        [TRIGGER_PROBE] = bpf->progs.on_probe,
+    };
+    program->trigger = triggers[trigger];
+    for (size_t i = TRIGGER_PERIOD; i < G_N_ELEMENTS(triggers); i++)
+        bpf_program__set_autoload(triggers[i], i == trigger);
+
+    bool waits = mode_times_waits(options->mode);
+    bpf_program__set_autoload(bpf->progs.on_switch, waits);
+    bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
+    bpf_program__set_autoload(bpf->progs.sweep_waits, waits);
+    bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
+    bpf_program__set_autoload(bpf->progs.on_exec, options->scope == SCOPE_COMMAND);
+    bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(options));
+}
+
+static bool inspect(struct program *program, const void *address, struct inspection *inspection)
+{
+    *inspection = (struct inspection){.address = (uintptr_t)address};
+    LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = inspection, .ctx_size_in = sizeof(*inspection));
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&program->inspecting);
+    /* Our other threads change the mappings as it looks. */
+    for (int attempt = 0; attempt < 100; attempt++) {
+        if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.inspect), &run) < 0)
+            return false;
+        if (run.retval == 0)
+            return true;
+        g_thread_yield();
+    }
+    return false;
+}
+
+/* Maps one page of @fd, and asks the kernel side what is there. */
+static bool inspect_file(struct program *program, int fd, off_t offset, struct inspection *found)
+{
+    size_t page = (size_t)getpagesize();
+    void *address = mmap(NULL, page, PROT_NONE, MAP_PRIVATE, fd, offset);
+    if (address == MAP_FAILED)
+        return false;
+    bool ok = inspect(program, address, found) && found->runtime_start == (uintptr_t)address &&
+              found->runtime_end == found->runtime_start + page &&
+              found->file_offset == (uint64_t)offset;
+    munmap(address, page);
+    return ok;
+}
+
+bool program_file_key(struct program *program, int fd, struct file_key *key)
+{
+    struct inspection found;
+    if (!inspect_file(program, fd, 0, &found))
+        return false;
+    *key = found.key;
+    return true;
+}
+
+/* The kernel side reads structures that are no ABI, so prove it right on a file that we know. */
+static bool check_against_kernel(struct program *program, GError **error)
+{
+    const off_t offset = 3L * getpagesize();
+    autofd int fd = memfd_create("unspool-check", MFD_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || ftruncate(fd, 2 * offset + 1) < 0 || fstat(fd, &status) < 0)
+        return fail_errno(error, "cannot make a file to check the kernel with");
+
+    struct inspection found;
+    if (!inspect_file(program, fd, offset, &found) || found.key.inode_number != status.st_ino ||
+        found.key.size != (uint64_t)status.st_size ||
+        found.key.ctime_ns != status.st_ctim.tv_sec * 1000000000ULL + status.st_ctim.tv_nsec)
+        return fail(error, "this kernel keeps its memory mappings in a way that this version of "
+                           "unspool cannot read; use a newer unspool");
+    return true;
+}
+
+struct program *program_load(const struct sampler_options *options, enum trigger trigger,
+                             uint64_t cgroup_id, GError **error)
+{
+    libbpf_set_print(print_if_debugging);
+    autoptr(program) program = g_new0(struct program, 1);
+    g_mutex_init(&program->inspecting);
+    struct sampler_bpf *bpf = program->skeleton = sampler_bpf__open();
+    if (bpf) {
+        bpf->rodata->settings.cgroup_id = cgroup_id;
+        configure(program, options, trigger);
+        choose_programs(program, options, trigger);
+    }
+    if (!bpf || sampler_bpf__load(bpf) < 0) {
+        error_set(
+            error, UNSPOOL_ERROR_FAILED,
+            "the kernel refused the BPF programs (%s); it needs BPF, its JIT and BPF events, "
+            "and a container must allow the bpf system call. UNSPOOL_DEBUG=1 shows the details",
+            g_strerror(errno));
+        return NULL;
+    }
+    program->shared = &bpf->bss->shared;
+    program->samples_fd = bpf_map__fd(bpf->maps.samples);
+    program->misses_fd = bpf_map__fd(bpf->maps.misses);
+    program->files_fd = bpf_map__fd(bpf->maps.files);
+    program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
+    return check_against_kernel(program, error) ? g_steal_pointer(&program) : NULL;
+}
+
+void program_close(struct program *program)
+{
+    sampler_bpf__destroy(program->skeleton);
+    g_mutex_clear(&program->inspecting);
+    g_free(program);
+}
+
+/* The skeleton keeps the link, and destroys it. */
+static bool attach(struct bpf_program *program, struct bpf_link **link, GError **error)
+{
+    if (*link || !bpf_program__autoload(program))
+        return true;
+    *link = bpf_program__attach(program);
+    return *link || fail_errno(error, "cannot attach to %s", bpf_program__section_name(program));
+}
+
+#define ATTACH(bpf, name, error) attach((bpf)->progs.name, &(bpf)->links.name, error)
+
+bool program_follow_scope(struct program *program, GError **error)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    return ATTACH(bpf, on_new_task, error) && ATTACH(bpf, on_exec, error) &&
+           ATTACH(bpf, on_cgroup_removed, error) && ATTACH(bpf, scan_processes, error);
+}
+
+bool program_follow_scheduler(struct program *program, GError **error)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    return ATTACH(bpf, on_wakeup, error) && ATTACH(bpf, on_switch, error) &&
+           ATTACH(bpf, sweep_waits, error);
+}
+
+bool program_pass(struct program *program, enum task_pass pass, void (*pace)(void *), void *context,
+                  GError **error)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    struct bpf_link *link =
+        pass == PASS_SWEEP_WAITS ? bpf->links.sweep_waits : bpf->links.scan_processes;
+    autofd int fd = bpf_iter_create(bpf_link__fd(link));
+    char progress[4];
+    ssize_t size = -1;
+    while (fd >= 0 && (size = read(fd, progress, sizeof(progress))) != 0) {
+        if (size < 0 && errno != EAGAIN && errno != EINTR)
+            break;
+        pace(context);
+    }
+    return size == 0 || fail_errno(error, "cannot list the running tasks");
+}
+
+void program_clear_quick_cache(struct program *program)
+{
+    memset(program->skeleton->bss->quick_words, 0, sizeof(program->skeleton->bss->quick_words));
+}
+
+uint64_t program_time_ns(const struct program *program)
+{
+    uint64_t total_ns = 0;
+    struct bpf_program *each;
+    bpf_object__for_each_program(each, program->skeleton->obj)
+    {
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof(info);
+        if (bpf_program__autoload(each) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(each), &info, &size) == 0)
+            total_ns += info.run_time_ns;
+    }
+    return total_ns;
+}

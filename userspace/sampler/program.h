@@ -1,0 +1,66 @@
+/*
+ * The BPF object: sized for one recording, loaded, and checked against this kernel.
+ *
+ * Nothing is pinned, so everything in the kernel goes when our descriptors close.
+ */
+#pragma once
+
+#include "bpf/records.h"
+#include "sampler/sampler.h"
+
+#include <bpf/libbpf.h>
+
+/* Which program takes the samples, if any but the scheduler's. */
+enum trigger {
+    TRIGGER_NONE,
+    TRIGGER_PERIOD,
+    TRIGGER_EACH_EVENT,
+    TRIGGER_TRACEPOINT,
+    TRIGGER_PROBE,
+};
+
+struct program {
+    struct sampler_bpf *skeleton;
+    struct shared_state *shared;
+    struct bpf_program *trigger; /* or NULL */
+    int samples_fd, misses_fd, files_fd, arenas_fd;
+    GMutex inspecting;
+};
+
+struct program *program_load(const struct sampler_options *options, enum trigger trigger,
+                             uint64_t cgroup_id, GError **error);
+void program_close(struct program *program);
+AUTOPTR_DEFINE(program, program_close)
+
+/* Attaches the programs that follow processes and cgroups. */
+bool program_follow_scope(struct program *program, GError **error);
+/* Attaches the programs that time waits. */
+bool program_follow_scheduler(struct program *program, GError **error);
+
+enum task_pass {
+    PASS_SCAN_PROCESSES,
+    PASS_SWEEP_WAITS,
+};
+/* Runs a program over every task. After each few records that it sends, calls @pace. */
+bool program_pass(struct program *program, enum task_pass pass, void (*pace)(void *), void *context,
+                  GError **error);
+
+/* The key that a sample would report for the open file. Thread-safe. */
+bool program_file_key(struct program *program, int fd, struct file_key *key);
+
+/* Forgets every cached rule, before a binary ID is used again. */
+void program_clear_quick_cache(struct program *program);
+
+uint64_t program_time_ns(const struct program *program);
+
+static inline bool mode_times_waits(enum sampler_mode mode)
+{
+    return mode == SAMPLE_OFF_CPU || mode == SAMPLE_WALL;
+}
+
+/* Does the recording start with PASS_SCAN_PROCESSES? */
+static inline bool scans_processes(const struct sampler_options *options)
+{
+    return options->scope == SCOPE_PROCESSES ||
+           (options->scope != SCOPE_COMMAND && !options->frugal);
+}

@@ -1,0 +1,294 @@
+#include "sampler/sampler.h"
+
+#include "binaries/binary.h"
+#include "profile/totals.h"
+#include "sampler/drain.h"
+#include "sampler/events.h"
+#include "sampler/preflight.h"
+#include "sampler/sweeper.h"
+#include "stacks/jit_symbols.h"
+#include "stacks/kernel_symbols.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+
+/* Sampling starts without the tables that take longer than this: their samples are deferred. */
+#define PRELOAD_WAIT_US (3 * G_TIME_SPAN_SECOND)
+#define LAST_SAMPLES_WAIT_US (30 * G_TIME_SPAN_SECOND)
+
+struct sampler {
+    struct sampler_options options; /* its pointers are not kept */
+    char *type;
+    struct cgroups *cgroups;
+    struct program *program;
+    struct binary_store *store;
+    struct kernel_symbols *kernel_symbols;
+    struct jit_symbols *jit_symbols;
+    struct keeper *keeper;
+    struct intake *intake;
+    struct drain *drain;
+    struct sweeper *sweeper;
+    int64_t since_us, since_unix_us, stopped_us; /* of the profile being collected */
+    struct profile_totals taken; /* the counters that never reset, at the last take */
+
+    GMutex events_lock; /* for the rest */
+    struct events *events;
+    uint64_t throttled;
+};
+
+/* A new thread takes the signal mask of the one that starts it. */
+static sigset_t block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    return before;
+}
+
+static void restore_signals(const sigset_t *mask)
+{
+    pthread_sigmask(SIG_SETMASK, mask, NULL);
+}
+
+#define SIGNALS_BLOCKED __attribute__((cleanup(restore_signals))) sigset_t mask_ = block_signals()
+
+static void on_finished_sample(const struct sample_record *sample, bool deferred, void *context)
+{
+    struct sampler *sampler = context;
+    intake_sample(sampler->intake, sample, deferred);
+}
+
+static void on_tick(void *context)
+{
+    struct sampler *sampler = context;
+    /* Opening events can take a while, and the drain must not wait. */
+    if (!g_mutex_trylock(&sampler->events_lock))
+        return;
+    sampler->throttled += events_take_throttles(sampler->events);
+    events_follow_cpus(sampler->events);
+    g_mutex_unlock(&sampler->events_lock);
+}
+
+static void pace_pass(void *context)
+{
+    struct sampler *sampler = context;
+    drain_now(sampler->drain);
+    keeper_wait(sampler->keeper, KEEPER_HAS_ROOM, G_TIME_SPAN_SECOND);
+}
+
+static const char *type_name(const struct sampler_options *options)
+{
+    static const char *const names[] = {[SAMPLE_CPU] = "cpu",
+                                        [SAMPLE_OFF_CPU] = "off-cpu",
+                                        [SAMPLE_WALL] = "wall",
+                                        [SAMPLE_PROBES] = "calls"};
+    return options->mode == SAMPLE_EVENT ? options->event : names[options->mode];
+}
+
+static void protect_process(void)
+{
+    /* Our memory is about to hold other people's stacks. */
+    prctl(PR_SET_DUMPABLE, 0);
+    /* There is an event for each CPU. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+}
+
+static bool load_program(struct sampler *sampler, const struct sampler_options *options,
+                         GError **error)
+{
+    uint64_t cgroup_id = 0;
+    if (options->pid_count > MAX_TARGETS)
+        return fail_usage(error, "at most %d processes can be named", MAX_TARGETS);
+    if (!preflight_check(error) || !(sampler->events = events_new(options, error)) ||
+        (options->scope == SCOPE_CGROUP &&
+         !cgroups_find_id(sampler->cgroups, options->cgroup_path, &cgroup_id, error)))
+        return false;
+    sampler->program = program_load(options, events_trigger(sampler->events), cgroup_id, error);
+    if (!sampler->program)
+        return false;
+
+    struct shared_state *shared = sampler->program->shared;
+    for (size_t i = 0; options->scope == SCOPE_PROCESSES && i < options->pid_count; i++)
+        shared->targets[shared->target_count++] = (uint32_t)options->pids[i];
+    if (options->scope == SCOPE_COMMAND)
+        shared->awaited_pid = (uint32_t)options->pids[0];
+    return true;
+}
+
+static bool start_threads(struct sampler *sampler, const struct sampler_options *options,
+                          GError **error)
+{
+    sampler->keeper =
+        keeper_start(sampler->program, sampler->store, options, on_finished_sample, sampler, error);
+    if (!sampler->keeper)
+        return false;
+    struct collector_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
+                                        sampler->jit_symbols};
+    sampler->intake = intake_new(options, events_trigger(sampler->events) == TRIGGER_TRACEPOINT,
+                                 &sources, sampler->cgroups);
+    sampler->drain = drain_start(sampler->program, sampler->intake, sampler->keeper,
+                                 options->frugal, on_tick, sampler, error);
+    return sampler->drain;
+}
+
+struct sampler *sampler_open(const struct sampler_options *options, GError **error)
+{
+    SIGNALS_BLOCKED;
+    protect_process();
+    autoptr(sampler) sampler = g_new0(struct sampler, 1);
+    g_mutex_init(&sampler->events_lock);
+    sampler->options = *options;
+    sampler->type = g_strdup(type_name(options));
+    sampler->cgroups = cgroups_new();
+    sampler->kernel_symbols = kernel_symbols_new();
+    sampler->jit_symbols = jit_symbols_new();
+    sampler->store = binary_store_open(options->cache_dir);
+    if (!load_program(sampler, options, error) || !start_threads(sampler, options, error))
+        return NULL;
+    sampler_preload(sampler, events_probed_files(sampler->events));
+    return g_steal_pointer(&sampler);
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    g_clear_pointer(&sampler->sweeper, sweeper_finish);
+    g_clear_pointer(&sampler->drain, drain_free);
+    g_clear_pointer(&sampler->events, events_free);
+    g_clear_pointer(&sampler->keeper, keeper_free);
+    g_clear_pointer(&sampler->intake, intake_free);
+    g_clear_pointer(&sampler->program, program_close);
+    binary_store_close(sampler->store);
+    jit_symbols_free(sampler->jit_symbols);
+    kernel_symbols_free(sampler->kernel_symbols);
+    cgroups_free(sampler->cgroups);
+    g_mutex_clear(&sampler->events_lock);
+    g_free(sampler->type);
+    g_free(sampler);
+}
+
+void sampler_preload(struct sampler *sampler, char **paths)
+{
+    for (; paths && *paths; paths++) {
+        g_autofree struct file_report *report = g_new0(struct file_report, 1);
+        if (!realpath(*paths, report->path) || !g_file_test(report->path, G_FILE_TEST_IS_REGULAR))
+            continue;
+        autofd int fd = open(report->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 && program_file_key(sampler->program, fd, &report->key))
+            keeper_report(sampler->keeper, report);
+    }
+}
+
+bool sampler_start(struct sampler *sampler, GError **error)
+{
+    SIGNALS_BLOCKED;
+    struct program *program = sampler->program;
+    if (!program_follow_scope(program, error) ||
+        (scans_processes(&sampler->options) &&
+         !program_pass(program, PASS_SCAN_PROCESSES, pace_pass, sampler, error)))
+        return false;
+    drain_now(sampler->drain);
+    keeper_wait(sampler->keeper, KEEPER_FILES_LOADED, PRELOAD_WAIT_US);
+
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    if (!program_follow_scheduler(program, error) ||
+        !events_start(sampler->events, program->trigger, error))
+        return false;
+    sampler->since_us = g_get_monotonic_time();
+    sampler->since_unix_us = g_get_real_time();
+    program->shared->start_ns = (uint64_t)sampler->since_us * 1000;
+    if (mode_times_waits(sampler->options.mode))
+        sampler->sweeper = sweeper_start(program, pace_pass, sampler);
+    return true;
+}
+
+bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GError **error)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    sampler->options.frequency_hz = frequency_hz;
+    return events_set_frequency(sampler->events, frequency_hz, error);
+}
+
+void sampler_stop(struct sampler *sampler)
+{
+    g_mutex_lock(&sampler->events_lock);
+    sampler->stopped_us = g_get_monotonic_time();
+    sampler->program->shared->stop_ns = (uint64_t)sampler->stopped_us * 1000;
+    sampler->throttled += events_take_throttles(sampler->events);
+    events_stop(sampler->events);
+    g_mutex_unlock(&sampler->events_lock);
+
+    g_clear_pointer(&sampler->sweeper, sweeper_finish);
+    drain_now(sampler->drain);
+    keeper_wait(sampler->keeper, KEEPER_SAMPLES_DONE, LAST_SAMPLES_WAIT_US);
+    keeper_flush(sampler->keeper);
+}
+
+/* Adds the counters that the collector does not keep, and returns their present values. */
+static struct profile_totals add_counters(struct sampler *sampler, struct profile_totals *totals)
+{
+    struct binary_store_totals tables = binary_store_totals(sampler->store);
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    struct profile_totals now = {
+        .lost = sampler->program->shared->lost,
+        .throttled = sampler->throttled,
+        .tables_built = tables.tables_built,
+        .tables_from_cache = tables.tables_from_cache,
+    };
+    totals->lost = now.lost - sampler->taken.lost;
+    totals->throttled = now.throttled - sampler->taken.throttled;
+    totals->tables_built = now.tables_built - sampler->taken.tables_built;
+    totals->tables_from_cache = now.tables_from_cache - sampler->taken.tables_from_cache;
+    totals->table_bytes = keeper_table_bytes(sampler->keeper);
+    return now;
+}
+
+struct profile_totals sampler_totals(struct sampler *sampler)
+{
+    struct profile_totals totals = intake_totals(sampler->intake);
+    add_counters(sampler, &totals);
+    return totals;
+}
+
+/* The kernel varies a counter's period to keep the rate, and frequent events are subsampled. */
+static int64_t mean_weight(const struct profile *profile)
+{
+    int64_t weight = 0, count = 0;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        weight += profile_sample(profile, i)->weight;
+        count += profile_sample(profile, i)->count;
+    }
+    return count ? (weight + count - 1) / count : 1;
+}
+
+struct profile *sampler_take(struct sampler *sampler)
+{
+    SIGNALS_BLOCKED;
+    int64_t now_us = sampler->stopped_us ?: g_get_monotonic_time();
+    int64_t now_unix_us = g_get_real_time();
+    drain_now(sampler->drain);
+    struct profile *profile = intake_take(sampler->intake);
+    sampler->taken = add_counters(sampler, &profile->totals);
+
+    enum sampler_mode mode = sampler->options.mode;
+    bool counts = mode == SAMPLE_EVENT || mode == SAMPLE_PROBES;
+    profile->type = profile_intern(profile, sampler->type);
+    profile->unit = profile_intern(profile, counts ? "count" : "nanoseconds");
+    profile->period = counts ? 1 : 1000000000 / sampler->options.frequency_hz;
+    if (mode == SAMPLE_EVENT)
+        profile->period = mean_weight(profile);
+    profile->start_ns = sampler->since_unix_us * 1000;
+    profile->duration_ns = (now_us - sampler->since_us) * 1000;
+    sampler->since_us = now_us;
+    sampler->since_unix_us = now_unix_us;
+    return profile;
+}
+
+uint64_t sampler_bpf_time_ns(struct sampler *sampler)
+{
+    return program_time_ns(sampler->program);
+}

@@ -1,0 +1,249 @@
+#include "stacks/raw_stacks.h"
+
+#include "binaries/binary.h"
+#include "profile/intern.h"
+#include "stacks/jit_symbols.h"
+#include "stacks/kernel_symbols.h"
+#include "tables/frame.h"
+#include "tables/table.h"
+
+#include <string.h>
+
+#define MAX_RAW_KERNEL_FRAMES 512
+
+/* Stored only as far as it is used. */
+struct raw_stack {
+    uint32_t jit_pid; /* generated code means something only in its process */
+    uint16_t kernel_depth;
+    uint16_t from_tracepoint;
+    uint64_t words[MAX_RAW_KERNEL_FRAMES + MAX_USER_FRAMES]; /* the kernel's, then the user's */
+};
+
+struct code_mapping {
+    uint32_t binary_id;
+    uint32_t mapping;
+};
+
+/* A kernel address (pid 0) or one in generated code. These are named in batches. */
+struct loose_address {
+    uint64_t pid;
+    uint64_t address;
+    uint32_t location;
+};
+#define LOOSE_KEY_BYTES offsetof(struct loose_address, location)
+#define KERNEL_PID UINT64_MAX
+
+struct raw_stacks {
+    struct profile *profile;
+    struct collector_sources sources;
+    GArray *runs, *words, *mappings, *loose;
+    struct intern_index run_index, mapping_index, loose_index;
+};
+
+struct raw_stacks *raw_stacks_new(struct profile *profile, const struct collector_sources *sources)
+{
+    struct raw_stacks *stacks = g_new0(struct raw_stacks, 1);
+    stacks->profile = profile;
+    stacks->sources = *sources;
+    stacks->runs = array_of(struct word_run);
+    stacks->words = array_of(uint32_t);
+    stacks->mappings = array_of(struct code_mapping);
+    stacks->loose = array_of(struct loose_address);
+    profile->release_binary = binary_unref;
+    return stacks;
+}
+
+void raw_stacks_free(struct raw_stacks *stacks)
+{
+    g_array_unref(stacks->runs);
+    g_array_unref(stacks->words);
+    g_array_unref(stacks->mappings);
+    g_array_unref(stacks->loose);
+    intern_index_clear(&stacks->run_index);
+    intern_index_clear(&stacks->mapping_index);
+    intern_index_clear(&stacks->loose_index);
+    g_free(stacks);
+}
+
+static uint32_t add_mapping(struct profile *profile, struct code_source code)
+{
+    struct profile_mapping mapping = {
+        .path = profile_intern(profile, code.path),
+        .kind = CODE_NATIVE,
+        .elf_vaddr_end = (uint64_t)UINT32_MAX + 1,
+    };
+    if (code.binary) {
+        size_t count;
+        const struct table_segment *segments = table_segments(binary_table(code.binary), &count);
+        mapping.binary = binary_ref(code.binary);
+        mapping.build_id = profile_intern(profile, binary_build_id(code.binary));
+        if (count) {
+            mapping.elf_vaddr_start = segments[0].elf_vaddr;
+            mapping.elf_vaddr_end = segments[count - 1].elf_vaddr + segments[count - 1].size;
+            mapping.file_offset = segments[0].file_offset;
+        }
+    }
+    return profile_add_mapping(profile, &mapping);
+}
+
+static uint32_t find_mapping(struct raw_stacks *stacks, uint32_t binary_id)
+{
+    uint32_t known = stacks->mappings->len;
+    uint32_t row = intern_row(&stacks->mapping_index, stacks->mappings,
+                              &(struct code_mapping){.binary_id = binary_id}, sizeof(binary_id));
+    struct code_mapping *code = &g_array_index(stacks->mappings, struct code_mapping, row);
+    if (row == known)
+        code->mapping = add_mapping(stacks->profile,
+                                    stacks->sources.find_code(binary_id, stacks->sources.context));
+    return code->mapping;
+}
+
+static struct loose_address *find_loose(struct raw_stacks *stacks, uint64_t pid, uint64_t address)
+{
+    uint32_t row = intern_row(&stacks->loose_index, stacks->loose,
+                              &(struct loose_address){pid, address, 0}, LOOSE_KEY_BYTES);
+    return &g_array_index(stacks->loose, struct loose_address, row);
+}
+
+/* Notes what a new stack refers to. A binary may be forgotten long before the recording ends. */
+static void note_frames(struct raw_stacks *stacks, const struct raw_stack *stack, uint32_t depth)
+{
+    uint32_t last_id = 0;
+    for (uint32_t i = 0; i < depth; i++) {
+        uint64_t word = stack->words[i];
+        if (i < stack->kernel_depth) {
+            guint known = stacks->loose->len;
+            find_loose(stacks, KERNEL_PID, word);
+            if (stacks->loose->len > known)
+                kernel_symbols_note(stacks->sources.kernel, word);
+        } else if (word & FRAME_JIT) {
+            find_loose(stacks, stack->jit_pid, frame_jit_runtime_pc(word));
+        } else if (frame_binary_id(word) != last_id) {
+            last_id = frame_binary_id(word);
+            find_mapping(stacks, last_id);
+        }
+    }
+}
+
+uint32_t raw_stacks_add(struct raw_stacks *stacks, const struct walked_sample *sample)
+{
+    struct raw_stack stack;
+    stack.jit_pid = 0;
+    stack.kernel_depth = MIN(sample->kernel_depth, MAX_RAW_KERNEL_FRAMES);
+    stack.from_tracepoint = sample->from_tracepoint;
+    uint32_t depth = 0;
+    for (; depth < stack.kernel_depth; depth++)
+        stack.words[depth] = sample->kernel_pcs[depth] - (depth > 0);
+    uint64_t flags = 0;
+    for (uint32_t i = 0; i < MIN(sample->user_depth, MAX_USER_FRAMES); i++)
+        flags |= stack.words[depth++] = sample->user_frames[i];
+    if (flags & FRAME_JIT) {
+        stack.jit_pid = sample->pid;
+        if (stacks->sources.jit)
+            jit_symbols_watch_frames(stacks->sources.jit, sample->pid, sample->user_frames,
+                                     sample->user_depth);
+    }
+
+    uint32_t known = stacks->runs->len;
+    uint32_t number = intern_run(&stacks->run_index, stacks->runs, stacks->words,
+                                 (const uint32_t *)&stack, 2 + 2 * depth);
+    if (number == known)
+        note_frames(stacks, &stack, depth);
+    return number;
+}
+
+static int compare_pids(const void *a, const void *b)
+{
+    const struct loose_address *left = *(struct loose_address *const *)a;
+    const struct loose_address *right = *(struct loose_address *const *)b;
+    return (left->pid > right->pid) - (left->pid < right->pid);
+}
+
+/* Names @count addresses of one process, or of the kernel. */
+static void name_batch(struct raw_stacks *stacks, struct loose_address **batch, size_t count)
+{
+    g_autofree uint64_t *addresses = g_new(uint64_t, count);
+    g_autofree uint32_t *locations = g_new(uint32_t, count);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = batch[i]->address;
+    if (batch[0]->pid == KERNEL_PID)
+        kernel_symbols_name(stacks->sources.kernel, stacks->profile, addresses, count, locations);
+    else
+        jit_symbols_name(stacks->sources.jit, stacks->profile, (uint32_t)batch[0]->pid, addresses,
+                         count, locations);
+    for (size_t i = 0; i < count; i++)
+        batch[i]->location = locations[i];
+}
+
+static void name_loose_addresses(struct raw_stacks *stacks)
+{
+    g_autoptr(GPtrArray) order = g_ptr_array_sized_new(stacks->loose->len);
+    for (guint i = 0; i < stacks->loose->len; i++)
+        g_ptr_array_add(order, &g_array_index(stacks->loose, struct loose_address, i));
+    g_ptr_array_sort(order, compare_pids);
+
+    struct loose_address **sorted = (struct loose_address **)order->pdata;
+    for (guint first = 0, end = 0; first < order->len; first = end) {
+        while (end < order->len && sorted[end]->pid == sorted[first]->pid)
+            end++;
+        name_batch(stacks, sorted + first, end - first);
+    }
+}
+
+static uint32_t native_location(struct raw_stacks *stacks, uint64_t frame)
+{
+    uint32_t mapping = find_mapping(stacks, frame_binary_id(frame));
+    const struct binary *binary = profile_mapping(stacks->profile, mapping)->binary;
+    uint64_t address = frame_file_offset(frame);
+    /* A mapping is whole pages, so it can hold bytes that no segment does. They have no name. */
+    if (binary && !table_elf_vaddr(binary_table(binary), frame_file_offset(frame), &address))
+        address = profile_mapping(stacks->profile, mapping)->elf_vaddr_end;
+    return profile_add_location(stacks->profile, mapping, address, frame & FRAME_GUESSED);
+}
+
+static bool is_tracing_frame(const struct profile *profile, uint32_t index)
+{
+    const struct profile_location *location = profile_location(profile, index);
+    if (!location->line_count)
+        return false;
+    uint32_t function = profile_line(profile, location->first_line)->function;
+    const char *name = profile_string(profile, profile_function(profile, function)->name);
+    static const char *const prefixes[] = {"bpf_",        "__bpf_trace_",   "__traceiter_",
+                                           "perf_trace_", "trace_call_bpf", "__probestub_"};
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(name, prefixes[i]))
+            return true;
+    return false;
+}
+
+static uint32_t resolve_stack(struct raw_stacks *stacks, struct word_run run)
+{
+    struct raw_stack stack;
+    memcpy(&stack, &g_array_index(stacks->words, uint32_t, run.first),
+           run.length * sizeof(uint32_t));
+    uint32_t locations[G_N_ELEMENTS(stack.words)];
+    uint32_t depth = 0;
+    for (uint32_t i = 0; i < run.length / 2 - 1; i++) {
+        uint64_t word = stack.words[i];
+        if (i < stack.kernel_depth) {
+            uint32_t location = find_loose(stacks, KERNEL_PID, word)->location;
+            if (depth || !stack.from_tracepoint || !is_tracing_frame(stacks->profile, location))
+                locations[depth++] = location;
+        } else if (word & FRAME_JIT) {
+            locations[depth++] =
+                find_loose(stacks, stack.jit_pid, frame_jit_runtime_pc(word))->location;
+        } else {
+            locations[depth++] = native_location(stacks, word);
+        }
+    }
+    return profile_add_stack(stacks->profile, locations, depth);
+}
+
+uint32_t *raw_stacks_resolve(struct raw_stacks *stacks)
+{
+    name_loose_addresses(stacks);
+    uint32_t *resolved = g_new(uint32_t, stacks->runs->len + 1);
+    for (guint i = 0; i < stacks->runs->len; i++)
+        resolved[i] = resolve_stack(stacks, g_array_index(stacks->runs, struct word_run, i));
+    return resolved;
+}

@@ -1,0 +1,101 @@
+#include "stacks/unwinder.h"
+
+#include "tables/table.h"
+
+#include <string.h>
+#include <sys/auxv.h>
+
+struct stack_reader {
+    struct stack_copy copy;
+    bool passed_end; /* the last read that failed was outside the copy */
+};
+
+ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
+{
+    const struct stack_copy *copy = &stack->copy;
+    uint64_t offset = address - copy->runtime_start;
+    bool outside = offset >= copy->size || copy->size - offset < sizeof(*word);
+    uint64_t chunk = offset / STACK_COPY_CHUNK_BYTES;
+    if (outside || (chunk < 64 && (copy->unreadable_chunks >> chunk & 1))) {
+        stack->passed_end = outside;
+        return false;
+    }
+    memcpy(word, copy->bytes + offset, sizeof(*word));
+    return true;
+}
+
+struct walk_source {
+    struct stack_reader stack;
+    const struct unwind_input *input;
+    const struct table *table; /* of the walk's range */
+    struct quick_cache *quick_cache;
+    uint64_t *frames;
+};
+
+#include "tables/walk.h"
+
+struct unwinder {
+    struct walk walk;
+    struct quick_cache quick_cache;
+};
+
+OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+{
+    const struct unwind_input *input = walk->source.input;
+    return input->find_code(runtime_pc, &walk->range, &walk->source.table, input->context);
+}
+
+OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
+{
+    walk->step.rule = table_rule(walk->source.table, file_offset);
+    return true;
+}
+
+ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk)
+{
+    return walk->source.quick_cache;
+}
+
+ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
+{
+    return walk->source.frames;
+}
+
+uint64_t user_address_mask(void)
+{
+    /* The first stack is at the top of the address space, and the kernel puts this on it. */
+    return ~0ULL >> __builtin_clzll(getauxval(AT_RANDOM));
+}
+
+struct unwinder *unwinder_new(void)
+{
+    struct unwinder *unwinder = g_aligned_alloc0(1, sizeof(*unwinder), _Alignof(struct unwinder));
+    unwinder->walk.source.quick_cache = &unwinder->quick_cache;
+    unwinder->walk.address_mask = user_address_mask();
+    return unwinder;
+}
+
+void unwinder_free(struct unwinder *unwinder)
+{
+    g_aligned_free(unwinder);
+}
+
+enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
+                               uint64_t *frames, uint32_t *depth)
+{
+    struct walk *walk = &unwinder->walk;
+    walk->source.input = input;
+    walk->source.stack = (struct stack_reader){.copy = input->stack};
+    walk->source.frames = frames;
+    walk->first_regs = input->regs;
+    walk->entry_sp = input->entry_sp;
+    walk->leaf_only = input->leaf_only;
+    walk_begin(walk, *depth);
+    while (walk_next(walk))
+        ;
+
+    *depth = walk->depth;
+    if (walk->stop == STOP_STACK_UNREADABLE && walk->source.stack.passed_end && input->stack.cut)
+        return STOP_STACK_CUT;
+    return walk->stop;
+}

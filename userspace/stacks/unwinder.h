@@ -1,0 +1,50 @@
+/*
+ * The walker of tables/walk.h on the host, for stacks that were copied: deferred samples,
+ * perf.data and tests. One thread uses an unwinder at a time.
+ */
+#pragma once
+
+#include "base/scope.h"
+#include "tables/code_range.h"
+#include "tables/frame.h"
+#include "tables/regs.h"
+#include "tables/stop.h"
+
+struct table;
+
+#define STACK_COPY_CHUNK_BYTES 4096
+
+struct stack_copy {
+    uint64_t runtime_start;
+    const uint8_t *bytes;
+    size_t size;
+    uint64_t unreadable_chunks; /* a bit for each of the first 64 chunks */
+    bool cut;                   /* the stack goes on past the copy */
+};
+
+struct unwind_input {
+    struct frame_regs regs;
+    struct stack_copy stack;
+    uint64_t entry_sp; /* the process's first stack pointer, or 0 if that is unknown */
+    bool leaf_only;    /* a 32-bit process */
+    /*
+     * Finds the executable mapping that holds @runtime_pc, and with CODE_HAS_TABLE its table, or
+     * gives a stop reason. For the unwinder's life, a binary ID must always mean the same table.
+     */
+    enum stop_reason (*find_code)(uint64_t runtime_pc, struct code_range *range,
+                                  const struct table **table, void *context);
+    void *context;
+};
+
+struct unwinder;
+
+struct unwinder *unwinder_new(void);
+void unwinder_free(struct unwinder *unwinder);
+AUTOPTR_DEFINE(unwinder, unwinder_free)
+
+/* Appends to the *@depth words already in @frames, which has room for MAX_USER_FRAMES. */
+enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
+                               uint64_t *frames, uint32_t *depth);
+
+/* Covers every address that a process on this kernel has by default. */
+uint64_t user_address_mask(void);
