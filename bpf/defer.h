@@ -120,16 +120,16 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
     uint64_t stack_end = sizeof(*deferred) + (uint64_t)deferred->chunk_count * STACK_CHUNK_BYTES;
     uint64_t mapping_bytes = deferred->mapping_count * sizeof(struct mapping);
     uint64_t record_bytes = sample_bytes(&walk->source.record.header);
-    if (mapping_bytes > sizeof(space->mappings) || record_bytes > sizeof(walk->source.record))
-        return false;
 
     struct bpf_dynptr out;
     if (bpf_ringbuf_reserve_dynptr(&misses, stack_end + mapping_bytes + record_bytes, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
         return false;
     }
-    bpf_dynptr_write(&out, stack_end, space->mappings, mapping_bytes, 0);
-    bpf_dynptr_write(&out, stack_end + mapping_bytes, &walk->source.record, record_bytes, 0);
+    bpf_dynptr_write(&out, stack_end, space->mappings,
+                     at_most(mapping_bytes, sizeof(space->mappings)), 0);
+    bpf_dynptr_write(&out, stack_end + mapping_bytes, &walk->source.record,
+                     at_most(record_bytes, sizeof(walk->source.record)), 0);
     for (uint64_t i = 0; i < MAX_STACK_CHUNKS && i < deferred->chunk_count; i++) {
         uint64_t offset = i * STACK_CHUNK_BYTES;
         void *chunk = bpf_dynptr_data(&out, sizeof(*deferred) + offset, STACK_CHUNK_BYTES);

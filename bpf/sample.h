@@ -30,9 +30,7 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task,
 /* Room for MAX_KERNEL_FRAMES addresses, after the user frames. */
 ALWAYS_INLINE uint64_t *kernel_words(struct sample_record *record)
 {
-    uint64_t depth = record->header.user_depth;
-    OPAQUE(depth);
-    return &record->words[depth < MAX_USER_FRAMES ? depth : MAX_USER_FRAMES];
+    return &record->words[at_most(record->header.user_depth, MAX_USER_FRAMES)];
 }
 
 ALWAYS_INLINE void set_kernel_depth(struct sample_record *record, long bytes)
@@ -43,10 +41,8 @@ ALWAYS_INLINE void set_kernel_depth(struct sample_record *record, long bytes)
 /* Room for TITLE_WORDS, after both stacks. */
 ALWAYS_INLINE uint64_t *title_words(struct sample_record *record)
 {
-    const uint64_t most = MAX_USER_FRAMES + MAX_KERNEL_FRAMES;
     uint64_t used = (uint64_t)record->header.user_depth + record->header.kernel_depth;
-    OPAQUE(used);
-    return &record->words[used < most ? used : most];
+    return &record->words[at_most(used, MAX_USER_FRAMES + MAX_KERNEL_FRAMES)];
 }
 
 ALWAYS_INLINE bool send_sample(struct walk *walk)
@@ -54,8 +50,7 @@ ALWAYS_INLINE bool send_sample(struct walk *walk)
     struct sample_record *record = &walk->source.record;
     if (record->header.stop == STOP_NO_TABLE && defer_sample(walk))
         return true;
-    uint64_t size = sample_bytes(&record->header);
-    return size <= sizeof(*record) && send_record(record, size);
+    return send_record(record, at_most(sample_bytes(&record->header), sizeof(*record)));
 }
 
 /* Samples the current task. False if the sample was lost. */

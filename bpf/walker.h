@@ -26,11 +26,7 @@ OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
     if (!stack)
         return false;
     uint64_t size = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
-    if (size < 8)
-        size = 8;
-    OPAQUE(size);
-    if (size > WINDOW_BYTES)
-        size = WINDOW_BYTES;
+    size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
     bool read = bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
     stack->start = address;
     stack->limit = read ? size - 7 : 0;
