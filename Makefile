@@ -57,6 +57,9 @@ $(BUILD)/%.o: %.c | $(PROTO_SOURCES) $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 
+# The assembler embeds the page, so the compiler cannot list it as a dependency.
+$(BUILD)/userspace/report/formats/html.o: $(wildcard userspace/report/page/*)
+
 $(BUILD)/generated/%.pb-c.c: userspace/%.proto
 	@mkdir -p $(@D)
 	protoc-c -Iuserspace --c_out=$(BUILD)/generated $<

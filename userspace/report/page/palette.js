@@ -1,0 +1,59 @@
+/* The colours of frames, on the plan of report/formats/palette.c, for a light and a dark page. */
+/* global FLAG, changeOf, isNoise */
+/* exported Palette */
+"use strict";
+
+class Palette {
+  constructor(dark) {
+    this.dark = dark;
+    this.text = dark ? "#f2f3f5" : "#15171b";
+    this.faintText = dark ? "#a4abb6" : "#666c77";
+    this.plain = dark ? "#3a3f48" : "#dcdee2";
+    this.dimmed = dark ? "#272a31" : "#eceef1";
+    this.match = dark ? "#8747d6" : "#d2a6ff";
+  }
+
+  /* `strength` runs from 0, which is near the page's own colour, to 1. */
+  tint(hue, strength) {
+    return this.dark
+      ? `hsl(${hue} ${28 + 30 * strength}% ${19 + 17 * strength}%)`
+      : `hsl(${hue} ${70 + 15 * strength}% ${94 - 24 * strength}%)`;
+  }
+
+  ofFrame(name, flags) {
+    if (flags & FLAG.group) return this.plain;
+    if (flags & FLAG.stop) return this.tint(335, 1);
+    let hash = 0;
+    for (let i = 0; i < Math.min(name.length, 64); i++)
+      hash = Math.imul(hash + name.charCodeAt(i), 2654435761);
+    const shade = (hash >>> 24) / 255;
+    const hue = (flags & FLAG.kernel ? 195 : flags & FLAG.jit ? 100 : 18) + 26 * shade;
+    return this.tint(hue, flags & FLAG.inlined ? 0.35 : 1);
+  }
+
+  ofChange(tally) {
+    if (isNoise(tally)) return this.plain;
+    const relative = Math.abs(changeOf(tally)) / Math.max(tally.before, tally.after);
+    return this.tint(changeOf(tally) > 0 ? 5 : 214, 0.25 + 0.85 * relative);
+  }
+
+  /* [text, style] for each kind of box. */
+  legend(comparing) {
+    const entry = (text, background, more) => [text, { background, color: this.text, ...more }];
+    if (comparing)
+      return [
+        entry("more", this.tint(5, 1)),
+        entry("less", this.tint(214, 1)),
+        entry("within noise (~)", this.plain),
+        entry("width: before + after", "none"),
+      ];
+    return [
+      entry("native", this.tint(30, 1)),
+      entry("kernel", this.tint(208, 1)),
+      entry("JIT", this.tint(113, 1)),
+      entry("inlined", this.tint(30, 0.35), { fontStyle: "italic" }),
+      entry("guessed", this.tint(30, 1), { border: `1px dashed ${this.text}` }),
+      entry("incomplete", this.tint(335, 1)),
+    ];
+  }
+}
