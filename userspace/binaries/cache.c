@@ -70,6 +70,13 @@ int cache_open_file(struct cache *cache, XXH128_hash_t key, const char *kind)
     return open_entry(cache, name, &(struct stat){0});
 }
 
+int cache_open_folder(struct cache *cache, const char *name, uid_t owner)
+{
+    mkdirat(cache->folder, name, 0700);
+    autofd int fd = openat(cache->folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    return fd >= 0 && fchown(fd, owner, (gid_t)-1) == 0 ? g_steal_fd(&fd) : -1;
+}
+
 static struct cache_draft *draft_on_disk(struct cache *cache)
 {
     struct cache_draft *draft = g_new0(struct cache_draft, 1);
@@ -123,7 +130,7 @@ static void rename_draft(struct cache_draft *draft, XXH128_hash_t key, const cha
 
 void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const char *kind)
 {
-    if (draft->name[0] && fdatasync(draft->fd) == 0)
+    if (draft->name[0])
         rename_draft(draft, key, kind);
 }
 

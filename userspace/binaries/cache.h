@@ -47,12 +47,16 @@ void cache_release_pages(GBytes *block);
 /* Read-only, or -1. */
 int cache_open_file(struct cache *cache, XXH128_hash_t key, const char *kind);
 
+/* A folder inside the cache for @owner to manage, or -1 with errno set. Eviction leaves it alone.
+ */
+int cache_open_folder(struct cache *cache, const char *name, uid_t owner);
+
 struct cache_draft;
 
 /* An empty file to read and write. It is in memory if @cache is NULL or takes no new files. */
 struct cache_draft *cache_draft_new(struct cache *cache);
 int cache_draft_fd(const struct cache_draft *draft);
-/* Syncs the file and makes it the entry. Its descriptor stays usable. */
+/* Makes it the entry, without a sync: it may not survive a crash. Its descriptor stays usable. */
 void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const char *kind);
 void cache_draft_free(struct cache_draft *draft);
 AUTOPTR_DEFINE(cache_draft, cache_draft_free)

@@ -11,7 +11,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#define NOBODY 65534
+#define NOBODY WORKER_NOBODY
 #define MAX_OPEN_FILES 1024
 /* Memory in a memfd is not private, so only this bounds it. */
 #define MAX_FILE_BYTES (32ULL << 30)
@@ -102,5 +102,5 @@ bool confine_worker(const struct worker_limits *limits, GError **error)
         !lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES) || !lower_limit(RLIMIT_FSIZE, MAX_FILE_BYTES) ||
         !lower_limit(RLIMIT_CORE, 0))
         return fail_errno(error, "cannot set the worker's limits");
-    return filter_install(limits->network, error);
+    return filter_install(limits, error);
 }

@@ -67,6 +67,11 @@ static const struct allowed_call network_only[] = {
     ALLOW(epoll_create), ALLOW(epoll_create1), ALLOW(epoll_ctl), ALLOW(epoll_wait),
     ALLOW(epoll_pwait),
 };
+
+static const struct allowed_call file_writing[] = {
+    ALLOW(openat), ALLOW(mkdir), ALLOW(mkdirat), ALLOW(rename), ALLOW(renameat), ALLOW(unlink),
+    ALLOW(unlinkat), ALLOW(rmdir), ALLOW(fchmod), ALLOW(utimensat), ALLOW(fchdir),
+};
 /* clang-format on */
 
 static struct sock_fprog parser_filter;
@@ -84,14 +89,15 @@ static int allow(scmp_filter_ctx context, const struct allowed_call *calls, size
     return result;
 }
 
-static bool compile(const struct allowed_call *calls, size_t count, struct sock_fprog *program,
-                    GError **error)
+static bool compile(const struct allowed_call *calls, size_t count, bool writes_files,
+                    struct sock_fprog *program, GError **error)
 {
     /* libseccomp 2.5 exports a program only to a descriptor. */
     autofd int fd = memfd_create("filter", MFD_CLOEXEC);
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int cause = -(allow(context, every_worker, G_N_ELEMENTS(every_worker))
                   ?: allow(context, calls, count)
+                  ?: allow(context, file_writing, writes_files ? G_N_ELEMENTS(file_writing) : 0)
                   ?: seccomp_rule_add(context, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0)
                   ?: seccomp_export_bpf(context, fd));
     seccomp_release(context);
@@ -106,14 +112,15 @@ static bool compile(const struct allowed_call *calls, size_t count, struct sock_
 
 bool filter_prepare(GError **error)
 {
-    return compile(parser_only, G_N_ELEMENTS(parser_only), &parser_filter, error);
+    return compile(parser_only, G_N_ELEMENTS(parser_only), false, &parser_filter, error);
 }
 
-bool filter_install(bool network, GError **error)
+bool filter_install(const struct worker_limits *limits, GError **error)
 {
     struct sock_fprog filter = parser_filter;
     /* Network workers are few and long-lived, so each compiles its own. */
-    if (network && !compile(network_only, G_N_ELEMENTS(network_only), &filter, error))
+    if (limits->network &&
+        !compile(network_only, G_N_ELEMENTS(network_only), limits->writes_files, &filter, error))
         return false;
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) != 0)
         return fail_errno(error, "cannot install the seccomp filter");

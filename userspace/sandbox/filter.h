@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "sandbox/worker.h"
 
 bool filter_prepare(GError **error);
-bool filter_install(bool network, GError **error);
+bool filter_install(const struct worker_limits *limits, GError **error);

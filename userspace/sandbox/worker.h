@@ -30,7 +30,16 @@ struct worker_limits {
     /* For upload, metrics and debuginfod: still no privileges, but sockets, threads, proxy
      * variables and reading public files. */
     bool network;
+    /* With network, for libdebuginfod's cache: writing wherever worker_user() may. */
+    bool writes_files;
 };
+
+/* Root's workers run as nobody. */
+#define WORKER_NOBODY 65534
+static inline uid_t worker_user(void)
+{
+    return geteuid() ?: WORKER_NOBODY;
+}
 
 /* Thread-safe. Closing the channel ends the worker. */
 struct channel *worker_start(worker_main run, const struct worker_limits *limits, GError **error);

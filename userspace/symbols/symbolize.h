@@ -18,14 +18,15 @@ struct symbolize_options {
     char **debug_files;
     const char *debuginfod_url;
     uint64_t memory_bytes;
-    bool names_only; /* skip DWARF: no lines and no inlined frames */
-    bool show_progress;
+    bool names_only;    /* skip DWARF: no lines and no inlined frames */
+    bool show_progress; /* on one line of standard error, which must be a terminal */
     /* Once nonzero, the symbolizer finishes quickly, with the names that cost little. */
     const volatile sig_atomic_t *cancelled;
 };
 
 /*
  * Never loses a name that @profile has. Afterwards every native location has a line, if only
- * `file+0xSTART`. A binary that fails costs its own names, and a notice.
+ * `file+0xSTART`. A binary that fails costs its own names, and a notice. workers_init() comes
+ * first.
  */
 void symbolize_profile(struct profile *profile, const struct symbolize_options *options);

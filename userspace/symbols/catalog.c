@@ -1,0 +1,137 @@
+#include "symbols/catalog.h"
+
+#include "symbols/debug_file.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fts.h>
+
+#define MAX_FILES 1000000
+#define IDENTIFY_SECONDS 10
+
+struct catalog {
+    GArray *entries;
+    struct channel *worker;
+};
+
+/*
+ * One worker reads every file's build ID. A file that takes it over can hide other files, but not
+ * pass for them: each is checked again when it is unpacked.
+ */
+static bool identify_main(struct channel *parent, GError **error)
+{
+    for (;;) {
+        autofd int fd = -1;
+        g_autoptr(GBytes) request = channel_receive(parent, 0, &fd, error);
+        if (!request)
+            return false;
+        struct build_id id = build_id_of_file(fd);
+        if (!channel_send(parent, id.hex, strlen(id.hex) + 1, -1, error))
+            return false;
+    }
+}
+
+static GBytes *identify(struct symbol_run *run, int fd, GError **error)
+{
+    static const struct worker_limits limits = {256 << 20, IDENTIFY_SECONDS, .network = false};
+    struct catalog *catalog = run->catalog;
+    catalog->worker = catalog->worker ?: worker_start(identify_main, &limits, error);
+    struct patience patience = {(int64_t)IDENTIFY_SECONDS * G_USEC_PER_SEC, false};
+    if (!catalog->worker || !channel_send(catalog->worker, "", 0, fd, error))
+        return NULL;
+    return run_receive(run, catalog->worker, sizeof(struct build_id), NULL, &patience, error);
+}
+
+static void add_file(struct symbol_run *run, const char *path, bool is_explicit)
+{
+    autofd int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    char magic[SELFMAG];
+    if (fd < 0 || read(fd, magic, SELFMAG) != SELFMAG || memcmp(magic, ELFMAG, SELFMAG) != 0) {
+        if (is_explicit)
+            run_report_setback(run, NULL, "not using %s: %s", path,
+                               fd < 0 ? g_strerror(errno) : "it is not an ELF file");
+        return;
+    }
+    g_autoptr(GError) error = NULL;
+    g_autoptr(GBytes) reply = identify(run, fd, &error);
+    if (!reply) {
+        run_report_setback(run, NULL, "not using %s: %s", path, error->message);
+        g_clear_pointer(&run->catalog->worker, channel_close);
+        return;
+    }
+    struct catalog_entry entry = {
+        g_strdup(path), build_id_clean(g_bytes_get_data(reply, NULL), g_bytes_get_size(reply)),
+        is_explicit, false};
+    g_array_append_val(run->catalog->entries, entry);
+}
+
+/* Links to files are followed. Links to folders are not, since they can lead anywhere. */
+static void add_folders(struct symbol_run *run, char **folders)
+{
+    FTS *walk = fts_open(folders, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, NULL);
+    size_t count = 0;
+    for (const FTSENT *node; walk && !run_is_cancelled(run) && (node = fts_read(walk));) {
+        if (++count > MAX_FILES) {
+            run_report_setback(run, NULL, "looked at only the first %d files under --debug-dir",
+                               MAX_FILES);
+            break;
+        }
+        if (node->fts_info == FTS_DNR)
+            run_report_setback(run, NULL, "cannot list %s: %s", node->fts_path,
+                               g_strerror(node->fts_errno));
+        if (node->fts_info == FTS_F ||
+            (node->fts_info == FTS_SL && g_file_test(node->fts_path, G_FILE_TEST_IS_REGULAR)))
+            add_file(run, node->fts_path, false);
+    }
+    if (walk)
+        fts_close(walk);
+}
+
+static void clear_entry(void *entry)
+{
+    g_free(((struct catalog_entry *)entry)->path);
+}
+
+const GArray *catalog_entries(struct symbol_run *run)
+{
+    if (run->catalog)
+        return run->catalog->entries;
+    struct catalog *catalog = run->catalog = g_new0(struct catalog, 1);
+    catalog->entries = g_array_new(false, false, sizeof(struct catalog_entry));
+    g_array_set_clear_func(catalog->entries, clear_entry);
+    run->activity = "looking for its debug file";
+    run->percent = 0;
+    for (char **path = run->options->debug_files; path && *path; path++)
+        add_file(run, *path, true);
+    if (run->options->debug_dirs && *run->options->debug_dirs)
+        add_folders(run, run->options->debug_dirs);
+    g_clear_pointer(&catalog->worker, channel_close);
+    return catalog->entries;
+}
+
+void catalog_note(struct symbol_run *run, const char *build_id)
+{
+    const GArray *entries = run->catalog ? run->catalog->entries : NULL;
+    for (guint i = 0; entries && i < entries->len; i++) {
+        struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
+        entry->is_wanted |= g_str_equal(entry->build_id.hex, build_id);
+    }
+}
+
+void catalog_report_unused(struct symbol_run *run)
+{
+    const GArray *entries = run->catalog ? run->catalog->entries : NULL;
+    for (guint i = 0; entries && i < entries->len; i++) {
+        const struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
+        if (entry->is_explicit && !entry->is_wanted && *entry->build_id.hex)
+            run_report_setback(run, entry->path,
+                               "not using %s: no binary here has its build ID, %s", entry->path,
+                               entry->build_id.hex);
+    }
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    g_array_unref(catalog->entries);
+    g_free(catalog);
+}

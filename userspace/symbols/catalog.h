@@ -1,0 +1,25 @@
+/*
+ * The files that the user pointed at: each --debug-file, and everything under each --debug-dir.
+ * They are told apart by build ID, whatever they are called.
+ */
+#pragma once
+
+#include "symbols/run.h"
+#include "symbols/unpacked.h"
+
+struct catalog_entry {
+    char *path;
+    struct build_id build_id;
+    bool is_explicit; /* a --debug-file */
+    bool is_wanted;
+};
+
+struct catalog;
+
+/* struct catalog_entry: every ELF file, explicit ones first. Made on the first call. */
+const GArray *catalog_entries(struct symbol_run *run);
+/* Says which --debug-file has a build ID that was never met: call catalog_note() for each that is.
+ */
+void catalog_note(struct symbol_run *run, const char *build_id);
+void catalog_report_unused(struct symbol_run *run);
+void catalog_free(struct catalog *catalog);

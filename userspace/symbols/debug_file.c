@@ -1,0 +1,186 @@
+#include "symbols/debug_file.h"
+
+#include "binaries/cache.h"
+#include "binaries/guarded.h"
+#include "symbols/resident.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#define CACHE_KIND "unpacked"
+#define UNPACK_SECONDS 30
+/* Beyond those, a file earns time by its size, so that a slow disk is waited for. */
+#define UNPACK_BYTES_PER_SECOND (2 << 20)
+#define MAX_UNPACK_SECONDS 1200
+
+static const struct worker_limits limits = {.memory_bytes = 1 << 30, .reply_seconds = 30};
+
+/* The worker sends percentages, then an empty message. */
+static bool send_percent(uint32_t percent, void *parent, GError **error)
+{
+    return channel_send(parent, &percent, sizeof percent, -1, error);
+}
+
+static bool unpack_main(struct channel *parent, GError **error)
+{
+    autofd int elf_fd = -1;
+    autofd int unpacked_fd = -1;
+    g_autoptr(GBytes) first = channel_receive(parent, 0, &elf_fd, error);
+    g_autoptr(GBytes) second =
+        first ? channel_receive(parent, sizeof(struct unpack_request), &unpacked_fd, error) : NULL;
+    if (!second)
+        return false;
+    const struct unpack_request *request = g_bytes_get_data(second, NULL);
+    resident_set_budget(request->memory_bytes);
+    return unpack(elf_fd, unpacked_fd, request, (struct unpack_progress){send_percent, parent},
+                  error) &&
+           channel_send(parent, "", 0, -1, error);
+}
+
+static struct statx file_status(int fd)
+{
+    struct statx status = {.stx_uid = (uid_t)-1};
+    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_BASIC_STATS, &status);
+    return status;
+}
+
+uid_t file_owner(int fd)
+{
+    return file_status(fd).stx_uid;
+}
+
+struct build_id build_id_clean(const char *hex, size_t max_length)
+{
+    struct build_id id = {""};
+    for (size_t i = 0; i < MIN(max_length, sizeof id.hex - 1) && g_ascii_isxdigit(hex[i]); i++)
+        id.hex[i] = g_ascii_tolower(hex[i]);
+    return id;
+}
+
+static bool run_worker(struct symbol_run *run, int elf_fd, int unpacked_fd,
+                       struct unpack_request request, GError **error)
+{
+    struct statvfs disk = {0};
+    fstatvfs(unpacked_fd, &disk);
+    /* A cache that is in memory reports no size. */
+    uint64_t room = disk.f_blocks ? disk.f_bavail * disk.f_frsize
+                                  : (uint64_t)sysconf(_SC_AVPHYS_PAGES) * (uint64_t)getpagesize();
+    request.max_bytes = MIN(room / 2, UNPACKED_MAX_BYTES);
+    request.memory_bytes = run_memory_bytes(run);
+    autoptr(channel) worker = worker_start(unpack_main, &limits, error);
+    if (!worker || !channel_send(worker, "", 0, elf_fd, error) ||
+        !channel_send(worker, &request, sizeof request, unpacked_fd, error))
+        return false;
+
+    uint64_t seconds = UNPACK_SECONDS + file_status(elf_fd).stx_size / UNPACK_BYTES_PER_SECOND;
+    struct patience patience = {(int64_t)MIN(seconds, MAX_UNPACK_SECONDS) * G_USEC_PER_SEC,
+                                request.with_dwarf};
+    run->activity = "unpacking debug information";
+    for (run->percent = 0;;) {
+        g_autoptr(GBytes) reply =
+            run_receive(run, worker, sizeof run->percent, NULL, &patience, error);
+        if (!reply || g_bytes_get_size(reply) == 0)
+            return reply != NULL;
+        memcpy(&run->percent, g_bytes_get_data(reply, NULL), g_bytes_get_size(reply));
+    }
+}
+
+/* Device numbers change between boots, and an entry that was not synced may not survive one. */
+static const char *boot_id(void)
+{
+    static char *id;
+    if (g_once_init_enter(&id)) {
+        char *text = NULL;
+        g_file_get_contents("/proc/sys/kernel/random/boot_id", &text, NULL, NULL);
+        g_once_init_leave(&id, text ?: "");
+    }
+    return id;
+}
+
+static char *describe(int elf_fd, const struct unpack_request *request)
+{
+    struct statx status = file_status(elf_fd);
+    return g_strdup_printf("%x %s %u:%u %llu %llu %lld.%u %lld.%u %" PRIu64 " %u:%u",
+                           UNPACKED_MAGIC, boot_id(), status.stx_dev_major, status.stx_dev_minor,
+                           status.stx_ino, status.stx_size, status.stx_mtime.tv_sec,
+                           status.stx_mtime.tv_nsec, status.stx_ctime.tv_sec,
+                           status.stx_ctime.tv_nsec, request->with_dwarf, request->expected.has_crc,
+                           request->expected.crc);
+}
+
+static bool read_trailer(struct debug_file *file, const struct file_identity *expected)
+{
+    struct unpacked_trailer *trailer = &file->trailer;
+    off_t offset = (off_t)(file_status(file->unpacked_fd).stx_size - sizeof *trailer);
+    if (pread(file->unpacked_fd, trailer, sizeof *trailer, offset) != sizeof *trailer)
+        return false;
+    trailer->build_id = build_id_clean(trailer->build_id.hex, sizeof trailer->build_id.hex);
+    return trailer->magic == UNPACKED_MAGIC &&
+           (!*expected->build_id.hex || g_str_equal(expected->build_id.hex, trailer->build_id.hex));
+}
+
+/* The resolver that gets this descriptor reads other files too, so it must not be able to write. */
+static int reopen_read_only(int fd)
+{
+    g_autofree char *link = g_strdup_printf("/proc/thread-self/fd/%d", fd);
+    return open(link, O_RDONLY | O_CLOEXEC);
+}
+
+static bool load(struct symbol_run *run, struct debug_file *file, const char *description,
+                 const struct unpack_request *request, GError **error)
+{
+    struct cache *cache = run_cache(run);
+    XXH128_hash_t key = XXH3_128bits_withSecret(description, strlen(description),
+                                                cache_secret(cache), sizeof(struct cache_secret));
+    fd_clear(&file->unpacked_fd);
+    file->unpacked_fd = cache_open_file(cache, key, CACHE_KIND);
+    if (read_trailer(file, &request->expected))
+        return true;
+
+    fd_clear(&file->unpacked_fd);
+    autoptr(cache_draft) draft = cache_draft_new(cache);
+    if (!run_worker(run, file->elf_fd, cache_draft_fd(draft), *request, error))
+        return false;
+    g_autofree char *afterwards = describe(file->elf_fd, request);
+    if (!g_str_equal(description, afterwards))
+        return fail(error, "it changed while it was read");
+    file->unpacked_fd = reopen_read_only(cache_draft_fd(draft));
+    if (!read_trailer(file, &request->expected))
+        return fail(error, "its unpacked form cannot be read back");
+    cache_draft_publish(draft, key, CACHE_KIND);
+    return true;
+}
+
+struct debug_file *debug_file_open(struct symbol_run *run, int elf_fd, const char *path,
+                                   const struct file_identity *expected, bool with_dwarf,
+                                   GError **error)
+{
+    autoptr(debug_file) file = g_new(struct debug_file, 1);
+    *file = (struct debug_file){elf_fd, -1, g_strdup(path), .owner = file_owner(elf_fd)};
+
+    struct unpack_request request = {*expected, .with_dwarf = true};
+    g_autofree char *whole = describe(elf_fd, &request);
+    g_autoptr(GError) cause = NULL;
+    if (with_dwarf && !setback_is_known(whole) && load(run, file, whole, &request, &cause))
+        return g_steal_pointer(&file);
+    if (g_error_matches(cause, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF)) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return NULL;
+    }
+    if (cause && !run_is_cancelled(run))
+        run_report_setback(run, whole, "no source lines from %s: %s", path, cause->message);
+
+    request.with_dwarf = false;
+    g_autofree char *names = describe(elf_fd, &request);
+    return load(run, file, names, &request, error) ? g_steal_pointer(&file) : NULL;
+}
+
+void debug_file_close(struct debug_file *file)
+{
+    guarded_close(&file->elf_fd);
+    fd_clear(&file->unpacked_fd);
+    g_free(file->path);
+    g_free(file);
+}

@@ -1,0 +1,21 @@
+/* The functions, and the inlined calls within them, that hold a unit's addresses. */
+#pragma once
+
+#include "symbols/dwarf/unit.h"
+
+#define NO_SCOPE UINT32_MAX
+
+struct scope {
+    const uint8_t *entry;
+    const char *name; /* NULL until scope_name() is asked */
+    uint32_t caller;  /* the scope that this was inlined into, always an earlier one, or NO_SCOPE */
+    uint32_t call_file;
+    uint32_t call_line;
+};
+
+/* Returns struct scope, and fills @innermost with an index or NO_SCOPE for each address. */
+GArray *scopes_find(const struct unit *unit, const uint64_t *elf_vaddrs, size_t count,
+                    uint32_t *innermost);
+
+/* The mangled name if there is one, else the plain name, else "". */
+const char *scope_name(struct scope *scope, const struct unit *unit, struct abbrev_cache *cache);

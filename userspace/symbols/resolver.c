@@ -1,0 +1,211 @@
+/*
+ * The worker that answers for one binary. It cannot open files, so it asks for each as it finds
+ * that it needs it.
+ */
+#include "symbols/protocol.h"
+
+#include "symbols/answers.h"
+#include "symbols/resident.h"
+
+/* A file that is asked for at most once. */
+struct lazy_file {
+    bool asked;
+    struct unpacked *file; /* NULL if there is none */
+};
+
+struct resolver {
+    struct channel *parent;
+    struct resolver_setup setup;
+    GError *error; /* the first; the batch then ends with it */
+
+    /* The binary's own names: those saved when it was recorded, or else its file's. */
+    GBytes *saved_bytes;
+    struct names names;
+    struct lazy_file binary;
+    struct lazy_file debug_file;
+    struct lazy_file supplement;
+    struct lazy_file package;
+    struct unpacked *dwo;
+
+    /* The batch. */
+    const struct symbol_query *queries;
+    bool *answered;
+    struct answer_writer *writer;
+};
+
+static int receive_fd(struct resolver *resolver)
+{
+    int fd;
+    g_autoptr(GBytes) reply = channel_receive(resolver->parent, 0, &fd, &resolver->error);
+    return fd;
+}
+
+static struct unpacked *ask(struct resolver *resolver, enum file_role role, const char *path,
+                            struct file_identity expected)
+{
+    struct file_request request = {RESOLVER_WANTS_FILE, role, !resolver->setup.names_only, expected,
+                                   ""};
+    g_strlcpy(request.path, path, sizeof request.path);
+    if (resolver->error ||
+        !channel_send(resolver->parent, &request, sizeof request, -1, &resolver->error))
+        return NULL;
+    autofd int elf_fd = receive_fd(resolver);
+    autofd int unpacked_fd = elf_fd >= 0 ? receive_fd(resolver) : -1;
+    struct unpacked *file =
+        unpacked_fd >= 0 ? unpacked_open(elf_fd, unpacked_fd, &resolver->error) : NULL;
+
+    uint64_t assumed = resolver->setup.first_segment_vaddr;
+    if (file && role <= ROLE_DEBUG_FILE && assumed != ANY_SEGMENT_VADDR &&
+        assumed != file->trailer.first_segment_vaddr) {
+        error_set(&resolver->error, UNSPOOL_ERROR_FAILED,
+                  "the capture's addresses are not the file's virtual addresses");
+        g_clear_pointer(&file, unpacked_close);
+    }
+    return file;
+}
+
+static struct unpacked *ask_once(struct resolver *resolver, struct lazy_file *lazy,
+                                 enum file_role role, const char *path,
+                                 struct file_identity expected)
+{
+    if (!lazy->asked)
+        *lazy = (struct lazy_file){true, ask(resolver, role, path, expected)};
+    return lazy->file;
+}
+
+static struct unpacked *get_binary(struct resolver *resolver)
+{
+    return ask_once(resolver, &resolver->binary, ROLE_BINARY, "", (struct file_identity){0});
+}
+
+static struct unpacked *get_debug_file(struct resolver *resolver)
+{
+    const char *debuglink = resolver->names.debuglink ?: "";
+    struct file_identity expected = {.has_crc = *debuglink != '\0',
+                                     .crc = resolver->names.debuglink_crc};
+    if (resolver->binary.file)
+        expected.build_id = resolver->binary.file->trailer.build_id;
+    return ask_once(resolver, &resolver->debug_file, ROLE_DEBUG_FILE, debuglink, expected);
+}
+
+/* Also brings in the debug file's names. */
+static const struct dwarf_file *get_dwarf(struct resolver *resolver)
+{
+    bool has_own = resolver->names.flags & NAMES_HAS_DWARF;
+    if (has_own && resolver->setup.names_only)
+        return NULL;
+    struct unpacked *file = (has_own ? get_binary(resolver) : NULL) ?: get_debug_file(resolver);
+    if (!file || resolver->setup.names_only)
+        return NULL;
+    if (file->supplement_path &&
+        ask_once(resolver, &resolver->supplement, ROLE_SUPPLEMENT, file->supplement_path,
+                 (struct file_identity){.build_id = file->supplement_id}))
+        file->dwarf.supplement = &resolver->supplement.file->dwarf;
+    return &file->dwarf;
+}
+
+static const struct dwarf_file *open_split(const char *dwo_path, void *context)
+{
+    struct resolver *resolver = context;
+    struct file_identity any = {0};
+    struct unpacked *file;
+    if (dwo_path) {
+        g_clear_pointer(&resolver->dwo, unpacked_close);
+        file = resolver->dwo = ask(resolver, ROLE_DWO, dwo_path, any);
+    } else {
+        file = ask_once(resolver, &resolver->package, ROLE_PACKAGE, "", any);
+    }
+    return file ? &file->dwarf : NULL;
+}
+
+static const char *find_symbol(const struct resolver *resolver, size_t index)
+{
+    const struct symbol_query *query = &resolver->queries[index];
+    const struct unpacked *debug_file = resolver->debug_file.file;
+    return names_find(&resolver->names, query->elf_vaddr, query->function_vaddr)
+               ?: (debug_file
+                       ? names_find(&debug_file->names, query->elf_vaddr, query->function_vaddr)
+                       : NULL);
+}
+
+/*
+ * The symbol names the outermost frame, where there is one. It is the same with and without DWARF,
+ * and gcc leaves the mangled names of static functions out of DWARF.
+ */
+static void answer(size_t index, const struct dwarf_frame *found, size_t count, void *context)
+{
+    struct resolver *resolver = context;
+    struct dwarf_frame frames[DWARF_MAX_FRAMES];
+    memcpy(frames, found, count * sizeof *frames);
+    frames[count - 1].function = find_symbol(resolver, index) ?: found[count - 1].function;
+    if (!*frames[count - 1].function && count == 1 && !*frames[0].file)
+        return;
+    /* Go's main.cold is a function of its own, not a part of main. */
+    bool is_go = resolver->names.flags & NAMES_HAS_GO_TABLE && *frames[count - 1].function != '_';
+    answer_writer_add(resolver->writer, index, frames, count,
+                      !resolver->setup.keep_mangled && !is_go);
+    resolver->answered[index] = true;
+}
+
+static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **error)
+{
+    size_t count = g_bytes_get_size(batch) / sizeof(struct symbol_query);
+    g_autofree bool *answered = g_new0(bool, count);
+    autoptr(answer_writer) writer = answer_writer_new(resolver->parent);
+    resolver->queries = g_bytes_get_data(batch, NULL);
+    resolver->answered = answered;
+    resolver->writer = writer;
+    if (!resolver->saved_bytes && get_binary(resolver))
+        resolver->names = resolver->binary.file->names;
+
+    const struct dwarf_file *dwarf = get_dwarf(resolver);
+    if (dwarf) {
+        g_autofree uint64_t *elf_vaddrs = g_new(uint64_t, count);
+        for (size_t i = 0; i < count; i++)
+            elf_vaddrs[i] = resolver->queries[i].elf_vaddr;
+        dwarf_lookup(dwarf, elf_vaddrs, count,
+                     &(struct dwarf_client){answer, open_split, resolver});
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!answered[i])
+            answer(i, &(struct dwarf_frame){"", "", 0}, 1, resolver);
+        if (i % 256 == 255)
+            resident_trim();
+    }
+    if (resolver->error) {
+        g_propagate_error(error, resolver->error);
+        return false;
+    }
+    return answer_writer_finish(writer, error);
+}
+
+static bool receive_setup(struct resolver *resolver, GError **error)
+{
+    autofd int names_fd = -1;
+    g_autoptr(GBytes) setup =
+        channel_receive(resolver->parent, sizeof resolver->setup, &names_fd, error);
+    if (!setup)
+        return false;
+    memcpy(&resolver->setup, g_bytes_get_data(setup, NULL), g_bytes_get_size(setup));
+    resident_set_budget(resolver->setup.memory_bytes);
+    if (names_fd < 0)
+        return true;
+    GBytes *bytes = resolver->saved_bytes = resident_map(names_fd, error);
+    return bytes && names_open(&resolver->names, g_bytes_get_data(bytes, NULL),
+                               g_bytes_get_size(bytes), error);
+}
+
+/* The files stay mapped until the parent closes the channel, which ends the process. */
+bool resolver_main(struct channel *parent, GError **error)
+{
+    static struct resolver resolver;
+    resolver.parent = parent;
+    if (!receive_setup(&resolver, error))
+        return false;
+    for (;;) {
+        g_autoptr(GBytes) batch =
+            channel_receive(parent, MAX_BATCH_QUERIES * sizeof(struct symbol_query), NULL, error);
+        if (!batch || !answer_batch(&resolver, batch, error))
+            return false;
+    }
+}
