@@ -164,8 +164,9 @@ ALWAYS_INLINE bool sweep_wait(struct task_struct *task, uint64_t sweep)
     if (BPF_CORE_READ_BITFIELD(task, on_cpu) || (task->__state & TASK_DEAD))
         return false;
     /* The scheduler has not told us of it, so it has waited since before the start. */
-    struct wait from_start = {.start_ns = shared.start_ns,
-                              .woken_ns = task->__state ? 0 : shared.start_ns};
+    static struct wait from_start; /* one sweep runs at a time, and the stack is short */
+    from_start.start_ns = shared.start_ns;
+    from_start.woken_ns = task->__state ? 0 : shared.start_ns;
     struct wait *wait = find_or_add_wait(task, &from_start);
     uint64_t start_ns = wait ? wait->start_ns : 0;
     if (!start_ns)
