@@ -24,8 +24,7 @@ OUTLINED bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t
     uint64_t count = space->deferred.mapping_count;
     if (count >= MAX_DEFERRED_MAPPINGS)
         return false;
-    struct code_range range = {};
-    resolve_mapping(&space->search, &range, source->task, source->workspace);
+    resolve_mapping(&space->search, source->task, source->workspace);
     space->mappings[count] = space->search.mapping;
     space->deferred.mapping_count = (uint16_t)(count + 1);
     return true;

@@ -126,27 +126,46 @@ OUTLINED bool report_file(struct vma_search *search, uint64_t task, uint32_t wor
     return bpf_ringbuf_output(&misses, &space->file, sizeof(space->file), BPF_RB_FORCE_WAKEUP) == 0;
 }
 
-/* Fills @range for search->mapping, and reports its file if that is new. */
-OUTLINED int resolve_mapping(struct vma_search *search, struct code_range *range, uint64_t task,
-                             uint32_t workspace)
+/*
+ * These two are functions of their own to keep the key off their caller's stack. 6.1 does not take
+ * a global function's argument as a map key.
+ */
+OUTLINED bool read_file_entry(struct vma_search *search)
 {
-    if (!search || !range)
+    if (!search)
+        return false;
+    struct file_key key = search->mapping.key;
+    const struct file_entry *known = bpf_map_lookup_elem(&files, &key);
+    if (known)
+        search->file_entry = *known;
+    return known;
+}
+
+OUTLINED int mark_file_pending(struct vma_search *search, uint64_t update_flags)
+{
+    if (!search)
         return 0;
-    const struct mapping *mapping = &search->mapping;
-    struct file_entry entry = {.state = CODE_GENERATED};
-    if (mapping->kind != MAPPING_ANONYMOUS) {
-        /* 6.1 does not take a global function's argument as a map key. */
-        struct file_key key = mapping->key;
-        const struct file_entry *known = bpf_map_lookup_elem(&files, &key);
-        if (known)
-            entry = *known;
-        if (!known || (entry.state == CODE_FILE_GONE && entry.tried_pid != visible_pid(task))) {
-            entry = (struct file_entry){.state = CODE_PENDING};
-            /* It counts as reported only once submitted. Userspace may have answered by then. */
-            if (search->file && report_file(search, task, workspace))
-                bpf_map_update_elem(&files, &key, &entry, known ? BPF_EXIST : BPF_NOEXIST);
-        }
-    }
-    mapping_to_range(mapping, &entry, range);
+    struct file_key key = search->mapping.key;
+    return (int)bpf_map_update_elem(&files, &key, &(struct file_entry){.state = CODE_PENDING},
+                                    update_flags);
+}
+
+/* Sets search->file_entry for search->mapping, and reports its file if that is new. */
+OUTLINED int resolve_mapping(struct vma_search *search, uint64_t task, uint32_t workspace)
+{
+    if (!search)
+        return 0;
+    struct file_entry *entry = &search->file_entry;
+    *entry = (struct file_entry){.state = CODE_GENERATED};
+    if (search->mapping.kind == MAPPING_ANONYMOUS)
+        return 0;
+    bool known = read_file_entry(search);
+    if (known && (entry->state != CODE_FILE_GONE || entry->tried_pid == visible_pid(task)))
+        return 0;
+
+    *entry = (struct file_entry){.state = CODE_PENDING};
+    /* It counts as reported only once submitted. Userspace may have answered by then. */
+    if (search->file && report_file(search, task, workspace))
+        mark_file_pending(search, known ? BPF_EXIST : BPF_NOEXIST);
     return 0;
 }

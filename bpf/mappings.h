@@ -23,6 +23,7 @@ struct vma_search {
     uint64_t first, last; /* the addresses that @entry covers */
     uint64_t file;        /* the mapping's struct file, or 0 */
     struct mapping mapping;
+    struct file_entry file_entry;
     uint64_t node[32];
 };
 
