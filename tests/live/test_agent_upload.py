@@ -1,0 +1,230 @@
+"""Uploads to a small local store that misbehaves in each way that a real one can."""
+
+import base64
+import gzip
+import json
+import ssl
+import subprocess
+import time
+from collections import Counter
+from contextlib import ExitStack
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+from agents import CHAIN, Agent, Store, by_frames
+from harness import folded, in_cgroup, program, tool
+
+SECRET = "hunter2-s3cret"
+
+
+@pytest.fixture
+def agent(tmp_path, cgroup, shared_cache):
+    """An agent that has a history of several intervals, and now has nothing to sample."""
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    with agent.run("-F", 997, "--interval", 0.05):
+        subprocess.run(map(str, in_cgroup(cgroup, program("chain"), 0.25)), check=True)
+        agent.stop()
+    return agent
+
+
+def uploading(agent, *flags):
+    return agent.run("--interval", 0.5, "--metrics", agent.port, *flags)
+
+
+def history(agent):
+    agent.query()
+    weights = by_frames(folded(agent.folder / "query.pb.gz"))
+    assert any(CHAIN[-1] in frames for frames in weights)
+    return weights
+
+
+def decode(agent, captures):
+    path = agent.folder / "received.pb.gz"
+    weights = Counter()
+    for capture in captures:
+        path.write_bytes(capture)
+        weights += by_frames(folded(path))
+    return weights
+
+
+def received(agent, store):
+    return decode(agent, (request.body for request in store.accepted()))
+
+
+def at_first(fault, times=2):
+    """A store that has a fault for its first requests."""
+    return Store(lambda _, peer: fault(peer) if len(peer.server.requests) <= times else (200, b""))
+
+
+def cut_short(peer):
+    peer.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nsome")
+
+
+def section(name, store, *lines):
+    return "\n".join([f"[push {name}]", "kind = pyroscope", f"url = {store.url}", *lines, ""])
+
+
+def test_no_fault_loses_or_repeats_a_sample(agent):
+    arrivals = []
+    limited = at_first(lambda _: arrivals.append(time.monotonic()) or (429, b""), times=2)
+    limited.reply_headers["Retry-After"] = "1"
+    stores = {
+        "refused": Store(),
+        "slow": at_first(lambda _: time.sleep(1.2), times=1),
+        "limited": limited,
+        "broken": at_first(lambda _: (500, b"oops"), times=5),
+        "cut": at_first(cut_short),
+        "small": at_first(lambda _: (413, b""), times=1),
+        "locked": at_first(lambda _: (401, b"")),
+    }
+    agent.configure("".join(section(*pair, "timeout = 1s") for pair in stores.items()))
+    with ExitStack() as stack:
+        for store in list(stores.values())[1:]:
+            stack.enter_context(store.serving())
+        with uploading(agent):
+            agent.wait_for_log("upload to refused failed")
+            stack.enter_context(stores["refused"].serving())
+            agent.wait_for_uploads()
+    expected = history(agent)
+    for name, store in stores.items():
+        assert received(agent, store) == expected, name
+    assert arrivals[1] - arrivals[0] >= 1
+    assert agent.log.read_text().count("upload to broken failed") == 1
+
+
+def test_a_bad_interval_blocks_no_other(agent):
+    def refuse_the_first(status):
+        return lambda request, peer: (
+            status if request.body == peer.server.requests[0].body else 200,
+            b"no",
+        )
+
+    with (
+        Store(refuse_the_first(422)).serving() as strict,
+        Store(refuse_the_first(500)).serving() as frail,
+    ):
+        agent.configure(section("strict", strict) + section("frail", frail))
+        expected = history(agent)
+        first = agent.intervals()[0]
+        first.with_name("0000000000" + first.name[10:]).write_bytes(b"damaged")
+        with uploading(agent):
+            agent.wait(
+                lambda: agent.metrics()['upload_backlog_intervals{destination="strict"}'] == 0,
+                "the uploads",
+            )
+            agent.wait(lambda: len(frail.accepted()) == len(strict.accepted()), "the others")
+            assert agent.metrics()['upload_rejected_requests_total{destination="strict"}'] == 2
+    for store in (strict, frail):
+        assert received(agent, store) + decode(agent, [store.requests[0].body]) == expected
+
+
+def test_a_restart_resumes_where_the_upload_stopped(agent):
+    store = Store(lambda _, peer: (200 if len(peer.server.requests) <= 2 else 503, b""))
+    with store.serving():
+        with uploading(agent, "--push", f"pyroscope={store.url}"):
+            agent.wait_for_log("HTTP 503")
+        store.behave = lambda *_: (200, b"")
+        with uploading(agent, "--push", f"pyroscope={store.url}"):
+            agent.wait_for_uploads()
+    assert received(agent, store) == history(agent)
+
+
+def fields(message):
+    """A protobuf message's values, by field number."""
+    found = {}
+    stream = iter(message)
+
+    def varint(byte):
+        return byte if byte < 0x80 else byte & 0x7F | varint(next(stream)) << 7
+
+    for byte in stream:
+        number, kind = divmod(varint(byte), 8)
+        size = 8 if kind == 1 else varint(next(stream))
+        value = size if kind == 0 else bytes(next(stream) for _ in range(size))
+        found.setdefault(number, []).append(value)
+    return found
+
+
+def test_each_store_gets_its_own_protocol_with_labels(agent):
+    with Store().serving() as store:
+        pushes = [f"--push={kind}={store.url}/base/" for kind in ("pyroscope", "otlp", "parca")]
+        with uploading(agent, *pushes, "--label=host=web-1", '--label=zone=a&b "c"'):
+            agent.wait_for_uploads()
+
+    def sent_to(path):
+        return [request for request in store.requests if urlsplit(request.path).path == path]
+
+    expected = history(agent)
+    query = parse_qs(urlsplit(sent_to("/base/ingest")[0].path).query)
+    assert query["name"] == ['unspool{host=web-1,zone=a&b "c"}']
+    assert time.time() - 600 < int(query["from"][0]) < int(query["until"][0]) < time.time() + 2
+
+    series = [
+        s for r in sent_to("/base/api/profiles/writeraw") for s in json.loads(r.body)["series"]
+    ]
+    labels = {tuple(label.values()) for s in series for label in s["labels"]["labels"]}
+    assert {("__name__", "process_cpu"), ("process", "chain"), ("zone", 'a&b "c"')} <= labels
+    profiles = (base64.b64decode(s["samples"][0]["rawProfile"]) for s in series)
+    assert decode(agent, profiles).total() == expected.total()
+
+    samples = 0
+    for request in sent_to("/base/v1development/profiles"):
+        for resource in map(fields, fields(gzip.decompress(request.body))[1]):
+            attributes = map(fields, fields(resource[1][0])[1])
+            assert (b"host.name", b"web-1") in {
+                (a[1][0], fields(a[2][0])[1][0]) for a in attributes
+            }
+            for sample in fields(fields(resource[2][0])[2][0])[2]:
+                samples += fields(b"\x08" + fields(sample)[4][0])[1][0]
+    assert samples == expected.total()
+
+
+def test_a_partial_success_is_reported_and_not_sent_again(agent):
+    partial_success = b"\x0a\x09\x08\x01\x12\x05quota"
+    store = Store(lambda *_: (200, partial_success))
+    with store.serving(), uploading(agent, "--push", f"otlp={store.url}"):
+        agent.wait_for_uploads()
+    assert "quota" in agent.log.read_text()
+    assert len({request.body for request in store.requests}) == len(store.requests)
+
+
+def test_tls_is_verified_and_credentials_reach_only_their_server(agent, tmp_path):
+    key, certificate, secret = tmp_path / "key.pem", tmp_path / "cert.pem", tmp_path / "secret"
+    secret.write_text(f"{SECRET}\r\n")
+    generate = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+    options = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
+    subprocess.run([tool("openssl"), *generate.split(), *options], check=True, capture_output=True)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
+    tls.load_cert_chain(certificate, key)
+    tls.verify_mode = ssl.CERT_REQUIRED
+
+    def quote_credentials(request, _):
+        return 307, f"{request.headers['Authorization']} is {SECRET}".encode()
+
+    with (
+        Store().serving(tls) as secure,
+        Store(quote_credentials).serving() as talkative,
+        Store().serving() as elsewhere,
+    ):
+        talkative.reply_headers["Location"] = elsewhere.url
+        secure.url = secure.url.replace("http:", "https:")
+        identity = (f"token-file = {secret}", f"cert-file = {certificate}", f"key-file = {key}")
+        trust = f"ca-file = {certificate}"
+        agent.configure(
+            section("trusted", secure, *identity, trust, "tenant = blue")
+            + section("unknown", secure, *identity)
+            + section("misnamed", secure, *identity, trust).replace("127.0.0.1", "localhost")
+            + section("talkative", talkative, "username = me", f"password-file = {secret}")
+        )
+        with uploading(agent):
+            agent.wait(secure.accepted, "an upload")
+            agent.wait_for_log("unknown failed, and will be tried again: SSL certificate problem")
+            agent.wait_for_log("misnamed failed, and will be tried again: SSL")
+            agent.wait_for_log("HTTP 307 Basic *** is ***")
+    for request in secure.requests:
+        assert request.headers["Authorization"] == f"Bearer {SECRET}"
+        assert request.headers["X-Scope-OrgID"] == "blue"
+    basic = base64.b64encode(f"me:{SECRET}".encode()).decode()
+    assert talkative.requests[0].headers["Authorization"] == f"Basic {basic}"
+    assert not elsewhere.requests
+    assert SECRET not in agent.log.read_text()

@@ -1,0 +1,132 @@
+#include "agent/courier.h"
+
+#include "agent/http.h"
+#include "agent/otlp.h"
+#include "base/times.h"
+#include "profile/capture.h"
+
+#include <malloc.h>
+#include <string.h>
+
+/* The access, the labels, then the other fields of struct payload_request. */
+#define ORDER_TYPE "(a{sv}a{ss}uuutu)"
+#define MAX_ORDER_BYTES (8 << 20)
+#define MAX_RETRY_AFTER_MS HOUR_MS
+
+static struct profile *read_interval(int fd, GError **error)
+{
+    g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
+    if (!file)
+        return NULL;
+    autoptr(profile) interval = capture_decode(g_mapped_file_get_contents(file) ?: "",
+                                               g_mapped_file_get_length(file), NULL, error);
+    return interval ? payload_prepare(interval) : NULL;
+}
+
+static void post(struct http *http, GVariant *access, enum store_kind kind,
+                 const struct payload *payload, struct receipt *receipt)
+{
+    struct http_reply reply = http_post(http, access, payload);
+    g_autoptr(GString) body = reply.body;
+    receipt->reply = reply_classify(reply.status, body->str);
+    receipt->status = reply.status;
+    receipt->retry_after_ms = reply.retry_after_ms;
+    receipt->sample_count = payload->sample_count;
+    receipt->sent_bytes = reply.status ? g_bytes_get_size(payload->body) : 0;
+
+    /* OTLP forbids sending a partly accepted request again. */
+    g_autofree char *rejection = receipt->reply == REPLY_ACCEPTED && kind == STORE_OTLP
+                                     ? otlp_rejection(body->str, body->len)
+                                     : NULL;
+    if (rejection)
+        receipt->reply = REPLY_REJECTED;
+    g_autofree char *reason = http_censor(access, rejection ?: body->str);
+    g_strlcpy(receipt->reason, g_strstrip(reason), sizeof(receipt->reason));
+}
+
+static void deliver(struct http *http, GBytes *message, int capture, struct receipt *receipt)
+{
+    g_autoptr(GVariant) order = g_variant_new_from_bytes(G_VARIANT_TYPE(ORDER_TYPE), message, true);
+    g_autoptr(GVariant) access = NULL;
+    g_autoptr(GVariantIter) pairs = NULL;
+    g_autoptr(GTree) labels = g_tree_new((GCompareFunc)strcmp);
+    struct payload_request request = {.labels = labels};
+    g_variant_get(order, "(@a{sv}a{ss}uuutu)", &access, &pairs, &request.kind,
+                  &request.first_sample, &request.max_samples, &request.max_bytes,
+                  &request.earlier_parts);
+    for (char *name, *value; g_variant_iter_next(pairs, "{&s&s}", &name, &value);)
+        g_tree_insert(labels, name, value);
+
+    g_autoptr(GError) error = NULL;
+    autoptr(profile) prepared = read_interval(capture, &error);
+    if (!prepared) {
+        receipt->reply = REPLY_REJECTED;
+        g_strlcpy(receipt->reason, error->message, sizeof(receipt->reason));
+        return;
+    }
+    receipt->sample_total = prepared->samples->len;
+    if (request.first_sample >= receipt->sample_total)
+        return;
+    struct payload payload = payload_encode(prepared, &request);
+    post(http, access, request.kind, &payload, receipt);
+    payload_clear(&payload);
+}
+
+static bool serve(struct channel *parent, GError **error)
+{
+    autoptr(http) http = http_open(error);
+    while (http) {
+        autofd int capture = -1;
+        g_autoptr(GBytes) order = channel_receive(parent, MAX_ORDER_BYTES, &capture, error);
+        if (!order)
+            break;
+        struct receipt receipt = {.reply = REPLY_ACCEPTED};
+        deliver(http, order, capture, &receipt);
+        if (!channel_send(parent, &receipt, sizeof(receipt), -1, error))
+            break;
+        malloc_trim(0);
+    }
+    return false;
+}
+
+struct channel *courier_start(GError **error)
+{
+    struct worker_limits limits = {.memory_bytes = 1 << 30, .reply_seconds = 5, .network = true};
+    return worker_start(serve, &limits, error);
+}
+
+static gboolean add_pair(void *name, void *value, void *pairs)
+{
+    g_variant_builder_add(pairs, "{ss}", name, value);
+    return false;
+}
+
+bool courier_dispatch(struct channel *courier, const struct destination *destination,
+                      const struct payload_request *request, int capture, GError **error)
+{
+    g_autoptr(GVariantDict) access = g_variant_dict_new(NULL);
+    if (!destination_describe(destination, access, error))
+        return false;
+    g_autoptr(GVariantBuilder) pairs = g_variant_builder_new(G_VARIANT_TYPE("a{ss}"));
+    g_tree_foreach(request->labels, add_pair, pairs);
+    g_autoptr(GVariant) order = g_variant_new(
+        "(@a{sv}a{ss}uuutu)", g_variant_dict_end(access), pairs, request->kind,
+        request->first_sample, request->max_samples, request->max_bytes, request->earlier_parts);
+    return channel_send(courier, g_variant_get_data(order), g_variant_get_size(order), capture,
+                        error);
+}
+
+bool courier_receipt(struct channel *courier, struct receipt *receipt, GError **error)
+{
+    g_autoptr(GBytes) message = channel_receive(courier, sizeof(*receipt), NULL, error);
+    if (!message)
+        return false;
+    if (g_bytes_get_size(message) != sizeof(*receipt))
+        return fail(error, "the upload worker's answer is malformed");
+    *receipt = *(const struct receipt *)g_bytes_get_data(message, NULL);
+    receipt->reply = MIN(receipt->reply, REPLY_UNAVAILABLE);
+    receipt->sample_count = MIN(receipt->sample_count, UINT16_MAX);
+    receipt->retry_after_ms = CLAMP(receipt->retry_after_ms, 0, MAX_RETRY_AFTER_MS);
+    receipt->reason[sizeof(receipt->reason) - 1] = '\0';
+    return true;
+}

@@ -1,0 +1,29 @@
+/*
+ * A courier: the unprivileged worker that makes one destination's requests.
+ *
+ * For each request it is handed an interval's descriptor, and which samples to send. It keeps
+ * nothing but its connection, and decides nothing: it reports what the server said.
+ */
+#pragma once
+
+#include "agent/payload.h"
+#include "agent/progress.h"
+#include "sandbox/worker.h"
+
+struct receipt {
+    enum reply_kind reply;
+    int status;
+    uint32_t sample_count; /* in the request */
+    uint32_t sample_total; /* in the interval */
+    uint64_t sent_bytes;
+    int64_t retry_after_ms;
+    char reason[240]; /* unless accepted */
+};
+
+struct channel *courier_start(GError **error);
+
+/* Asks for samples of the interval in @capture to be sent. */
+bool courier_dispatch(struct channel *courier, const struct destination *destination,
+                      const struct payload_request *request, int capture, GError **error);
+/* Call it when the channel is readable. What it gives has been validated. */
+bool courier_receipt(struct channel *courier, struct receipt *receipt, GError **error);

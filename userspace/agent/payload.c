@@ -1,0 +1,231 @@
+#include "agent/payload.h"
+
+#include "agent/otlp.h"
+#include "base/times.h"
+#include "profile/capture.h"
+#include "profile/merge.h"
+#include "profile/totals.h"
+
+#include <inttypes.h>
+#include <isa-l/igzip_lib.h>
+#include <json.h>
+
+void payload_clear(struct payload *payload)
+{
+    g_clear_pointer(&payload->path, g_free);
+    g_clear_pointer(&payload->body, g_bytes_unref);
+}
+
+static string_id intern_joined(struct profile *profile, const char *before, string_id id,
+                               const char *after)
+{
+    g_autofree char *joined = g_strconcat(before, profile_string(profile, id), after, NULL);
+    return profile_intern(profile, joined);
+}
+
+static void mark_guess(struct profile *profile, uint32_t position)
+{
+    const struct profile_location *location = profile_location(profile, position);
+    for (uint32_t i = 0; i < location->line_count; i++) {
+        struct profile_line *line = profile_line(profile, location->first_line + i);
+        struct profile_function function = *profile_function(profile, line->function);
+        function.name = function.system_name = intern_joined(profile, "", function.name, "_[?]");
+        line->function = profile_add_function(profile, &function);
+    }
+}
+
+static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, string_id reason)
+{
+    string_id name = intern_joined(profile, "[", reason, "]");
+    struct profile_line line = {
+        .function = profile_add_function(profile, &(struct profile_function){name, name, 0})};
+    struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]"),
+                                      .kind = CODE_JIT};
+    uint32_t depth = profile_stack(profile, stack)->depth;
+    g_autofree uint32_t *frames = g_new(uint32_t, depth + 1);
+    for (uint32_t i = 0; i < depth; i++)
+        frames[i] = profile_frames(profile, stack)[i];
+    frames[depth] = profile_add_named_location(profile, profile_share_mapping(profile, &nowhere), 0,
+                                               false, &line, 1);
+    return profile_add_stack(profile, frames, depth + 1);
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    const struct profile_sample *left = a, *right = b;
+    return (left->labels > right->labels) - (left->labels < right->labels);
+}
+
+struct profile *payload_prepare(struct profile *interval)
+{
+    for (uint32_t i = 0; i < interval->locations->len; i++)
+        if (profile_location(interval, i)->guessed)
+            mark_guess(interval, i);
+    for (uint32_t i = 0; i < interval->samples->len; i++) {
+        struct profile_sample *sample = profile_sample(interval, i);
+        struct profile_labels all = *profile_labels(interval, sample->labels);
+        if (all.stop && stop_from_label(profile_string(interval, all.stop)) != STOP_KERNEL_ONLY)
+            sample->stack = stack_under_reason(interval, sample->stack, all.stop);
+        struct profile_labels kept = {
+            .process = all.process, .unit = all.unit, .container = all.container};
+        sample->labels = profile_add_labels(interval, &kept);
+    }
+    struct profile *prepared = profile_new();
+    profile_merge(prepared, interval, NULL, NULL);
+    g_array_sort(prepared->samples, compare_labels);
+    return prepared;
+}
+
+static struct profile *slice(const struct profile *profile, uint32_t first, uint32_t count)
+{
+    g_autofree uint32_t *positions = g_new(uint32_t, count);
+    for (uint32_t i = 0; i < count; i++)
+        positions[i] = first + i;
+    struct profile *part = profile_new();
+    profile_merge_samples(part, profile, positions, count, NULL);
+    return part;
+}
+
+/* Takes @plain, and adds its size to the payload's. */
+static GBytes *compress(GBytes *plain, struct payload *payload)
+{
+    size_t size;
+    g_autofree uint8_t *in = g_bytes_unref_to_data(plain, &size);
+    g_autofree struct isal_zstream *stream = g_new0(struct isal_zstream, 1);
+    g_autofree uint8_t *scratch = g_malloc0(ISAL_DEF_LVL2_DEFAULT);
+    size_t room = size + size / 8 + 1024; /* at worst, it is stored */
+    uint8_t *out = g_malloc(room);
+    isal_deflate_stateless_init(stream);
+    stream->gzip_flag = IGZIP_GZIP;
+    stream->level = 2;
+    stream->level_buf = scratch;
+    stream->level_buf_size = ISAL_DEF_LVL2_DEFAULT;
+    stream->next_in = in;
+    stream->avail_in = (uint32_t)size;
+    stream->next_out = out;
+    stream->avail_out = (uint32_t)room;
+    stream->end_of_stream = true;
+    isal_deflate_stateless(stream);
+    payload->plain_bytes += size;
+    return g_bytes_new_take(out, stream->total_out);
+}
+
+static void encode_pyroscope(const struct profile *part, GTree *labels, struct payload *payload)
+{
+    g_autoptr(GString) name = g_string_new("unspool{");
+    for (GTreeNode *node = g_tree_node_first(labels); node; node = g_tree_node_next(node))
+        g_string_append_printf(name, "%s=%s%c", (char *)g_tree_node_key(node),
+                               (char *)g_tree_node_value(node), g_tree_node_next(node) ? ',' : '}');
+    g_autofree char *escaped = g_uri_escape_string(name->str, NULL, false);
+    int64_t second_ns = SECOND_MS * MILLISECOND_NS;
+    payload->path = g_strdup_printf(
+        "/ingest?name=%s&format=pprof&spyName=unspool&from=%" PRId64 "&until=%" PRId64, escaped,
+        part->start_ns / second_ns, (part->start_ns + part->duration_ns - 1) / second_ns + 1);
+    payload->content_type = "application/octet-stream";
+    payload->body = compress(capture_encode(part, false), payload);
+}
+
+static json_object *object_of(const char *key, json_object *value)
+{
+    json_object *object = json_object_new_object();
+    json_object_object_add(object, key, value);
+    return object;
+}
+
+static gboolean add_parca_label(void *name, void *value, void *list)
+{
+    g_autofree char *valid = g_utf8_make_valid(value, -1);
+    if (*valid) {
+        json_object *label = object_of("name", json_object_new_string(name));
+        json_object_object_add(label, "value", json_object_new_string(valid));
+        json_object_array_add(list, label);
+    }
+    return false;
+}
+
+static json_object *parca_series(const struct profile *group, GTree *labels,
+                                 struct payload *payload)
+{
+    const struct profile_labels *own = profile_labels(group, 0);
+    json_object *list = json_object_new_array();
+    add_parca_label("__name__", "process_cpu", list);
+    add_parca_label("process", (char *)profile_string(group, own->process), list);
+    add_parca_label("unit", (char *)profile_string(group, own->unit), list);
+    add_parca_label("container", (char *)profile_string(group, own->container), list);
+    g_tree_foreach(labels, add_parca_label, list);
+    /* Left on the samples too, they would come back a second time as `exported_process`. */
+    *profile_labels(group, 0) = (struct profile_labels){0};
+
+    g_autoptr(GBytes) pprof = compress(capture_encode(group, false), payload);
+    g_autofree char *text = g_base64_encode(g_bytes_get_data(pprof, NULL), g_bytes_get_size(pprof));
+    json_object *samples = json_object_new_array();
+    json_object_array_add(samples, object_of("rawProfile", json_object_new_string(text)));
+    json_object *series = object_of("labels", object_of("labels", list));
+    json_object_object_add(series, "samples", samples);
+    return series;
+}
+
+/* Parca does not store a sample's own labels, so each set of them makes a series. */
+static void encode_parca(const struct profile *part, GTree *labels, struct payload *payload)
+{
+    json_object *series = json_object_new_array();
+    for (uint32_t first = 0, count; first < part->samples->len; first += count) {
+        count = payload_group_length(part, first);
+        autoptr(profile) group = slice(part, first, count);
+        json_object_array_add(series, parca_series(group, labels, payload));
+    }
+    json_object *request = object_of("series", series);
+    json_object_object_add(request, "normalized", json_object_new_boolean(true));
+    size_t size;
+    const char *text =
+        json_object_to_json_string_length(request, JSON_C_TO_STRING_NOSLASHESCAPE, &size);
+    payload->path = g_strdup("/api/profiles/writeraw");
+    payload->content_type = "application/json";
+    payload->body = g_bytes_new(text, size);
+    payload->plain_bytes = MAX(payload->plain_bytes, size);
+    json_object_put(request);
+}
+
+uint32_t payload_group_length(const struct profile *profile, uint32_t first)
+{
+    uint32_t end = first;
+    while (end < profile->samples->len &&
+           profile_sample(profile, end)->labels == profile_sample(profile, first)->labels)
+        end++;
+    return end - first;
+}
+
+static struct payload encode(const struct profile *prepared, const struct payload_request *request,
+                             uint32_t count)
+{
+    struct payload payload = {.sample_count = count};
+    autoptr(profile) part = slice(prepared, request->first_sample, count);
+    if (request->kind == STORE_PARCA) {
+        encode_parca(part, request->labels, &payload);
+        return payload;
+    }
+    /* Pyroscope takes two profiles of one series in one millisecond for copies, and drops one. */
+    part->start_ns += request->earlier_parts * MILLISECOND_NS;
+    if (request->kind == STORE_PYROSCOPE) {
+        encode_pyroscope(part, request->labels, &payload);
+        return payload;
+    }
+    payload.path = g_strdup("/v1development/profiles");
+    payload.content_type = "application/x-protobuf";
+    payload.content_encoding = "gzip";
+    payload.body = compress(otlp_encode(part, request->labels), &payload);
+    return payload;
+}
+
+struct payload payload_encode(const struct profile *prepared, const struct payload_request *request)
+{
+    uint32_t count = MIN(request->max_samples, prepared->samples->len - request->first_sample);
+    for (;;) {
+        struct payload payload = encode(prepared, request, count);
+        if (payload.plain_bytes <= request->max_bytes || count == 1)
+            return payload;
+        /* Samples share their names, so the size falls more slowly than the count. */
+        count = MAX(1, (uint32_t)(count * request->max_bytes / payload.plain_bytes * 3 / 4));
+        payload_clear(&payload);
+    }
+}

@@ -1,0 +1,44 @@
+/*
+ * What is sent to a store: a run of an interval's samples, as the body of one HTTP request.
+ *
+ * Stores index every distinct set of labels, so samples keep only their process, unit and
+ * container. Stores know nothing of stop reasons or guesses, so both become part of the stack, as
+ * in folded output: nobody should take a partial stack for a whole one.
+ */
+#pragma once
+
+#include "agent/destination.h"
+#include "profile/profile.h"
+
+struct payload {
+    char *path; /* with the query, to follow the server's base */
+    const char *content_type;
+    const char *content_encoding;
+    GBytes *body;
+    size_t plain_bytes; /* once the server has decompressed it */
+    uint32_t sample_count;
+};
+
+void payload_clear(struct payload *payload);
+
+/*
+ * The profile as stores should see it, with equal labels side by side. The same interval always
+ * gives the same samples in the same order, so an upload can resume. Spoils @interval.
+ */
+struct profile *payload_prepare(struct profile *interval);
+
+struct payload_request {
+    enum store_kind kind;
+    GTree *labels; /* of the host: name to value */
+    uint32_t first_sample;
+    uint32_t max_samples;
+    uint64_t max_bytes;     /* before compression; a single sample may exceed it */
+    uint32_t earlier_parts; /* of this interval */
+};
+
+/* As many samples as fit. There must be at least one from first_sample on. */
+struct payload payload_encode(const struct profile *prepared,
+                              const struct payload_request *request);
+
+/* How many samples from @first on have the same labels as it. */
+uint32_t payload_group_length(const struct profile *profile, uint32_t first);

@@ -1,0 +1,17 @@
+/*
+ * A range of time in the history, merged into one profile.
+ *
+ * An interval is never split. It belongs to the range that holds its middle, so ranges that meet
+ * share no sample; a range too short to hold any middle gets the intervals that it touches.
+ */
+#pragma once
+
+#include "agent/interval.h"
+#include "profile/merge.h"
+
+/* Those of @intervals that belong to the range. */
+GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms);
+
+/* An interval that cannot be read costs a notice. Fails if none can be. */
+struct profile *range_merge(const char *state_dir, const GArray *intervals,
+                            const struct profile_filter *filter, GError **error);

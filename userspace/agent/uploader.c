@@ -1,0 +1,264 @@
+#include "agent/uploader.h"
+
+#include "agent/courier.h"
+#include "base/text.h"
+#include "base/times.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+/* A new destination gets this much of the past, which is as far back as Pyroscope accepts. */
+#define BACKFILL_MS HOUR_MS
+#define REPEAT_COMPLAINT_MS (10 * MINUTE_MS)
+#define NEVER INT64_MAX
+
+struct uploader {
+    const struct destination *destination;
+    const struct config *config;
+    struct history *history;
+    GThread *thread;
+    int bell;
+    _Atomic int64_t end_ms; /* on the steady clock */
+
+    /* The thread's own. */
+    struct channel *courier;
+    struct progress progress;
+    char *progress_path;
+    unsigned failures; /* in a row */
+    int complaint_status;
+    int64_t complaint_ms; /* 0 while all is well */
+
+    GMutex mutex; /* over what follows */
+    struct upload_totals totals;
+    uint64_t next_sequence, parcel_count;
+};
+
+/* Waits for @fd, the bell or @until_ms, but not past the uploader's end. True if @fd is ready. */
+static bool wait_once(struct uploader *uploader, int fd, int64_t until_ms)
+{
+    int64_t left_ms = MIN(until_ms, uploader->end_ms) - times_steady_ms();
+    struct pollfd events[] = {{fd, POLLIN, 0}, {uploader->bell, POLLIN, 0}};
+    poll(events, G_N_ELEMENTS(events), (int)CLAMP(left_ms, 0, INT_MAX));
+    eventfd_read(uploader->bell, &(eventfd_t){0});
+    return events[0].revents;
+}
+
+static bool await_courier(struct uploader *uploader, GError **error)
+{
+    int64_t until_ms = times_steady_ms() + uploader->destination->timeout_ms + MINUTE_MS;
+    while (times_steady_ms() < MIN(until_ms, uploader->end_ms))
+        if (wait_once(uploader, channel_poll_fd(uploader->courier), until_ms))
+            return true;
+    return fail(error, "there was no answer in time");
+}
+
+static bool consult_courier(struct uploader *uploader, const struct parcel *parcel, int capture,
+                            struct receipt *receipt, GError **error)
+{
+    struct payload_request request = {
+        .kind = uploader->destination->kind,
+        .labels = uploader->config->labels,
+        .first_sample = parcel->samples_done,
+        .max_samples = uploader->progress.max_samples,
+        .max_bytes = uploader->destination->request_bytes,
+        .earlier_parts = parcel->requests_done,
+    };
+    return (uploader->courier || (uploader->courier = courier_start(error))) &&
+           courier_dispatch(uploader->courier, uploader->destination, &request, capture, error) &&
+           await_courier(uploader, error) && courier_receipt(uploader->courier, receipt, error);
+}
+
+static struct receipt send_part(struct uploader *uploader, const struct parcel *parcel,
+                                const struct interval *interval)
+{
+    struct receipt receipt;
+    g_autoptr(GError) error = NULL;
+    g_autofree char *path = interval_path(history_folder(uploader->history), interval);
+    autofd int capture = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (capture < 0) {
+        receipt = (struct receipt){.reply = errno == ENOENT ? REPLY_REJECTED : REPLY_SERVER_ERROR};
+        error_set_errno(&error, "cannot read %s", path);
+    } else if (!consult_courier(uploader, parcel, capture, &receipt, &error)) {
+        /* The worker may have died of this very interval. */
+        receipt = (struct receipt){.reply = REPLY_SERVER_ERROR};
+        g_clear_pointer(&uploader->courier, channel_close);
+    }
+    if (error)
+        g_strlcpy(receipt.reason, error->message, sizeof(receipt.reason));
+    return receipt;
+}
+
+/* An outage is one line in the log, and one more now and then, not one for each attempt. */
+static void report(struct uploader *uploader, const struct receipt *receipt,
+                   const struct interval *interval)
+{
+    const char *name = uploader->destination->name;
+    if (receipt->reply == REPLY_TOO_LARGE || (receipt->reply == REPLY_ACCEPTED && !receipt->status))
+        return;
+    if (receipt->reply == REPLY_ACCEPTED) {
+        if (uploader->complaint_ms)
+            notice("upload to %s works again", name);
+        uploader->complaint_ms = 0;
+        return;
+    }
+    int status = receipt->reply == REPLY_REJECTED ? -1 - receipt->status : receipt->status;
+    if (uploader->complaint_ms && status == uploader->complaint_status &&
+        times_steady_ms() < uploader->complaint_ms + REPEAT_COMPLAINT_MS)
+        return;
+    uploader->complaint_ms = times_steady_ms();
+    uploader->complaint_status = status;
+
+    g_autofree char *prefix =
+        receipt->status ? g_strdup_printf("HTTP %d ", receipt->status) : g_strdup("");
+    g_autofree char *start = times_format(interval->start_ms);
+    if (receipt->reply == REPLY_REJECTED)
+        notice("upload to %s skips samples from %s: %s%s", name, start, prefix, receipt->reason);
+    else
+        notice("upload to %s failed, and will be tried again: %s%s", name, prefix, receipt->reason);
+}
+
+static void publish(struct uploader *uploader, struct upload_totals more)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uploader->mutex);
+    uploader->totals.expired += more.expired;
+    uploader->totals.accepted += more.accepted;
+    uploader->totals.rejected += more.rejected;
+    uploader->totals.failed += more.failed;
+    uploader->totals.sent_bytes += more.sent_bytes;
+    uploader->next_sequence = uploader->progress.next_sequence;
+    uploader->parcel_count = uploader->progress.parcels->len;
+}
+
+/* If this fails, as on a full disk, the worst is that a restart sends some samples again. */
+static void save_progress(const struct uploader *uploader)
+{
+    g_autofree char *text = progress_format(&uploader->progress);
+    g_autofree char *draft = g_strconcat(uploader->progress_path, ".new", NULL);
+    if (g_file_set_contents_full(draft, text, -1, G_FILE_SET_CONTENTS_DURABLE, 0600, NULL))
+        rename(draft, uploader->progress_path);
+}
+
+static void load_progress(struct uploader *uploader)
+{
+    g_autofree char *text = NULL;
+    g_file_get_contents(uploader->progress_path, &text, NULL, NULL);
+    uint64_t recent = history_rewind(uploader->history, BACKFILL_MS);
+    if (!progress_init(&uploader->progress, text, recent) && text)
+        notice("%s is damaged; sending the last hour again", uploader->progress_path);
+    /* Someone has deleted the intervals, and so their numbers start again. */
+    if (uploader->progress.next_sequence > history_rewind(uploader->history, 0)) {
+        progress_clear(&uploader->progress);
+        progress_init(&uploader->progress, NULL, recent);
+    }
+    save_progress(uploader);
+    publish(uploader, (struct upload_totals){0});
+}
+
+/* Random, so that a fleet that lost its server at one moment does not return at one moment. */
+static int64_t backoff_ms(const struct uploader *uploader, int64_t retry_after_ms)
+{
+    int64_t longest_ms = CLAMP(2 * uploader->config->interval_ms, SECOND_MS, 2 * MINUTE_MS);
+    int64_t delay_ms = MIN(longest_ms, (longest_ms / 64) << MIN(uploader->failures - 1, 6));
+    return retry_after_ms + (int64_t)((double)delay_ms * g_random_double_range(0.5, 1));
+}
+
+/* Makes one request. Returns how long to rest afterwards, or NEVER if there is nothing to send. */
+static int64_t step(struct uploader *uploader)
+{
+    struct interval interval;
+    uint64_t expired = 0;
+    struct parcel *parcel =
+        progress_next(&uploader->progress, uploader->history, &interval, &expired);
+    publish(uploader, (struct upload_totals){.expired = expired});
+    if (!parcel)
+        return NEVER;
+
+    struct receipt receipt = send_part(uploader, parcel, &interval);
+    receipt.reply = progress_update(&uploader->progress, parcel, receipt.reply,
+                                    receipt.sample_count, receipt.sample_total);
+    bool settled = receipt.reply == REPLY_ACCEPTED || receipt.reply == REPLY_REJECTED;
+    if (settled)
+        save_progress(uploader);
+    publish(uploader, (struct upload_totals){
+                          .accepted = receipt.reply == REPLY_ACCEPTED && receipt.status,
+                          .rejected = receipt.reply == REPLY_REJECTED,
+                          .failed = !settled,
+                          .sent_bytes = receipt.sent_bytes,
+                      });
+    report(uploader, &receipt, &interval);
+
+    uploader->failures = settled || receipt.reply == REPLY_TOO_LARGE ? 0 : uploader->failures + 1;
+    /* Even a backlog goes at a pace that spares this machine and the server. */
+    return uploader->failures ? backoff_ms(uploader, receipt.retry_after_ms)
+                              : MIN(uploader->config->interval_ms / 100, 200);
+}
+
+static void *run(void *context)
+{
+    struct uploader *uploader = context;
+    while (times_steady_ms() < uploader->end_ms) {
+        bool finishing = uploader->end_ms != NEVER;
+        int64_t rest_ms = step(uploader);
+        if (rest_ms == NEVER && finishing)
+            break;
+        if (rest_ms == NEVER) {
+            wait_once(uploader, -1, uploader->end_ms == NEVER ? NEVER : 0);
+            continue;
+        }
+        int64_t until_ms = times_steady_ms() + rest_ms;
+        while (uploader->end_ms == NEVER && times_steady_ms() < until_ms)
+            wait_once(uploader, -1, until_ms);
+        if (uploader->failures && uploader->end_ms != NEVER)
+            break;
+    }
+    return NULL;
+}
+
+struct uploader *uploader_start(const struct destination *destination, const struct config *config,
+                                struct history *history)
+{
+    struct uploader *uploader = g_new0(struct uploader, 1);
+    uploader->destination = destination;
+    uploader->config = config;
+    uploader->history = history;
+    uploader->end_ms = NEVER;
+    uploader->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    uploader->progress_path =
+        g_build_filename(history_folder(history), "uploads", destination->name, NULL);
+    g_mutex_init(&uploader->mutex);
+    load_progress(uploader);
+    uploader->thread = g_thread_new("upload", run, uploader);
+    return uploader;
+}
+
+void uploader_wake(struct uploader *uploader)
+{
+    eventfd_write(uploader->bell, 1);
+}
+
+void uploader_finish(struct uploader *uploader, int64_t grace_ms)
+{
+    uploader->end_ms = times_steady_ms() + grace_ms;
+    uploader_wake(uploader);
+}
+
+void uploader_close(struct uploader *uploader)
+{
+    g_thread_join(uploader->thread);
+    g_clear_pointer(&uploader->courier, channel_close);
+    progress_clear(&uploader->progress);
+    g_mutex_clear(&uploader->mutex);
+    fd_clear(&uploader->bell);
+    g_free(uploader->progress_path);
+    g_free(uploader);
+}
+
+struct upload_totals uploader_totals(struct uploader *uploader)
+{
+    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uploader->mutex);
+    uploader->totals.backlog =
+        uploader->parcel_count + history_count_from(uploader->history, uploader->next_sequence);
+    return uploader->totals;
+}
