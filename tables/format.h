@@ -68,6 +68,18 @@ struct table_shape {
 _Static_assert(sizeof(struct table_shape) * SHAPES_PER_LINE == TABLE_LINE_BYTES, "fills a line");
 _Static_assert(sizeof(struct unwind_rule) <= TABLE_LINE_BYTES, "fits a line");
 
-#define TABLE_MAX_SEGMENTS 256U
+/* A little under 4 GiB, so that the end of the last bucket is a 32-bit offset too. */
+#define TABLE_MAX_FILE_OFFSET 0xffff0000U
 #define TABLE_MAX_SHAPES (1U << (32 - RUN_SHAPE_SHIFT))
 #define TABLE_MAX_RULES (1U << 16)
+
+/* For a table that is all in one piece of memory. BPF reads by lines: see tables/lookup.h. */
+ALWAYS_INLINE const void *table_part_items(const struct table *table, struct table_part part)
+{
+    return table + part.line;
+}
+
+ALWAYS_INLINE const struct unwind_rule *table_rule_at(const struct table *table, uint32_t index)
+{
+    return (const struct unwind_rule *)(table + table->rules.line + index);
+}

@@ -17,11 +17,13 @@ enum rule_kind {
     RULE_DEREF,       /* cfa = *(cfa_reg + cfa_offset + index_reg * index_scale) + cfa_addend */
     RULE_PLT,         /* cfa = cfa_reg + cfa_offset + ((pc & 15) >= cfa_addend ? 8 : 0) */
     RULE_SIGNAL,      /* the kernel's signal frame, at the stack pointer, has every register */
+    RULE_KIND_COUNT,
 };
 
 enum rule_flag {
     /* The rule was inferred, not declared: its result is checked, and marked as guessed. */
     RULE_GUESSED = 1,
+    RULE_ALL_FLAGS = 1,
 };
 
 /* Where the caller's value of a register is. `n` is the place's operand. */

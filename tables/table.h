@@ -15,6 +15,8 @@
 /* The start of a block that table_check() has passed. It owns nothing. */
 struct table;
 
+/* Open both files with ELF_C_READ_MMAP, so that only the bytes used are read. */
+
 /* Feeds @digest the format's version and everything that table_build() depends on. */
 void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest);
 /* @debug_elf may be NULL. An ELF program with no unwind information gives an empty table. */
@@ -50,3 +52,14 @@ bool table_file_offset(const struct table *table, uint64_t elf_vaddr, uint32_t *
 struct unwind_rule table_rule(const struct table *table, uint32_t file_offset);
 /* The start of the function (FDE) that holds @elf_vaddr; false if none does. */
 bool table_function_start(const struct table *table, uint64_t elf_vaddr, uint64_t *start_vaddr);
+
+/* A range of one function that has one rule. */
+struct table_row {
+    uint32_t start_offset;
+    uint32_t end_offset;
+    bool starts_function;
+    const struct unwind_rule *rule;
+};
+typedef void (*table_row_visitor)(const struct table_row *row, void *context);
+/* Every row but those of RULE_NONE, in order of file offset. */
+void table_visit_rows(const struct table *table, table_row_visitor visit, void *context);

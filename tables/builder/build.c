@@ -1,0 +1,109 @@
+/* Which sources a table is built from, and in what order. */
+#include "tables/builder/encode.h"
+#include "tables/builder/sources.h"
+#include "tables/cfi/sections.h"
+#include "tables/error.h"
+#include "tables/format.h"
+
+/*
+ * Code up to this size is read whole. Of more, only the PLT and the long gaps between functions are
+ * read: the short gaps are padding, and would bring in every page of the file.
+ */
+#define SMALL_CODE_BYTES (4U << 20)
+#define LONG_GAP_BYTES 64
+
+static bool code_is_small(const struct image *image)
+{
+    uint64_t size = 0;
+    for (size_t i = 0; i < image->segment_count; i++)
+        size += image->segments[i].size;
+    return size <= SMALL_CODE_BYTES;
+}
+
+static void digest_region(XXH3_state_t *digest, struct region region)
+{
+    const uint64_t bounds[] = {region.elf_vaddr, region.span.size};
+    XXH3_128bits_update(digest, bounds, sizeof(bounds));
+    XXH3_128bits_update(digest, region.span.bytes, region.span.size);
+}
+
+static void digest_code(XXH3_state_t *digest, const struct image *image, bool whole)
+{
+    XXH3_128bits_update(digest, image->segments, image->segment_count * sizeof(*image->segments));
+    for (size_t i = 0; whole && i < image->segment_count; i++)
+        digest_region(digest, image_segment_region(image, i));
+
+    for (struct image_section section = {0}; image_next_section(image, &section);) {
+        const uint64_t bounds[] = {section.region.elf_vaddr, section.region.span.size};
+        if (section_is_plt(&section))
+            digest_region(digest, section.region);
+        else if (section.flags & SHF_EXECINSTR)
+            XXH3_128bits_update(digest, bounds, sizeof(bounds));
+    }
+}
+
+/* @holder is the binary or its debug file. */
+static void digest_debug_frame(XXH3_state_t *digest, const struct image *holder)
+{
+    struct image_section section = cfi_find_debug_frame(holder);
+    if (!section.handle)
+        return;
+    const uint64_t form[] = {section.flags, holder->pointer_size};
+    XXH3_128bits_update(digest, form, sizeof(form));
+    digest_region(digest, section.region);
+}
+
+void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
+{
+    struct image image;
+    /* If this fails, so does table_build(). */
+    if (!image_open(&image, elf, NULL))
+        return;
+
+    const uint32_t kind[] = {TABLE_VERSION, image.machine, image.pointer_size, image.has_sections};
+    XXH3_128bits_update(digest, kind, sizeof(kind));
+    struct region eh_frame = cfi_find_eh_frame(&image);
+    digest_region(digest, eh_frame);
+    digest_code(digest, &image, code_is_small(&image) || eh_frame.span.size == 0);
+    digest_debug_frame(digest, &image);
+    if (debug_elf && image_open(&image, debug_elf, NULL))
+        digest_debug_frame(digest, &image);
+}
+
+static void add_sources(struct row_set *rows, Elf *debug_elf)
+{
+    source_eh_frame(rows);
+    rows_end_source(rows);
+    source_debug_frame(rows, rows->image);
+    rows_end_source(rows);
+
+    struct image debug_image;
+    if (debug_elf && image_open(&debug_image, debug_elf, NULL)) {
+        source_debug_frame(rows, &debug_image);
+        rows_end_source(rows);
+    }
+    if (!rows->arch)
+        return;
+
+    source_plt(rows);
+    rows_end_source(rows);
+    source_sigreturn(rows, code_is_small(rows->image) ? 1 : LONG_GAP_BYTES);
+    rows_end_source(rows);
+}
+
+GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
+{
+    struct image image;
+    if (!image_open(&image, elf, error))
+        return NULL;
+
+    __attribute__((cleanup(rows_clear))) struct row_set rows;
+    rows_init(&rows, &image);
+    add_sources(&rows, debug_elf);
+    if (rows.overflowed) {
+        g_set_error(error, TABLE_ERROR, 0, "more than %u unwind rows or %u distinct rules",
+                    ROWS_MAX, TABLE_MAX_RULES);
+        return NULL;
+    }
+    return encode_table(&rows);
+}

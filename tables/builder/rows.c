@@ -1,0 +1,189 @@
+#define XXH_INLINE_ALL /* for pool.h */
+#include "tables/builder/rows.h"
+
+#include "tables/format.h"
+
+#include <stdlib.h>
+
+static struct row_function *function_at(const struct row_set *rows, uint32_t index)
+{
+    return &g_array_index(rows->functions, struct row_function, index);
+}
+
+void rows_init(struct row_set *rows, const struct image *image)
+{
+    *rows = (struct row_set){
+        .image = image,
+        .arch = arch_find(image->machine, image->pointer_size),
+        .functions = g_array_new(false, false, sizeof(struct row_function)),
+    };
+    pool_intern(&rows->rules, &(struct unwind_rule){.kind = RULE_NONE}, sizeof(struct unwind_rule));
+}
+
+void rows_clear(struct row_set *rows)
+{
+    pool_clear(&rows->rules);
+    g_free(rows->rows);
+    g_array_unref(rows->functions);
+}
+
+/* The index of the first settled function that ends after @file_offset. */
+static uint32_t first_ending_after(const struct row_set *rows, uint32_t file_offset)
+{
+    uint32_t low = 0, high = rows->settled_count;
+    while (low < high) {
+        uint32_t middle = low + (high - low) / 2;
+        if (function_at(rows, middle)->end_offset > file_offset)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+/* How many bytes of code lie from @elf_vaddr on, and where in the file. */
+static uint32_t code_from(const struct row_set *rows, uint64_t elf_vaddr, uint32_t *file_offset)
+{
+    const struct table_segment *segment =
+        segment_at_vaddr(rows->image->segments, rows->image->segment_count, elf_vaddr);
+    if (!segment)
+        return 0;
+    uint32_t distance = elf_vaddr - segment->elf_vaddr;
+    *file_offset = segment->file_offset + distance;
+    return segment->size - distance;
+}
+
+static void append_row(struct row_set *rows, struct row row)
+{
+    if (rows->row_count == rows->row_capacity) {
+        rows->overflowed |= rows->row_capacity == ROWS_MAX;
+        if (rows->overflowed)
+            return;
+        rows->row_capacity = MAX(rows->row_capacity * 2, 1024);
+        rows->rows = g_renew(struct row, rows->rows, rows->row_capacity);
+    }
+    rows->rows[rows->row_count++] = row;
+    rows->current->row_count++;
+}
+
+bool rows_begin_function(struct row_set *rows, uint64_t start_vaddr, uint64_t size)
+{
+    uint32_t start = 0;
+    uint32_t available = code_from(rows, start_vaddr, &start);
+    if (available == 0 || size == 0 || rows->overflowed)
+        return false;
+
+    struct row_function function = {start, start + MIN(size, available), rows->row_count, 0};
+    uint32_t next = first_ending_after(rows, start);
+    if (next < rows->settled_count && function_at(rows, next)->start_offset < function.end_offset)
+        return false;
+
+    g_array_append_val(rows->functions, function);
+    rows->current = function_at(rows, rows->functions->len - 1);
+    rows->current_vaddr = start_vaddr;
+    append_row(rows, (struct row){start, 0});
+    return !rows->overflowed;
+}
+
+void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule *rule)
+{
+    struct row_function *function = rows->current;
+    uint64_t distance = elf_vaddr - rows->current_vaddr;
+    if (distance >= function->end_offset - function->start_offset || rows->overflowed)
+        return;
+
+    struct row row = {function->start_offset + distance,
+                      pool_intern(&rows->rules, rule, sizeof(*rule))};
+    rows->overflowed |= row.rule >= TABLE_MAX_RULES;
+    if (row.file_offset < rows->rows[rows->row_count - 1].file_offset)
+        return;
+    if (row.file_offset == rows->rows[rows->row_count - 1].file_offset) {
+        rows->row_count--;
+        function->row_count--;
+    }
+    if (function->row_count == 0 || rows->rows[rows->row_count - 1].rule != row.rule)
+        append_row(rows, row);
+}
+
+/* Of two functions with one start, the later is first, so the earlier is the one that is kept. */
+static int compare_functions(const void *left_pointer, const void *right_pointer)
+{
+    const struct row_function *left = left_pointer, *right = right_pointer;
+    if (left->start_offset != right->start_offset)
+        return left->start_offset < right->start_offset ? -1 : 1;
+    return left->first_row > right->first_row ? -1 : 1;
+}
+
+void rows_end_source(struct row_set *rows)
+{
+    uint32_t count = rows->functions->len, kept = 0;
+    if (count == rows->settled_count)
+        return;
+
+    qsort(rows->functions->data, count, sizeof(struct row_function), compare_functions);
+    for (uint32_t i = 0; i < count; i++) {
+        struct row_function function = *function_at(rows, i);
+        if (i + 1 < count)
+            function.end_offset = MIN(function.end_offset, function_at(rows, i + 1)->start_offset);
+        if (function.end_offset > function.start_offset)
+            *function_at(rows, kept++) = function;
+    }
+    g_array_set_size(rows->functions, kept);
+    rows->settled_count = kept;
+    rows->current = NULL;
+}
+
+const struct unwind_rule *rows_rule_at(const struct row_set *rows, uint64_t elf_vaddr)
+{
+    const struct unwind_rule *rules = (const struct unwind_rule *)rows->rules.items;
+    uint32_t file_offset;
+    if (!code_from(rows, elf_vaddr, &file_offset))
+        return &rules[0];
+    uint32_t index = first_ending_after(rows, file_offset);
+    if (index == rows->settled_count || function_at(rows, index)->start_offset > file_offset)
+        return &rules[0];
+
+    const struct row *row = &rows->rows[function_at(rows, index)->first_row];
+    for (uint32_t count = function_at(rows, index)->row_count; count > 1; count -= count / 2)
+        if (row[count / 2].file_offset <= file_offset)
+            row += count / 2;
+    return &rules[row->rule];
+}
+
+static void append_gaps(GArray *gaps, const struct row_set *rows, struct region code,
+                        size_t min_size)
+{
+    uint32_t start = 0;
+    uint32_t available = code_from(rows, code.elf_vaddr, &start);
+    uint32_t end = start + MIN(available, code.span.size);
+
+    for (uint32_t offset = start, i = first_ending_after(rows, start); offset < end; i++) {
+        const struct row_function *next = i < rows->settled_count ? function_at(rows, i) : NULL;
+        uint32_t gap_end = next ? MIN(next->start_offset, end) : end;
+        if (gap_end > offset && gap_end - offset >= min_size) {
+            struct region gap = {code.elf_vaddr + (offset - start),
+                                 span_slice(rows->image->file, offset, gap_end - offset)};
+            g_array_append_val(gaps, gap);
+        }
+        offset = next ? next->end_offset : end;
+    }
+}
+
+GArray *rows_gaps(const struct row_set *rows, size_t min_size)
+{
+    const struct image *image = rows->image;
+    GArray *gaps = g_array_new(false, false, sizeof(struct region));
+
+    /* Sections tell code from the constants that share its segment. */
+    uint64_t seen_vaddr = 0;
+    for (struct image_section section = {0}; image_next_section(image, &section);) {
+        if ((section.flags & SHF_EXECINSTR) && section.region.elf_vaddr >= seen_vaddr &&
+            segment_at_vaddr(image->segments, image->segment_count, section.region.elf_vaddr)) {
+            append_gaps(gaps, rows, section.region, min_size);
+            seen_vaddr = section.region.elf_vaddr + section.region.span.size;
+        }
+    }
+    for (size_t i = 0; !image->has_sections && i < image->segment_count; i++)
+        append_gaps(gaps, rows, image_segment_region(image, i), min_size);
+    return gaps;
+}

@@ -1,0 +1,67 @@
+/* Rows for code that has no CFI, but whose instructions are known by heart. They are exact. */
+#include "tables/builder/sources.h"
+
+#define X86_RET 0xc3
+
+bool section_is_plt(const struct image_section *section)
+{
+    static const char *const names[] = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", NULL};
+    return (section->flags & SHF_EXECINSTR) && g_strv_contains(names, section->name);
+}
+
+void source_plt(struct row_set *rows)
+{
+    for (struct image_section section = {0}; image_next_section(rows->image, &section);)
+        if (section_is_plt(&section))
+            rows->arch->add_plt(rows, section.region);
+}
+
+struct region find_sigreturn(const struct arch *arch, struct region code)
+{
+    struct region first = {0};
+    for (size_t i = 0; i < G_N_ELEMENTS(arch->sigreturn_code); i++) {
+        size_t at = span_find(code.span, arch->sigreturn_code[i]);
+        if (at < code.span.size) {
+            first.elf_vaddr = code.elf_vaddr + at;
+            first.span = span_slice(code.span, at, arch->sigreturn_code[i].size);
+            code.span.size = at;
+        }
+    }
+    return first;
+}
+
+/*
+ * A handler returns to the trampoline's first byte, and a return address is looked up one byte
+ * back. So the rule starts a byte early, as glibc's FDE does, unless that byte is an instruction
+ * that a sample could stop at.
+ */
+static void add_trampoline(struct row_set *rows, struct region gap, struct region call)
+{
+    bool early = call.elf_vaddr > gap.elf_vaddr &&
+                 (rows->arch->has_link_register || call.span.bytes[-1] != X86_RET);
+    if (rows_begin_function(rows, call.elf_vaddr - early, call.span.size + early))
+        rows_add(rows, call.elf_vaddr - early, &(struct unwind_rule){.kind = RULE_SIGNAL});
+}
+
+/* A program has one or two. The bound keeps the search linear. */
+#define MAX_TRAMPOLINES_IN_GAP 8
+/* Room for any C library. Chromium has no CFI for 200 MB of code, which is not worth reading. */
+#define MAX_GAP_BYTES (4U << 20)
+
+void source_sigreturn(struct row_set *rows, size_t min_gap)
+{
+    g_autoptr(GArray) gaps = rows_gaps(rows, min_gap);
+    for (size_t i = 0; i < gaps->len; i++) {
+        struct region gap = g_array_index(gaps, struct region, i);
+        if (gap.span.size > MAX_GAP_BYTES)
+            continue;
+        for (int found = 0; found < MAX_TRAMPOLINES_IN_GAP; found++) {
+            struct region call = find_sigreturn(rows->arch, gap);
+            if (call.span.size == 0)
+                break;
+            add_trampoline(rows, gap, call);
+            size_t used = call.elf_vaddr + call.span.size - gap.elf_vaddr;
+            gap = (struct region){gap.elf_vaddr + used, span_from(gap.span, used)};
+        }
+    }
+}

@@ -1,0 +1,116 @@
+#include "tables/cfi/sections.h"
+
+#include <dwarf.h>
+#include <zlib.h>
+#include <zstd.h>
+
+/* ELFCOMPRESS_ZSTD, which Debian 12's elf.h lacks. */
+#define COMPRESSED_BY_ZSTD 2
+
+static uint64_t read_number(struct cursor *cursor, uint8_t format, uint8_t pointer_size)
+{
+    switch (format) {
+    case DW_EH_PE_sdata4:
+        return cursor_int(cursor, 4);
+    case DW_EH_PE_udata4:
+        return cursor_uint(cursor, 4);
+    case DW_EH_PE_absptr:
+        return cursor_uint(cursor, pointer_size);
+    case DW_EH_PE_udata8:
+    case DW_EH_PE_sdata8:
+        return cursor_uint(cursor, 8);
+    case DW_EH_PE_udata2:
+        return cursor_uint(cursor, 2);
+    case DW_EH_PE_sdata2:
+        return cursor_int(cursor, 2);
+    case DW_EH_PE_uleb128:
+    case DW_EH_PE_sleb128:
+        return cursor_leb(cursor, format == DW_EH_PE_sleb128);
+    default:
+        cursor_fail(cursor);
+        return 0;
+    }
+}
+
+uint64_t cfi_read_pointer(struct cursor *cursor, uint8_t encoding, const struct region *region,
+                          uint8_t pointer_size)
+{
+    uint64_t field_vaddr = region->elf_vaddr + (uint64_t)(cursor->next - region->span.bytes);
+    uint64_t value = read_number(cursor, encoding & 0x0f, pointer_size);
+    if ((encoding & 0xf0) == DW_EH_PE_pcrel)
+        value += field_vaddr;
+    else if ((encoding & 0xf0) != DW_EH_PE_absptr)
+        cursor_fail(cursor);
+    return pointer_size == 4 ? (uint32_t)value : value;
+}
+
+static struct region eh_frame_by_header(const struct image *image, struct region header)
+{
+    struct cursor cursor = cursor_over(header.span);
+    uint8_t version = cursor_u8(&cursor);
+    uint8_t encoding = cursor_u8(&cursor);
+    cursor_span(&cursor, 2);
+    uint64_t elf_vaddr = cfi_read_pointer(&cursor, encoding, &header, image->pointer_size);
+    if (cursor.failed || version != 1)
+        return (struct region){0};
+    return (struct region){elf_vaddr, image_bytes(image, elf_vaddr)};
+}
+
+/* A static program has no PT_GNU_EH_FRAME. Its first CIE is that of the C start-up code. */
+static struct region eh_frame_by_search(const struct image *image)
+{
+    const struct span id_version_augmentation = SPAN("\0\0\0\0\1zR\0");
+    const size_t length_size = 4, max_length = 64;
+
+    for (size_t i = 0; i < image->header_count; i++) {
+        if (image->headers[i].p_type != PT_LOAD)
+            continue;
+        struct region segment = image_header_region(image, &image->headers[i]);
+        for (size_t at = 0; at + length_size < segment.span.size; at++) {
+            at += span_find(span_from(segment.span, at + length_size), id_version_augmentation);
+            uint64_t length = span_uint(segment.span, at, length_size);
+            if (at + length_size < segment.span.size && length > id_version_augmentation.size &&
+                length <= max_length && length % 4 == 0)
+                return (struct region){segment.elf_vaddr + at, span_from(segment.span, at)};
+        }
+    }
+    return (struct region){0};
+}
+
+struct region cfi_find_eh_frame(const struct image *image)
+{
+    struct region section = image_find_section(image, ".eh_frame").region;
+    if (section.span.size)
+        return section;
+    struct region header = image_find_header(image, PT_GNU_EH_FRAME);
+    if (header.span.size)
+        return eh_frame_by_header(image, header);
+    return image->has_sections ? (struct region){0} : eh_frame_by_search(image);
+}
+
+struct image_section cfi_find_debug_frame(const struct image *image)
+{
+    return image_find_section(image, ".debug_frame");
+}
+
+/* libelf 0.188 knows no zstd, and would change a handle that others read too. */
+GBytes *cfi_inflate(const struct image *image, const struct image_section *section)
+{
+    struct span stored = section->region.span;
+    if (!(section->flags & SHF_COMPRESSED))
+        return g_bytes_new_static(stored.bytes, stored.size);
+
+    /* An Elf32_Chdr or Elf64_Chdr is three words: type, size and alignment. */
+    size_t word = image->pointer_size;
+    uint32_t type = span_uint(stored, 0, 4);
+    uLongf size = span_uint(stored, word, word);
+    struct span packed = span_from(stored, 3 * word);
+    g_autofree uint8_t *bytes = size <= DEBUG_FRAME_MAX_BYTES ? g_try_malloc(size) : NULL;
+    if (!bytes || packed.size == 0)
+        return NULL;
+
+    bool inflated = type == COMPRESSED_BY_ZSTD
+                        ? ZSTD_decompress(bytes, size, packed.bytes, packed.size) == size
+                        : uncompress(bytes, &size, packed.bytes, packed.size) == Z_OK;
+    return inflated ? g_bytes_new_take(g_steal_pointer(&bytes), size) : NULL;
+}

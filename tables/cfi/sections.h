@@ -1,0 +1,22 @@
+/* Where a file keeps its call frame information. */
+#pragma once
+
+#include "tables/image.h"
+
+/* .debug_frame is refused if it inflates to more than this. */
+#define DEBUG_FRAME_MAX_BYTES (1U << 30)
+
+/*
+ * .eh_frame, by its section header, or else by PT_GNU_EH_FRAME, or else by its first CIE. In the
+ * last two cases the region runs to the end of its segment.
+ */
+struct region cfi_find_eh_frame(const struct image *image);
+
+/* .debug_frame as the file holds it. */
+struct image_section cfi_find_debug_frame(const struct image *image);
+/* The section's contents, inflated if need be. NULL if they are damaged. */
+GBytes *cfi_inflate(const struct image *image, const struct image_section *section);
+
+/* Reads a DW_EH_PE_* pointer from @cursor, which is inside @region. */
+uint64_t cfi_read_pointer(struct cursor *cursor, uint8_t encoding, const struct region *region,
+                          uint8_t pointer_size);

@@ -1,0 +1,131 @@
+#include "tables/image.h"
+
+#include "tables/error.h"
+#include "tables/format.h"
+
+const struct table_segment *segment_at_vaddr(const struct table_segment *segments, size_t count,
+                                             uint64_t elf_vaddr)
+{
+    for (size_t i = 0; i < count; i++)
+        if (elf_vaddr - segments[i].elf_vaddr < segments[i].size)
+            return &segments[i];
+    return NULL;
+}
+
+static bool follows_earlier_segments(const struct image *image, const struct table_segment *next)
+{
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct table_segment *earlier = &image->segments[i];
+        if (next->elf_vaddr < earlier->elf_vaddr + earlier->size ||
+            (next->file_offset < earlier->file_offset + earlier->size &&
+             earlier->file_offset < next->file_offset + next->size))
+            return false;
+    }
+    return true;
+}
+
+static bool add_segment(struct image *image, const GElf_Phdr *header, GError **error)
+{
+    size_t size = image_header_region(image, header).span.size;
+    if (header->p_type != PT_LOAD || !(header->p_flags & PF_X) || size == 0)
+        return true;
+    if (header->p_offset + size > TABLE_MAX_FILE_OFFSET || header->p_vaddr + size < size)
+        return table_fail(error, "code lies beyond the first 4 GiB of the file");
+
+    struct table_segment segment = {header->p_vaddr, header->p_offset, size};
+    if (!follows_earlier_segments(image, &segment))
+        return table_fail(error, "executable segments overlap or are out of order");
+    image->segments[image->segment_count++] = segment;
+    return true;
+}
+
+static bool read_program_headers(struct image *image, GError **error)
+{
+    if (elf_getphdrnum(image->elf, &image->header_count) != 0)
+        return table_fail(error, "bad program headers: %s", elf_errmsg(-1));
+    if (image->header_count > IMAGE_MAX_PROGRAM_HEADERS)
+        return table_fail(error, "more than %d program headers", IMAGE_MAX_PROGRAM_HEADERS);
+
+    for (size_t i = 0; i < image->header_count; i++) {
+        if (!gelf_getphdr(image->elf, (int)i, &image->headers[i]))
+            return table_fail(error, "bad program header: %s", elf_errmsg(-1));
+        if (!add_segment(image, &image->headers[i], error))
+            return false;
+    }
+    return true;
+}
+
+bool image_open(struct image *image, Elf *elf, GError **error)
+{
+    GElf_Ehdr header;
+    *image = (struct image){.elf = elf};
+    image->file.bytes = (const uint8_t *)elf_rawfile(elf, &image->file.size);
+    if (!image->file.bytes || !gelf_getehdr(elf, &header))
+        return table_fail(error, "not an ELF file");
+    if (header.e_ident[EI_DATA] != ELFDATA2LSB)
+        return table_fail(error, "big-endian programs are not supported");
+
+    image->machine = header.e_machine;
+    image->pointer_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+    image->has_sections = image_next_section(image, &(struct image_section){0});
+    return read_program_headers(image, error);
+}
+
+struct region image_header_region(const struct image *image, const GElf_Phdr *header)
+{
+    return (struct region){header->p_vaddr,
+                           span_slice(image->file, header->p_offset, header->p_filesz)};
+}
+
+struct region image_find_header(const struct image *image, uint32_t type)
+{
+    for (size_t i = 0; i < image->header_count; i++)
+        if (image->headers[i].p_type == type)
+            return image_header_region(image, &image->headers[i]);
+    return (struct region){0};
+}
+
+struct span image_bytes(const struct image *image, uint64_t elf_vaddr)
+{
+    for (size_t i = 0; i < image->header_count; i++) {
+        const GElf_Phdr *header = &image->headers[i];
+        if (header->p_type == PT_LOAD && elf_vaddr - header->p_vaddr < header->p_filesz)
+            return span_from(image_header_region(image, header).span, elf_vaddr - header->p_vaddr);
+    }
+    return (struct span){0};
+}
+
+bool image_next_section(const struct image *image, struct image_section *section)
+{
+    size_t names;
+    if (elf_getshdrstrndx(image->elf, &names) != 0)
+        return false;
+
+    while ((section->handle = elf_nextscn(image->elf, section->handle))) {
+        GElf_Shdr header;
+        if (!gelf_getshdr(section->handle, &header) || header.sh_type == SHT_NOBITS)
+            continue;
+        section->name = elf_strptr(image->elf, names, header.sh_name);
+        section->flags = header.sh_flags;
+        section->region.elf_vaddr = header.sh_addr;
+        section->region.span = span_slice(image->file, header.sh_offset, header.sh_size);
+        if (section->name && section->region.span.size)
+            return true;
+    }
+    return false;
+}
+
+struct image_section image_find_section(const struct image *image, const char *name)
+{
+    for (struct image_section section = {0}; image_next_section(image, &section);)
+        if (g_str_equal(section.name, name))
+            return section;
+    return (struct image_section){0};
+}
+
+struct region image_segment_region(const struct image *image, size_t index)
+{
+    const struct table_segment *segment = &image->segments[index];
+    return (struct region){segment->elf_vaddr,
+                           span_slice(image->file, segment->file_offset, segment->size)};
+}
