@@ -45,27 +45,40 @@ void cgroups_free(struct cgroups *cgroups)
     g_free(cgroups);
 }
 
-static bool id_of_folder(const char *path, uint64_t *id)
+static int open_folder(const char *path)
 {
     autofd int fd = open(path, O_DIRECTORY | O_CLOEXEC);
     struct statfs file_system;
-    union cgroup_handle name = {.handle.handle_bytes = sizeof(*id)};
-    int mount_id;
-    if (fd < 0 || fstatfs(fd, &file_system) < 0 || file_system.f_type != CGROUP2_SUPER_MAGIC ||
-        name_to_handle_at(fd, "", &name.handle, &mount_id, AT_EMPTY_PATH) < 0)
-        return false;
-    memcpy(id, name.handle.f_handle, sizeof(*id));
-    return true;
+    if (fd < 0 || fstatfs(fd, &file_system) < 0 || file_system.f_type != CGROUP2_SUPER_MAGIC)
+        return -1;
+    return g_steal_fd(&fd);
+}
+
+int cgroups_open(struct cgroups *cgroups, const char *path, GError **error)
+{
+    if (!cgroups->mount_point) {
+        error_set(error, UNSPOOL_ERROR_FAILED,
+                  "cgroup version 2 is not mounted, so --cgroup cannot be used");
+        return -1;
+    }
+    g_autofree char *below_root = g_build_filename(cgroups->mount_point, path, NULL);
+    int fd = open_folder(path);
+    if (fd < 0 && (!*path || (fd = open_folder(below_root)) < 0))
+        error_set(error, UNSPOOL_ERROR_FAILED, "'%s' is no cgroup: it is not a folder in %s", path,
+                  cgroups->mount_point);
+    return fd;
 }
 
 bool cgroups_find_id(struct cgroups *cgroups, const char *path, uint64_t *id, GError **error)
 {
-    if (!cgroups->mount_point)
-        return fail(error, "cgroup version 2 is not mounted, so --cgroup cannot be used");
-    g_autofree char *below_root = g_build_filename(cgroups->mount_point, path, NULL);
-    if (!*path || (!id_of_folder(path, id) && !id_of_folder(below_root, id)))
-        return fail(error, "'%s' is no cgroup: it is not a folder in %s", path,
-                    cgroups->mount_point);
+    autofd int fd = cgroups_open(cgroups, path, error);
+    union cgroup_handle name = {.handle.handle_bytes = sizeof(*id)};
+    int mount_id;
+    if (fd < 0)
+        return false;
+    if (name_to_handle_at(fd, "", &name.handle, &mount_id, AT_EMPTY_PATH) < 0)
+        return fail_errno(error, "cannot identify the cgroup '%s'", path);
+    memcpy(id, name.handle.f_handle, sizeof(*id));
     return true;
 }
 

@@ -16,6 +16,7 @@ struct cgroups *cgroups_new(void);
 void cgroups_free(struct cgroups *cgroups);
 
 /* @path is a folder in the cgroup2 file system, or a path below its root. */
+int cgroups_open(struct cgroups *cgroups, const char *path, GError **error);
 bool cgroups_find_id(struct cgroups *cgroups, const char *path, uint64_t *id, GError **error);
 /* NULL if unknown. Good until the next call. */
 const char *cgroups_path(struct cgroups *cgroups, uint64_t id);

@@ -30,7 +30,6 @@ struct process {
     struct perf_map_file *file;
     int64_t seen_us;
     int64_t gone_us; /* 0 while the file's process lives */
-    bool awaits_naming;
 };
 
 struct jit_symbols {
@@ -164,7 +163,6 @@ static void read_inbox(struct jit_symbols *symbols)
     while (g_hash_table_iter_next(&each_pid, &pid, &runtime_pcs)) {
         struct process *process = find_process(symbols, GPOINTER_TO_UINT(pid));
         process->seen_us = now_us;
-        process->awaits_naming |= g_hash_table_size(runtime_pcs) == 0;
         if (process->file ? process->gone_us != 0 : symbols->file_count < MAX_HELD_FILES)
             hold_file(symbols, process);
         g_hash_table_iter_init(&each_pc, runtime_pcs);
@@ -184,8 +182,8 @@ static gboolean poll_process(void *pid G_GNUC_UNUSED, void *value, void *context
         process->gone_us = now_us;
 
     bool expired = process->gone_us && now_us - process->gone_us > SAMPLE_DELAY_US;
-    bool unused = g_hash_table_size(process->sightings) == 0 && !process->awaits_naming;
-    if ((expired && !process->awaits_naming) || (unused && now_us - process->seen_us > IDLE_US))
+    bool unused = g_hash_table_size(process->sightings) == 0;
+    if (expired || (unused && now_us - process->seen_us > IDLE_US))
         release_file(symbols, process);
     return unused && !process->file;
 }
@@ -249,8 +247,8 @@ void jit_symbols_free(struct jit_symbols *symbols)
     g_free(symbols);
 }
 
-void jit_symbols_watch_frames(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
-                              uint32_t depth)
+void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
+                       uint32_t depth)
 {
     g_mutex_lock(&symbols->inbox_lock);
     GHashTable *runtime_pcs = g_hash_table_lookup(symbols->inbox, GUINT_TO_POINTER(pid));
@@ -273,14 +271,9 @@ void jit_symbols_watch_frames(struct jit_symbols *symbols, uint32_t pid, const u
     g_mutex_unlock(&symbols->inbox_lock);
 }
 
-void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid)
-{
-    jit_symbols_watch_frames(symbols, pid, NULL, 0);
-}
-
 static uint32_t find_mapping(struct profile *profile)
 {
-    struct profile_mapping jit = {.path = profile_intern(profile, JIT_MAPPING), .kind = CODE_JIT};
+    struct profile_mapping jit = {.path = profile_intern(profile, "[jit]"), .kind = CODE_JIT};
     for (uint32_t i = profile->mappings->len; i-- > 0;)
         if (profile_mapping(profile, i)->kind == CODE_JIT)
             return i;
@@ -303,7 +296,6 @@ static struct process *answer(struct jit_symbols *symbols, uint32_t pid,
         hold_file(symbols, process);
         release_file(symbols, process);
     }
-    process->awaits_naming = false;
     return process;
 }
 

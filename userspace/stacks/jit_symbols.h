@@ -9,23 +9,15 @@
 
 #include "profile/profile.h"
 
-/* The path of the mapping that JIT locations belong to. */
-#define JIT_MAPPING "[jit]"
-
 struct jit_symbols;
 
 struct jit_symbols *jit_symbols_new(void);
 void jit_symbols_free(struct jit_symbols *symbols);
 AUTOPTR_DEFINE(jit_symbols, jit_symbols_free)
 
-/* For each sample that has JIT frames. Never blocks. */
-void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid);
-/*
- * The same, given the sample's tables/frame.h words. Knowing when each address was sampled tells
- * apart the functions that had it in turn, and lets a process's files be closed when it exits.
- */
-void jit_symbols_watch_frames(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
-                              uint32_t depth);
+/* For each sample that has JIT frames among its tables/frame.h words. Never blocks. */
+void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
+                       uint32_t depth);
 
 /*
  * Adds a location for each of @pid's distinct @runtime_pcs: one for each name, and one for all that

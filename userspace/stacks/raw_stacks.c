@@ -140,8 +140,8 @@ uint32_t raw_stacks_add(struct raw_stacks *stacks, const struct walked_sample *s
     if (flags & FRAME_JIT) {
         stack.jit_pid = sample->pid;
         if (stacks->sources.jit)
-            jit_symbols_watch_frames(stacks->sources.jit, sample->pid, sample->user_frames,
-                                     sample->user_depth);
+            jit_symbols_watch(stacks->sources.jit, sample->pid, sample->user_frames,
+                              sample->user_depth);
     }
 
     uint32_t known = stacks->runs->len;

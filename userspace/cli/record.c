@@ -1,0 +1,143 @@
+#include "base/output.h"
+#include "base/text.h"
+#include "cli/session_options.h"
+#include "cli/symbol_options.h"
+#include "cli/verb.h"
+#include "profile/capture.h"
+#include "profile/totals.h"
+#include "record/interrupt.h"
+#include "record/progress.h"
+#include "record/summary.h"
+
+#include <inttypes.h>
+
+#define PROGRESS_MS 500
+#define CAPTURE_MODE 0600
+#define STATS_MODE 0666
+
+static char *capture_path;
+static char *stats_path;
+static gboolean timeline;
+static gboolean quiet;
+
+static const GOptionEntry entries[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &capture_path,
+     "Write the capture here (default: a new, dated unspool-*.pb.gz)", "FILE"},
+    {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path, "Write the totals here, as JSON", "FILE"},
+    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no progress and no summary", NULL},
+    {0},
+};
+
+/* The PID keeps apart two recordings that start in one second. */
+static char *dated_name(void)
+{
+    g_autoptr(GDateTime) now = g_date_time_new_now_local();
+    g_autofree char *date = g_date_time_format(now, "%Y%m%d-%H%M%S");
+    return g_strdup_printf("unspool-%s-%d.pb.gz", date, getpid());
+}
+
+static bool check_paths(const struct session_options *options, GError **error)
+{
+    if (g_str_equal(capture_path, "-") && options->command[0])
+        return fail_usage(error, "-o - would mix the capture with the command's output");
+    if (g_str_equal(capture_path, "-") && isatty(STDOUT_FILENO))
+        return fail_usage(error, "-o - would write a binary file to the terminal");
+    if (!stats_path)
+        return true;
+    g_autofree char *capture = g_canonicalize_filename(capture_path, NULL);
+    g_autofree char *stats = g_canonicalize_filename(stats_path, NULL);
+    return !g_str_equal(capture, stats) || g_str_equal(capture, "/dev/null") ||
+           fail_usage(error, "-o and --stats name the same file");
+}
+
+static void show_progress(struct session *session)
+{
+    struct profile_totals totals = sampler_totals(session_sampler(session));
+    progress_show("unspool: %.0f s, %" PRIu64 " samples, %.1f%% complete, %" PRIu64
+                  " lost. Ctrl-C stops and saves.",
+                  session_elapsed_seconds(session), totals_samples(&totals),
+                  100 * totals_complete_share(&totals), totals.lost);
+}
+
+static struct profile *sample_and_name(struct session *session)
+{
+    bool shows_progress = !quiet && isatty(STDERR_FILENO);
+    while (session_wait(session, shows_progress ? PROGRESS_MS : G_MAXINT, -1))
+        if (shows_progress)
+            show_progress(session);
+    progress_hide();
+    session_stop(session);
+
+    struct profile *profile = sampler_take(session_sampler(session));
+    symbol_options.show_progress = shows_progress;
+    symbol_options.cancelled = &interrupt_signal;
+    symbolize_profile(profile, &symbol_options);
+    return profile;
+}
+
+static bool save(const struct profile *profile, struct output *output, GError **error)
+{
+    return capture_write(profile, output_stream(output), error) && output_commit(output, error);
+}
+
+/* What was sampled may never happen again, so a full disk or a removed folder must not lose it. */
+static void rescue(const struct profile *profile, GError **error)
+{
+    g_autofree char *name = dated_name();
+    const char *folders[] = {g_get_tmp_dir(), "/var/tmp", "/dev/shm"};
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        /* These folders are shared, so the name must not be one that another user could plant. */
+        g_autofree char *token = g_uuid_string_random();
+        g_autofree char *path = g_strdup_printf("%s/%.8s-%s", folders[i], token, name);
+        autoptr(output) output = output_open(path, CAPTURE_MODE, NULL);
+        if (output && save(profile, output, NULL)) {
+            g_prefix_error(error, "saved the capture as %s instead: ", path);
+            return;
+        }
+    }
+}
+
+static int record(const struct session_options *options, GError **error)
+{
+    autoptr(session) session = session_open(options, error);
+    autoptr(output) capture = session ? output_open(capture_path, CAPTURE_MODE, error) : NULL;
+    autoptr(output) stats = NULL;
+    if (!capture || (stats_path && !(stats = output_open(stats_path, STATS_MODE, error))) ||
+        !session_start(session, error))
+        return session_failure_status(*error, VERB_FAILED);
+
+    autoptr(profile) profile = sample_and_name(session);
+    if (!save(profile, capture, error)) {
+        rescue(profile, error);
+        return VERB_FAILED;
+    }
+    if (!quiet)
+        summary_print(profile, capture_path, stderr);
+    if (stats) {
+        totals_write_json(&profile->totals, output_stream(stats));
+        if (!output_commit(stats, error))
+            return VERB_FAILED;
+    }
+    return session_finish(session);
+}
+
+static int run(char **operands, GError **error)
+{
+    struct session_options options;
+    capture_path = capture_path ?: dated_name();
+    if (!session_options_get(operands, false, &options, error) || !check_paths(&options, error))
+        return VERB_FAILED;
+    options.sampler.timeline = timeline;
+    return record(&options, error);
+}
+
+const struct verb verb_record = {
+    .name = "record",
+    .operands = "(-a | -p PID[,PID] | --cgroup PATH | -- COMMAND...)",
+    .summary = "Sample whole stacks, and save them as a capture",
+    .options =
+        VERB_OPTIONS(session_option_entries, entries, cache_option_entries, debug_option_entries),
+    .runs_command = true,
+    .run = run,
+};

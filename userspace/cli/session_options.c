@@ -1,0 +1,152 @@
+#include "cli/session_options.h"
+
+#include "base/text.h"
+#include "cli/symbol_options.h"
+
+#define DEFAULT_HZ 997
+#define DEFAULT_MACHINE_HZ 99
+/* The kernel's timer fires at most every 10 microseconds. */
+#define MAX_HZ 100000
+
+static struct {
+    gboolean machine;
+    char **pid_lists;
+    char *cgroup;
+    char *user;
+    char *frequency;
+    char *duration;
+    char *mode;
+    char *event;
+    char **probes;
+    char *table_memory;
+    gboolean titles;
+} given;
+
+/* G_OPTION_ARG_FILENAME takes the bytes as they are, whatever the locale. */
+const GOptionEntry session_option_entries[] = {
+    {"all", 'a', 0, G_OPTION_ARG_NONE, &given.machine, "Sample the whole machine", NULL},
+    {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.pid_lists,
+     "Sample these processes and their descendants", "PID[,PID]"},
+    {"cgroup", 0, 0, G_OPTION_ARG_FILENAME, &given.cgroup, "Sample this cgroup and those below it",
+     "PATH"},
+    {"user", 0, 0, G_OPTION_ARG_FILENAME, &given.user,
+     "Run the command as this user (default: the one who ran sudo)", "USER"},
+    {"frequency", 'F', 0, G_OPTION_ARG_FILENAME, &given.frequency,
+     "Samples a second on each CPU (default: 997; 99 for the whole machine)", "HZ"},
+    {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &given.duration,
+     "Stop after this long (default: when the target ends)", "SECONDS"},
+    {"mode", 0, 0, G_OPTION_ARG_FILENAME, &given.mode,
+     "Measure time on a CPU (the default), off it, or both", "cpu|off-cpu|wall"},
+    {"event", 'e', 0, G_OPTION_ARG_FILENAME, &given.event,
+     "Sample an event such as page-faults, cycles or a tracepoint", "EVENT"},
+    {"probe", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.probes,
+     "Count the calls of a function (repeatable)", "FILE:FUNCTION"},
+    {"titles", 0, 0, G_OPTION_ARG_NONE, &given.titles,
+     "Keep the titles that processes set, which can hold secrets", NULL},
+    {"table-memory", 0, 0, G_OPTION_ARG_FILENAME, &given.table_memory,
+     "Kernel memory for unwind tables", "SIZE"},
+    {0},
+};
+
+/* Commas or spaces, so that both `pgrep -d,` and `pidof` can supply the list. */
+static bool parse_pids(struct sampler_options *options, GError **error)
+{
+    g_autofree char *joined = g_strjoinv(",", given.pid_lists);
+    g_auto(GStrv) words = g_strsplit_set(joined, ", \t\r\n", 0);
+    static pid_t *pids;
+    options->pids = pids = g_new(pid_t, g_strv_length(words));
+    for (char **word = words; *word; word++) {
+        guint64 pid;
+        if (!**word)
+            continue;
+        if (!g_ascii_string_to_unsigned(*word, 10, 1, G_MAXINT, &pid, NULL))
+            return fail_usage(error, "-p takes process IDs, not '%s'", *word);
+        pids[options->pid_count++] = (pid_t)pid;
+    }
+    return options->pid_count > 0 || fail_usage(error, "-p was given no process ID");
+}
+
+static bool parse_target(bool machine_by_default, struct session_options *options, GError **error)
+{
+    bool has_command = options->command[0] != NULL;
+    int targets = !!given.machine + !!given.pid_lists + !!given.cgroup + has_command;
+    if (targets > 1)
+        return fail_usage(error, "give only one of -a, -p, --cgroup and a command%s",
+                          has_command ? "; -d SECONDS limits the time" : "");
+    if (targets == 0 && !machine_by_default)
+        return fail_usage(error, "say what to record: -a, -p PID, --cgroup PATH or -- COMMAND");
+    if (given.user && !has_command)
+        return fail_usage(error, "--user applies only to a command");
+
+    options->sampler.scope = SCOPE_MACHINE;
+    if (has_command)
+        options->sampler.scope = SCOPE_COMMAND;
+    else if (given.cgroup)
+        options->sampler.scope = SCOPE_CGROUP;
+    else if (given.pid_lists)
+        options->sampler.scope = SCOPE_PROCESSES;
+    return !given.pid_lists || parse_pids(&options->sampler, error);
+}
+
+static bool parse_mode(struct sampler_options *options, GError **error)
+{
+    static const char *const names[] = {
+        [SAMPLE_CPU] = "cpu", [SAMPLE_OFF_CPU] = "off-cpu", [SAMPLE_WALL] = "wall"};
+
+    if (!!given.mode + !!given.event + !!given.probes > 1)
+        return fail_usage(error, "give only one of --mode, -e and --probe");
+    if (given.event || given.probes) {
+        options->mode = given.event ? SAMPLE_EVENT : SAMPLE_PROBES;
+        return true;
+    }
+    for (options->mode = 0; options->mode < G_N_ELEMENTS(names); options->mode++)
+        if (g_ascii_strcasecmp(given.mode ?: "cpu", names[options->mode]) == 0)
+            return true;
+    return fail_usage(error, "--mode is cpu, off-cpu or wall, not '%s'", given.mode);
+}
+
+static bool parse_frequency(struct sampler_options *options, GError **error)
+{
+    guint64 hz = options->scope == SCOPE_MACHINE ? DEFAULT_MACHINE_HZ : DEFAULT_HZ;
+    if (given.frequency &&
+        !g_ascii_string_to_unsigned(g_strstrip(given.frequency), 10, 1, MAX_HZ, &hz, NULL))
+        return fail_usage(error, "-F takes a whole number from 1 to %d, not '%s'", MAX_HZ,
+                          given.frequency);
+    options->frequency_hz = (unsigned)hz;
+    return true;
+}
+
+static bool parse_duration(double *seconds, GError **error)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
+
+    char *unit;
+    double number = g_ascii_strtod(given.duration, &unit);
+    for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
+        if (g_ascii_strcasecmp(g_strstrip(unit), units[i].name) == 0)
+            *seconds = number * units[i].seconds;
+    return (*seconds > 0 && *seconds < G_MAXINT) ||
+           fail_usage(error, "-d takes a time such as 30, 0.5 or 5m, not '%s'", given.duration);
+}
+
+bool session_options_get(char **operands, bool machine_by_default, struct session_options *options,
+                         GError **error)
+{
+    *options = (struct session_options){
+        .sampler = {.event = given.event,
+                    .probes = given.probes,
+                    .cgroup_path = given.cgroup,
+                    .cache_dir = symbol_options.cache_dir,
+                    .titles = given.titles},
+        .command = operands,
+        .user = given.user,
+    };
+    return parse_target(machine_by_default, options, error) &&
+           parse_mode(&options->sampler, error) && parse_frequency(&options->sampler, error) &&
+           (!given.duration || parse_duration(&options->duration_seconds, error)) &&
+           (!given.table_memory ||
+            text_parse_size(given.table_memory, &options->sampler.table_memory_bytes, error));
+}

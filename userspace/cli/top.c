@@ -1,0 +1,119 @@
+#include "cli/session_options.h"
+#include "cli/symbol_options.h"
+#include "cli/verb.h"
+#include "record/interrupt.h"
+#include "top/screen.h"
+#include "top/window.h"
+
+#include <poll.h>
+
+#define SLICE_SECONDS 1.0
+#define FIRST_SLICE_SECONDS 0.3
+#define MAX_WINDOW_SECONDS 600
+#define NAMING_POLL_MS 20
+
+static int window_seconds = 5;
+
+static const GOptionEntry entries[] = {
+    {"window", 0, 0, G_OPTION_ARG_INT, &window_seconds,
+     "Show the samples of this many seconds (default: 5)", "SECONDS"},
+    {0},
+};
+
+struct top {
+    struct session *session;
+    struct window *window;
+    struct browser *browser;
+    bool paused;
+    bool target_ended;
+};
+
+/* Shows a newly named window and acts on keys. False when the user quits. */
+static bool refresh_screen(struct top *top)
+{
+    autoptr(profile) profile = window_collect(top->window);
+    if (profile && !top->paused)
+        browser_show(top->browser, g_steal_pointer(&profile));
+
+    for (enum screen_request request; (request = screen_read_key(top->browser));) {
+        if (request == REQUEST_QUIT)
+            return false;
+        top->paused ^= request == REQUEST_PAUSE && !top->target_ended;
+    }
+    const char *state = top->paused ? "PAUSED  " : "";
+    screen_draw(top->browser, top->target_ended ? "TARGET ENDED  " : state);
+    return isatty(STDIN_FILENO); /* false once the terminal has gone */
+}
+
+/* True if it was not the user who ended it. */
+static bool follow_target(struct top *top)
+{
+    for (double due = FIRST_SLICE_SECONDS; refresh_screen(top);) {
+        double now = session_elapsed_seconds(top->session);
+        if (now >= due && !window_is_busy(top->window)) {
+            window_advance(top->window, session_sampler(top->session));
+            due = now + SLICE_SECONDS;
+        }
+        int wait_ms = window_is_busy(top->window) ? NAMING_POLL_MS : (int)((due - now) * 1000) + 1;
+        if (!session_wait(top->session, wait_ms, STDIN_FILENO))
+            return !interrupt_signal;
+    }
+    return false;
+}
+
+/* The last figures stay, to be read and browsed. */
+static void linger(struct top *top)
+{
+    struct pollfd keys = {STDIN_FILENO, POLLIN, 0};
+    for (bool has_last_slice = false; !interrupt_signal && refresh_screen(top);) {
+        if (!has_last_slice && !window_is_busy(top->window)) {
+            window_advance(top->window, session_sampler(top->session));
+            has_last_slice = true;
+        }
+        top->target_ended = has_last_slice && !window_is_busy(top->window);
+        poll(&keys, 1, top->target_ended ? 10 * NAMING_POLL_MS : NAMING_POLL_MS);
+    }
+}
+
+static bool show(struct session *session, bool has_duration, GError **error)
+{
+    autoptr(screen) screen = screen_open(error);
+    autoptr(window) window = window_new((unsigned)window_seconds, &symbol_options);
+    autoptr(browser) browser = browser_new();
+    struct top top = {.session = session, .window = window, .browser = browser};
+    bool lingers = screen && follow_target(&top) && !has_duration;
+    session_stop(session);
+    if (lingers)
+        linger(&top);
+    return screen;
+}
+
+static bool check_options(GError **error)
+{
+    if (window_seconds < 1 || window_seconds > MAX_WINDOW_SECONDS)
+        return fail_usage(error, "--window is from 1 to %d seconds", MAX_WINDOW_SECONDS);
+    return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) ||
+           fail(error, "top needs a terminal; `unspool record -a -d 5` does not");
+}
+
+static int run(char **operands, GError **error)
+{
+    struct session_options options;
+    if (!session_options_get(operands, true, &options, error) || !check_options(error))
+        return VERB_FAILED;
+    options.silences_command = true;
+    autoptr(session) session = session_open(&options, error);
+    if (!session || !session_start(session, error) ||
+        !show(session, options.duration_seconds > 0, error))
+        return session_failure_status(*error, VERB_FAILED);
+    return session_finish(session);
+}
+
+const struct verb verb_top = {
+    .name = "top",
+    .operands = "[-a | -p PID[,PID] | --cgroup PATH | -- COMMAND...]",
+    .summary = "Show the busiest processes and functions, live",
+    .options = VERB_OPTIONS(session_option_entries, entries, cache_option_entries),
+    .runs_command = true,
+    .run = run,
+};

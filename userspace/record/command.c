@@ -1,0 +1,184 @@
+#include "record/command.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+    STATUS_CANNOT_RUN = 126,
+    STATUS_NOT_FOUND = 127,
+    STATUS_SIGNALLED = 128,
+};
+
+/* What the child sends when it is ready, and again if its exec fails. */
+struct report {
+    int failure; /* an errno */
+    bool is_user;
+    char path[PATH_MAX];
+};
+
+struct command {
+    const char *name;
+    const struct user *user;
+    pid_t pid;
+    int socket;
+    struct report report;
+};
+
+static bool adopt_user(const struct user *user)
+{
+    if (user->name) {
+        g_setenv("USER", user->name, true);
+        g_setenv("LOGNAME", user->name, true);
+        g_setenv("HOME", user->home, true);
+    }
+    return user->uid == geteuid() || user_become(user);
+}
+
+/* Only the child can tell: root may not be able to see a user's NFS or FUSE folder. */
+static int find_program(const char *name, char path[PATH_MAX])
+{
+    g_autofree char *found = g_find_program_in_path(name);
+    if (found) {
+        g_strlcpy(path, found, PATH_MAX);
+        return 0;
+    }
+    if (!strchr(name, '/'))
+        return ENOENT;
+    return access(name, X_OK) != 0 ? errno : EISDIR;
+}
+
+static G_GNUC_NORETURN void run_child(char **argv, const struct user *user, bool silent, int socket)
+{
+    struct report report = {.is_user = !user || adopt_user(user)};
+    report.failure = report.is_user ? find_program(argv[0], report.path) : errno;
+    if (silent) {
+        autofd int null = open("/dev/null", O_RDWR);
+        for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+            dup2(null, fd);
+    }
+
+    char go;
+    send(socket, &report, sizeof(report), MSG_NOSIGNAL);
+    if (!report.failure && TEMP_FAILURE_RETRY(recv(socket, &go, 1, 0)) == 1) {
+        execvp(argv[0], argv);
+        report.failure = errno;
+        send(socket, &report, sizeof(report), MSG_NOSIGNAL);
+    }
+    _exit(STATUS_CANNOT_RUN);
+}
+
+/* The socket closes with no report when the exec succeeds. */
+static bool receive_report(struct command *command, GError **error)
+{
+    struct report *report = &command->report;
+    if (TEMP_FAILURE_RETRY(recv(command->socket, report, sizeof(*report), 0)) <= 0 ||
+        !report->failure)
+        return true;
+
+    if (!report->is_user)
+        return fail(error, "cannot become user %u: %s", command->user->uid,
+                    g_strerror(report->failure));
+    const char *cause = g_strerror(report->failure);
+    if (report->failure == ENOENT)
+        cause = *report->path ? "its interpreter was not found" : "command not found";
+    g_set_error(error, COMMAND_ERROR,
+                report->failure == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN,
+                "cannot run %s: %s", command->name, cause);
+    return false;
+}
+
+struct command *command_hold(char **argv, const struct user *user, bool silent, GError **error)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) != 0) {
+        error_set_errno(error, "cannot start %s", argv[0]);
+        return NULL;
+    }
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(sockets[0]);
+        run_child(argv, user, silent, sockets[1]);
+    }
+    fd_clear(&sockets[1]);
+
+    struct command *command = g_new(struct command, 1);
+    *command = (struct command){.name = argv[0], .user = user, .pid = pid, .socket = sockets[0]};
+    if (pid < 0)
+        error_set_errno(error, "cannot start %s", argv[0]);
+    /* If our parent left this ignored, the kernel would discard the command's status. */
+    signal(SIGCHLD, SIG_DFL);
+    if (pid < 0 || !receive_report(command, error))
+        g_clear_pointer(&command, command_close);
+    return command;
+}
+
+void command_close(struct command *command)
+{
+    bool held = command->socket >= 0;
+    fd_clear(&command->socket);
+    if (held && command->pid > 0)
+        command_wait(command);
+    g_free(command);
+}
+
+pid_t command_pid(const struct command *command)
+{
+    return command->pid;
+}
+
+static void become_user_or_exit(void *user)
+{
+    if (user && ((struct user *)user)->uid != geteuid() && !user_become(user))
+        _exit(STATUS_CANNOT_RUN);
+}
+
+/* Our own dynamic loader does the search, as the command's user, and runs none of the program. */
+char **command_binaries(const struct command *command)
+{
+    g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+    g_strv_builder_add(paths, command->report.path);
+
+    Dl_info loader;
+    g_autofree char *listing = NULL;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds addresses as numbers
+    if (dladdr((void *)getauxval(AT_BASE), &loader)) {
+        const char *argv[] = {loader.dli_fname, "--list", command->report.path, NULL};
+        g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_STDERR_TO_DEV_NULL, become_user_or_exit,
+                     (void *)command->user, &listing, NULL, NULL, NULL);
+    }
+
+    /* Each line is "NAME => /PATH (0xADDRESS)" or "/PATH (0xADDRESS)". */
+    g_auto(GStrv) lines = g_strsplit(listing ?: "", "\n", 0);
+    for (char **line = lines; *line; line++) {
+        char *arrow = strstr(*line, " => ");
+        char *path = arrow ? arrow + strlen(" => ") : g_strchug(*line);
+        char *address = g_strrstr(path, " (0x");
+        if (address && strchr(path, '/')) {
+            *address = '\0';
+            g_strv_builder_add(paths, path);
+        }
+    }
+    return g_strv_builder_end(paths);
+}
+
+bool command_release(struct command *command, GError **error)
+{
+    /* If this fails the child was killed, and its status says so. */
+    send(command->socket, "", 1, MSG_NOSIGNAL);
+    if (!receive_report(command, error))
+        return false;
+    fd_clear(&command->socket);
+    return true;
+}
+
+int command_wait(struct command *command)
+{
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(command->pid, &status, 0));
+    return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}

@@ -1,0 +1,106 @@
+#include "record/runtimes.h"
+
+#include "record/shortfalls.h"
+#include "report/names.h"
+#include "symbols/unnamed.h"
+
+/* Of all samples; and of one process's, since a map seldom names everything. */
+#define MIN_SHARE 0.01
+#define MIN_PROCESS_SHARE 0.1
+
+static const struct runtime {
+    const char *name;
+    const char *files; /* a pattern for the base names of its binaries */
+    const char *remedy;
+    /* Without its flag it generates no code at all. */
+    bool is_interpreter;
+} runtimes[] = {
+    {"a runtime", "^$", "have it write /tmp/perf-PID.map and keep frame pointers", false},
+    {"node", "^(node|nodejs|libnode\\.so.*)$",
+     "start node with --perf-basic-prof --interpreted-frames-native-stack", false},
+    {"the JVM", "^(libjvm|libjli)\\.so$",
+     "start java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
+     "-XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` before recording ends",
+     false},
+    {".NET", "^lib(coreclr|clrjit)\\.so$",
+     "start it with DOTNET_PerfMapEnabled=1 DOTNET_EnableWriteXorExecute=0", false},
+    {"Python", "^(lib)?python3\\.(1[2-9]|[2-9]\\d)", "start python with -X perf", true},
+};
+
+/* Counts of samples. */
+struct process {
+    size_t runtime;
+    int64_t samples;
+    int64_t with_jit;
+    int64_t with_fault; /* an unnamed JIT frame, or a walk that ended in JIT code */
+};
+
+static size_t *runtime_of_each_mapping(const struct profile *profile)
+{
+    size_t *found = g_new0(size_t, profile->mappings->len);
+    for (size_t runtime = 1; runtime < G_N_ELEMENTS(runtimes); runtime++) {
+        g_autoptr(GRegex) files = g_regex_new(runtimes[runtime].files, G_REGEX_RAW, 0, NULL);
+        for (guint i = 0; i < profile->mappings->len; i++) {
+            const char *path = profile_string(profile, profile_mapping(profile, i)->path);
+            if (g_regex_match(files, name_of_file(path), 0, NULL))
+                found[i] = runtime;
+        }
+    }
+    return found;
+}
+
+static void count_sample(const struct profile *profile, const struct profile_sample *sample,
+                         const size_t *runtime_of_mapping, struct process *process)
+{
+    const struct profile_stack *stack = profile_stack(profile, sample->stack);
+    bool has_jit = false, has_fault = false, ends_in_jit = false;
+    for (uint32_t depth = 0; depth < stack->depth; depth++) {
+        const struct profile_location *location = profile_location(
+            profile, g_array_index(profile->frames, uint32_t, stack->first_frame + depth));
+        process->runtime = runtime_of_mapping[location->mapping] ?: process->runtime;
+        ends_in_jit = profile_mapping(profile, location->mapping)->kind == CODE_JIT;
+        has_jit |= ends_in_jit;
+        has_fault |= ends_in_jit && !location_is_named(profile, location);
+    }
+    process->samples += sample->count;
+    process->with_jit += has_jit ? sample->count : 0;
+    process->with_fault += has_fault || ends_in_jit ? sample->count : 0;
+}
+
+static int64_t affected_samples(const struct process *process)
+{
+    if (runtimes[process->runtime].is_interpreter && process->with_jit == 0)
+        return process->samples;
+    bool matters = (double)process->with_fault >= MIN_PROCESS_SHARE * (double)process->samples;
+    return matters && !runtimes[process->runtime].is_interpreter ? process->with_fault : 0;
+}
+
+void runtimes_advise(const struct profile *profile, GArray *shortfalls)
+{
+    g_autofree size_t *runtime_of_mapping = runtime_of_each_mapping(profile);
+    g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    double total = 0;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        void *pid = GUINT_TO_POINTER(profile_labels(profile, sample->labels)->pid);
+        struct process *process = g_hash_table_lookup(processes, pid);
+        if (!process)
+            g_hash_table_insert(processes, pid, process = g_new0(struct process, 1));
+        count_sample(profile, sample, runtime_of_mapping, process);
+        total += (double)sample->count;
+    }
+
+    double affected[G_N_ELEMENTS(runtimes)] = {0};
+    GHashTableIter each;
+    struct process *process;
+    g_hash_table_iter_init(&each, processes);
+    while (g_hash_table_iter_next(&each, NULL, (void **)&process))
+        affected[process->runtime] += (double)affected_samples(process);
+
+    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
+        if (affected[i] > MIN_SHARE * total)
+            shortfalls_add(shortfalls,
+                           g_strdup_printf("%.1f%% of stacks do not show the functions that %s ran",
+                                           100 * affected[i] / total, runtimes[i].name),
+                           runtimes[i].remedy);
+}

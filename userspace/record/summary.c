@@ -1,0 +1,101 @@
+#include "record/summary.h"
+
+#include "base/text.h"
+#include "profile/totals.h"
+#include "record/shortfalls.h"
+#include "report/costs.h"
+#include "report/names.h"
+#include "report/units.h"
+#include "symbols/unnamed.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sys/ioctl.h>
+
+#define HOTTEST_ROWS 10
+#define BINARY_COLUMNS 18
+#define DEFAULT_COLUMNS 100
+
+/* Rounded down, so that 100% means all. */
+static double percent(double share)
+{
+    return floor(share * 1000) / 10;
+}
+
+static double named_share(const struct profile *profile)
+{
+    double frames = 0, named = 0;
+    for (guint i = 0; i < profile->samples->len; i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        const struct profile_stack *stack = profile_stack(profile, sample->stack);
+        for (uint32_t depth = 0; depth < stack->depth; depth++) {
+            uint32_t at = g_array_index(profile->frames, uint32_t, stack->first_frame + depth);
+            if (location_is_named(profile, profile_location(profile, at)))
+                named += (double)sample->count;
+        }
+        frames += (double)sample->count * stack->depth;
+    }
+    return frames > 0 ? named / frames : 1;
+}
+
+static void print_hottest(const struct view *view, FILE *stream)
+{
+    struct winsize size = {0};
+    ioctl(fileno(stream), TIOCGWINSZ, &size);
+    int used = fprintf(stream, "\n   Self   Total  %-*s  ", BINARY_COLUMNS, "Binary");
+    fputs("Function\n", stream);
+
+    g_autoptr(GArray) costs = costs_of_functions(view, ORDER_SELF);
+    for (guint i = 0; i < MIN(costs->len, HOTTEST_ROWS); i++) {
+        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
+        if (cost->self.count == 0)
+            break;
+        g_autofree char *binary = name_fitted(cost->binary, BINARY_COLUMNS);
+        g_autofree char *name =
+            name_fitted(cost->name, MAX((size.ws_col ?: DEFAULT_COLUMNS) - used, BINARY_COLUMNS));
+        fprintf(stream, "%6.1f%% %6.1f%%  %s%*s  %s\n",
+                view_percent(view, BEFORE, cost->self.weight[BEFORE]),
+                view_percent(view, BEFORE, cost->total.weight[BEFORE]), binary,
+                BINARY_COLUMNS - (int)g_utf8_strlen(binary, -1), "", name);
+    }
+}
+
+static void print_samples(const struct profile *profile, FILE *stream)
+{
+    const struct profile_totals *totals = &profile->totals;
+    autoptr(view) view = view_of(profile, &(struct view_options){.no_inline = true});
+    g_autofree char *type = text_printable(profile_string(profile, profile->type));
+    fprintf(stream, "\nRecorded %" PRIu64 " samples in %.1f s (%s: %s).\n", totals_samples(totals),
+            (double)profile->duration_ns / 1e9, type,
+            quantity_of(profile, view->sides[BEFORE].whole_weight).text);
+    fprintf(stream, "%.1f%% of stacks complete, %.1f%% of frames named, %" PRIu64 " lost.\n",
+            percent(totals_complete_share(totals)), percent(named_share(profile)), totals->lost);
+    print_hottest(view, stream);
+}
+
+static void print_shortfalls(const struct profile *profile, FILE *stream)
+{
+    g_autoptr(GArray) shortfalls = shortfalls_find(profile);
+    for (guint i = 0; i < shortfalls->len; i++) {
+        const struct shortfall *shortfall = &g_array_index(shortfalls, struct shortfall, i);
+        g_autofree char *cause = text_printable(shortfall->cause);
+        g_autofree char *remedy = text_printable(shortfall->remedy);
+        fprintf(stream, "%s* %s\n", i ? "" : "\n", cause);
+        if (*remedy)
+            fprintf(stream, "  -> %s\n", remedy);
+    }
+}
+
+void summary_print(const struct profile *profile, const char *capture_path, FILE *stream)
+{
+    if (totals_samples(&profile->totals) > 0)
+        print_samples(profile, stream);
+    else
+        fprintf(stream, "\nRecorded no samples in %.1f s.\n", (double)profile->duration_ns / 1e9);
+    print_shortfalls(profile, stream);
+
+    g_autofree char *path = text_printable(capture_path);
+    if (!g_str_equal(path, "-"))
+        fprintf(stream, "\nSaved %s\nFor a flame graph: unspool report %s -o profile.html\n", path,
+                path);
+}
