@@ -7,6 +7,7 @@
 
 /* Beyond this, weights could overflow. */
 #define MAX_SCALED_WEIGHT 0x1p61
+#define UNEQUAL_RATIO 1.2
 
 static char *normalize;
 
@@ -31,8 +32,14 @@ static double total_weight(const struct selection *side)
  */
 static bool choose_scale(struct selection sides[SIDE_COUNT], GError **error)
 {
-    if (!normalize)
+    if (!normalize) {
+        double ratio =
+            (double)sides[AFTER].profile->duration_ns / (double)sides[BEFORE].profile->duration_ns;
+        if (ratio > UNEQUAL_RATIO || ratio < 1 / UNEQUAL_RATIO)
+            notice("the captures differ in length; if they sampled a steady load and not the same "
+                   "piece of work, add --normalize duration");
         return true;
+    }
     bool by_duration = g_ascii_strcasecmp(normalize, "duration") == 0;
     if (!by_duration && g_ascii_strcasecmp(normalize, "total") != 0)
         return fail_usage(error, "--normalize takes duration or total, not '%s'", normalize);

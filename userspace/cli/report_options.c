@@ -1,8 +1,10 @@
 #include "cli/report_options.h"
 
+#include "base/times.h"
 #include "cli/symbol_options.h"
 #include "profile/capture.h"
 #include "profile/merge.h"
+#include "sandbox/worker.h"
 
 #include <sys/stat.h>
 
@@ -38,6 +40,9 @@ const GOptionEntry report_option_entries[] = {
     TEXT("container", 0, filter.container, "Only the container whose ID starts so", "ID"),
     TEXT("state", 0, filter.state, "Only running, runnable, asleep or uninterruptible time",
          "STATE"),
+    TEXT("from", 0, from, "In a timeline, start at TIME: 1.5s into it, or a date in RFC 3339",
+         "TIME"),
+    TEXT("to", 0, to, "In a timeline, end at TIME", "TIME"),
     TEXT("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
     TEXT("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
     {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
@@ -115,13 +120,46 @@ struct profile *report_read(const char *path, GError **error)
         error_set(error, UNSPOOL_ERROR_USAGE, "-o would replace the capture %s", path);
         return NULL;
     }
+    bool symbolizes =
+        symbol_options.debug_dirs || symbol_options.debug_files || symbol_options.debuginfod_url;
+    if (symbolizes && !workers_init(error))
+        return NULL;
     struct profile *profile = capture_read_type(path, options.sample_type, error);
+    symbol_options.show_progress = isatty(STDERR_FILENO);
+    if (profile && symbolizes)
+        symbolize_profile(profile, &symbol_options);
     return profile;
 }
 
-GArray *report_select(const struct profile *profile, G_GNUC_UNUSED GError **error)
+/* Leaves @time_ns alone if @text is NULL. */
+static bool parse_time(const struct profile *profile, const char *text, int64_t *time_ns,
+                       GError **error)
 {
-    return profile_select(profile, &options.filter);
+    if (!text)
+        return true;
+    if (!profile_is_timeline(profile))
+        return fail(error, "--from and --to need the times that `unspool record --timeline` keeps");
+
+    int64_t start_ns = profile->start_ns ?: profile_sample(profile, 0)->time_ns, time_ms;
+    if (times_parse_duration(text, &time_ms, NULL))
+        *time_ns = start_ns + time_ms * MILLISECOND_NS;
+    else if (times_parse_moment(text,
+                                (start_ns + profile->duration_ns) / MILLISECOND_NS + SECOND_MS,
+                                &time_ms, NULL))
+        *time_ns = CLAMP(time_ms, 1, INT64_MAX / MILLISECOND_NS) * MILLISECOND_NS;
+    else
+        return fail_usage(error, "'%s' is not a time such as 1.5s, 200ms or 2027-01-31T12:00:00Z",
+                          text);
+    return true;
+}
+
+GArray *report_select(const struct profile *profile, GError **error)
+{
+    struct profile_filter filter = options.filter;
+    if (!parse_time(profile, options.from, &filter.since_ns, error) ||
+        !parse_time(profile, options.to, &filter.until_ns, error))
+        return NULL;
+    return profile_select(profile, &filter);
 }
 
 bool report_fail_empty(const struct profile *profile, GError **error)

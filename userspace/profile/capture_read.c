@@ -10,7 +10,7 @@
 #define MAX_PIPED_BYTES (1 << 30)
 #define MAX_SAMPLES 100000000
 /* These two count inlined frames as well. */
-#define MAX_DEPTH 65536
+#define MAX_DEPTH 1000000
 #define MAX_DISTINCT_FRAMES 500000000
 /* Leaves room to add and compare profiles: 36 years in nanoseconds. */
 #define MAX_TOTAL ((uint64_t)1 << 60)
@@ -58,10 +58,10 @@ static uint8_t *find_label_roles(const struct capture_tables *tables)
             [ROLE_PID] = "pid",
         [ROLE_TID] = "tid", [ROLE_TIME] = "time"};
     uint8_t *roles = g_new0(uint8_t, profile_string_count(tables->profile) + G_N_ELEMENTS(keys));
-    for (uint8_t role = ROLE_IGNORED + 1; role < G_N_ELEMENTS(keys); role++)
+    for (size_t role = ROLE_IGNORED + 1; role < G_N_ELEMENTS(keys); role++)
         /* In another program's file, these two would mean something else. */
         if (tables->ours || (role != ROLE_stop && role != ROLE_TIME))
-            roles[profile_intern(tables->profile, keys[role])] = role;
+            roles[profile_intern(tables->profile, keys[role])] = (uint8_t)role;
     return roles;
 }
 
@@ -188,10 +188,12 @@ struct profile *capture_decode(const void *bytes, size_t size, const char *sampl
     struct sample_reader reader = {0};
     struct profile *profile = NULL;
     if (capture_tables_read(&reader.tables, bytes, size, sample_type, error)) {
-        g_autofree uint8_t *roles = reader.roles = find_label_roles(&reader.tables);
-        g_autofree uint32_t *frames = reader.frames = g_new(uint32_t, MAX_DEPTH + 1);
+        reader.roles = find_label_roles(&reader.tables);
+        reader.frames = g_new(uint32_t, MAX_DEPTH + 1);
         if (wire_scan(bytes, size, read_sample, &reader, error))
             profile = g_steal_pointer(&reader.tables.profile);
+        g_free(reader.roles);
+        g_free(reader.frames);
     }
     capture_tables_clear(&reader.tables);
     return profile;

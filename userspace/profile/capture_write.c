@@ -6,8 +6,11 @@
 #include "profile/totals.h"
 
 #include <isa-l/igzip_lib.h>
+#include <string.h>
 
 #define BATCH_BYTES (256 << 10)
+/* One absurd name must not take the whole capture past what a reader accepts. */
+#define MAX_STRING_BYTES (256 << 10)
 
 /* The strings that the format itself needs follow the profile's own in the table. */
 enum word {
@@ -73,7 +76,7 @@ static void put(struct writer *writer, const Pprof__Profile *part)
 /* Protobuf strings are UTF-8, and strict readers refuse a whole file for one that is not. */
 static void put_string(struct writer *writer, const char *string)
 {
-    g_autofree char *valid = g_utf8_make_valid(string, -1);
+    g_autofree char *valid = g_utf8_make_valid(string, (gssize)strnlen(string, MAX_STRING_BYTES));
     PUT_ENTRY(writer, string_table, valid);
 }
 
@@ -91,7 +94,7 @@ static void put_strings(struct writer *writer)
         [WORD_NANOSECONDS] = "nanoseconds",
         [WORD_SAMPLES] = "samples",
         [WORD_COUNT] = "count",
-        [WORD_VERSION] = CAPTURE_VERSION_COMMENT G_STRINGIFY(CAPTURE_VERSION),
+        [WORD_VERSION] = (CAPTURE_VERSION_COMMENT G_STRINGIFY(CAPTURE_VERSION)),
         [WORD_TOTALS] = totals,
     };
     for (string_id id = 0; id < writer->first_word; id++)

@@ -5,9 +5,18 @@
 
 #include <string.h>
 
+#define TASK_NAME_LENGTH 15
+
 static bool is_named(const char *wanted, const char *name)
 {
     return !wanted || g_str_equal(wanted, name);
+}
+
+/* The kernel keeps only the start of a task's name, and users type all of it. */
+static bool is_task(const char *wanted, const char *name)
+{
+    return is_named(wanted, name) ||
+           (strlen(name) == TASK_NAME_LENGTH && g_str_has_prefix(wanted, name));
 }
 
 static bool is_unit(const char *wanted, const char *unit)
@@ -33,9 +42,9 @@ static bool labels_pass(const struct profile *profile, const struct profile_labe
                         const struct profile_filter *filter)
 {
 #define LABEL(name) profile_string(profile, labels->name)
-    return (is_named(filter->process, LABEL(process)) ||
+    return (is_task(filter->process, LABEL(process)) ||
             (labels->title && is_named(filter->process, LABEL(title)))) &&
-           is_named(filter->thread, LABEL(thread)) && is_named(filter->state, LABEL(state)) &&
+           is_task(filter->thread, LABEL(thread)) && is_named(filter->state, LABEL(state)) &&
            is_unit(filter->unit, LABEL(unit)) &&
            (!filter->container || g_str_has_prefix(LABEL(container), filter->container)) &&
            (!filter->cgroup || is_within_cgroup(filter->cgroup, LABEL(cgroup))) &&

@@ -17,10 +17,10 @@ const char *grouping_name(enum grouping by);
 bool grouping_parse(const char *text, enum grouping *by, GError **error);
 
 /*
- * The untrusted name of the group, or NULL where the label is absent. PIDs and thread IDs are part
- * of it only @with_ids, because they mean nothing in another run.
+ * The untrusted name of the group of the labels at @position, or NULL where the label is absent.
+ * PIDs and thread IDs are part of it only @with_ids, because they mean nothing in another run.
  */
-char *group_name(const struct profile *profile, uint32_t labels, enum grouping by, bool with_ids);
+char *group_name(const struct profile *profile, uint32_t position, enum grouping by, bool with_ids);
 #define GROUP_WITH_NO_NAME "(none)"
 
 /* A comparison has two sides, and anything else only the first. */

@@ -26,6 +26,8 @@ const char *name_of_file(const char *path)
 /* Go's `pkg.(*T)`, Rust's `<T as U>` and `(anonymous namespace)` follow no name, and so stay. */
 static bool opens_arguments(const char *name, const char *at)
 {
+    if (*at == '(' && at > name && strchr("<=+-*/!", at[-1]))
+        return true; /* after an operator */
     return (*at == '<' || *at == '(') && at > name &&
            (g_ascii_isalnum(at[-1]) || strchr("_>)]", at[-1])) &&
            !(at - name >= 8 && strncmp(at - 8, "operator", 8) == 0);

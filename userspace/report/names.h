@@ -1,4 +1,4 @@
-/* Names of functions and files, as reports show them. Each `char *` is a new string. */
+/* Names as reports show them. Each @name must be printable, and each `char *` is a new string. */
 #pragma once
 
 #include <glib.h>
@@ -10,12 +10,12 @@ char *name_printable(const char *untrusted);
 const char *name_of_file(const char *path);
 
 /* With the insides of its template arguments and parameter lists left out: `map<…>::at(…)`. */
-char *name_shortened(const char *printable);
+char *name_shortened(const char *name);
 /* At most @columns wide: whole if it fits, else shortened, else cut to end with "…". */
-char *name_fitted(const char *printable, int columns);
+char *name_fitted(const char *name, int columns);
 
 /* Without the hashes and clone numbers that change from one build to the next. */
-char *name_without_build_suffixes(const char *printable);
+char *name_without_build_suffixes(const char *name);
 
 /* In quotes, and safe inside an HTML script element too. */
-char *name_as_json(const char *printable);
+char *name_as_json(const char *name);

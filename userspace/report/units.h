@@ -17,6 +17,6 @@ struct quantity quantity_of(const struct profile *profile, int64_t weight);
 struct quantity quantity_of_change(const struct profile *profile, int64_t change);
 
 /* One printable line: what a side of the view measures, how much of it, and how well. */
-char *describe_side(const struct view *view, enum side side);
+char *describe_side(const struct view *view, enum side which);
 /* "1.25s (12.5%)", or when comparing "1.25s (12.5%) → 340ms (4.1%): -910ms". */
 char *describe_tally(const struct view *view, const struct tally *tally);

@@ -9,6 +9,8 @@
 #include <stddef.h>
 #include <string.h>
 
+#define CACHE_SLOTS_PER_ENTRY 256
+
 /* What a location or a function of the profile became. */
 struct resolved {
     uint32_t key;           /* its position in the profile + 1 */
@@ -32,7 +34,7 @@ struct builder {
     struct resolved *locations, *functions;
     uint32_t cache_mask;
     GArray *resolved_frames, *prefixes, *path;
-    struct intern_index prefix_index, entry_index;
+    struct intern_index prefix_index;
 };
 
 void view_free(struct view *view)
@@ -283,6 +285,24 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     tally_add(&view->shown, &entry->tally);
 }
 
+static void finish_entries(struct view *view, const struct profile *profile, uint32_t first)
+{
+    size_t wanted = MIN(MAX(profile->locations->len, profile->functions->len),
+                        (size_t)(view->entries->len - first) * CACHE_SLOTS_PER_ENTRY);
+    size_t slots = (size_t)1 << g_bit_storage(wanted);
+    g_autofree struct resolved *locations = g_new0(struct resolved, slots);
+    g_autofree struct resolved *functions = g_new0(struct resolved, slots);
+    g_autoptr(GArray) resolved_frames = array_of(uint32_t);
+    g_autoptr(GArray) prefixes = array_of(struct prefix);
+    g_autoptr(GArray) path = array_of(uint32_t);
+    struct builder builder = {
+        view,     profile, locations, functions, (uint32_t)slots - 1, resolved_frames,
+        prefixes, path,    {0}};
+    for (uint32_t i = first; i < view->entries->len; i++)
+        finish_entry(&builder, view_entry(view, i));
+    intern_index_clear(&builder.prefix_index);
+}
+
 static void add_side(struct view *view, enum side side, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
@@ -294,33 +314,21 @@ static void add_side(struct view *view, enum side side, const struct selection *
         .sample_entries = sample_entries,
         .scale = selection->scale,
     };
-    struct builder builder = {.view = view, .profile = profile};
 
     uint32_t first_entry = view->entries->len;
+    struct intern_index index = {0};
     for (guint i = 0; i < samples->len; i++) {
         const struct profile_sample *sample =
             profile_sample(profile, g_array_index(samples, uint32_t, i));
         struct view_entry empty = {.side = side, .stack = sample->stack, .labels = sample->labels};
-        uint32_t entry = intern_row(&builder.entry_index, view->entries, &empty,
-                                    offsetof(struct view_entry, path));
+        uint32_t entry =
+            intern_row(&index, view->entries, &empty, offsetof(struct view_entry, path));
         view_entry(view, entry)->tally.weight[side] += sample->weight;
         view_entry(view, entry)->tally.count += sample->count;
         g_array_index(sample_entries, uint32_t, i) = entry;
     }
-    intern_index_clear(&builder.entry_index);
-
-    size_t wanted = MIN(MAX(profile->locations->len, profile->functions->len),
-                        (size_t)(view->entries->len - first_entry) * 256);
-    size_t cache_size = (size_t)1 << g_bit_storage(wanted);
-    builder.cache_mask = (uint32_t)cache_size - 1;
-    g_autofree struct resolved *locations = builder.locations = g_new0(struct resolved, cache_size);
-    g_autofree struct resolved *functions = builder.functions = g_new0(struct resolved, cache_size);
-    g_autoptr(GArray) resolved_frames = builder.resolved_frames = array_of(uint32_t);
-    g_autoptr(GArray) prefixes = builder.prefixes = array_of(struct prefix);
-    g_autoptr(GArray) path = builder.path = array_of(uint32_t);
-    for (uint32_t i = first_entry; i < view->entries->len; i++)
-        finish_entry(&builder, view_entry(view, i));
-    intern_index_clear(&builder.prefix_index);
+    intern_index_clear(&index);
+    finish_entries(view, profile, first_entry);
 }
 
 struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options)

@@ -4,8 +4,8 @@
 
 #include "report/view.h"
 
-/* As 0xRRGGBB. All are light enough for black text. */
-uint32_t color_of_function(const struct view *view, uint32_t function, uint32_t frame_flags);
+/* As 0xRRGGBB. @flags are those of the frame. All are light enough for black text. */
+uint32_t color_of_function(const struct view *view, uint32_t position, uint32_t flags);
 /* Red for more, blue for less, deeper as the relative change grows, and grey within noise. */
 uint32_t color_of_change(const struct tally *tally);
 /* From pale to red as @share goes from 0 to 1. */

@@ -3,40 +3,43 @@
 #include "report/names.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define NS_PER_SECOND 1000000000
 
+/*
+ * The readers are particular. They cut a name at its last '+', so each ends in an offset. Firefox
+ * drops a frame whose name starts with '(' or whose path holds a space, and knows the kernel by
+ * path.
+ */
 static GString *render_frame(const struct view *view, uint32_t position)
 {
     const struct view_frame *frame = view_frame(view, position);
     const struct profile *profile = view->sides[BEFORE].profile;
-    GString *line = g_string_new(NULL);
-    if (frame->flags & FRAME_GROUP)
-        return line;
-
     uint64_t address = 0;
     const char *path = "";
     if (frame_is_code(frame->flags)) {
         const struct profile_location *location = profile_location(profile, frame->location);
         address = location->address;
-        path = profile_string(profile, profile_mapping(profile, location->mapping)->path);
+        path = frame->flags & FRAME_KERNEL
+                   ? "[kernel.kallsyms]"
+                   : profile_string(profile, profile_mapping(profile, location->mapping)->path);
     }
-    /* Readers know kernel code by this name, and take a '(' or ')' to be the edge of the path. */
-    g_autofree char *file = name_printable(frame->flags & FRAME_KERNEL ? "[kernel.kallsyms]"
-                                           : *path                     ? path
-                                                                       : "[unknown]");
-    g_string_printf(line, "\t%16" PRIx64 " %s (%s)\n", address, view_frame_name(view, position),
-                    g_strdelimit(file, "()", '_'));
+    g_autofree char *file = g_strdelimit(name_printable(*path ? path : "[unknown]"), "() ", '_');
+    const char *name = view_frame_name(view, position);
+    GString *line = g_string_new(NULL);
+    g_string_printf(line, "\t%16" PRIx64 " %s%s+0x0 (%s)\n", address, *name == '(' ? "::" : "",
+                    name, file);
     return line;
 }
 
-/* A line that starts with a space is a frame, and one that starts with '#' a comment. */
+/* A line that starts with a space would be read as a frame, '#' as a comment and '{' as JSON. */
 static char *render_thread(const struct profile *profile, uint32_t position)
 {
     const struct profile_labels *labels = profile_labels(profile, position);
     g_autofree char *name =
         g_strstrip(name_printable(profile_string(profile, labels->thread ?: labels->process)));
-    return g_strdup_printf("%s%s %u/%u [000]", *name && *name != '#' ? "" : "_", name, labels->pid,
+    return g_strdup_printf("%s%s %u/%u [000]", strchr("#{", *name) ? "_" : "", name, labels->pid,
                            labels->tid);
 }
 

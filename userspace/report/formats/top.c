@@ -31,8 +31,8 @@ void write_top(const struct report *report)
     int columns = binary_columns(costs, rows);
 
     write_heading(report);
-    write_tally_heading(report, comparing ? "Total" : "Self");
-    write_tally_heading(report, comparing ? "Self" : "Total");
+    write_tally_heading(report, comparing ? "+/-Total" : "Self");
+    write_tally_heading(report, comparing ? "+/-Self" : "Total");
     fputc(' ', report->stream);
     if (!comparing)
         write_binary(report, "Binary", columns);

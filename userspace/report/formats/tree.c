@@ -9,7 +9,7 @@ void write_tree(const struct report *report)
     bool with_self = !view->options.inverted && !view->comparing;
 
     write_heading(report);
-    write_tally_heading(report, "Total");
+    write_tally_heading(report, view->comparing ? "+/-Total" : "Total");
     if (with_self)
         write_tally_heading(report, "Self");
     fputs(view->options.inverted ? " Function, then its callers\n"

@@ -17,12 +17,12 @@ class CallTree {
     this.length = new Uint32Array(profile.pathCount);
     this.merged = merged;
 
-    const { frames, starts, frameFunction } = profile;
+    const { frames, starts, functionAt } = profile;
     const order = [];
     for (let path = 0; path < profile.pathCount; path++) {
       let at = inverted ? starts[path + 1] - 1 : starts[path];
       let length = starts[path + 1] - starts[path];
-      for (; merged !== null && length && frameFunction[frames[at]] !== merged; length--)
+      for (; merged !== null && length && functionAt[at] !== merged; length--)
         at += this.step;
       this.first[path] = at;
       this.length[path] = length;

@@ -99,7 +99,13 @@ class Flame {
     this.draw();
   }
 
+  /* However many changes ask for it, the graph is painted once. */
   draw() {
+    cancelAnimationFrame(this.request);
+    this.request = requestAnimationFrame(() => this.paint());
+  }
+
+  paint() {
     const { canvas, frame } = this;
     const [width, height, ratio] = [frame.clientWidth, frame.clientHeight, devicePixelRatio];
     Object.assign(canvas, { width: width * ratio, height: height * ratio });

@@ -72,14 +72,14 @@ class Page {
     this.table = new Table(byId("functions"), columns, select);
     byId("tables").classList.toggle("comparing", comparing);
 
-    const neighbours = (id, heading) => {
-      const tallies = tallyColumns(figures, "Total", () => this.neighbours[id], true);
-      return new Table(byId(id), [...tallies, names(heading)], select);
-    };
-    this.neighbourTables = {
-      callers: neighbours("callers", "Called by"),
-      callees: neighbours("callees", "Calls"),
-    };
+    this.neighbours = [
+      { id: "callers", heading: "Called by", step: -1 },
+      { id: "callees", heading: "Calls", step: 1 },
+    ];
+    for (const side of this.neighbours) {
+      const figured = tallyColumns(figures, "Total", () => side.tallies, true);
+      side.table = new Table(byId(side.id), [...figured, names(side.heading)], select);
+    }
   }
 
   makePickers() {
@@ -195,8 +195,9 @@ class Page {
   }
 
   present(tallies) {
-    const all = Array.from(this.profile.functions.keys());
-    return all.filter((fn) => tallies.size(fn) > 0);
+    const found = [];
+    for (let fn = 0; fn < this.profile.functions.length; fn++) if (tallies.size(fn)) found.push(fn);
+    return found;
   }
 
   search() {
@@ -222,9 +223,10 @@ class Page {
     const name = this.profile.functions[fn]?.name ?? "";
     const textContent = name || "Select a function to see its callers and callees.";
     Object.assign(byId("selected"), { textContent, title: name });
-    if (fn !== null) this.neighbours = this.profile.neighbours(fn);
-    for (const [id, table] of Object.entries(this.neighbourTables))
-      table.show(fn === null ? [] : this.present(this.neighbours[id]));
+    for (const side of this.neighbours) {
+      side.tallies = fn === null ? null : this.profile.neighbours(fn, side.step);
+      side.table.show(fn === null ? [] : this.present(side.tallies));
+    }
     this.showControls();
     this.flame.draw();
   }

@@ -15,9 +15,11 @@ class Palette {
 
   /* `strength` runs from 0, which is near the page's own colour, to 1. */
   tint(hue, strength) {
+    /* Green and pink glare at the saturation that suits the others. */
+    const vivid = (hue > 80 && hue < 160) || hue > 300 ? 0.65 : 1;
     return this.dark
-      ? `hsl(${hue} ${28 + 30 * strength}% ${19 + 17 * strength}%)`
-      : `hsl(${hue} ${70 + 15 * strength}% ${94 - 24 * strength}%)`;
+      ? `hsl(${hue} ${vivid * (28 + 30 * strength)}% ${19 + 17 * strength}%)`
+      : `hsl(${hue} ${vivid * (70 + 15 * strength)}% ${94 - 24 * strength}%)`;
   }
 
   ofFrame(name, flags) {

@@ -83,6 +83,8 @@ class Profile {
       for (let rest = next(); rest > 0; rest--) frames[at++] = next();
       starts[path + 1] = at;
     }
+    const functionAt = (this.functionAt = new Uint32Array(frames.length));
+    for (let at = 0; at < frames.length; at++) functionAt[at] = this.frameFunction[frames[at]];
   }
 
   readEntries(next) {
@@ -133,51 +135,44 @@ class Profile {
 
   /* Self and total for each function. A path counts once, however often it recurses. */
   costs() {
-    const { frames, starts, frameFunction, paths } = this;
+    const { functionAt, starts, paths } = this;
     const self = new Tallies(this.functions.length);
     const total = new Tallies(this.functions.length);
     const lastPath = new Int32Array(this.functions.length).fill(-1);
     for (let path = 0; path < this.pathCount; path++) {
       if (!paths.size(path)) continue;
       for (let at = starts[path]; at < starts[path + 1]; at++) {
-        const fn = frameFunction[frames[at]];
+        const fn = functionAt[at];
         if (lastPath[fn] !== path) total.add(fn, paths, path);
         lastPath[fn] = path;
       }
-      self.add(frameFunction[frames[starts[path + 1] - 1]], paths, path);
+      self.add(functionAt[starts[path + 1] - 1], paths, path);
     }
     return { self, total };
   }
 
-  /* What passes between `fn` and each of its callers, and each of its callees. */
-  neighbours(fn) {
-    const { frames, starts, frameFunction, paths } = this;
-    const [callers, callees] = [-1, 1].map((step) => ({
-      step,
-      tallies: new Tallies(this.functions.length),
-      lastPath: new Int32Array(this.functions.length).fill(-1),
-    }));
-    for (let path = 0; path < this.pathCount; path++) {
-      for (let at = starts[path], end = starts[path + 1]; at < end; at++) {
-        if (frameFunction[frames[at]] !== fn) continue;
-        for (const { step, tallies, lastPath } of [callers, callees]) {
-          if (at + step < starts[path] || at + step >= end) continue;
-          const other = frameFunction[frames[at + step]];
-          if (lastPath[other] !== path) tallies.add(other, paths, path);
-          lastPath[other] = path;
-        }
-      }
+  /* What passes between `fn` and each of its callers (`step` -1) or callees (`step` 1). */
+  neighbours(fn, step) {
+    const { functionAt, starts } = this;
+    const tallies = new Tallies(this.functions.length);
+    const lastPath = new Int32Array(this.functions.length).fill(-1);
+    for (let path = 0, at = -1; (at = functionAt.indexOf(fn, at + 1)) >= 0; ) {
+      while (starts[path + 1] <= at) path++;
+      if (at + step < starts[path] || at + step >= starts[path + 1]) continue;
+      const other = functionAt[at + step];
+      if (lastPath[other] !== path) tallies.add(other, this.paths, path);
+      lastPath[other] = path;
     }
-    return { callers: callers.tallies, callees: callees.tallies };
+    return tallies;
   }
 
   /* The tally of the paths that hold any function for which `matches` is nonzero. */
   matched(matches) {
-    const { frames, starts, frameFunction } = this;
+    const { functionAt, starts } = this;
     const sum = new Tallies(1);
     for (let path = 0; path < this.pathCount; path++) {
       let at = starts[path];
-      while (at < starts[path + 1] && !matches[frameFunction[frames[at]]]) at++;
+      while (at < starts[path + 1] && !matches[functionAt[at]]) at++;
       if (at < starts[path + 1]) sum.add(0, this.paths, path);
     }
     return sum.get(0);

@@ -3,7 +3,7 @@
 /* exported Table, element, tallyColumns, textColumn */
 "use strict";
 
-const ROWS_AT_A_TIME = 60;
+const ROWS_AT_A_TIME = 25;
 
 /* Children that are strings become text, never markup. */
 function element(tag, properties, ...children) {
@@ -70,10 +70,10 @@ class Table {
     table.append(element("thead", {}, element("tr", {}, ...this.headings)), this.body);
 
     this.onSelect = onSelect;
-    this.scroller.addEventListener("scroll", () => {
-      const { scrollTop, scrollHeight, clientHeight } = this.scroller;
-      if (scrollTop + 2 * clientHeight > scrollHeight) this.addRows();
-    });
+    this.endWatcher = new IntersectionObserver(
+      (rows) => rows.some((row) => row.isIntersecting) && this.addRows(),
+      { root: this.scroller, rootMargin: "100px" },
+    );
     this.body.addEventListener("keydown", (event) => this.onKey(event));
   }
 
@@ -110,6 +110,8 @@ class Table {
         fill(row.appendChild(element("td", { className: className ?? "" })), fn);
       this.body.append(row);
     });
+    this.endWatcher.disconnect();
+    if (this.body.rows.length < this.functions.length) this.endWatcher.observe(this.body.lastChild);
   }
 
   mark(selected) {

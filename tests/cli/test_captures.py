@@ -1,0 +1,108 @@
+"""Reading captures: old ones, other programs' pprof files, and damaged or hostile ones."""
+
+import gzip
+import json
+import re
+import resource
+
+import pytest
+from harness import ROOT, folded, refusal, unspool, weight
+from pprof_files import Pprof, message, server
+
+VERSION_1 = ROOT / "tests/fixtures/capture-v1.pb.gz"
+HEAP_TYPES = (("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_space", "bytes"))
+
+
+def stored_totals(capture):
+    return json.loads(re.search(rb"#unspool-totals (\{.*?\}.*?\})", gzip.decompress(capture))[1])
+
+
+def test_a_version_1_capture_still_opens_and_rewrites_whole(tmp_path):
+    rewritten = tmp_path / "again.pb.gz"
+    unspool("report", VERSION_1, "-o", rewritten)
+    for capture in VERSION_1, rewritten:
+        assert unspool("report", capture, "-f", "folded", "--lines").stdout.splitlines() == [
+            "demo;[no-cfi];demo+0x1300 1",
+            "demo;main demo.c:30;work demo.c:20;step demo.c:10_[i] 2",
+            "demo;main demo.c:30;work demo.c:20;step demo.c:10_[i];do_syscall_64_[k] 1",
+            "demo;main demo.c:30_[?];script_[j] 1",
+        ]
+        assert weight(folded(capture, "--from", "2ms", "--unit", "demo", "--pid", 42)) == 3
+        totals = stored_totals(capture.read_bytes())
+        assert (totals["complete"], totals["stops"], totals["lost"]) == (4, {"no-cfi": 1}, 7)
+
+
+def test_a_newer_version_is_refused(tmp_path):
+    future = Pprof(ours=False, comments=("#unspool-capture 2",)).save(tmp_path / "a.pb.gz")
+    assert "needs a newer unspool" in refusal("report", future)
+
+
+def test_plain_gzipped_and_piped_files_read_alike(tmp_path):
+    plain = server().encode()
+    halves = gzip.compress(plain[:100]) + gzip.compress(plain[100:])
+    expected = unspool("report", server().save(tmp_path / "a.pb.gz"), "-f", "folded").stdout
+    for content in plain, halves:
+        piped = unspool("report", "-", "-f", "folded", input=content, text=False)
+        assert piped.stdout.decode() == expected
+
+
+def test_a_heap_profile_reports_its_last_sample_type_or_the_one_asked_for(tmp_path):
+    heap = Pprof(HEAP_TYPES, ours=False, id_step=2**40 + 1)
+    heap.add("main keep", 1, 3 << 20, 3 << 20, bytes=64).add("main drop", 5, 500, 0, stop="soon")
+    path = heap.save(tmp_path / "heap.pprof")
+    assert "3.00MiB of inuse_space" in unspool("report", path).stdout
+    assert unspool("report", path, "-f", "folded").stdout == f"main;keep {3 << 20}\n"
+    objects = unspool("report", path, "-f", "folded", "--sample-type", "alloc_objects")
+    assert objects.stdout == "main;drop 5\nmain;keep 1\n"
+    assert "alloc_objects, alloc_space" in refusal("report", path, "--sample-type", "cpu")
+
+
+def test_unnamed_absolute_addresses_become_offsets_in_their_file(tmp_path):
+    profile = Pprof(ours=False)
+    mapping = profile.mapping(start=0x7F0000001000, offset=0x3000)
+    inside = profile.entry(4, (2, mapping), (3, 0x7F0000001234))
+    profile.add([profile.entry(4, (3, 0x99)), inside], 2).add([], 1)
+    output = unspool("report", profile.save(tmp_path / "a.pprof"), "-f", "folded").stdout
+    assert output == "0x99;app+0x3234 2\n[no stack] 1\n"
+
+
+def repeated(piece, mebibytes):
+    return gzip.compress(piece * ((4 << 20) // len(piece))) * (mebibytes // 4)
+
+
+def too_deep():
+    profile = Pprof()
+    return profile.add([profile.location(("f",) * 1100)] * 1000, 1).encode()
+
+
+BAD_FILES = {
+    "empty": (lambda: b"", "the file is empty"),
+    "text": (lambda: b"main;work 12\n", "not a capture"),
+    "perf.data": (lambda: b"PERFILE2" + bytes(100), "unspool import"),
+    "truncated": (lambda: gzip.compress(server().encode())[:-20], "cut short"),
+    "bad checksum": (lambda: gzip.compress(server().encode())[:-8] + bytes(8), "damaged"),
+    "unknown location": (lambda: Pprof().add([99], 1).encode(), "damaged"),
+    "missing value": (lambda: Pprof().encode() + message((2, message((2, 1)))), "damaged"),
+    "negative": (lambda: Pprof().add("main", -1).encode(), "negative values"),
+    "overflow": (lambda: Pprof().add("a", 1, 2**62).add("b", 1, 2**62).encode(), "add up to"),
+    "too deep": (too_deep, "deeper than"),
+    "bomb of zeros": (lambda: repeated(b"\0", 10_000), "not a capture"),
+    "bomb of samples": (lambda: repeated(message((2, b"\x10\x01" * 2)), 10_000), "inflates"),
+    "flood of locations": (lambda: repeated(message((4, b"")), 8), "too much memory"),
+}
+
+
+@pytest.mark.parametrize("kind", BAD_FILES)
+def test_a_bad_file_is_refused_in_little_time_and_memory(tmp_path, kind):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (512 << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    make, cause = BAD_FILES[kind]
+    (tmp_path / "bad").write_bytes(make())
+    assert cause in refusal("report", tmp_path / "bad", status=1, preexec_fn=cap)
+
+
+def test_a_missing_capture_is_named(tmp_path):
+    assert "gone.pb.gz: cannot open it: No such file" in refusal("report", tmp_path / "gone.pb.gz")
+    assert "no capture" in refusal("report", cwd=tmp_path)

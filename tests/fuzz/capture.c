@@ -1,0 +1,44 @@
+/* Reads a capture. Whatever is accepted must survive rewriting, merging and every report format. */
+#include "profile/capture.h"
+#include "profile/merge.h"
+#include "report/format.h"
+
+#include <stdlib.h>
+
+static void write_all(const struct selection *sides, const struct view_options *options)
+{
+    static const char *const names[] = {"top", "tree", "folded",     "html",
+                                        "svg", "dot",  "speedscope", "perf-script"};
+    autoptr(view) view = view_new(sides, options);
+    g_autoptr(FILE) sink = fopen("/dev/null", "w");
+    struct report report = {view, "title", sink, .limit = -1, .terminal_columns = 80};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        const struct format *format =
+            format_choose(names[i], NULL, view->comparing ? FORMAT_COMPARES : 0, NULL);
+        if (format)
+            format->write(&report);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    autoptr(profile) profile = capture_decode(bytes, size, NULL, NULL);
+    if (!profile)
+        return 0;
+
+    autoptr(profile) copy = profile_new();
+    profile_merge(copy, profile, &(struct profile_filter){.cgroup = "/", .since_ns = 2}, NULL);
+    g_autoptr(GBytes) written = capture_encode(copy, false);
+    autoptr(profile) again =
+        capture_decode(g_bytes_get_data(written, NULL), g_bytes_get_size(written), NULL, NULL);
+    if (!again)
+        abort();
+
+    g_autoptr(GArray) samples = profile_select(profile, NULL);
+    g_autoptr(GArray) samples_again = profile_select(again, NULL);
+    struct selection sides[] = {{profile, samples, 1}, {size % 2 ? again : NULL, samples_again, 1}};
+    write_all(sides, &(struct view_options){.root = size % GROUPING_COUNT,
+                                            .lines = size % 5 == 0,
+                                            .keep_locations = true});
+    return 0;
+}
