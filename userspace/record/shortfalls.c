@@ -10,6 +10,7 @@
 
 #define MAX_OF_A_KIND 3
 #define MIN_STOP_SHARE 0.005
+#define MIN_STOPS 3
 #define MIN_UNNAMED_SHARE 0.05
 /* Fewer say too little about which binaries matter. */
 #define MIN_SAMPLES_FOR_PACKAGES 20
@@ -82,7 +83,7 @@ static void find_stops(const struct profile *profile, GArray *shortfalls)
         for (enum stop_reason reason = 0; reason < STOP_REASON_COUNT; reason++)
             worst = left.stops[reason] > left.stops[worst] ? reason : worst;
         double share = (double)left.stops[worst] / user_stacks;
-        if (worst == STOP_COMPLETE || share < MIN_STOP_SHARE)
+        if (left.stops[worst] < MIN_STOPS || share < MIN_STOP_SHARE)
             return;
         left.stops[worst] = 0;
 

@@ -65,8 +65,8 @@ static void print_samples(const struct profile *profile, FILE *stream)
     const struct profile_totals *totals = &profile->totals;
     autoptr(view) view = view_of(profile, &(struct view_options){.no_inline = true});
     g_autofree char *type = text_printable(profile_string(profile, profile->type));
-    fprintf(stream, "\nRecorded %" PRIu64 " samples in %.1f s (%s: %s).\n", totals_samples(totals),
-            (double)profile->duration_ns / 1e9, type,
+    fprintf(stream, "\nRecorded %" PRIu64 " sample%s in %.1f s (%s: %s).\n", totals_samples(totals),
+            totals_samples(totals) == 1 ? "" : "s", (double)profile->duration_ns / 1e9, type,
             quantity_of(profile, view->sides[BEFORE].whole_weight).text);
     fprintf(stream, "%.1f%% of stacks complete, %.1f%% of frames named, %" PRIu64 " lost.\n",
             percent(totals_complete_share(totals)), percent(named_share(profile)), totals->lost);

@@ -1,0 +1,90 @@
+"""Bad input to record, top and check is refused before any privilege is needed."""
+
+import os
+import subprocess
+import threading
+
+import pytest
+from harness import UNSPOOL, refusal, running, unspool, wait_until
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "say what to record"),
+        (["--"], "say what to record"),
+        (["--nonsense", "true"], "--nonsense"),
+        (["-p", "1", "true"], "only one of"),
+        (["-p", "1,x"], "not 'x'"),
+        (["-p", "0"], "not '0'"),
+        (["-p", ""], "no process ID"),
+        (["-F", "0", "true"], "-F takes"),
+        (["-F", "1e9", "true"], "-F takes"),
+        (["-d", "0", "true"], "-d takes"),
+        (["-d", "nan", "true"], "-d takes"),
+        (["-d", "1,5", "true"], "-d takes"),
+        (["--mode", "idle", "true"], "not 'idle'"),
+        (["--mode", "wall", "-e", "cycles", "true"], "only one of"),
+        (["--table-memory", "lots", "true"], "not a size"),
+        (["--user", "no such user", "true"], "no user"),
+        (["--user", "root", "-p", "1"], "only to a command"),
+        (["-o", "-", "true"], "would mix"),
+        (["-o", "x", "--stats", "./x", "true"], "same file"),
+    ],
+)
+def test_a_bad_command_line_gives_one_line_and_status_2(arguments, cause, tmp_path):
+    assert cause in refusal("record", *arguments, status=2, cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_command_that_cannot_run_has_a_shells_status(tmp_path):
+    (tmp_path / "text").write_text("")
+    assert "not found" in refusal("record", "--", "no-such-command", status=127, cwd=tmp_path)
+    assert "denied" in refusal("record", "--", "./text", status=126, cwd=tmp_path)
+    assert "directory" in refusal("record", "--", tmp_path, status=126, cwd=tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["text"]
+
+
+def test_a_pid_must_be_a_living_process(tmp_path):
+    with running("true") as process:
+        wait_until(lambda: os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT), "its end")
+        assert "has ended" in refusal("record", "-p", process.pid, cwd=tmp_path)
+    assert f"no process {process.pid}" in refusal("record", "-p", process.pid, cwd=tmp_path)
+
+    done = threading.Event()
+    thread = threading.Thread(target=done.wait, daemon=True)
+    thread.start()
+    assert "is a thread" in refusal("record", "-p", thread.native_id, cwd=tmp_path)
+    done.set()
+
+
+def test_a_folder_that_is_no_cgroup_is_refused(tmp_path):
+    assert "cgroup" in refusal("record", "--cgroup", tmp_path, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("flag", ["-o", "--stats"])
+@pytest.mark.parametrize("path", ["missing/file", ".", "new/", ""])
+def test_an_unwritable_output_fails_before_the_command_runs(flag, path, tmp_path):
+    assert "cannot write" in refusal("record", flag, path, "touch", "ran", cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_top_needs_a_terminal():
+    assert "terminal" in refusal("top", "--", "true")
+
+
+def test_without_privileges_check_and_record_give_the_same_advice(tmp_path):
+    drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+    def run(*arguments):
+        return subprocess.run(
+            [*drop, UNSPOOL, *arguments], capture_output=True, text=True, cwd=tmp_path, check=False
+        )
+
+    check, record = run("check"), run("record", "--cache-dir", tmp_path / "cache", "touch", "ran")
+    assert (check.returncode, record.returncode) == (1, 1)
+    assert record.stderr.count("\n") == 1
+    assert record.stderr.removeprefix("unspool: ") in check.stdout
+    assert "FAILED   privileges" in check.stdout
+    assert not (tmp_path / "ran").exists()
+    unspool("check", "extra", status=2)

@@ -1,0 +1,172 @@
+"""What record sees: known chains, real compilers, each kind of target, and the kernel."""
+
+import gzip
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import (
+    IN_GUEST,
+    folded,
+    in_cgroup,
+    program,
+    running,
+    share,
+    tool,
+    unspool,
+    weight,
+)
+
+CHAIN = ("main", "outer", "middle", "inner", "spin")
+
+
+def is_chain(stack):
+    return stack.frames[0] == "_start" and stack.has(*CHAIN)
+
+
+def processes(recording):
+    return {stack.process for stack in recording.stacks}
+
+
+@pytest.mark.guest
+def test_check_samples_itself(shared_cache):
+    assert re.search(r"^ok +trial", unspool("check", "--cache-dir", shared_cache).stdout, re.M)
+
+
+@pytest.mark.guest
+def test_chains_through_libc_callbacks_and_threads_are_exact(record):
+    recording = record("--", program("callbacks"), 0.4)
+    on_main = r"_start;(__libc_\w+;|libc\S+?;)+main;searcher;lfind;compare;spin"
+    on_thread = r"(\w*clone3?;|\w*start\w*;|libc\S+?;){2}sorter;(\w*sort\w*;|libc\S+?;)+compare;spin"
+
+    def follows(pattern):
+        return lambda stack: re.match(pattern + "(;|$)", ";".join(stack.frames))
+
+    spinning = [stack for stack in recording.stacks if "spin" in stack.frames]
+    assert share(spinning, follows(f"({on_main}|{on_thread})")) >= 0.995
+    assert 0.3 < share(spinning, follows(on_thread)) < 0.7
+    if not IN_GUEST:  # where emulation makes start-up slow, and timers late
+        assert share(recording.stacks, lambda stack: "spin" in stack.frames) >= 0.98
+        assert weight(spinning) == pytest.approx(0.8 * 997, rel=0.05)
+
+    stats = recording.stats
+    assert stats["samples"] == weight(recording.stacks)
+    assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(stats["stops"].values())
+    assert stats["lost"] == 0
+    assert re.search(r"\d%.* spin\n", recording.stderr)
+    assert recording.capture.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("compiler", ["g++", "clang++-16"])
+def test_a_stock_compilers_stacks_are_complete(record, tmp_path, compiler):
+    source = tmp_path / "maps.cc"
+    source.write_text(
+        "#include <map>\n#include <string>\n"
+        "int count(std::map<std::string, int> &all, const char *key) { return ++all[key]; }\n"
+    )
+    command = [tool(compiler), "-O2", "-c", source, "-o", "/dev/null"]
+    recording = record("--names-only", "-F", 4999, "--", *command)
+    assert recording.stats["samples"] > 500
+    assert recording.complete_share >= 0.99
+
+
+@pytest.mark.guest
+def test_pids_include_descendants_and_exclude_bystanders(record):
+    script = f"{program('chain')} 60 & echo $!; wait"
+    with (
+        running("sh", "-c", script, stdout=subprocess.PIPE) as shell,
+        running(program("callbacks"), 60),
+    ):
+        child = int(shell.stdout.readline())
+        try:
+            recording = record("-p", shell.pid, "-d", 0.3)
+        finally:
+            os.kill(child, 9)
+    assert processes(recording) == {"chain"}
+    assert share(recording.stacks, is_chain) >= 0.995
+
+
+@pytest.mark.parametrize("cgroup", [".service"], indirect=True)
+def test_a_cgroup_is_recorded_with_its_labels(record, cgroup):
+    container = cgroup / f"docker-{'ab' * 32}.scope"
+    container.mkdir()
+    with running(*in_cgroup(container, program("chain"), 60)), running(program("callbacks"), 60):
+        recording = record("--cgroup", cgroup, "-d", 0.3)
+    assert processes(recording) == {"chain"}
+    assert folded(recording.capture, "--by", "container")[0].process.startswith("abababababab")
+    assert folded(recording.capture, "--by", "cgroup")[0].process.endswith(container.name)
+
+
+@pytest.mark.guest_only
+def test_the_whole_machine_includes_every_process(record):
+    with running(program("chain"), 60), running(program("callbacks"), 60):
+        recording = record("-a", "-d", 1)
+    assert {"chain", "callbacks"} <= processes(recording)
+    assert share([s for s in recording.stacks if s.process == "chain"], is_chain) > 0.9
+
+
+def kernel_frames(recording):
+    return {frame for stack in recording.stacks for frame in stack.kernel}
+
+
+def varints(data):
+    """Every number that the bytes could hold, wherever one might start."""
+    for start in range(len(data)):
+        value = 0
+        for length, byte in enumerate(data[start : start + 10]):
+            value |= (byte & 0x7F) << (7 * length)
+            if byte < 0x80:
+                yield value
+                break
+
+
+def test_kernel_frames_are_named_and_no_address_is_revealed(record):
+    script = "cat /proc/$$/maps; dd if=/dev/zero of=/dev/null bs=1M count=2000; i=0"
+    recording = record("sh", "-c", script + "; while [ $i -lt 20000 ]; do i=$((i+1)); done")
+    kallsyms = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
+    assert "vfs_read" in kernel_frames(recording)
+    assert kernel_frames(recording) - {"unknown kernel code"} <= {row[2] for row in kallsyms}
+
+    secrets = [
+        range(*(int(bound, 16) for bound in line.split()[0].split("-")))
+        for line in recording.stdout.splitlines()
+    ]
+    text = next(int(row[0], 16) for row in kallsyms if row[2] == "_stext")
+    secrets.append(range(text, text + (1 << 30)))
+    capture = gzip.decompress(recording.capture.read_bytes())
+    large = [value for value in varints(capture) if value >> 40]
+    assert not [hex(value) for value in large if any(value in secret for secret in secrets)]
+    assert not re.search(rb"0x[0-9a-f]{12}", capture)
+
+
+@pytest.mark.guest
+def test_a_bpf_program_is_named_after_it_is_unloaded(record):
+    if Path("/proc/sys/net/core/bpf_jit_kallsyms").read_text().strip() != "1":
+        pytest.skip("net.core.bpf_jit_kallsyms is off")
+    recording = record("--", "sh", "-c", f"{program('bpf_loop')} 0.2; sleep 0.1")
+    assert any(re.fullmatch(r"bpf_prog_\w{16}_counting", name) for name in kernel_frames(recording))
+
+
+@pytest.mark.guest_only
+def test_modules_are_named_even_under_kptr_restrict(record, tmp_path):
+    for name in ("lower", "other", "merged"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "lower/file").touch()
+    mount = "mount -t overlay overlay -o lowerdir=lower:other merged"
+    read = "timeout 1 dd if=merged/file iflag=fullblock of=/dev/null bs=1 || true"
+    os.truncate(tmp_path / "lower/file", 1 << 30)
+    restrict = Path("/proc/sys/kernel/kptr_restrict")
+    before = restrict.read_text()
+    try:
+        for level in ("0", "2"):
+            restrict.write_text(level)
+            recording = record(
+                "--names-only", "unshare", "-m", "sh", "-c", f"{mount} && {read}", cwd=tmp_path
+            )
+            assert {"ovl_read_iter", "vfs_read"} <= kernel_frames(recording)
+            table = unspool("report", recording.capture).stdout
+            assert re.search(r"\[overlay\] +ovl_read_iter", table)
+    finally:
+        restrict.write_text(before)
