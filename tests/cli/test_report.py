@@ -143,6 +143,13 @@ def test_the_call_graph_bridges_what_it_prunes(tmp_path):
     assert "style" not in edges["main", "idle"]
 
 
+def test_the_call_graph_prefers_the_work_to_the_chain_that_leads_there(tmp_path):
+    chain = [f"link{i}" for i in range(30)]
+    profile = Pprof().add([*chain, "a"], 5).add([*chain, "b"], 3)
+    nodes, _ = call_graph(profile.save(tmp_path / "a.pb.gz"), "-n", 4)
+    assert set(nodes) == {"link0", "link29", "a", "b"}
+
+
 def speedscope_lanes(capture):
     file = json.loads(report(capture, "speedscope"))
     names = [frame["name"] for frame in file["shared"]["frames"]]

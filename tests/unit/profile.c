@@ -257,6 +257,9 @@ Test(profile, shortened_names_keep_what_tells_functions_apart)
         {"a::operator()(long, long)", "a::operator()(…)"},
         {"json.(*encodeState).marshal", "json.(*encodeState).marshal"},
         {"<Vec<fn() -> u8> as Drop>::drop", "<Vec<…> as Drop>::drop"},
+        {"a::B<int, long> (anonymous namespace)::f<long, int>(int, int)",
+         "(anonymous namespace)::f<…>(…)"},
+        {"void a::operator new<a::Tag>(unsigned long)", "a::operator new<…>(…)"},
         {"unclosed<f(int", "unclosed<f(int"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {

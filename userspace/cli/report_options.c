@@ -16,7 +16,7 @@ static struct {
     gboolean no_inline, lines, invert;
     int limit;
     double min_percent, min_edge_percent;
-} options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.1};
+} options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.5};
 
 /* As file names, strings arrive as their bytes, whatever the locale. */
 #define TEXT(name, letter, field, help, value)                              \
@@ -56,7 +56,7 @@ const GOptionEntry report_option_entries[] = {
     {"min-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_percent,
      "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
     {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
-     "Leave out calls below P percent (dot; default 0.1)", "P"},
+     "Leave out calls below P percent (dot; default 0.5)", "P"},
     TEXT("sample-type", 0, sample_type,
          "What to read from a pprof file that measures several things", "TYPE"),
     {0},

@@ -45,6 +45,24 @@ static const char *find_closing(const char *opening)
     return NULL;
 }
 
+/* A C++ template function's name starts with its return type, which ends at the last bare space. */
+static void erase_return_type(GString *name)
+{
+    const char *end = strstr(name->str, ">(");
+    const char *keyword = strstr(name->str, "operator");
+    if (!end)
+        return;
+    end = keyword ? MIN(keyword, end) : end;
+    int depth = 0;
+    gssize length = 0;
+    for (const char *at = name->str; at < end; at++) {
+        depth += (strchr("<({[", *at) != NULL) - (strchr(">)}]", *at) != NULL);
+        if (*at == ' ' && depth == 0)
+            length = at + 1 - name->str;
+    }
+    g_string_erase(name, 0, length);
+}
+
 char *name_shortened(const char *name)
 {
     GString *shortened = g_string_new(NULL);
@@ -62,6 +80,7 @@ char *name_shortened(const char *name)
             at = closing - 1;
         }
     }
+    erase_return_type(shortened);
     return g_string_free(shortened, false);
 }
 
@@ -81,8 +100,12 @@ char *name_fitted(const char *name, int columns)
     g_autofree char *shortened = name_shortened(name);
     if (!*end_within(shortened, columns))
         return g_steal_pointer(&shortened);
-    int length = (int)(end_within(shortened, columns - 1) - shortened);
-    return g_strdup_printf("%.*s" ELLIPSIS, length, shortened);
+
+    const char *rest = shortened;
+    for (const char *scope; (scope = strstr(rest, "::")) && scope[2];)
+        if (!*end_within(rest = scope + 2, columns - 1))
+            return g_strconcat(ELLIPSIS, rest, NULL);
+    return g_strdup_printf("%.*s" ELLIPSIS, (int)(end_within(rest, columns - 1) - rest), rest);
 }
 
 char *name_without_build_suffixes(const char *name)

@@ -9,9 +9,9 @@ char *name_printable(const char *untrusted);
 /* What follows the last '/'. */
 const char *name_of_file(const char *path);
 
-/* With the insides of its template arguments and parameter lists left out: `map<…>::at(…)`. */
+/* Without its return type, template arguments and parameters: `map<…>::at(…)`. */
 char *name_shortened(const char *name);
-/* At most @columns wide: whole if it fits, else shortened, else cut to end with "…". */
+/* At most @columns wide: whole if it fits, else shortened, else less outer scopes, else cut. */
 char *name_fitted(const char *name, int columns);
 
 /* Without the hashes and clone numbers that change from one build to the next. */

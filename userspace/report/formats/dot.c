@@ -23,19 +23,40 @@ static void write_escaped(FILE *stream, const char *printable, int columns)
     }
 }
 
-/* By total alone, the long chain that leads to the work would crowd out the work. */
-static double interest(const struct view *view, const struct function_cost *cost)
+/*
+ * By total alone, the long chain that leads to the work would crowd out the work. A function is of
+ * interest for what it spends itself, for where stacks part or meet in it, and for its change.
+ */
+static double *rate_functions(const struct view *view, const GArray *costs, const bool *candidates)
 {
-    double size = (double)tally_size(&cost->total) + 8.0 * (double)tally_size(&cost->self);
-    if (!view->comparing)
-        return size;
-    return size / 8 + fabs((double)tally_change(&cost->total)) +
-           8 * fabs((double)tally_change(&cost->self));
+    g_autofree int64_t *heaviest_in = g_new0(int64_t, view->functions->len);
+    g_autofree int64_t *heaviest_out = g_new0(int64_t, view->functions->len);
+    g_autoptr(GArray) calls = costs_of_calls(view, candidates);
+    for (guint i = calls->len; i-- > 0;) {
+        const struct call_cost *call = &g_array_index(calls, struct call_cost, i);
+        heaviest_in[call->callee] = heaviest_out[call->caller] = tally_size(&call->total);
+    }
+
+    double *interest = g_new0(double, view->functions->len);
+    for (guint i = 0; i < costs->len; i++) {
+        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
+        double total = (double)tally_size(&cost->total);
+        double parting = total - (double)heaviest_out[cost->function];
+        double meeting = total - (double)heaviest_in[cost->function];
+        double change = view->comparing ? 8 * fabs((double)tally_change(&cost->self)) +
+                                              fabs((double)tally_change(&cost->total)) / 8
+                                        : 0;
+        interest[cost->function] =
+            2 * (double)tally_size(&cost->self) + parting + meeting / 2 + total / 100 + change;
+    }
+    return interest;
 }
 
-static int most_interesting_first(const void *a, const void *b, void *view)
+static int most_interesting_first(const void *left, const void *right, void *interest)
 {
-    return (interest(view, a) < interest(view, b)) - (interest(view, a) > interest(view, b));
+    double a = ((double *)interest)[((const struct function_cost *)left)->function];
+    double b = ((double *)interest)[((const struct function_cost *)right)->function];
+    return (a < b) - (a > b);
 }
 
 static double share_of(const struct view *view, const struct tally *tally)
@@ -91,6 +112,30 @@ static void write_groups(const struct report *report, bool *included)
     }
 }
 
+static void write_functions(const struct report *report, bool *included)
+{
+    const struct view *view = report->view;
+    g_autoptr(GArray) costs = costs_of_functions(view, ORDER_TOTAL);
+    g_autofree bool *candidates = g_new0(bool, view->functions->len);
+    for (guint i = 0; i < costs->len; i++) {
+        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
+        candidates[cost->function] =
+            tally_size(&cost->total) >= report_threshold(report, report->min_percent);
+    }
+    g_autofree double *interest = rate_functions(view, costs, candidates);
+    g_array_sort_with_data(costs, most_interesting_first, interest);
+
+    int room = report->limit < 0 ? DEFAULT_NODES : report->limit ?: INT_MAX;
+    for (guint i = 0; i < costs->len && room; i++) {
+        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
+        if (!candidates[cost->function])
+            continue;
+        included[cost->function] = true;
+        write_node(report, cost);
+        room--;
+    }
+}
+
 static void write_caption(const struct report *report)
 {
     fputs("  labelloc=t; labeljust=l; fontname=\"sans-serif\"; label=\"", report->stream);
@@ -114,17 +159,7 @@ void write_dot(const struct report *report)
 
     g_autofree bool *included = g_new0(bool, view->functions->len);
     write_groups(report, included);
-    g_autoptr(GArray) costs = costs_of_functions(view, ORDER_TOTAL);
-    g_array_sort_with_data(costs, most_interesting_first, (void *)view);
-    int room = report->limit < 0 ? DEFAULT_NODES : report->limit ?: INT_MAX;
-    for (guint i = 0; i < costs->len && room; i++) {
-        const struct function_cost *cost = &g_array_index(costs, struct function_cost, i);
-        if (tally_size(&cost->total) < report_threshold(report, report->min_percent))
-            continue;
-        included[cost->function] = true;
-        write_node(report, cost);
-        room--;
-    }
+    write_functions(report, included);
 
     /* Each function keeps its heaviest caller, however light, so that none floats free. */
     g_autofree bool *has_caller = g_new0(bool, view->functions->len);
