@@ -1,5 +1,6 @@
 """Running `unspool agent` in tests, and a small store for it to upload to."""
 
+import re
 import signal
 import socket
 import ssl
@@ -107,8 +108,8 @@ def by_frames(stacks: list[Stack]) -> Counter[tuple[str, ...]]:
     """Weights by process and frames, as a store would name them."""
     weights: Counter[tuple[str, ...]] = Counter()
     for stack in stacks:
-        frames = (frame.removesuffix("_[k]").replace("_[i]", "") for frame in stack.frames)
-        weights[(stack.process, *frames)] += stack.weight
+        frames = (re.sub(r"_\[[ki]\]", "", frame) for frame in (stack.process, *stack.frames))
+        weights[tuple(frames)] += stack.weight
     return weights
 
 

@@ -39,8 +39,8 @@ def server(folder, ready_url, *command):
         yield
 
 
-@pytest.fixture(scope="module")
-def pyroscope(tmp_path_factory):
+@pytest.fixture
+def pyroscope(tmp_path, kind):
     path, http, grpc = server_path("UNSPOOL_PYROSCOPE"), free_port(), free_port()
     raft = f"127.0.0.1:{free_port()}"
     rings = ("compactor", "distributor", "overrides-exporter", "query-scheduler")
@@ -67,11 +67,14 @@ def pyroscope(tmp_path_factory):
         "memberlist.bind-port": free_port(),
         "usage-stats.enabled": "false",
         "self-profiling.disable-push": "true",
-        "validation.max-profile-stacktrace-samples": 10,
+        # So low that the agent must split its intervals.
+        "validation.max-profile-stacktrace-samples": 30 if kind == "pyroscope" else 16000,
+        "architecture.storage": "v2",
+        "segment-writer.segment-duration": "50ms",
     }
     url = f"http://127.0.0.1:{http}"
     arguments = (f"-{name}={value}" for name, value in flags.items())
-    with server(tmp_path_factory.mktemp("pyroscope"), f"{url}/ready", path, *arguments):
+    with server(tmp_path, f"{url}/ready", path, *arguments):
         yield url
 
 
@@ -126,15 +129,6 @@ def push(tmp_path, cgroup, shared_cache):
     return run
 
 
-def stacks_in(folder, pprof, period=1):
-    """Weights by frames, from a store's answer."""
-    (folder / "answer.pb").write_bytes(pprof)
-    weights = Counter()
-    for (_, *frames), count in by_frames(folded(folder / "answer.pb")).items():
-        weights[tuple(frames)] += count / period
-    return weights
-
-
 def of_process(weights, name):
     return Counter({stack[1:]: count for stack, count in weights.items() if stack[0] == name})
 
@@ -142,7 +136,10 @@ def of_process(weights, name):
 @IN_UNIT
 @pytest.mark.parametrize(
     ("kind", "process", "unit"),
-    [("pyroscope", "process", "unit"), ("otlp", '"process.executable.name"', "service_name")],
+    [
+        ("pyroscope", 'service_name="unspool",process', "unit"),
+        ("otlp", '"process.executable.name"', "service_name"),
+    ],
 )
 def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, process, unit):
     expected = push(kind, pyroscope)
@@ -182,7 +179,10 @@ def test_parca_returns_the_same_stacks(parca, push, cgroup, tmp_path):
             "merge.end": time.strftime("%FT%TZ", time.gmtime(time.time() + 1)),
         }
         answer = json.loads(fetch(f"{parca}/api/profiles/query?{urlencode(question)}"))
-        assert stacks_in(tmp_path, base64.b64decode(answer["pprof"])) == of_process(expected, name)
+        (tmp_path / "answer.pb").write_bytes(base64.b64decode(answer["pprof"]))
+        microseconds = by_frames(folded(tmp_path / "answer.pb"))
+        found = {frames: weight * 1000 / PERIOD_NS for frames, weight in microseconds.items()}
+        assert found == of_process(expected, name)
 
 
 def test_the_collector_decodes_every_sample(collector, push, tmp_path):

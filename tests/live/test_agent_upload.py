@@ -22,7 +22,8 @@ def agent(tmp_path, cgroup, shared_cache):
     """An agent that has a history of several intervals, and now has nothing to sample."""
     agent = Agent(tmp_path, cgroup, shared_cache)
     with agent.run("-F", 997, "--interval", 0.05):
-        subprocess.run(map(str, in_cgroup(cgroup, program("chain"), 0.25)), check=True)
+        work = f"{program('chain')} 0.15; for i in $(seq 20); do ls -l / >/dev/null; done"
+        subprocess.run(map(str, in_cgroup(cgroup, "sh", "-c", work)), check=True)
         agent.stop()
     return agent
 
@@ -60,6 +61,10 @@ def cut_short(peer):
     peer.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\nsome")
 
 
+def take_five_samples(request, _):
+    return 413 if len(fields(gzip.decompress(request.body))[2]) > 5 else 200, b""
+
+
 def section(name, store, *lines):
     return "\n".join([f"[push {name}]", "kind = pyroscope", f"url = {store.url}", *lines, ""])
 
@@ -74,7 +79,7 @@ def test_no_fault_loses_or_repeats_a_sample(agent):
         "limited": limited,
         "broken": at_first(lambda _: (500, b"oops"), times=5),
         "cut": at_first(cut_short),
-        "small": at_first(lambda _: (413, b""), times=1),
+        "small": Store(take_five_samples),
         "locked": at_first(lambda _: (401, b"")),
     }
     agent.configure("".join(section(*pair, "timeout = 1s") for pair in stores.items()))
@@ -88,6 +93,7 @@ def test_no_fault_loses_or_repeats_a_sample(agent):
     expected = history(agent)
     for name, store in stores.items():
         assert received(agent, store) == expected, name
+    assert stores["small"].accepted() != stores["small"].requests
     assert arrivals[1] - arrivals[0] >= 1
     assert agent.log.read_text().count("upload to broken failed") == 1
 

@@ -28,7 +28,7 @@ static void post(struct http *http, GVariant *access, enum store_kind kind,
 {
     struct http_reply reply = http_post(http, access, payload);
     g_autoptr(GString) body = reply.body;
-    receipt->reply = reply_classify(reply.status, body->str);
+    receipt->reply = reply_classify(kind, reply.status, body->str);
     receipt->status = reply.status;
     receipt->retry_after_ms = reply.retry_after_ms;
     receipt->sample_count = payload->sample_count;

@@ -39,8 +39,7 @@ static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, stri
     string_id name = intern_joined(profile, "[", reason, "]");
     struct profile_line line = {
         .function = profile_add_function(profile, &(struct profile_function){name, name, 0})};
-    struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]"),
-                                      .kind = CODE_JIT};
+    struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]")};
     uint32_t depth = profile_stack(profile, stack)->depth;
     g_autofree uint32_t *frames = g_new(uint32_t, depth + 1);
     for (uint32_t i = 0; i < depth; i++)

@@ -7,7 +7,7 @@
 #define MAX_STRIKES 8
 #define ERRORS_BEFORE_PASSING 2
 
-enum reply_kind reply_classify(int status, const char *body)
+enum reply_kind reply_classify(enum store_kind store, int status, const char *body)
 {
     if (status >= 200 && status < 300)
         return REPLY_ACCEPTED;
@@ -18,7 +18,8 @@ enum reply_kind reply_classify(int status, const char *body)
         return REPLY_UNAVAILABLE;
     /* Pyroscope has no status of its own for its limits on a profile's bytes and samples. */
     if (status == 400 || status == 422)
-        return strstr(body, "exceeds") ? REPLY_TOO_LARGE : REPLY_REJECTED;
+        return store == STORE_PYROSCOPE && strstr(body, "exceeds") ? REPLY_TOO_LARGE
+                                                                   : REPLY_REJECTED;
     return status >= 500 && status != 503 ? REPLY_SERVER_ERROR : REPLY_UNAVAILABLE;
 }
 

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "agent/destination.h"
 #include "agent/history.h"
 
 enum reply_kind {
@@ -18,7 +19,7 @@ enum reply_kind {
 };
 
 /* What an HTTP status means to a client of these stores. 0 stands for no complete answer. */
-enum reply_kind reply_classify(int status, const char *body);
+enum reply_kind reply_classify(enum store_kind store, int status, const char *body);
 
 /* An interval that has been begun. */
 struct parcel {

@@ -27,7 +27,8 @@ static bool is_unit(const char *wanted, const char *unit)
 
 static bool is_within_cgroup(const char *wanted, const char *path)
 {
-    static const char mount[] = "/sys/fs/cgroup";
+    const char *hybrid = "/sys/fs/cgroup/unified";
+    const char *mount = g_str_has_prefix(wanted, hybrid) ? hybrid : "/sys/fs/cgroup";
     if (g_str_has_prefix(wanted, mount))
         wanted += strlen(mount);
     wanted += strspn(wanted, "/");
