@@ -9,8 +9,23 @@ static bool is_control(gunichar c)
     return g_unichar_iscntrl(c) || (c >= 0x2028 && c <= 0x202e) || (c >= 0x2066 && c <= 0x2069);
 }
 
+/* Most text is. Blocks of a fixed size let the compiler test each in a few instructions. */
+static bool is_printable_ascii(const char *text, size_t size)
+{
+    unsigned char others = 0;
+    size_t at = 0;
+    for (; at + 16 <= size; at += 16)
+        for (size_t i = 0; i < 16; i++)
+            others |= (unsigned char)(text[at + i] - ' ') > '~' - ' ';
+    for (; at < size; at++)
+        others |= (unsigned char)(text[at] - ' ') > '~' - ' ';
+    return !others;
+}
+
 char *text_printable(const char *untrusted)
 {
+    if (is_printable_ascii(untrusted, strlen(untrusted)))
+        return g_strdup(untrusted);
     char *text = g_utf8_make_valid(untrusted, -1);
     char *out = text;
     for (const char *in = text; *in;) {

@@ -95,7 +95,7 @@ static void try_linked(struct search *search, const char *folder, const char *na
 {
     g_autofree char *absolute_folder = g_canonicalize_filename(folder, NULL);
     g_autofree char *path = g_canonicalize_filename(name, absolute_folder);
-    bool is_system = g_str_has_prefix(path, SYSTEM_FOLDER "/");
+    bool is_system = *search->expected.build_id.hex && g_str_has_prefix(path, SYSTEM_FOLDER "/");
     if (is_system)
         try_own(search, path);
     struct binary *binary = search->finder->subject->binary;

@@ -36,7 +36,7 @@ struct resolver {
 static int receive_fd(struct resolver *resolver)
 {
     int fd;
-    g_autoptr(GBytes) reply = channel_receive(resolver->parent, 0, &fd, &resolver->error);
+    g_bytes_unref(channel_receive(resolver->parent, 0, &fd, &resolver->error));
     return fd;
 }
 

@@ -93,7 +93,7 @@ static void *setback_digest(const char *key)
 
 bool setback_is_known(const char *key)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
     return setbacks && g_hash_table_contains(setbacks, setback_digest(key));
 }
 
@@ -104,7 +104,7 @@ void run_report_setback(struct symbol_run *run, const char *key, const char *for
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
     setbacks = setbacks ?: g_hash_table_new(NULL, NULL);
     if (g_hash_table_size(setbacks) >= MAX_SETBACKS)
         g_hash_table_remove_all(setbacks);

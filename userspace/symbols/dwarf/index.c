@@ -93,7 +93,7 @@ uint64_t index_unit_of_entry(const struct dwarf_file *file, uint64_t entry_offse
     struct span bytes = take_offsets(&index);
     const uint64_t *offsets = (const uint64_t *)bytes.bytes;
     size_t before = count_below(offsets, bytes.size / sizeof *offsets, 1, entry_offset);
-    return before ? offsets[before - 1] : NO_UNIT;
+    return before ? span_element(bytes, before - 1, sizeof *offsets) : NO_UNIT;
 }
 
 uint64_t index_unit_of_code(const struct dwarf_file *file, uint64_t elf_vaddr)

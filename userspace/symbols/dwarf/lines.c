@@ -80,13 +80,18 @@ void line_table_open(struct line_table *table, const struct unit *unit)
         cursor_over(cursor_span(&body, cursor_uint(&body, table->encoding.offset_size)));
     table->instruction_size = cursor_u8(&header);
     cursor_skip(&header, version >= 4 ? 2 : 1); /* operations for each instruction; is_stmt */
-    table->line_base = (int8_t)cursor_u8(&header);
-    table->line_range = cursor_u8(&header);
+    int8_t line_base = (int8_t)cursor_u8(&header);
+    uint8_t line_range = cursor_u8(&header);
     table->opcode_base = cursor_u8(&header);
-    if (!die_has(&unit->root, SLOT_STMT_LIST) || version < 2 || version > 5 || !table->line_range ||
+    if (!die_has(&unit->root, SLOT_STMT_LIST) || version < 2 || version > 5 || !line_range ||
         !table->opcode_base)
         return;
 
+    for (int opcode = table->opcode_base; opcode <= UINT8_MAX; opcode++) {
+        int special = opcode - table->opcode_base;
+        table->steps[opcode].bytes = (uint16_t)(special / line_range * table->instruction_size);
+        table->steps[opcode].lines = (int16_t)(line_base + special % line_range);
+    }
     table->operand_counts = cursor_span(&header, table->opcode_base - 1U);
     table->program = cursor_rest(&body);
     if (version >= 5) {
@@ -159,11 +164,17 @@ static inline enum line_event run_opcode(const struct line_table *table, struct 
 {
     uint8_t opcode = cursor_u8(program);
     if (opcode >= table->opcode_base) {
-        uint8_t special = opcode - table->opcode_base;
-        state->elf_vaddr += (uint64_t)(special / table->line_range) * table->instruction_size;
-        state->line += (uint32_t)(table->line_base + special % table->line_range);
+        state->elf_vaddr += table->steps[opcode].bytes;
+        state->line += (uint32_t)table->steps[opcode].lines;
         return LINE_ROW;
     }
+    /* With special opcodes these are most of a program, and tests cost less than a jump table. */
+    if (opcode == DW_LNS_set_column) {
+        cursor_uleb(program);
+        return LINE_NO_ROW;
+    }
+    if (opcode == DW_LNS_negate_stmt)
+        return LINE_NO_ROW;
     switch (opcode) {
     case 0:
         return run_extended(program, state);
@@ -179,8 +190,7 @@ static inline enum line_event run_opcode(const struct line_table *table, struct 
         state->file = (uint32_t)cursor_uleb(program);
         break;
     case DW_LNS_const_add_pc:
-        state->elf_vaddr +=
-            (uint64_t)((255 - table->opcode_base) / table->line_range) * table->instruction_size;
+        state->elf_vaddr += table->steps[UINT8_MAX].bytes;
         break;
     case DW_LNS_fixed_advance_pc:
         state->elf_vaddr += cursor_uint(program, 2);

@@ -13,9 +13,12 @@ struct line_table {
     struct span program;
     struct span operand_counts;
     uint8_t instruction_size;
-    int8_t line_base;
-    uint8_t line_range;
     uint8_t opcode_base;
+    /* How far each special opcode advances. */
+    struct {
+        uint16_t bytes;
+        int16_t lines;
+    } steps[UINT8_MAX + 1];
 };
 
 /* A unit with no table, or a damaged one, gives one with no rows and no files. */

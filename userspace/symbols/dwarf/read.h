@@ -18,7 +18,7 @@ static inline struct span span_of_bytes(GBytes *bytes)
 /* Element @index of an array of numbers of @size bytes, or 0. */
 static inline uint64_t span_element(struct span array, uint64_t index, unsigned size)
 {
-    return index <= UINT32_MAX ? span_uint(array, index * size, size) : 0;
+    return array.bytes && index <= UINT32_MAX ? span_uint(array, index * size, size) : 0;
 }
 
 static inline void cursor_skip(struct cursor *cursor, uint64_t size)

@@ -109,6 +109,9 @@ static bool jump_to(struct scope_search *search, struct value sibling)
     struct cursor target = cursor_at(search->unit->bytes, sibling.number);
     if (!is_unit_reference(sibling.form) || !target.next || target.next <= search->cursor.next)
         return false;
+    /* Each jump would miss the cache, and the next few land close by. */
+    for (size_t ahead = 512; ahead < MIN(cursor_left(&target), 1024); ahead += 64)
+        __builtin_prefetch(target.next + ahead);
     search->cursor = target;
     search->jumped = true;
     return true;
