@@ -1,4 +1,4 @@
 # `make testable` builds all that tools/test runs.
 
 .PHONY: testable
-testable: all test-programs $(BUILD)/unit-tests
+testable: all man test-programs $(BUILD)/unit-tests

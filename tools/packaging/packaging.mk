@@ -1,0 +1,52 @@
+# `make install`, `make uninstall` and `make deb`.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+# The agent looks here, whatever the prefix.
+AGENT_CONFIG := $(DESTDIR)/etc/unspool/agent.conf
+MAINTAINER ?= The unspool authors <nobody@example.org>
+RELEASE_DATE = $(shell git log -1 --format=%cD 2>/dev/null || date -R)
+
+PACKAGING := tools/packaging
+MANUALS := $(patsubst $(PACKAGING)/man/%.scd,$(BUILD)/man/%.1,$(wildcard $(PACKAGING)/man/*.scd))
+
+.PHONY: man install uninstall deb
+
+man: $(MANUALS)
+
+$(BUILD)/man/%.1: $(PACKAGING)/man/%.scd $(PACKAGING)/manual.awk $(BUILD)/unspool
+	@mkdir -p $(@D)
+	LC_ALL=C.UTF-8 $(BUILD)/$(subst -, ,$*) --help > $(@:.1=.help)
+	awk -v page=$* -v version=$(VERSION) -f $(PACKAGING)/manual.awk $(@:.1=.help) $< > $(@:.1=.scd)
+	scdoc < $(@:.1=.scd) > $@
+
+install: all man
+	install -D $(BUILD)/unspool $(DESTDIR)$(BINDIR)/unspool
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man1 $(MANUALS)
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/unspool *.md
+	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/unspool/docs docs/*.md
+	install -D -m 644 $(PACKAGING)/unspool.bash \
+		$(DESTDIR)$(DATADIR)/bash-completion/completions/unspool
+	sed 's|@BINDIR@|$(BINDIR)|' $(PACKAGING)/unspool.service.in | \
+		install -D -m 644 /dev/stdin $(DESTDIR)$(UNITDIR)/unspool.service
+	test -e $(AGENT_CONFIG) || install -D -m 644 $(PACKAGING)/agent.conf $(AGENT_CONFIG)
+
+# The configuration and the agent's captures stay.
+uninstall:
+	$(RM) $(DESTDIR)$(BINDIR)/unspool $(DESTDIR)$(UNITDIR)/unspool.service \
+		$(DESTDIR)$(DATADIR)/bash-completion/completions/unspool \
+		$(addprefix $(DESTDIR)$(DATADIR)/man/man1/,$(notdir $(MANUALS)))
+	$(RM) -r $(DESTDIR)$(DATADIR)/doc/unspool
+
+# debhelper packs the program that this tree built and tested; it does not compile a second one.
+deb: all man
+	$(RM) -r $(BUILD)/deb
+	mkdir -p $(BUILD)/deb/source
+	cp -r $(PACKAGING)/debian $(BUILD)/deb/source
+	cp LICENSE $(BUILD)/deb/source/debian/copyright
+	sed -i 's|@VERSION@|$(VERSION)|; s|@MAINTAINER@|$(MAINTAINER)|; s|@DATE@|$(RELEASE_DATE)|' \
+		$(BUILD)/deb/source/debian/changelog $(BUILD)/deb/source/debian/control
+	cd $(BUILD)/deb/source && CHECKOUT=$(CURDIR) BUILD=$(BUILD) MAKEFLAGS= \
+		dpkg-buildpackage --build=binary --no-sign
