@@ -126,6 +126,14 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
     return table.arena && table_lookup(&table, file_offset, &walk->step.rule);
 }
 
+/* A page of code that is not mapped in, as just after fork, can still be read from its file. */
+OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!walk || bpf_probe_read_user(&walk->code, sizeof(walk->code), (void *)runtime_pc))
+        return STOP_NO_TABLE;
+    return STOP_NONE;
+}
+
 ALWAYS_INLINE struct remembered_space *current_space(struct walk *walk)
 {
     return &walk->source.spaces[walk->source.space % REMEMBERED_SPACES];

@@ -70,6 +70,7 @@ ALWAYS_INLINE bool quick_step(quick_rule rule, struct frame_regs *regs, struct s
     regs->runtime_pc = return_address;
     regs->known = known;
     regs->interrupted = false;
+    regs->doubts = 0;
     regs->value[REG_SP] = cfa;
     regs->value[REG_FP] = fp;
     return true;

@@ -14,12 +14,20 @@
 #define REG_BIT(reg) (1U << (reg))
 #define ALL_REGS ((uint32_t)((1ULL << REG_COUNT) - 1))
 
+/* Why the step that found a frame may be wrong. */
+enum doubt {
+    DOUBT_GUESSED = 1,   /* its rule was inferred or guessed */
+    DOUBT_GENERATED = 2, /* it was from generated code */
+    DOUBT_CHAINED = 4,   /* it had no rule, and followed the frame pointer */
+};
+
 struct frame_regs {
     uint64_t runtime_pc;
     /* REG_BIT() of each value that is right for this frame. The stack pointer always is. */
     uint32_t known;
     /* runtime_pc is the next instruction to run, not a return address. */
-    uint32_t interrupted;
+    uint16_t interrupted;
+    uint16_t doubts; /* enum doubt */
     /* REG_COUNT is a power of two, so a mask bounds an index for the verifier. */
     uint64_t value[REG_COUNT];
 };

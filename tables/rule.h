@@ -23,7 +23,9 @@ enum rule_kind {
 enum rule_flag {
     /* The rule was inferred, not declared: its result is checked, and marked as guessed. */
     RULE_GUESSED = 1,
-    RULE_ALL_FLAGS = 1,
+    /* Just after the clone system call: where that returned 0, the frame is outermost. */
+    RULE_CLONES = 16,
+    RULE_ALL_FLAGS = RULE_CLONES | 1,
 };
 
 /* Where the caller's value of a register is. `n` is the place's operand. */

@@ -56,7 +56,12 @@ OUTLINED enum stop_reason step_read_place(struct step *step, struct stack_reader
         step->value = step->cfa + 8 * operand;
         return STOP_NONE;
     case PLACE_AT_CFA:
-        return step_read_stack(step, stack, step->cfa + 8 * operand);
+        if (stack_read(stack, step->cfa + 8 * operand, &step->value))
+            return STOP_NONE;
+        /* CFI seldom says that an epilogue has popped a register, and perf copies from sp up. */
+        if (step->regs.interrupted && step->cfa + 8 * operand < step->regs.value[REG_SP])
+            return step_read_reg(step, (uint64_t)reg);
+        return STOP_STACK_UNREADABLE;
     case PLACE_AT_SP:
         return step_read_stack(step, stack, step->regs.value[REG_SP] + 8 * operand);
     case PLACE_AT_FP:
@@ -139,6 +144,10 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
     const struct unwind_rule *rule = &step->rule;
     step->caller.known = 0;
     step->caller.interrupted = false;
+    step->caller.doubts = rule->flags & RULE_GUESSED ? DOUBT_GUESSED : 0;
+    /* A system call's result is in register 0 on both architectures. */
+    if ((rule->flags & RULE_CLONES) && step_read_reg(step, 0) == STOP_NONE && step->value == 0)
+        return STOP_COMPLETE;
 
     switch (rule->kind) {
     case RULE_NONE:

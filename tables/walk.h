@@ -17,7 +17,7 @@ struct walk {
     struct code_range range; /* holds the current frame */
     uint64_t entry_sp;       /* the process's first stack pointer, or 0 */
     uint64_t address_mask;   /* covers the user address space */
-    uint64_t next_flags;     /* for the next frame */
+    uint64_t code;           /* what walk_read_code() read */
     uint32_t depth;
     uint32_t first_depth;
     uint32_t stop; /* enum stop_reason */
@@ -32,16 +32,19 @@ struct walk {
 OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc);
 /* Sets walk->step.rule from walk->range's table. False if the table is not at hand. */
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset);
+/* Sets walk->code to the 8 bytes at @runtime_pc, or gives the reason for a walk that needs them. */
+OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc);
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk);
 /* MAX_USER_FRAMES words. */
 ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk);
+
+#include "tables/guess.h"
 
 ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
 {
     walk->step.regs = walk->first_regs;
     walk->depth = walk->first_depth;
     walk->range.size = 0;
-    walk->next_flags = 0;
     walk->stop = STOP_NONE;
     walk->all_regs = all_regs;
 }
@@ -57,37 +60,86 @@ ALWAYS_INLINE void walk_push(struct walk *walk, uint64_t frame)
 {
     uint64_t index = walk->depth++;
     OPAQUE(index);
-    walk_frames(walk)[index % MAX_USER_FRAMES] = frame | walk->next_flags;
-    walk->next_flags = 0;
+    walk_frames(walk)[index % MAX_USER_FRAMES] = frame;
 }
 
 /* Steps by walk->step.rule. */
 ALWAYS_INLINE enum stop_reason walk_step(struct walk *walk)
 {
     struct step *step = &walk->step;
-    /* ld.so's entry code has no CFI, and nothing can be above the first stack pointer. */
-    if (step->regs.value[REG_SP] == walk->entry_sp)
-        return STOP_COMPLETE;
     enum stop_reason stop = step_frame(step, &walk->source.stack, walk->all_regs);
     if (stop == STOP_NONE)
         step->regs = step->caller;
     return stop;
 }
 
-/* JIT compilers that can be profiled at all keep a chain of frame pointers. */
-ALWAYS_INLINE enum stop_reason walk_generated_frame(struct walk *walk, uint64_t runtime_pc)
+/* Nothing can be above the first stack pointer, but a leaf that has no frame can be at it. */
+ALWAYS_INLINE bool walk_is_at_entry(const struct walk *walk)
 {
-    walk_push(walk, FRAME_JIT | runtime_pc);
-    walk->step.rule = (struct unwind_rule){
-        .kind = RULE_OFFSET,
-        .cfa_reg = REG_FP,
-        .cfa_offset = 16,
-        .places =
-            {[SLOT_RA] = place_make(PLACE_AT_CFA, -1), [SLOT_FP] = place_make(PLACE_AT_CFA, -2)},
-    };
-    enum stop_reason stop = walk_step(walk);
-    walk->step.regs.known &= REG_BIT(REG_SP) | REG_BIT(REG_FP);
-    return stop == STOP_NONE || stop == STOP_COMPLETE ? stop : STOP_JIT_NO_FRAME_POINTER;
+    const struct step *step = &walk->step;
+    return step->regs.value[REG_SP] == walk->entry_sp &&
+           (!step->regs.interrupted || step->rule.kind == RULE_NONE);
+}
+
+/* Steps from generated code, whose compilers mostly keep frame pointers, or from code without CFI.
+ */
+OUTLINED enum stop_reason walk_step_without_rule(struct walk *walk, uint32_t doubts)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_BAD_FRAME;
+    struct step *step = &walk->step;
+    if (!guess_rule(walk) || step_frame(step, &walk->source.stack, false) != STOP_NONE)
+        return guess_blame(STOP_BAD_FRAME, doubts);
+    step->caller.doubts |= doubts | (step->rule.cfa_reg == REG_FP ? DOUBT_CHAINED : 0);
+    step->regs = step->caller;
+    return STOP_NONE;
+}
+
+/*
+ * Adds the current frame, unless its address is in doubt and fails the check. So does the leaf's
+ * caller, when the cache does not know it: CFI is most often wrong in the leaf.
+ */
+ALWAYS_INLINE enum stop_reason walk_admit(struct walk *walk, uint64_t frame, uint64_t runtime_pc)
+{
+    const struct frame_regs *regs = &walk->step.regs;
+    if (regs->doubts || (walk->depth == 1 && !regs->interrupted)) {
+        enum stop_reason stop = guess_check(walk, runtime_pc + 1);
+        if (stop != STOP_NONE)
+            return guess_blame(stop, regs->doubts);
+    }
+    walk_push(walk, regs->doubts & DOUBT_GUESSED ? frame | FRAME_GUESSED : frame);
+    return STOP_NONE;
+}
+
+/* A frame of a binary that has a table. */
+ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t frame,
+                                                 uint64_t runtime_pc)
+{
+    struct step *step = &walk->step;
+    if (!walk_find_rule(walk, frame_file_offset(frame)))
+        return STOP_NO_TABLE;
+    if (step->rule.kind == RULE_NONE && guess_is_fiber_entry(walk, runtime_pc + 1)) {
+        walk_push(walk, (frame + 1) | FRAME_GUESSED);
+        return STOP_COMPLETE;
+    }
+    enum stop_reason stop = walk_admit(walk, frame, runtime_pc);
+    if (stop != STOP_NONE)
+        return stop;
+    if (walk_is_at_entry(walk))
+        return STOP_COMPLETE;
+    if (step->rule.kind == RULE_NONE)
+        return walk_step_without_rule(walk, DOUBT_GUESSED);
+
+    quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
+    /* Interrupted addresses are too many to be worth a place in the cache. */
+    if (quick && !step->regs.interrupted)
+        quick_cache_put(walk_quick_cache(walk), frame, quick);
+    if (ARCH_LINK_REG >= 0 && (step->regs.doubts & DOUBT_CHAINED))
+        guess_rebase_rule(&step->rule);
+    else if (quick > QUICK_OUTERMOST && quick_step(quick, &step->regs, &walk->source.stack))
+        return STOP_NONE;
+    stop = walk_step(walk);
+    return stop == STOP_UNSUPPORTED_RULE && (step->rule.flags & RULE_GUESSED) ? STOP_NO_CFI : stop;
 }
 
 /* Any frame that the quick cache did not serve. */
@@ -96,34 +148,26 @@ OUTLINED enum stop_reason walk_general_frame(struct walk *walk, uint64_t runtime
     if (!POINTERS_OK(walk))
         return STOP_BAD_FRAME;
     const struct code_range *range = &walk->range;
-    if (range->state == CODE_GENERATED && !walk->leaf_only)
-        return walk_generated_frame(walk, runtime_pc);
-    if (range->state == CODE_GENERATED)
-        return STOP_COMPAT_32;
     if (range->state == CODE_PENDING)
         return STOP_NO_TABLE;
+    if (range->state == CODE_GENERATED) {
+        enum stop_reason stop =
+            walk->leaf_only ? STOP_COMPAT_32 : walk_admit(walk, FRAME_JIT | runtime_pc, runtime_pc);
+        return stop == STOP_NONE ? walk_step_without_rule(walk, DOUBT_GENERATED) : stop;
+    }
 
     uint64_t file_offset = runtime_pc - range->runtime_base;
     if (file_offset >> 32)
         return STOP_BAD_BINARY;
     uint64_t frame = frame_native(range->binary_id, (uint32_t)file_offset);
-    if (range->state != CODE_HAS_TABLE || walk->leaf_only) {
-        walk_push(walk, frame);
-        if (range->state == CODE_HAS_TABLE)
-            return STOP_COMPAT_32;
-        return range->state == CODE_FILE_GONE ? STOP_FILE_GONE : STOP_BAD_BINARY;
-    }
+    if (range->state == CODE_HAS_TABLE && !walk->leaf_only)
+        return walk_native_frame(walk, frame, runtime_pc);
 
-    if (!walk_find_rule(walk, (uint32_t)file_offset))
-        return STOP_NO_TABLE;
-    walk_push(walk, frame);
-    quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&walk->step.rule);
-    /* Interrupted addresses are too many to be worth a place in the cache. */
-    if (quick && !walk->step.regs.interrupted)
-        quick_cache_put(walk_quick_cache(walk), frame, quick);
-    if (quick > QUICK_OUTERMOST && quick_step(quick, &walk->step.regs, &walk->source.stack))
-        return STOP_NONE;
-    return walk_step(walk);
+    if (!(walk->step.regs.doubts & DOUBT_GUESSED))
+        walk_push(walk, frame);
+    if (range->state == CODE_HAS_TABLE)
+        return STOP_COMPAT_32;
+    return range->state == CODE_FILE_GONE ? STOP_FILE_GONE : STOP_BAD_BINARY;
 }
 
 ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
@@ -137,11 +181,11 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     if (!code_range_has(&walk->range, runtime_pc)) {
         enum stop_reason stop = walk_find_range(walk, runtime_pc);
         if (stop != STOP_NONE)
-            return stop;
+            return guess_blame(stop, regs->doubts);
     }
 
     uint64_t file_offset = runtime_pc - walk->range.runtime_base;
-    if (!regs->interrupted && !walk->all_regs && !(file_offset >> 32)) {
+    if (!regs->interrupted && !regs->doubts && !walk->all_regs && !(file_offset >> 32)) {
         uint64_t frame = frame_native(walk->range.binary_id, (uint32_t)file_offset);
         quick_rule quick = quick_cache_get(walk_quick_cache(walk), frame);
         if (quick == QUICK_OUTERMOST || (quick && quick_step(quick, regs, &walk->source.stack))) {

@@ -66,6 +66,13 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
     return code_range_has(range, runtime_pc) ? STOP_NONE : STOP_NOT_CODE;
 }
 
+static struct binary *find_binary(uint64_t runtime_pc, void *context)
+{
+    const struct attempt *attempt = context;
+    const struct mapping *mapping = find_mapping(attempt->record, runtime_pc);
+    return files_find(attempt->files, &mapping->key)->code->binary;
+}
+
 struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
                            struct files *files, struct sample_record *finished)
 {
@@ -78,6 +85,7 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
         .entry_sp = record->entry_sp,
         .leaf_only = record->leaf_only,
         .find_code = find_code,
+        .find_binary = find_binary,
         .context = &attempt,
     };
     const struct sample_record *begun = deferred_sample(record);

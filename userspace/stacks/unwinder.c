@@ -1,9 +1,12 @@
 #include "stacks/unwinder.h"
 
+#include "binaries/binary.h"
+#include "binaries/guarded.h"
 #include "tables/table.h"
 
 #include <string.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 struct stack_reader {
     struct stack_copy copy;
@@ -24,12 +27,25 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
     return true;
 }
 
+#define CODE_WORD_BITS 11
+
+/*
+ * Eight bytes of a binary, since opening its file is slow. The key is a frame word, which always
+ * means the same bytes; an entry lasts until another takes its place.
+ */
+struct code_word {
+    uint64_t frame;
+    uint64_t bytes;
+    bool readable;
+};
+
 struct walk_source {
     struct stack_reader stack;
     const struct unwind_input *input;
     const struct table *table; /* of the walk's range */
     struct quick_cache *quick_cache;
     uint64_t *frames;
+    struct code_word code_words[1 << CODE_WORD_BITS];
 };
 
 #include "tables/walk.h"
@@ -49,6 +65,34 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
 {
     walk->step.rule = table_rule(walk->source.table, file_offset);
     return true;
+}
+
+static bool read_binary(struct walk *walk, uint64_t runtime_pc)
+{
+    const struct unwind_input *input = walk->source.input;
+    uint32_t file_offset = (uint32_t)(runtime_pc - walk->range.runtime_base);
+    uint64_t frame = frame_native(walk->range.binary_id, file_offset);
+    struct code_word *word =
+        &walk->source.code_words[frame * 0x9e3779b97f4a7c15ULL >> (64 - CODE_WORD_BITS)];
+    if (word->frame != frame) {
+        guardedfd int fd = binary_open_file(input->find_binary(runtime_pc, input->context));
+        *word = (struct code_word){.frame = frame};
+        word->readable = fd >= 0 && pread(fd, &word->bytes, sizeof(word->bytes), file_offset) > 0;
+    }
+    walk->code = word->bytes;
+    return word->readable;
+}
+
+OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
+{
+    const struct unwind_input *input = walk->source.input;
+    if (input->read_code)
+        return input->read_code(runtime_pc, &walk->code, input->context) ? STOP_NONE : STOP_NO_CFI;
+    /* A frame that a declared rule found is not worth opening a file for. */
+    bool needed = walk->step.regs.doubts || walk->step.rule.kind == RULE_NONE;
+    bool has_file = input->find_binary && walk->range.state == CODE_HAS_TABLE &&
+                    code_range_has(&walk->range, runtime_pc);
+    return needed && has_file && read_binary(walk, runtime_pc) ? STOP_NONE : STOP_NO_CFI;
 }
 
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk)
@@ -91,6 +135,7 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
     walk->entry_sp = input->entry_sp;
     walk->leaf_only = input->leaf_only;
     walk_begin(walk, *depth);
+    walk->all_regs = input->all_regs;
     while (walk_next(walk))
         ;
 

@@ -10,6 +10,7 @@
 #include "tables/regs.h"
 #include "tables/stop.h"
 
+struct binary;
 struct table;
 
 #define STACK_COPY_CHUNK_BYTES 4096
@@ -27,12 +28,19 @@ struct unwind_input {
     struct stack_copy stack;
     uint64_t entry_sp; /* the process's first stack pointer, or 0 if that is unknown */
     bool leaf_only;    /* a 32-bit process */
+    bool all_regs;     /* take no short cut; the frames are the same */
     /*
      * Finds the executable mapping that holds @runtime_pc, and with CODE_HAS_TABLE its table, or
      * gives a stop reason. For the unwinder's life, a binary ID must always mean the same table.
      */
     enum stop_reason (*find_code)(uint64_t runtime_pc, struct code_range *range,
                                   const struct table **table, void *context);
+    /*
+     * Guesses are checked against the code's bytes, from one of these; without either, none holds.
+     * @find_binary is asked about an address that has a table. @read_code is for a live process.
+     */
+    struct binary *(*find_binary)(uint64_t runtime_pc, void *context);
+    bool (*read_code)(uint64_t runtime_pc, uint64_t *word, void *context);
     void *context;
 };
 

@@ -1,0 +1,210 @@
+/*
+ * Frames that no declared rule describes, and the checks on what a step from one finds. Part of
+ * walk.h, whose types and hooks it uses.
+ *
+ * A step that is less than certain leaves `doubts` in the caller's registers. The caller becomes a
+ * frame only if its address then passes guess_check(). docs/unwinding.md has the reasons.
+ */
+#pragma once
+
+#ifdef UNSPOOL_ARCH_x86_64
+#include "tables/x86_64/code.h"
+#else
+#include "tables/aarch64/code.h"
+#endif
+
+enum {
+    /* A frame pointer further above the stack pointer than this is some other value. */
+    GUESS_MAX_FRAME_BYTES = 1 << 20,
+    /* No stub or prologue is longer than this. */
+    GUESS_MAX_STUB_BYTES = 64,
+    /* How much of a frame is searched for a smaller frame inside it. */
+    GUESS_SEARCH_WORDS = 24,
+};
+
+ALWAYS_INLINE bool guess_ends_in_call(uint64_t before)
+{
+    return arch_ends_in_direct_call(before) || arch_ends_in_indirect_call(before);
+}
+
+/* Sets walk->code to the bytes that end at @runtime_pc, which is in walk->range. */
+ALWAYS_INLINE enum stop_reason guess_read_before(struct walk *walk, uint64_t runtime_pc)
+{
+    uint64_t available = runtime_pc - walk->range.runtime_start;
+    uint64_t missing = available < 8 ? 8 - available : 0;
+    enum stop_reason stop = walk_read_code(walk, runtime_pc - 8 + missing);
+    walk->code <<= 8 * missing & 63;
+    return stop;
+}
+
+/* Can @return_pc, in walk->range and with walk->step.rule, be the return address that it seems? */
+OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_BAD_FRAME;
+    uint32_t doubts = walk->step.regs.doubts;
+    bool generated = walk->range.state == CODE_GENERATED;
+    const struct unwind_rule *rule = &walk->step.rule;
+    /* The kernel and runtimes plant return addresses that no call precedes. */
+    if (generated ? !(doubts & DOUBT_GUESSED)
+                  : rule->kind == RULE_SIGNAL || (rule->kind == RULE_OUTERMOST && !doubts))
+        return STOP_NONE;
+
+    enum stop_reason unread = guess_read_before(walk, return_pc);
+    if (unread != STOP_NONE)
+        return (doubts & DOUBT_GUESSED) && !generated ? unread : STOP_NONE;
+    if (arch_ends_in_indirect_call(walk->code))
+        return STOP_NONE;
+    /* Compiled code cannot name generated code, so a frame was passed over in between. */
+    bool skipped = (doubts & DOUBT_GENERATED) && !generated && rule->kind != RULE_NONE &&
+                   !(rule->flags & RULE_GUESSED);
+    return arch_ends_in_direct_call(walk->code) && !skipped ? STOP_NONE : STOP_BAD_FRAME;
+}
+
+/* What a failure to go on means, after a step with @doubts. */
+ALWAYS_INLINE enum stop_reason guess_blame(enum stop_reason stop, uint32_t doubts)
+{
+    if (!doubts || (stop != STOP_NOT_CODE && stop != STOP_BAD_FRAME && stop != STOP_NO_CFI))
+        return stop;
+    return doubts & DOUBT_GENERATED ? STOP_JIT_NO_FRAME_POINTER : STOP_NO_CFI;
+}
+
+/*
+ * Is walk->step.regs the return address that makecontext() and its like put under a fiber's first
+ * frame? That is the first byte of a function, which padding precedes and no call.
+ */
+OUTLINED bool guess_is_fiber_entry(struct walk *walk, uint64_t return_pc)
+{
+    if (!POINTERS_OK(walk) || walk->step.regs.interrupted || walk->step.regs.doubts ||
+        !walk_find_rule(walk, (uint32_t)(return_pc - walk->range.runtime_base)))
+        return false;
+    const struct unwind_rule *rule = &walk->step.rule;
+    bool starts = rule->kind == RULE_OFFSET && !rule->flags && rule->cfa_reg == REG_SP &&
+                  rule->cfa_offset == (ARCH_LINK_REG < 0 ? 8 : 0);
+    walk->step.rule.kind = RULE_NONE;
+    return starts &&
+           (guess_read_before(walk, return_pc) != STOP_NONE || !guess_ends_in_call(walk->code));
+}
+
+/*
+ * For a leaf: sets step->value to where it would return to if it had no frame, and walk->code to
+ * the call there, or to 0 if that cannot be read. False if it is no return address.
+ */
+OUTLINED bool guess_has_bare_return(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct step *step = &walk->step;
+    place where = ARCH_LINK_REG < 0 ? place_make(PLACE_AT_SP, 0) : PLACE_SAME;
+    if (step_read_place(step, &walk->source.stack, where, ARCH_LINK_REG) != STOP_NONE)
+        return false;
+    step->value = arch_strip_pc(step->value, walk->address_mask);
+    if (walk_read_code(walk, step->value - 8) == STOP_NONE)
+        return guess_ends_in_call(walk->code);
+    walk->code = 0;
+    return code_range_has(&walk->range, step->value);
+}
+
+/* Does a prologue start within the next few instructions? */
+OUTLINED bool guess_nears_prologue(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    for (uint64_t ahead = 0; ahead < 16; ahead += 4) {
+        if (walk_read_code(walk, runtime_pc + ahead) != STOP_NONE)
+            return false;
+        for (uint64_t byte = 0; byte < 4; byte += ARCH_INSTRUCTION_ALIGNMENT)
+            if (arch_starts_frame(walk->code >> 8 * byte))
+                return true;
+    }
+    return false;
+}
+
+/*
+ * Code that leaves the frame pointer alone may still save it, next to its return address. Such a
+ * pair between the two pointers means that following the frame pointer would pass over a frame.
+ */
+OUTLINED bool guess_hides_frame(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct step *step = &walk->step;
+    uint64_t sp = step->regs.value[REG_SP], fp = step->regs.value[REG_FP];
+    for (uint64_t i = 0; i < GUESS_SEARCH_WORDS && sp + 8 * i + 8 < fp; i++) {
+        if (!stack_read(&walk->source.stack, sp + 8 * i, &step->value))
+            return false;
+        if (step->value == fp)
+            return stack_read(&walk->source.stack, sp + 8 * i + 8, &step->value) &&
+                   code_range_has(&walk->range, step->value);
+    }
+    return false;
+}
+
+/* The CFA is @depth above the stack pointer, and the frame pointer is the caller's. */
+ALWAYS_INLINE void guess_frameless_rule(struct unwind_rule *rule, int depth)
+{
+    *rule = (struct unwind_rule){.kind = RULE_OFFSET, .cfa_reg = REG_SP, .cfa_offset = depth};
+    if (ARCH_LINK_REG < 0)
+        rule->places[SLOT_RA] = place_make(PLACE_AT_CFA, -1);
+}
+
+ALWAYS_INLINE void guess_chained_rule(struct unwind_rule *rule)
+{
+    *rule = (struct unwind_rule){.kind = RULE_OFFSET, .cfa_reg = REG_FP, .cfa_offset = 16};
+    rule->places[SLOT_RA] = place_make(PLACE_AT_CFA, -1);
+    rule->places[SLOT_FP] = place_make(PLACE_AT_CFA, -2);
+}
+
+/*
+ * Sets walk->step.rule for code that has none, with RULE_GUESSED unless its instructions show the
+ * rule, or it follows the frame pointer and nothing speaks against that. False if none can hold.
+ */
+OUTLINED bool guess_rule(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct step *step = &walk->step;
+    uint64_t runtime_pc = arch_strip_pc(step->regs.runtime_pc, walk->address_mask);
+    int depth = -1;
+    if (walk_read_code(walk, runtime_pc) == STOP_NONE)
+        depth = arch_frameless_depth(walk->code);
+    /* After a call that never returns, the next function may start. */
+    if (depth >= 0 && (step->regs.interrupted || (ARCH_LINK_REG < 0 && depth > 8))) {
+        guess_frameless_rule(&step->rule, depth);
+        return true;
+    }
+
+    bool unsure = false;
+    if (step->regs.interrupted && guess_has_bare_return(walk)) {
+        uint64_t target = step->value + arch_call_distance(walk->code);
+        if ((arch_ends_in_direct_call(walk->code) && runtime_pc - target < GUESS_MAX_STUB_BYTES &&
+             ARCH_LINK_REG < 0) ||
+            guess_nears_prologue(walk, runtime_pc)) {
+            guess_frameless_rule(&step->rule, ARCH_LINK_REG < 0 ? 8 : 0);
+            step->rule.flags = RULE_GUESSED;
+            return true;
+        }
+        /* A link register holds a return address all through a function that has a frame. */
+        unsure = ARCH_LINK_REG < 0;
+    }
+
+    uint64_t fp = step->regs.value[REG_FP];
+    if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES || guess_hides_frame(walk))
+        return false;
+    guess_chained_rule(&step->rule);
+    step->rule.flags = unsure ? RULE_GUESSED : 0;
+    return true;
+}
+
+/*
+ * Where a frame record need not be at the top of its frame, following one does not give the
+ * caller's stack pointer. The caller's own record does.
+ */
+ALWAYS_INLINE void guess_rebase_rule(struct unwind_rule *rule)
+{
+    if (rule->kind == RULE_OFFSET && rule->cfa_reg == REG_SP &&
+        place_kind(rule->places[SLOT_FP]) == PLACE_AT_CFA) {
+        rule->cfa_reg = REG_FP;
+        rule->cfa_offset = (int32_t)(-8 * place_operand(rule->places[SLOT_FP]));
+    }
+}
