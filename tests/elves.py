@@ -58,10 +58,10 @@ def function(path, part):
     return next(span for name, span in functions(path).items() if part in name and "." not in name)
 
 
-def source_line(comment):
-    """`inlined.cc:N` for the line that ends with a comment."""
-    lines = INLINED.read_text().splitlines()
-    return f"{INLINED}:{next(i for i, line in enumerate(lines, 1) if line.endswith(comment))}"
+def source_line(comment, source=INLINED):
+    """`file:N` for the line that ends with a comment."""
+    lines = source.read_text().splitlines()
+    return f"{source}:{next(i for i, line in enumerate(lines, 1) if line.endswith(comment))}"
 
 
 def parse_answers(text):

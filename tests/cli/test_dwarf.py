@@ -7,6 +7,7 @@ import struct
 
 import pytest
 from elves import (
+    INLINED,
     addr2line,
     build_inlined,
     function,
@@ -86,6 +87,19 @@ def test_rust_agrees_with_llvm(tmp_path):
     path = tmp_path / "libsum.so"
     addresses = functions(path)["main"]
     assert answers(path, addresses) == expected(path, addresses)
+
+
+def test_stripped_go_has_names_lines_and_inlined_frames(tmp_path):
+    source, path = INLINED.with_suffix(".go"), tmp_path / "inlined"
+    run("go", "build", "-o", path, source)
+    addresses = functions(path)["main.cold"]
+    run("objcopy", "--strip-all", path)
+    assert [
+        ("main.inner", source_line("the hot line", source)),
+        ("main.middle", source_line("the call of inner", source)),
+        ("main.cold", source_line("the call of middle", source)),
+    ] in addr2line(path, addresses)
+    assert addr2line(path, addresses[:1], "--names-only") == [[("main.cold", "??:0")]]
 
 
 @pytest.mark.parametrize(("method", "mark"), [("zstd", "ZSTD"), ("zlib-gnu", ".zdebug_info")])

@@ -100,6 +100,8 @@ def test_of_several_aliases_the_public_one_is_shown(tmp_path):
     void *__libc_malloc(long size) { return (void *)size; }
     void *malloc(long) __attribute__((weak, alias("__libc_malloc")));
     static void *m(long) __attribute__((used, alias("__libc_malloc")));
+    void part(void) __asm__("__libc_malloc.cold");
+    void part(void) { __builtin_trap(); }
     void release(void *block) { *(volatile char *)block = 0; }
     __asm__(".symver release, old@V1");
     """
@@ -108,6 +110,7 @@ def test_of_several_aliases_the_public_one_is_shown(tmp_path):
     path = build_c(tmp_path / "lib.so", source, *SHARED, "-fno-builtin", script)
     addresses = [functions(path)[name].start for name in ("m", "release")]
     assert names(path, addresses) == ["malloc", "release"]
+    assert names(path, functions(path)["__libc_malloc.cold"][:1]) == ["malloc"]
     run("strip", path)
     assert names(path, addresses) == ["malloc", "release"]
 

@@ -75,6 +75,8 @@ def verdict(ours: Frames, theirs: Frames, addresses: dict[str, set[int]]) -> str
         return "the same"
     if len(ours) != len(theirs):
         return "DIFFERENT: the number of frames"
+    if len(ours) == 1 and ours[0][1] == "??:0" and re.fullmatch(r"[^/]*:0", theirs[0][1]):
+        return "no line in either; llvm takes a file name from the symbol table"
     if [place for _, place in ours] != [place for _, place in theirs]:
         return "DIFFERENT: a file or line"
     if ours[:-1] == theirs[:-1] and addresses[ours[-1][0]] & addresses[theirs[-1][0]]:

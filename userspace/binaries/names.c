@@ -26,6 +26,8 @@ struct name_range {
 
 /* What speaks against an alias, gravest first. */
 enum demerit {
+    /* Stubs and Go functions have better names than theirs: malloc$plt, runtime.goexit.abi0. */
+    DEMERIT_SYMBOL = 1 << 13,
     DEMERIT_NO_SIZE = 1 << 12,
     DEMERIT_NO_TYPE = 1 << 11,
     DEMERIT_LOCAL = 1 << 10,
@@ -37,10 +39,10 @@ enum demerit {
 struct candidate {
     uint64_t elf_vaddr;
     const char *name;
+    const char *suffix; /* to follow the name, or NULL */
     uint32_t size;
     uint32_t name_length; /* without the version */
     uint16_t demerits;
-    bool is_stub;
 };
 
 void names_digest(Elf *elf, XXH3_state_t *digest)
@@ -58,6 +60,7 @@ void names_digest(Elf *elf, XXH3_state_t *digest)
         if (data)
             XXH3_128bits_update(digest, (const char *)data->d_buf + skip, size - skip);
     }
+    XXH3_128bits_update(digest, source.go.whole.span.bytes, source.go.whole.span.size);
 }
 
 static void add_candidate(GArray *candidates, struct candidate candidate)
@@ -71,8 +74,7 @@ static void add_candidate(GArray *candidates, struct candidate candidate)
     candidate.name_length = (uint32_t)(version ? (size_t)(version - name) : length);
     for (size_t i = 0; i < 8 && name[i] == '_'; i++)
         candidate.demerits += DEMERIT_UNDERSCORE;
-    /* Some linkers give stubs symbols of their own, such as malloc$plt. */
-    if (candidate.is_stub)
+    if (!(candidate.demerits & DEMERIT_SYMBOL))
         candidate.demerits = 0;
     if (candidate.name_length)
         g_array_append_val(candidates, candidate);
@@ -104,7 +106,7 @@ static void add_symbols(GArray *candidates, const struct name_source *source, bo
         if (dynamic)
             gelf_getversym(source->parts[PART_VERSYM], i, &version);
         int binding = GELF_ST_BIND(symbol.st_info);
-        int demerits = (symbol.st_size ? 0 : DEMERIT_NO_SIZE) |
+        int demerits = DEMERIT_SYMBOL | (symbol.st_size ? 0 : DEMERIT_NO_SIZE) |
                        (GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE ? DEMERIT_NO_TYPE : 0) |
                        (binding == STB_LOCAL ? DEMERIT_LOCAL : 0) |
                        (version & 0x8000 ? DEMERIT_OLD_VERSION : 0) |
@@ -114,6 +116,17 @@ static void add_symbols(GArray *candidates, const struct name_source *source, bo
                                                      .name = name,
                                                      .demerits = (uint16_t)demerits});
     }
+}
+
+static void add_go_functions(GArray *candidates, const struct go_pclntab *table)
+{
+    struct go_function function;
+    for (uint32_t i = 0; i < table->function_count; i++)
+        if (go_function_at(table, i, &function))
+            add_candidate(candidates, (struct candidate){.elf_vaddr = function.start_vaddr,
+                                                         .name = function.name,
+                                                         .size = (uint32_t)(function.end_vaddr -
+                                                                            function.start_vaddr)});
 }
 
 /* MiniDebugInfo is an xz-compressed ELF file with the symbols that .dynsym lacks. */
@@ -148,19 +161,32 @@ static bool is_better(const struct candidate *a, const struct candidate *b)
     return memcmp(a->name, b->name, a->name_length) < 0;
 }
 
-/* Sorts, keeps the best alias at each address, and gives overlaps to the symbol that starts first.
+static void *name_key(const char *name, size_t length)
+{
+    return GSIZE_TO_POINTER(XXH3_64bits(name, length));
+}
+
+/*
+ * Sorts, keeps the best alias at each address, and gives overlaps to the symbol that starts first.
+ * Notes in @public_names, unless it is NULL, what replaced each internal alias.
  */
-static void choose_candidates(GArray *candidates)
+static void choose_candidates(GArray *candidates, GHashTable *public_names)
 {
     g_array_sort(candidates, compare_addresses);
     struct candidate *all = (struct candidate *)candidates->data;
     uint64_t covered_end = 0;
     guint kept = 0;
     for (guint i = 0; i < candidates->len;) {
+        guint first = i;
         struct candidate best = all[i];
         while (++i < candidates->len && all[i].elf_vaddr == best.elf_vaddr)
             if (is_better(&all[i], &best))
                 best = all[i];
+        for (guint alias = first; public_names && alias < i; alias++)
+            if (all[alias].name[0] == '_' && all[alias].name[1] == '_' &&
+                all[alias].name != best.name)
+                g_hash_table_insert(public_names, name_key(all[alias].name, all[alias].name_length),
+                                    (void *)best.name);
         uint64_t end = best.elf_vaddr + best.size;
         if (best.elf_vaddr < covered_end && end <= covered_end)
             continue;
@@ -170,6 +196,24 @@ static void choose_candidates(GArray *candidates)
         all[kept++] = best;
     }
     candidates->len = kept;
+}
+
+/* A compiler names a function's parts after an internal alias: __libc_malloc.cold is malloc's. */
+static void rename_parts(GArray *candidates, GHashTable *public_names)
+{
+    for (guint i = 0; i < candidates->len; i++) {
+        struct candidate *part = &g_array_index(candidates, struct candidate, i);
+        const char *dot = memchr(part->name, '.', part->name_length);
+        const char *name = dot && !part->name[part->name_length]
+                               ? g_hash_table_lookup(
+                                     public_names, name_key(part->name, (size_t)(dot - part->name)))
+                               : NULL;
+        if (name) {
+            part->name = name;
+            part->name_length = (uint32_t)strcspn(name, "@");
+            part->suffix = dot;
+        }
+    }
 }
 
 /* @candidates are in order of address. */
@@ -188,7 +232,7 @@ static void add_plt_stubs(GArray *candidates, const struct name_source *source)
         add_candidate(candidates, (struct candidate){.elf_vaddr = stub->elf_vaddr,
                                                      .size = stub->size,
                                                      .name = stub->name ?: "",
-                                                     .is_stub = true});
+                                                     .suffix = "@plt"});
     }
 }
 
@@ -204,18 +248,18 @@ static const char *read_debuglink(const Elf_Data *section, uint32_t *crc)
 static GBytes *write_block(const GArray *candidates, const struct name_source *source,
                            GError **error)
 {
-    static const char stub_suffix[] = "@plt";
+
     const struct candidate *all = (const struct candidate *)candidates->data;
     struct names_header header = {
         .magic = NAMES_MAGIC,
         .count = candidates->len,
         .flags = (source->facts.dwarf_bytes ? NAMES_HAS_DWARF : 0) |
-                 (source->parts[PART_GO_TABLE] ? NAMES_HAS_GO_TABLE : 0),
+                 (source->go.function_count ? NAMES_HAS_GO_TABLE : 0),
     };
     const char *debuglink = read_debuglink(source->parts[PART_DEBUGLINK], &header.debuglink_crc);
     size_t strings_size = strlen(debuglink) + 1;
     for (guint i = 0; i < header.count; i++)
-        strings_size += all[i].name_length + (all[i].is_stub ? sizeof stub_suffix : 1);
+        strings_size += all[i].name_length + strlen(all[i].suffix ?: "") + 1;
     if (strings_size > MAX_STRING_BYTES) {
         error_set(error, UNSPOOL_ERROR_FAILED, "its function names take more than %d MiB",
                   MAX_STRING_BYTES >> 20);
@@ -231,7 +275,7 @@ static GBytes *write_block(const GArray *candidates, const struct name_source *s
     for (guint i = 0; i < header.count; i++) {
         ranges[i] = (struct name_range){all[i].elf_vaddr, all[i].size, (uint32_t)(end - strings)};
         end = mempcpy(end, all[i].name, all[i].name_length);
-        end = g_stpcpy(end, all[i].is_stub ? stub_suffix : "") + 1;
+        end = g_stpcpy(end, all[i].suffix ?: "") + 1;
     }
     return g_bytes_new_take(block, size);
 }
@@ -243,6 +287,7 @@ GBytes *names_build(Elf *elf, GError **error)
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
     add_symbols(candidates, &source, false);
     add_symbols(candidates, &source, true);
+    add_go_functions(candidates, &source.go);
 
     const Elf_Data *packed = source.parts[PART_MINI_DEBUG_INFO];
     g_autoptr(GByteArray) image = packed ? inflate_mini_debug_info(packed) : NULL;
@@ -254,9 +299,11 @@ GBytes *names_build(Elf *elf, GError **error)
         add_symbols(candidates, &mini, false);
     }
 
-    choose_candidates(candidates);
+    g_autoptr(GHashTable) public_names = g_hash_table_new(NULL, NULL);
+    choose_candidates(candidates, public_names);
+    rename_parts(candidates, public_names);
     add_plt_stubs(candidates, &source);
-    choose_candidates(candidates);
+    choose_candidates(candidates, NULL);
     GBytes *block = write_block(candidates, &source, error);
     elf_end(mini_elf);
     return block;

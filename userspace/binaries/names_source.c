@@ -5,7 +5,7 @@
 static const char *const section_names[PART_COUNT] = {
     [PART_MINI_DEBUG_INFO] = ".gnu_debugdata",
     [PART_DEBUGLINK] = ".gnu_debuglink",
-    [PART_GO_TABLE] = ".gopclntab",
+
     [PART_PLT_RELOCATIONS] = ".rela.plt",
     [PART_GOT_RELOCATIONS] = ".rela.dyn",
     [PART_PLT] = ".plt",
@@ -152,4 +152,9 @@ void name_source_find(Elf *elf, struct name_source *source)
     source->facts.elf_class = header.e_ident[EI_CLASS];
     find_in_sections(source);
     find_in_segments(source);
+
+    struct image image;
+    if (!image_open(&image, elf, NULL) || !go_pclntab_find(&image, &source->go))
+        source->go = (struct go_pclntab){0};
+    source->facts.go_text_vaddr = source->go.text_vaddr;
 }

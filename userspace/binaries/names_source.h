@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "tables/go/pclntab.h"
+
 #include <gelf.h>
 #include <glib.h>
 #include <stdbool.h>
@@ -17,7 +19,7 @@ enum name_part {
     PART_VERSYM,
     PART_MINI_DEBUG_INFO,
     PART_DEBUGLINK,
-    PART_GO_TABLE,
+
     PART_PLT_RELOCATIONS,
     PART_GOT_RELOCATIONS,
     PART_PLT, /* the first of the sections that hold stubs */
@@ -30,12 +32,14 @@ enum name_part {
 struct name_source {
     Elf *elf;
     Elf_Data *parts[PART_COUNT]; /* NULL where absent */
+    struct go_pclntab go;        /* all zero if absent */
     struct {
         uint64_t machine;
         uint64_t elf_class;
         uint64_t code_start; /* the span of the executable segments */
         uint64_t code_end;
         uint64_t dwarf_bytes;
+        uint64_t go_text_vaddr;
         uint64_t first_got_relocation; /* those before it are relative, and name nothing */
         uint64_t part_vaddrs[PART_COUNT];
     } facts;

@@ -102,12 +102,12 @@ static const char *boot_id(void)
 static char *describe(int elf_fd, const struct unpack_request *request)
 {
     struct statx status = file_status(elf_fd);
-    return g_strdup_printf("%x %s %u:%u %llu %llu %lld.%u %lld.%u %" PRIu64 " %u:%u",
-                           UNPACKED_MAGIC, boot_id(), status.stx_dev_major, status.stx_dev_minor,
-                           status.stx_ino, status.stx_size, status.stx_mtime.tv_sec,
-                           status.stx_mtime.tv_nsec, status.stx_ctime.tv_sec,
-                           status.stx_ctime.tv_nsec, request->with_dwarf, request->expected.has_crc,
-                           request->expected.crc);
+    return g_strdup_printf(
+        UNSPOOL_VERSION " %x %s %u:%u %llu %llu %lld.%u %lld.%u %" PRIu64 " %u:%u", UNPACKED_MAGIC,
+        boot_id(), status.stx_dev_major, status.stx_dev_minor, status.stx_ino, status.stx_size,
+        status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec, status.stx_ctime.tv_sec,
+        status.stx_ctime.tv_nsec, request->with_dwarf, request->expected.has_crc,
+        request->expected.crc);
 }
 
 static bool read_trailer(struct debug_file *file, const struct file_identity *expected)

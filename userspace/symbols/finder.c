@@ -274,7 +274,7 @@ bool finder_find(struct finder *finder, const struct file_request *request,
                             request->role <= ROLE_DEBUG_FILE ? NO_OWNER : finder->dwarf_owner,
                             NULL};
     bool readable = true;
-    if (request->role == ROLE_BINARY)
+    if (request->role == ROLE_BINARY || request->role == ROLE_GO_BINARY)
         readable = find_binary(&search, error);
     else if (request->role == ROLE_DEBUG_FILE)
         find_debug_file(&search, path);

@@ -42,6 +42,7 @@ enum resolver_message {
 
 enum file_role {
     ROLE_BINARY,
+    ROLE_GO_BINARY,  /* the same, but its DWARF may stay packed */
     ROLE_DEBUG_FILE, /* the path is the debuglink, or "" */
     ROLE_SUPPLEMENT,
     ROLE_PACKAGE,

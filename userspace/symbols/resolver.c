@@ -5,7 +5,10 @@
 #include "symbols/protocol.h"
 
 #include "symbols/answers.h"
+#include "symbols/go_frames.h"
 #include "symbols/resident.h"
+
+#define TRIM_EVERY_ANSWERS 64
 
 /* A file that is asked for at most once. */
 struct lazy_file {
@@ -22,15 +25,20 @@ struct resolver {
     GBytes *saved_bytes;
     struct names names;
     struct lazy_file binary;
+    struct unpacked *go_binary;
     struct lazy_file debug_file;
     struct lazy_file supplement;
     struct lazy_file package;
     struct unpacked *dwo;
+    bool looked_for_go;
+    struct go_pclntab go;
 
     /* The batch. */
     const struct symbol_query *queries;
     bool *answered;
+    size_t *dwarf_queries; /* the index of each query that went to DWARF */
     struct answer_writer *writer;
+    size_t answer_count;
 };
 
 static int receive_fd(struct resolver *resolver)
@@ -43,7 +51,8 @@ static int receive_fd(struct resolver *resolver)
 static struct unpacked *ask(struct resolver *resolver, enum file_role role, const char *path,
                             struct file_identity expected)
 {
-    struct file_request request = {RESOLVER_WANTS_FILE, role, !resolver->setup.names_only, expected,
+    struct file_request request = {RESOLVER_WANTS_FILE, role,
+                                   !resolver->setup.names_only && role != ROLE_GO_BINARY, expected,
                                    ""};
     g_strlcpy(request.path, path, sizeof request.path);
     if (resolver->error ||
@@ -88,6 +97,23 @@ static struct unpacked *get_debug_file(struct resolver *resolver)
     return ask_once(resolver, &resolver->debug_file, ROLE_DEBUG_FILE, debuglink, expected);
 }
 
+static const struct go_pclntab *get_go_table(struct resolver *resolver)
+{
+    if (!resolver->looked_for_go && !resolver->setup.names_only) {
+        resolver->looked_for_go = true;
+        const struct unpacked *file = NULL;
+        if (!resolver->saved_bytes)
+            file = get_binary(resolver) ?: get_debug_file(resolver);
+        else if (resolver->names.flags & NAMES_HAS_GO_TABLE)
+            file = resolver->go_binary =
+                ask(resolver, ROLE_GO_BINARY, "", (struct file_identity){0});
+        if (!file || !(file->names.flags & NAMES_HAS_GO_TABLE) ||
+            !go_frames_open(&resolver->go, file->elf))
+            resolver->go.function_count = 0;
+    }
+    return resolver->go.function_count ? &resolver->go : NULL;
+}
+
 /* Also brings in the debug file's names. */
 static const struct dwarf_file *get_dwarf(struct resolver *resolver)
 {
@@ -128,23 +154,65 @@ static const char *find_symbol(const struct resolver *resolver, size_t index)
                        : NULL);
 }
 
+/* Go's main.cold is a function of its own, not a part of main. */
+static bool is_go_name(const struct resolver *resolver, const char *name)
+{
+    const struct unpacked *debug_file = resolver->debug_file.file;
+    uint32_t flags = resolver->names.flags | (debug_file ? debug_file->names.flags : 0);
+    return flags & NAMES_HAS_GO_TABLE && *name != '_';
+}
+
 /*
  * The symbol names the outermost frame, where there is one. It is the same with and without DWARF,
  * and gcc leaves the mangled names of static functions out of DWARF.
  */
-static void answer(size_t index, const struct dwarf_frame *found, size_t count, void *context)
+static void answer(struct resolver *resolver, size_t index, const struct dwarf_frame *found,
+                   size_t count)
 {
-    struct resolver *resolver = context;
     struct dwarf_frame frames[DWARF_MAX_FRAMES];
     memcpy(frames, found, count * sizeof *frames);
-    frames[count - 1].function = find_symbol(resolver, index) ?: found[count - 1].function;
-    if (!*frames[count - 1].function && count == 1 && !*frames[0].file)
-        return;
-    /* Go's main.cold is a function of its own, not a part of main. */
-    bool is_go = resolver->names.flags & NAMES_HAS_GO_TABLE && *frames[count - 1].function != '_';
-    answer_writer_add(resolver->writer, index, frames, count,
-                      !resolver->setup.keep_mangled && !is_go);
+    const char *name = frames[count - 1].function =
+        find_symbol(resolver, index) ?: found[count - 1].function;
     resolver->answered[index] = true;
+    if (*name || count > 1 || *frames[0].file)
+        answer_writer_add(resolver->writer, index, frames, count,
+                          !resolver->setup.keep_mangled && !is_go_name(resolver, name));
+    if (++resolver->answer_count % TRIM_EVERY_ANSWERS == 0)
+        resident_trim();
+}
+
+static void answer_from_go(struct resolver *resolver, size_t count)
+{
+    const struct go_pclntab *table = get_go_table(resolver);
+    for (size_t i = 0; table && i < count; i++) {
+        struct dwarf_frame frames[DWARF_MAX_FRAMES];
+        size_t depth = go_frames_find(table, resolver->queries[i].elf_vaddr, frames);
+        if (depth > 0)
+            answer(resolver, i, frames, depth);
+    }
+}
+
+static void on_dwarf_found(size_t index, const struct dwarf_frame *frames, size_t count,
+                           void *context)
+{
+    struct resolver *resolver = context;
+    answer(resolver, resolver->dwarf_queries[index], frames, count);
+}
+
+static void answer_from_dwarf(struct resolver *resolver, size_t count)
+{
+    g_autofree size_t *indexes = resolver->dwarf_queries = g_new(size_t, count);
+    g_autofree uint64_t *elf_vaddrs = g_new(uint64_t, count);
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!resolver->answered[i]) {
+            indexes[left] = i;
+            elf_vaddrs[left++] = resolver->queries[i].elf_vaddr;
+        }
+    const struct dwarf_file *dwarf = left > 0 ? get_dwarf(resolver) : NULL;
+    if (dwarf)
+        dwarf_lookup(dwarf, elf_vaddrs, left,
+                     &(struct dwarf_client){on_dwarf_found, open_split, resolver});
 }
 
 static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **error)
@@ -158,20 +226,11 @@ static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **erro
     if (!resolver->saved_bytes && get_binary(resolver))
         resolver->names = resolver->binary.file->names;
 
-    const struct dwarf_file *dwarf = get_dwarf(resolver);
-    if (dwarf) {
-        g_autofree uint64_t *elf_vaddrs = g_new(uint64_t, count);
-        for (size_t i = 0; i < count; i++)
-            elf_vaddrs[i] = resolver->queries[i].elf_vaddr;
-        dwarf_lookup(dwarf, elf_vaddrs, count,
-                     &(struct dwarf_client){answer, open_split, resolver});
-    }
-    for (size_t i = 0; i < count; i++) {
+    answer_from_go(resolver, count);
+    answer_from_dwarf(resolver, count);
+    for (size_t i = 0; i < count; i++)
         if (!answered[i])
-            answer(i, &(struct dwarf_frame){"", "", 0}, 1, resolver);
-        if (i % 256 == 255)
-            resident_trim();
-    }
+            answer(resolver, i, &(struct dwarf_frame){"", "", 0}, 1);
     if (resolver->error) {
         g_propagate_error(error, resolver->error);
         return false;

@@ -15,12 +15,6 @@ static inline struct span span_of_bytes(GBytes *bytes)
     return (struct span){g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes)};
 }
 
-/* Element @index of an array of numbers of @size bytes, or 0. */
-static inline uint64_t span_element(struct span array, uint64_t index, unsigned size)
-{
-    return array.bytes && index <= UINT32_MAX ? span_uint(array, index * size, size) : 0;
-}
-
 static inline void cursor_skip(struct cursor *cursor, uint64_t size)
 {
     cursor_span(cursor, size);
@@ -33,6 +27,13 @@ static inline uint64_t cursor_sized(struct cursor *cursor, unsigned size)
         return size ? cursor_uint(cursor, size) : 0;
     uint64_t value = span_uint((struct span){cursor_span(cursor, size).bytes, 8}, 0, 8);
     return size < 8 ? value & ((1ULL << 8 * size) - 1) : value;
+}
+
+/* Element @index of an array of numbers of @size bytes, or 0. */
+static inline uint64_t span_element(struct span array, uint64_t index, unsigned size)
+{
+    struct cursor cursor = cursor_at(array, index <= UINT32_MAX ? index * size : UINT64_MAX);
+    return cursor_sized(&cursor, size);
 }
 
 static inline struct span cursor_rest(const struct cursor *cursor)
