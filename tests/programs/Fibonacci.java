@@ -1,12 +1,12 @@
-/** Spins in a recursive method for the given number of milliseconds. */
+/** Spins in a recursive method a given number of times. */
 public class Fibonacci {
     static long fibonacci(int n) {
         return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2);
     }
 
-    static long work(long milliseconds) {
+    static long work(long rounds) {
         long sum = 0;
-        for (long end = System.currentTimeMillis() + milliseconds; System.currentTimeMillis() < end;) {
+        for (long round = 0; round < rounds; round++) {
             sum += fibonacci(30);
         }
         return sum;

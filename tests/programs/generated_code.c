@@ -3,8 +3,7 @@
  *
  *     name=TEXT     appends a line for its one generated function to its perf map
  *     spin=SECONDS  spins under main > the generated function > called_back
- *     sleep=SECONDS
- *     sh=COMMAND    runs it, with the map's path in $MAP and the function's range in $RANGE
+ *     sh=COMMAND    runs it, with the map's path in $MAP
  */
 #include "spin.h"
 
@@ -39,7 +38,6 @@ FRAME int main(int argc, char **argv)
     snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
     snprintf(range, sizeof(range), "%lx %zx", (unsigned long)page, sizeof(code));
     setenv("MAP", path, 1);
-    setenv("RANGE", range, 1);
 
     for (int i = 1; i < argc; i++) {
         const char *value = strchr(argv[i], '=') + 1;
@@ -50,8 +48,6 @@ FRAME int main(int argc, char **argv)
             fclose(map);
         } else if (strncmp(argv[i], "spin=", 5) == 0) {
             ((void (*)(void (*)(void)))page)(called_back);
-        } else if (strncmp(argv[i], "sleep=", 6) == 0) {
-            usleep((useconds_t)(seconds * 1e6));
         } else if (system(value) != 0) {
             return 1;
         }

@@ -22,8 +22,7 @@ static const struct runtime {
      "start java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
      "-XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` before recording ends",
      false},
-    {".NET", "^lib(coreclr|clrjit)\\.so$",
-     "start it with DOTNET_PerfMapEnabled=1 DOTNET_EnableWriteXorExecute=0", false},
+    {".NET", "^lib(coreclr|clrjit)\\.so$", "start it with DOTNET_PerfMapEnabled=1", false},
     {"Python", "^(lib)?python3\\.(1[2-9]|[2-9]\\d)", "start python with -X perf", true},
 };
 

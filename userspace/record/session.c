@@ -135,6 +135,9 @@ bool session_start(struct session *session, GError **error)
     interrupt_catch();
     if (!sampler_start(session->sampler, error))
         return false;
+    /* An empty capture must not replace an earlier one. */
+    if (interrupt_signal)
+        return fail(error, "interrupted before sampling began");
     session->start_us = g_get_monotonic_time();
     return !session->command || command_release(session->command, error);
 }

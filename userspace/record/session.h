@@ -45,5 +45,5 @@ void session_stop(struct session *session);
 /* The status to exit with. Waits for a command, unless interrupted again. */
 int session_finish(struct session *session);
 
-/* A verb's result for @error. A command that could not be run is reported, with its own status. */
+/* If @error is that the command could not be run, prints it and gives its status. */
 int session_failure_status(const GError *error, int otherwise);

@@ -1,0 +1,89 @@
+"""Generated code: stacks through it, and its names from perf maps."""
+
+import re
+from pathlib import Path
+
+import pytest
+from harness import ROOT, program, share, tool
+
+SOURCES = ROOT / "tests/programs"
+UNKNOWN = "unknown JIT code_[j]"
+# Waits until the recorder has met the process, which it shows by holding the process's /tmp open.
+MET = "sh=until ls -l /proc/$RECORDER/fd | grep -q ' /tmp$'; do sleep 0.02; done"
+
+
+def contained(*command):
+    """In namespaces of its own, with a /tmp that vanishes when it exits."""
+    unshare = ["sh", "-c", 'RECORDER=$PPID exec unshare --mount --pid --fork "$@"', "sh"]
+    return [*unshare, "sh", "-c", 'mount -t tmpfs tmpfs /tmp && exec "$@"', "sh", *command]
+
+
+@pytest.fixture
+def jit_names(record):
+    """Runs generated_code's steps, and gives the names of its generated function."""
+
+    def run(*steps):
+        # Relative, since the build may be under the /tmp that is hidden.
+        command = contained("./generated_code", *steps)
+        recording = record("--names-only", *command, cwd=program("generated_code").parent)
+        stacks = [stack for stack in recording.stacks if stack.has("called_back", "spin")]
+        names = {stack.frames[stack.frames.index("called_back") - 1] for stack in stacks}
+        assert share(stacks, lambda stack: stack.frames[0] == "_start" and "main" in stack.frames) == 1
+        return names
+
+    return run
+
+
+@pytest.mark.guest
+def test_a_map_written_at_exit_is_read_after_the_container_has_gone(jit_names):
+    assert jit_names("spin=0.1", MET, "name=late one") == {"late one_[j]"}
+
+
+def test_an_address_that_was_reused_earlier_has_its_latest_name(jit_names):
+    assert jit_names("name=old", "name=new", "spin=0.05", MET) == {"new_[j]"}
+
+
+def test_an_address_given_to_two_functions_at_once_gets_neither_name(jit_names):
+    assert jit_names("name=first", "spin=0.05", MET, "name=second", "spin=0.05") == {UNKNOWN}
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "chown nobody $MAP",
+        "touch -d yesterday $MAP",
+        "mv $MAP /tmp/other && ln -s other $MAP",
+        "rm $MAP && mkfifo $MAP",
+    ],
+    ids=["another-users", "stale", "link", "fifo"],
+)
+def test_only_the_owners_own_regular_file_is_read(jit_names, step):
+    assert jit_names("name=planted", f"sh={step}", "spin=0.05", MET) == {UNKNOWN}
+
+
+def leaf_share(recording, pattern):
+    return share(recording.stacks, lambda stack: stack.user and re.search(pattern, stack.user[-1]))
+
+
+def test_node_is_whole_and_named(record):
+    script = (SOURCES / "fibonacci.js").read_text()
+    flags = ["--perf-basic-prof", "--no-logfile-per-isolate", "--logfile=-"]
+    recording = record("--names-only", *contained(tool("node"), *flags, "-e", script))
+    assert recording.complete_share >= 0.97
+    assert leaf_share(recording, r"^fibonacci \[eval\]:2:\d+_\[j\]") > 0.4
+    assert "--perf-basic-prof" not in recording.stderr
+
+
+def test_the_summary_names_nodes_missing_flag(record):
+    recording = record("--names-only", tool("node"), "-e", "for (let i = 0; i < 2e8; i++);")
+    assert "start node with --perf-basic-prof" in recording.stderr
+
+
+def test_java_is_whole_and_named(record):
+    tool("javac")
+    flags = ["-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    command = [tool("java"), *flags, "-cp", program("Fibonacci.class").parent, "Fibonacci", 200]
+    recording = record("--names-only", "sh", "-c", 'echo $$; exec "$@"', "sh", *command)
+    Path(f"/tmp/perf-{recording.stdout.split()[0]}.map").unlink()
+    assert recording.complete_share >= 0.97
+    assert leaf_share(recording, r"Fibonacci\.fibonacci\(int\)_\[j\]") > 0.4

@@ -1,0 +1,86 @@
+"""`top` and record's progress line, in a real terminal."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import pytest
+from harness import UNSPOOL, program, running, tool, wait_until
+
+
+class Terminal:
+    """A shell in a tmux server of its own."""
+
+    def __init__(self, socket):
+        self.command = [tool("tmux"), "-u", "-S", socket, "-f", "/dev/null"]
+        self.tmux("new-session", "-d", "-x", 100, "-y", 24, "sh")
+
+    def tmux(self, *arguments):
+        return subprocess.check_output([*self.command, *map(str, arguments)], text=True)
+
+    def run(self, *command):
+        self.press(shlex.join(map(str, command)) + '; echo "status $?"', "Enter")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def text(self):
+        return self.tmux("capture-pane", "-p")
+
+    def await_text(self, pattern):
+        wait_until(lambda: re.search(pattern, self.text(), re.M), f"'{pattern}' on the screen")
+
+
+@pytest.fixture
+def terminal(tmp_path_factory):
+    terminal = Terminal(tmp_path_factory.mktemp("tmux") / "socket")
+    yield terminal
+    terminal.tmux("kill-server")
+
+
+def test_top_shows_processes_functions_and_callers(terminal, shared_cache, tmp_path):
+    hostile = shutil.copy(program("chain"), tmp_path / "a\033[2Jb")
+    with running(hostile, 60) as chain, running(program("callbacks"), 60) as callbacks:
+        terminal.run(UNSPOOL, "top", "--cache-dir", shared_cache, "-p", f"{chain.pid},{callbacks.pid}")
+        terminal.await_text(r"Function\n +\d+\.\d% +\d+\.\d% .* spin$")
+        terminal.await_text(rf"% .* a\?\[2Jb \({chain.pid}\)$")
+
+        terminal.press("Space", "Enter")
+        terminal.await_text(r"Callers of spin\n.* (compare\n.* inner|inner\n.* compare)$")
+        assert "PAUSED" in terminal.text()
+
+        rows = re.findall(r"% .*\((\d+)\)$", terminal.text(), re.M)
+        terminal.press("Tab", *["Down"] * (1 + rows.index(str(chain.pid))))
+        terminal.await_text(r"Callers of spin\n.* inner\n\n")
+        terminal.press("Tab", "Enter")
+        terminal.await_text(r"Callers of inner\n.* middle\n\n")
+
+        terminal.tmux("resize-window", "-x", 12, "-y", 3)
+        terminal.press("Left", "Left", "s", "End")
+        terminal.tmux("resize-window", "-x", 100, "-y", 24)
+        terminal.await_text(r"\*Total .* Function$")
+        terminal.press("q")
+        terminal.await_text("status 0$")
+
+
+def test_top_keeps_the_figures_of_a_command_that_has_ended(terminal, shared_cache):
+    script = f"{program('chain')} 0.1; exit 3"
+    terminal.run(UNSPOOL, "top", "--cache-dir", shared_cache, "sh", "-c", script)
+    terminal.await_text("^TARGET ENDED")
+    assert re.search(r"% .* spin$", terminal.text(), re.M)
+    terminal.press("q")
+    terminal.await_text("status 3$")
+
+
+def test_progress_stays_out_of_a_commands_output_and_ctrl_c_saves(terminal, shared_cache, tmp_path):
+    script = f"seq 30; printf partial; read go; echo ' line'; exec {program('chain')} 60"
+    options = ["--names-only", "--cache-dir", shared_cache, "-o", tmp_path / "capture"]
+    terminal.run(UNSPOOL, "record", *options, "sh", "-c", "stty -echo; " + script)
+    terminal.await_text(r"^30\npartial\nunspool: \d+ s, \d+ samples")
+    terminal.press("Enter")
+    terminal.await_text(r"^30\npartial line\n\nunspool: \d+ s, \d+ samples")
+    terminal.press("C-c")
+    terminal.await_text("status 130$")
+    assert "Ctrl-C stops" not in terminal.text()
+    assert (tmp_path / "capture").exists()
