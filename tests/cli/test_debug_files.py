@@ -5,6 +5,7 @@ import fcntl
 import os
 import resource
 import shutil
+import signal
 import socket
 import struct
 import subprocess
@@ -13,7 +14,7 @@ from contextlib import suppress
 
 import pytest
 from elves import build_id, build_inlined, function, names, run, split_off_debug
-from harness import folded, program, refusal, running, tool, unspool, wait_until
+from harness import UNSPOOL, folded, program, refusal, running, tool, unspool, wait_until
 
 FILL = "shapes::Box<int>::fill(int)"
 NOBODY = 65534
@@ -207,6 +208,23 @@ def test_a_hundred_binaries_need_only_a_few_descriptors(tmp_path, arm64):
     capture = write_capture(tmp_path / "capture", rows, code_start=0)
     limit = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))}
     assert symbolize(capture, "--debug-file", debug, **limit)[0] == {FILL: 100}
+
+
+def test_ctrl_c_during_a_stalled_download_saves_the_names(tmp_path, arm64, monkeypatch):
+    debug, identity, address = arm64
+    rows = [("/gone/elsewhere", "ab" * 20, 0x10, "", 1), ("/gone/here", identity, address, "", 2)]
+    capture = write_capture(tmp_path / "capture", rows, code_start=0)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.settimeout(60)
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        options = ["--cache-dir", tmp_path / "cache", "--debuginfod", url, "--debug-file", debug]
+        command = [UNSPOOL, "symbolize", capture, "-o", capture, *options]
+        with running(*command, stderr=subprocess.PIPE) as process, server.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert "Interrupted" in process.communicate(timeout=20)[1]
+            assert process.returncode == 0
+    assert f"{FILL} 2" in unspool("report", capture, "--format", "folded").stdout
 
 
 def test_symbolize_refuses_bad_arguments_and_writes_nothing(tmp_path):
