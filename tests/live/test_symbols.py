@@ -54,7 +54,7 @@ def test_a_hostile_symbol_stays_text_in_every_format(record, tmp_path):
     path = tmp_path / "chain"
     run("objcopy", "--strip-debug", "--redefine-sym", "middle=" + "x" * 24, program("chain"), path)
     path.write_bytes(path.read_bytes().replace(b"x" * 24, b'</script><b>"\';\n\x1b[2J\xff&'.ljust(24)))
-    recording = record("--", path)
+    recording = record("--timeline", "--", path)
     (name,) = {stack.user[stack.user.index("inner") - 1] for stack in recording.stacks if "inner" in stack.user}
     assert name.startswith("</script><b>")
 
