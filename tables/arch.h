@@ -7,6 +7,7 @@
 #include "tables/image.h"
 #include "tables/rule.h"
 
+struct go_arch;
 struct row_set;
 
 #define ARCH_MAX_REGS 32
@@ -25,6 +26,7 @@ struct arch {
     struct span sigreturn_code[2];
     /* Adds a function for each entry of a PLT section. */
     void (*add_plt)(struct row_set *rows, struct region section);
+    const struct go_arch *go;
 };
 
 extern const struct arch arch_x86_64, arch_aarch64;

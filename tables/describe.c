@@ -50,6 +50,9 @@ void rule_describe(GString *text, const struct unwind_rule *rule, uint16_t machi
         [RULE_UNSUPPORTED] = "unsupported",
         [RULE_OUTERMOST] = "outermost",
         [RULE_SIGNAL] = "signal",
+        [RULE_GO_SYSTEM] = "go-system-stack",
+        [RULE_GO_GROWING] = "go-growing-stack",
+        [RULE_GO_IN_C] = "go-in-c",
     };
     const struct arch *arch = arch_find(machine, 8);
     if (words[rule->kind]) {
@@ -58,6 +61,8 @@ void rule_describe(GString *text, const struct unwind_rule *rule, uint16_t machi
         describe_cfa(text, rule, arch);
         describe_places(text, rule, arch);
     }
+    if (rule->kind == RULE_GO_INJECTED)
+        g_string_append(text, " go-injected");
     if (rule->flags & RULE_GUESSED)
         g_string_append(text, " guessed");
 }

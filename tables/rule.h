@@ -17,6 +17,11 @@ enum rule_kind {
     RULE_DEREF,       /* cfa = *(cfa_reg + cfa_offset + index_reg * index_scale) + cfa_addend */
     RULE_PLT,         /* cfa = cfa_reg + cfa_offset + ((pc & 15) >= cfa_addend ? 8 : 0) */
     RULE_SIGNAL,      /* the kernel's signal frame, at the stack pointer, has every register */
+    /* Go's runtime; see tables/go/step.h. `curg` is *(cfa_reg->m + cfa_offset). */
+    RULE_GO_SYSTEM,   /* cfa = curg->sched.sp + cfa_addend */
+    RULE_GO_GROWING,  /* the caller is curg->sched; its link register is *(curg + cfa_addend) */
+    RULE_GO_IN_C,     /* cfa = (*(sp + cfa_offset))->stack.hi - SLOT_SP's value + cfa_addend */
+    RULE_GO_INJECTED, /* cfa = sp + cfa_offset; the caller was interrupted at cfa + cfa_addend */
     RULE_KIND_COUNT,
 };
 

@@ -133,6 +133,8 @@ ALWAYS_INLINE enum stop_reason step_find_sp(struct step *step, struct stack_read
     return step->cfa >= least ? STOP_NONE : STOP_BAD_FRAME;
 }
 
+#include "tables/go/step.h"
+
 /*
  * Applies step->rule to step->regs, and fills step->caller. Without @all_regs, the callee-saved
  * registers other than the frame pointer become unknown.
@@ -156,6 +158,8 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
         return STOP_COMPLETE;
     case RULE_SIGNAL:
         return step_signal_frame(step, stack);
+    case RULE_GO_SYSTEM ... RULE_GO_INJECTED:
+        return go_step_frame(step, stack, all_regs);
     case RULE_OFFSET:
     case RULE_DEREF:
     case RULE_PLT:

@@ -1,6 +1,7 @@
 #include "tables/arch.h"
 
 #include "tables/builder/rows.h"
+#include "tables/go/scripts.h"
 
 #define NOP 0xd503201fU
 
@@ -64,4 +65,5 @@ const struct arch arch_aarch64 = {
             SPAN_INIT("\x68\x11\x80\x52\x01\x00\x00\xd4"), /* mov w8, #139; svc #0 */
         },
     .add_plt = add_plt,
+    .go = &go_aarch64,
 };

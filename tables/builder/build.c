@@ -4,6 +4,7 @@
 #include "tables/cfi/sections.h"
 #include "tables/error.h"
 #include "tables/format.h"
+#include "tables/go/pclntab.h"
 
 /*
  * Code up to this size is read whole. Of more, only the PLT and the long gaps between functions are
@@ -53,6 +54,15 @@ static void digest_debug_frame(XXH3_state_t *digest, const struct image *holder)
     digest_region(digest, section.region);
 }
 
+static bool digest_go(XXH3_state_t *digest, const struct image *image)
+{
+    struct go_pclntab table;
+    if (!go_pclntab_find(image, &table))
+        return false;
+    digest_region(digest, (struct region){table.text_vaddr, table.whole.span});
+    return true;
+}
+
 void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
 {
     struct image image;
@@ -64,7 +74,8 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     XXH3_128bits_update(digest, kind, sizeof(kind));
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_region(digest, eh_frame);
-    digest_code(digest, &image, code_is_small(&image) || eh_frame.span.size == 0);
+    bool is_go = digest_go(digest, &image);
+    digest_code(digest, &image, is_go || code_is_small(&image) || eh_frame.span.size == 0);
     digest_debug_frame(digest, &image);
     if (debug_elf && image_open(&image, debug_elf, NULL))
         digest_debug_frame(digest, &image);
@@ -73,6 +84,9 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
 static void add_sources(struct row_set *rows, Elf *debug_elf)
 {
     source_eh_frame(rows);
+    rows_end_source(rows);
+    if (rows->arch)
+        source_go(rows);
     rows_end_source(rows);
     source_debug_frame(rows, rows->image);
     rows_end_source(rows);

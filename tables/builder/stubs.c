@@ -35,9 +35,9 @@ struct region find_sigreturn(const struct arch *arch, struct region code)
  * back. So the rule starts a byte early, as glibc's FDE does, unless that byte is an instruction
  * that a sample could stop at.
  */
-static void add_trampoline(struct row_set *rows, struct region gap, struct region call)
+void add_sigreturn(struct row_set *rows, struct region call, bool after_padding)
 {
-    bool early = call.elf_vaddr > gap.elf_vaddr &&
+    bool early = after_padding && call.span.bytes > rows->image->file.bytes &&
                  (rows->arch->has_link_register || call.span.bytes[-1] != X86_RET);
     if (rows_begin_function(rows, call.elf_vaddr - early, call.span.size + early))
         rows_add(rows, call.elf_vaddr - early, &(struct unwind_rule){.kind = RULE_SIGNAL});
@@ -59,7 +59,7 @@ void source_sigreturn(struct row_set *rows, size_t min_gap)
             struct region call = find_sigreturn(rows->arch, gap);
             if (call.span.size == 0)
                 break;
-            add_trampoline(rows, gap, call);
+            add_sigreturn(rows, call, call.elf_vaddr > gap.elf_vaddr);
             size_t used = call.elf_vaddr + call.span.size - gap.elf_vaddr;
             gap = (struct region){gap.elf_vaddr + used, span_from(gap.span, used)};
         }

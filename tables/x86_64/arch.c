@@ -1,6 +1,7 @@
 #include "tables/arch.h"
 
 #include "tables/builder/rows.h"
+#include "tables/go/scripts.h"
 
 enum plt_effect {
     PLT_PADS,
@@ -113,4 +114,5 @@ const struct arch arch_x86_64 = {
             SPAN_INIT("\xb8\x0f\x00\x00\x00\x0f\x05"),         /* mov $15, %eax; syscall */
         },
     .add_plt = add_plt,
+    .go = &go_x86_64,
 };
