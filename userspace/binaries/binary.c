@@ -154,6 +154,12 @@ static void release_pages(const struct block *block)
 void binary_release_pages(const struct binary *binary)
 {
     release_pages(&binary->table->block);
+    release_pages(&binary->names);
+}
+
+GBytes *binary_names(const struct binary *binary)
+{
+    return binary->names.bytes;
 }
 
 int binary_open_names(const struct binary *binary, GError **error)

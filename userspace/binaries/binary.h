@@ -53,9 +53,11 @@ const char *binary_path(const struct binary *binary);     /* of the first copy m
 const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */
 /* Validated. Binaries that differ only in their names give the same pointer. */
 const struct table *binary_table(const struct binary *binary);
-/* Gives back the memory that reading the table took, until it is next read. */
+/* Gives back the memory that reading the table and the names took, until they are next read. */
 void binary_release_pages(const struct binary *binary);
-/* As binaries/names.h built them. Untrusted: only a worker reads them. */
+/* As binaries/names.h built them, and untrusted. NULL if they could not be read. */
+GBytes *binary_names(const struct binary *binary);
+/* The same in a memfd, for a worker. */
 int binary_open_names(const struct binary *binary, GError **error);
 
 /* Reopens a copy of the file, unchanged since it was loaded, or returns -1. May block. */

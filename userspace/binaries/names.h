@@ -6,7 +6,7 @@
  * strings. Of several names for one function, only the one that a person would search for is kept.
  * An address outside every symbol's size has no name: the nearest symbol is another function.
  *
- * All of this runs in workers.
+ * Building runs in workers. A lookup is bounded whatever the block holds, so it may run anywhere.
  */
 #pragma once
 

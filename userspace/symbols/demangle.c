@@ -106,8 +106,8 @@ void demangle(const char *symbol, GString *name)
     const char *suffix = g_str_has_suffix(symbol, "@plt") ? "@plt" : "";
     g_string_truncate(g_string_assign(name, symbol), strlen(symbol) - strlen(suffix));
     drop_clone_suffix(name);
-    if ((g_str_has_prefix(symbol, "_Z") || g_str_has_prefix(symbol, "_R")) &&
-        name->len <= DEMANGLE_MAX_SYMBOL_BYTES && runaways < MAX_RUNAWAYS)
+    if (symbol_is_mangled(symbol) && name->len <= DEMANGLE_MAX_SYMBOL_BYTES &&
+        runaways < MAX_RUNAWAYS)
         demangle_in_place(name);
     g_string_append(name, suffix);
 }

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 
 #define SYSTEM_FOLDER "/usr/lib/debug"
+#define LOOK_AGAIN_SECONDS 600
 #define NO_OWNER ((uid_t)-1)
 
 struct finder {
@@ -25,10 +26,14 @@ struct search {
     bool with_dwarf;
     uid_t namer; /* the owner of the file that named it; NO_OWNER for the binary's */
     struct debug_file *best;
+    bool only_looking; /* then any file ends the search, unread */
+    bool saw_file;
 };
 
 struct finder *finder_new(struct symbol_run *run, const struct symbol_subject *subject)
 {
+    g_free(run->subject);
+    run->subject = g_strdup(subject->path);
     struct finder *finder = g_new(struct finder, 1);
     *finder = (struct finder){run, subject, g_strdup(subject->path), NO_OWNER};
     return finder;
@@ -42,12 +47,16 @@ void finder_free(struct finder *finder)
 
 static bool is_over(const struct search *search)
 {
-    return search->best && search->best->trailer.has_dwarf;
+    return search->saw_file || (search->best && search->best->trailer.has_dwarf);
 }
 
 /* Takes @fd. A stripped copy has the right build ID too, so the search goes on until DWARF. */
 static void consider(struct search *search, int fd, const char *path)
 {
+    if (fd >= 0 && search->only_looking) {
+        search->saw_file = true;
+        guarded_close(&fd);
+    }
     if (fd < 0)
         return;
     struct symbol_run *run = search->finder->run;
@@ -90,6 +99,22 @@ static bool may_follow(const struct search *search, int fd)
     return namer != NO_OWNER && (namer == 0 || namer == geteuid() || namer == file_owner(fd));
 }
 
+/* Looking safely takes a thread and a process, and an agent would look every minute. */
+static int open_linked(const struct symbol_subject *subject, const char *path)
+{
+    if (!subject->binary)
+        return guarded_open(NULL, path, 0);
+    int64_t period = g_get_monotonic_time() / G_USEC_PER_SEC / LOOK_AGAIN_SECONDS;
+    g_autofree char *absent = g_strdup_printf("%" G_GINT64_FORMAT " %p %s %s", period,
+                                              (void *)subject->binary, subject->build_id.hex, path);
+    if (setback_is_known(absent))
+        return -1;
+    int fd = binary_open_beside(subject->binary, path);
+    if (fd < 0)
+        setback_remember(absent);
+    return fd;
+}
+
 /* For a path that a file gave, in the container where the binary ran. */
 static void try_linked(struct search *search, const char *folder, const char *name)
 {
@@ -98,10 +123,9 @@ static void try_linked(struct search *search, const char *folder, const char *na
     bool is_system = *search->expected.build_id.hex && g_str_has_prefix(path, SYSTEM_FOLDER "/");
     if (is_system)
         try_own(search, path);
-    struct binary *binary = search->finder->subject->binary;
-    if (is_over(search) || (is_system && !binary))
+    if (is_over(search) || (is_system && !search->finder->subject->binary))
         return;
-    guardedfd int fd = binary ? binary_open_beside(binary, path) : guarded_open(NULL, path, 0);
+    guardedfd int fd = open_linked(search->finder->subject, path);
     if (fd >= 0 && !is_system && !may_follow(search, fd))
         run_report_setback(search->finder->run, NULL,
                            "not using %s for %s: another user owns it; --debug-file overrides",
@@ -271,8 +295,8 @@ bool finder_find(struct finder *finder, const struct file_request *request,
 {
     g_autofree char *path = g_strndup(request->path, sizeof request->path);
     struct search search = {finder, expectation(finder, request), request->with_dwarf != 0,
-                            request->role <= ROLE_DEBUG_FILE ? NO_OWNER : finder->dwarf_owner,
-                            NULL};
+                            .namer =
+                                request->role <= ROLE_DEBUG_FILE ? NO_OWNER : finder->dwarf_owner};
     bool readable = true;
     if (request->role == ROLE_BINARY || request->role == ROLE_GO_BINARY)
         readable = find_binary(&search, error);
@@ -298,4 +322,16 @@ bool finder_find(struct finder *finder, const struct file_request *request,
     }
     *found = search.best;
     return readable;
+}
+
+bool finder_may_find_debug_file(struct finder *finder, const struct names *names)
+{
+    if (finder->run->options->debuginfod_url)
+        return true;
+    struct file_request request = {.role = ROLE_DEBUG_FILE, .expected = debuglink_identity(names)};
+    g_autofree char *debuglink = g_strndup(names->debuglink, NAME_MAX);
+    struct search search = {finder, expectation(finder, &request), .namer = NO_OWNER,
+                            .only_looking = true};
+    find_debug_file(&search, debuglink);
+    return search.saw_file;
 }

@@ -27,6 +27,7 @@ struct finder;
 /* Both must outlive the finder. */
 struct finder *finder_new(struct symbol_run *run, const struct symbol_subject *subject);
 void finder_free(struct finder *finder);
+AUTOPTR_DEFINE(finder, finder_free)
 
 /*
  * Sets @found, to NULL if there is no such file. @request is untrusted. Fails only for an explicit
@@ -34,3 +35,6 @@ void finder_free(struct finder *finder);
  */
 bool finder_find(struct finder *finder, const struct file_request *request,
                  struct debug_file **found, GError **error);
+
+/* Is there a file in any place where the debug file of a binary with these @names could be? */
+bool finder_may_find_debug_file(struct finder *finder, const struct names *names);

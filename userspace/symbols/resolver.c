@@ -89,12 +89,11 @@ static struct unpacked *get_binary(struct resolver *resolver)
 
 static struct unpacked *get_debug_file(struct resolver *resolver)
 {
-    const char *debuglink = resolver->names.debuglink ?: "";
-    struct file_identity expected = {.has_crc = *debuglink != '\0',
-                                     .crc = resolver->names.debuglink_crc};
+    struct file_identity expected = debuglink_identity(&resolver->names);
     if (resolver->binary.file)
         expected.build_id = resolver->binary.file->trailer.build_id;
-    return ask_once(resolver, &resolver->debug_file, ROLE_DEBUG_FILE, debuglink, expected);
+    return ask_once(resolver, &resolver->debug_file, ROLE_DEBUG_FILE, resolver->names.debuglink,
+                    expected);
 }
 
 static const struct go_pclntab *get_go_table(struct resolver *resolver)
@@ -257,7 +256,7 @@ static bool receive_setup(struct resolver *resolver, GError **error)
 /* The files stay mapped until the parent closes the channel, which ends the process. */
 bool resolver_main(struct channel *parent, GError **error)
 {
-    static struct resolver resolver;
+    static struct resolver resolver = {.names.debuglink = ""};
     resolver.parent = parent;
     if (!receive_setup(&resolver, error))
         return false;

@@ -9,7 +9,7 @@
 
 #define TICK_MS 100
 #define FIRST_DRAW_US 500000
-#define MAX_SETBACKS 4096
+#define MAX_SETBACKS 16384
 
 struct symbol_run *symbol_run_new(const struct symbolize_options *options)
 {
@@ -97,6 +97,15 @@ bool setback_is_known(const char *key)
     return setbacks && g_hash_table_contains(setbacks, setback_digest(key));
 }
 
+bool setback_remember(const char *key)
+{
+    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
+    setbacks = setbacks ?: g_hash_table_new(NULL, NULL);
+    if (g_hash_table_size(setbacks) >= MAX_SETBACKS)
+        g_hash_table_remove_all(setbacks);
+    return g_hash_table_add(setbacks, setback_digest(key));
+}
+
 void run_report_setback(struct symbol_run *run, const char *key, const char *format, ...)
 {
     va_list arguments;
@@ -104,11 +113,7 @@ void run_report_setback(struct symbol_run *run, const char *key, const char *for
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
 
-    G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
-    setbacks = setbacks ?: g_hash_table_new(NULL, NULL);
-    if (g_hash_table_size(setbacks) >= MAX_SETBACKS)
-        g_hash_table_remove_all(setbacks);
-    if (g_hash_table_add(setbacks, setback_digest(key ?: message))) {
+    if (setback_remember(key ?: message)) {
         run_erase_progress(run);
         notice("%s", message);
     }

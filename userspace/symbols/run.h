@@ -43,9 +43,11 @@ GBytes *run_receive(struct symbol_run *run, struct channel *worker, size_t max_s
 
 /*
  * Setbacks are remembered for the life of the process, so that an agent neither repeats a notice
- * nor retries what ran out of time. Key: any text, or NULL for the message itself. Bound: 4,096
+ * nor retries what ran out of time. Key: any text, or NULL for the message itself. Bound: 16,384
  * digests, then all are forgotten.
  */
 void run_report_setback(struct symbol_run *run, const char *key, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+/* Without a notice. Returns whether it is new. */
+bool setback_remember(const char *key);
 bool setback_is_known(const char *key);

@@ -20,8 +20,7 @@ struct symbol_session *symbol_session_open(struct symbol_run *run,
                                            const struct symbol_subject *subject, unsigned flags,
                                            GError **error)
 {
-    g_free(run->subject);
-    run->subject = g_strdup(subject->path);
+
     struct resolver_setup setup = {run_memory_bytes(run), subject->first_segment_vaddr,
                                    flags & SESSION_NAMES_ONLY, flags & SESSION_KEEP_MANGLED};
     struct worker_limits limits = {setup.memory_bytes + HEAP_SLACK_BYTES, BATCH_SECONDS,

@@ -2,7 +2,7 @@
 
 #include "binaries/binary.h"
 #include "symbols/catalog.h"
-#include "symbols/session.h"
+#include "symbols/shortcut.h"
 #include "symbols/unnamed.h"
 #include "tables/table.h"
 
@@ -98,9 +98,7 @@ static void set_frames(size_t index, const struct symbol_frame *frames, size_t c
 static bool look_up(struct symbol_run *run, const struct symbol_subject *subject, unsigned flags,
                     struct batch all, GError **error)
 {
-    autoptr(symbol_session) session = symbol_session_open(run, subject, flags, error);
-    if (!session)
-        return false;
+    autoptr(symbol_session) session = NULL;
     g_autofree struct symbol_query *queries =
         g_new(struct symbol_query, MIN(all.count, MAX_BATCH_QUERIES));
     for (size_t done = 0; done < all.count; done += MAX_BATCH_QUERIES) {
@@ -112,7 +110,11 @@ static bool look_up(struct symbol_run *run, const struct symbol_subject *subject
             queries[i] =
                 (struct symbol_query){location->address, function_start(all.profile, location)};
         }
-        if (!symbol_session_lookup(session, queries, batch.count, set_frames, &batch, error))
+        if (!session && shortcut_lookup(run, subject, queries, batch.count, set_frames, &batch))
+            continue;
+        session = session ?: symbol_session_open(run, subject, flags, error);
+        if (!session ||
+            !symbol_session_lookup(session, queries, batch.count, set_frames, &batch, error))
             return false;
     }
     return true;

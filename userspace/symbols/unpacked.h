@@ -28,6 +28,12 @@ struct file_identity {
     uint32_t crc;
 };
 
+static inline struct file_identity debuglink_identity(const struct names *names)
+{
+    return (struct file_identity){.has_crc = *names->debuglink != '\0',
+                                  .crc = names->debuglink_crc};
+}
+
 enum unpacked_part {
     /* After those of enum dwarf_section. */
     UNPACKED_ALTLINK = DWARF_SECTION_COUNT,

@@ -1,5 +1,6 @@
 #include "symbols/dwarf/scopes.h"
 
+#include "symbols/demangle.h"
 #include "symbols/dwarf/index.h"
 #include "symbols/resident.h"
 
@@ -209,7 +210,7 @@ static const char *find_name(const struct unit *unit, struct cursor entry, struc
         unit_read_die(unit, abbrev, &entry, &die);
         /* In C, a linkage name is an internal alias, which nobody would search for. */
         const char *linkage_name = die_string(unit, &die, SLOT_LINKAGE_NAME);
-        if (linkage_name[0] == '_' && (linkage_name[1] == 'Z' || linkage_name[1] == 'R'))
+        if (symbol_is_mangled(linkage_name))
             return linkage_name;
         name = *name ? name : die_string(unit, &die, SLOT_NAME);
         if (!die_has(&die, SLOT_ORIGIN))
