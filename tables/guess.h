@@ -44,9 +44,10 @@ OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
         return STOP_BAD_FRAME;
     uint32_t doubts = walk->step.regs.doubts;
     bool generated = walk->range.state == CODE_GENERATED;
+    bool by_generated_chain = (doubts & DOUBT_GENERATED) && (doubts & DOUBT_CHAINED);
     const struct unwind_rule *rule = &walk->step.rule;
     /* The kernel and runtimes plant return addresses that no call precedes. */
-    if (generated ? !(doubts & DOUBT_GUESSED)
+    if (generated ? !(doubts & DOUBT_GUESSED) || by_generated_chain
                   : rule->kind == RULE_SIGNAL || (rule->kind == RULE_OUTERMOST && !doubts))
         return STOP_NONE;
 
@@ -55,8 +56,8 @@ OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
         return (doubts & DOUBT_GUESSED) && !generated ? unread : STOP_NONE;
     if (arch_ends_in_indirect_call(walk->code))
         return STOP_NONE;
-    /* Compiled code cannot name generated code, so a frame was passed over in between. */
-    bool skipped = (doubts & DOUBT_GENERATED) && !generated && rule->kind != RULE_NONE &&
+    /* Compiled code cannot name generated code, so the chain passed over a frame in between. */
+    bool skipped = by_generated_chain && !generated && rule->kind != RULE_NONE &&
                    !(rule->flags & RULE_GUESSED);
     return arch_ends_in_direct_call(walk->code) && !skipped ? STOP_NONE : STOP_BAD_FRAME;
 }
@@ -122,22 +123,24 @@ OUTLINED bool guess_nears_prologue(struct walk *walk, uint64_t runtime_pc)
 
 /*
  * Code that leaves the frame pointer alone may still save it, next to its return address. Such a
- * pair between the two pointers means that following the frame pointer would pass over a frame.
+ * pair between the two pointers suggests that following the frame pointer would pass over a frame.
+ * Counts them, up to two.
  */
-OUTLINED bool guess_hides_frame(struct walk *walk)
+OUTLINED uint32_t guess_hidden_frames(struct walk *walk)
 {
     if (!POINTERS_OK(walk))
-        return false;
+        return 0;
     struct step *step = &walk->step;
     uint64_t sp = step->regs.value[REG_SP], fp = step->regs.value[REG_FP];
-    for (uint64_t i = 0; i < GUESS_SEARCH_WORDS && sp + 8 * i + 8 < fp; i++) {
+    uint32_t pairs = 0;
+    for (uint64_t i = 0; pairs < 2 && i < GUESS_SEARCH_WORDS && sp + 8 * i + 8 < fp; i++) {
         if (!stack_read(&walk->source.stack, sp + 8 * i, &step->value))
-            return false;
-        if (step->value == fp)
-            return stack_read(&walk->source.stack, sp + 8 * i + 8, &step->value) &&
-                   code_range_has(&walk->range, step->value);
+            break;
+        if (step->value == fp && stack_read(&walk->source.stack, sp + 8 * i + 8, &step->value) &&
+            code_range_has(&walk->range, step->value))
+            pairs++;
     }
-    return false;
+    return pairs;
 }
 
 /* The CFA is @depth above the stack pointer, and the frame pointer is the caller's. */
@@ -189,10 +192,14 @@ OUTLINED bool guess_rule(struct walk *walk)
     }
 
     uint64_t fp = step->regs.value[REG_FP];
-    if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES || guess_hides_frame(walk))
+    if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES)
+        return false;
+    /* The JVM's frames have unwritten slots, where one pair is often left from an earlier call. */
+    uint32_t hidden = guess_hidden_frames(walk);
+    if (hidden > (walk->range.state == CODE_GENERATED))
         return false;
     guess_chained_rule(&step->rule);
-    step->rule.flags = unsure ? RULE_GUESSED : 0;
+    step->rule.flags = unsure || hidden ? RULE_GUESSED : 0;
     return true;
 }
 

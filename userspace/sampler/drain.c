@@ -75,7 +75,7 @@ struct drain *drain_start(struct program *program, struct intake *intake, struct
         .keeper = keeper,
         .tick = tick,
         .context = context,
-        .period_ms = frugal ? 1000 : 100,
+        .period_ms = drain_period_ms(frugal),
         .quit_fd = eventfd(0, EFD_CLOEXEC),
         /* Misses first: a removed cgroup's path must come before its last samples. */
         .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),

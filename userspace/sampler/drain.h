@@ -16,3 +16,9 @@ void drain_free(struct drain *drain);
 
 /* Hands over every record that was sent before the call. Thread-safe. */
 void drain_now(struct drain *drain);
+
+/* The longest that a sample waits in a ring. */
+static inline int drain_period_ms(bool frugal)
+{
+    return frugal ? 1000 : 100;
+}

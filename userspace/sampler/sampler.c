@@ -146,7 +146,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->type = g_strdup(type_name(options));
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
-    sampler->jit_symbols = jit_symbols_new();
+    sampler->jit_symbols = jit_symbols_new(drain_period_ms(options->frugal));
     sampler->store = binary_store_open(options->cache_dir);
     if (!load_program(sampler, options, error) || !start_threads(sampler, options, error))
         return NULL;

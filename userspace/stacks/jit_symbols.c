@@ -8,17 +8,21 @@
 #include <pthread.h>
 #include <signal.h>
 
-#define POLL_US (G_USEC_PER_SEC / 2)
-/* How long after it was taken a sample may reach us. */
-#define SAMPLE_DELAY_US G_USEC_PER_SEC
+/* A process's last samples may have to wait for a table. */
+#define LAST_SAMPLES_US (2 * G_USEC_PER_SEC)
 #define IDLE_US (60 * G_USEC_PER_SEC)
 /* Each takes three descriptors. The others' maps are read only if they last until naming. */
 #define MAX_HELD_FILES 128
 #define MAX_SIGHTINGS (1 << 18)
 
+/* When a sample was taken is known only this well. */
+struct moment {
+    int64_t earliest_us;
+    int64_t latest_us;
+};
+
 struct sighting {
-    int64_t first_us;
-    int64_t last_us;
+    struct moment first, last;
     char *name;
     bool answered;   /* for every sample so far */
     bool was_sought; /* if so, another answer means that the PID was reused */
@@ -33,6 +37,8 @@ struct process {
 };
 
 struct jit_symbols {
+    int64_t period_us;
+
     /* Never held while blocking. */
     GMutex inbox_lock;
     GCond wake;
@@ -77,17 +83,31 @@ static struct process *find_process(struct jit_symbols *symbols, uint32_t pid)
 }
 
 static void sight(struct jit_symbols *symbols, struct process *process, void *runtime_pc,
-                  int64_t from_us, int64_t until_us)
+                  struct moment when)
 {
     struct sighting *sighting = g_hash_table_lookup(process->sightings, runtime_pc);
     if (!sighting) {
         sighting = g_new0(struct sighting, 1);
-        sighting->first_us = from_us - SAMPLE_DELAY_US;
+        sighting->first = when;
         g_hash_table_insert(process->sightings, runtime_pc, sighting);
         symbols->sighting_count++;
     }
-    sighting->last_us = until_us;
+    sighting->last = when;
     sighting->answered = false;
+}
+
+/*
+ * New code is often sampled at once, too soon to tell by time alone that the sample was not of the
+ * code before it. But freed code has not run for a while, so an address that was first seen just as
+ * a line was written, and again well after, belongs to that line.
+ */
+static uint64_t size_before_sighting(const struct perf_map_file *file,
+                                     const struct sighting *sighting)
+{
+    uint64_t before_first = perf_map_file_size_before(file, sighting->first.earliest_us);
+    uint64_t after_first = perf_map_file_size_after(file, sighting->first.latest_us);
+    uint64_t before_last = perf_map_file_size_before(file, sighting->last.earliest_us);
+    return MAX(before_first, MIN(after_first, before_last));
 }
 
 /* Answers every open question about @process from its file. */
@@ -102,8 +122,8 @@ static void search_map(struct process *process)
     while (g_hash_table_iter_next(&each, &runtime_pc, (void **)&sighting)) {
         struct perf_map_query query = {
             .runtime_pc = GPOINTER_TO_SIZE(runtime_pc),
-            .size_before = perf_map_file_size_before(process->file, sighting->first_us),
-            .size_after = perf_map_file_size_after(process->file, sighting->last_us),
+            .size_before = size_before_sighting(process->file, sighting),
+            .size_after = perf_map_file_size_after(process->file, sighting->last.latest_us),
         };
         if (!sighting->answered)
             g_array_append_val(queries, query);
@@ -151,24 +171,24 @@ static void read_inbox(struct jit_symbols *symbols)
 {
     g_mutex_lock(&symbols->inbox_lock);
     g_autoptr(GHashTable) inbox = symbols->inbox;
-    int64_t from_us = symbols->inbox_since_us;
+    struct moment when = {.earliest_us = symbols->inbox_since_us - 2 * symbols->period_us};
     symbols->inbox = inbox_new();
     symbols->urgent = false;
     g_mutex_unlock(&symbols->inbox_lock);
 
-    int64_t now_us = g_get_monotonic_time();
+    when.latest_us = g_get_monotonic_time();
     GHashTableIter each_pid, each_pc;
     void *pid, *runtime_pcs, *runtime_pc;
     g_hash_table_iter_init(&each_pid, inbox);
     while (g_hash_table_iter_next(&each_pid, &pid, &runtime_pcs)) {
         struct process *process = find_process(symbols, GPOINTER_TO_UINT(pid));
-        process->seen_us = now_us;
+        process->seen_us = when.latest_us;
         if (process->file ? process->gone_us != 0 : symbols->file_count < MAX_HELD_FILES)
             hold_file(symbols, process);
         g_hash_table_iter_init(&each_pc, runtime_pcs);
         while (symbols->sighting_count < MAX_SIGHTINGS &&
                g_hash_table_iter_next(&each_pc, &runtime_pc, NULL))
-            sight(symbols, process, runtime_pc, from_us, now_us);
+            sight(symbols, process, runtime_pc, when);
     }
 }
 
@@ -181,7 +201,7 @@ static gboolean poll_process(void *pid G_GNUC_UNUSED, void *value, void *context
     if (process->file && !process->gone_us && !perf_map_file_poll(process->file))
         process->gone_us = now_us;
 
-    bool expired = process->gone_us && now_us - process->gone_us > SAMPLE_DELAY_US;
+    bool expired = process->gone_us && now_us - process->gone_us > LAST_SAMPLES_US;
     bool unused = g_hash_table_size(process->sightings) == 0;
     if (expired || (unused && now_us - process->seen_us > IDLE_US))
         release_file(symbols, process);
@@ -194,7 +214,7 @@ static bool await_poll(struct jit_symbols *symbols, bool holds_files)
     g_mutex_lock(&symbols->inbox_lock);
     while (!holds_files && !symbols->closing && g_hash_table_size(symbols->inbox) == 0)
         g_cond_wait(&symbols->wake, &symbols->inbox_lock);
-    int64_t deadline_us = g_get_monotonic_time() + POLL_US;
+    int64_t deadline_us = g_get_monotonic_time() + symbols->period_us;
     while (!symbols->urgent && !symbols->closing &&
            g_cond_wait_until(&symbols->wake, &symbols->inbox_lock, deadline_us))
         continue;
@@ -220,9 +240,10 @@ static void *follow_processes(void *context)
     return NULL;
 }
 
-struct jit_symbols *jit_symbols_new(void)
+struct jit_symbols *jit_symbols_new(int period_ms)
 {
     struct jit_symbols *symbols = g_new0(struct jit_symbols, 1);
+    symbols->period_us = period_ms * G_TIME_SPAN_MILLISECOND;
     g_mutex_init(&symbols->inbox_lock);
     g_mutex_init(&symbols->lock);
     g_cond_init(&symbols->wake);
@@ -284,11 +305,12 @@ static uint32_t find_mapping(struct profile *profile)
 static struct process *answer(struct jit_symbols *symbols, uint32_t pid,
                               const uint64_t *runtime_pcs, size_t count)
 {
+    const struct moment any_time = {0, G_MAXINT64};
     read_inbox(symbols);
     struct process *process = find_process(symbols, pid);
     for (size_t i = 0; i < count; i++)
         if (!g_hash_table_contains(process->sightings, GSIZE_TO_POINTER(runtime_pcs[i])))
-            sight(symbols, process, GSIZE_TO_POINTER(runtime_pcs[i]), 0, G_MAXINT64);
+            sight(symbols, process, GSIZE_TO_POINTER(runtime_pcs[i]), any_time);
 
     if (process->file) {
         search_map(process);
@@ -302,7 +324,7 @@ static struct process *answer(struct jit_symbols *symbols, uint32_t pid,
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations)
 {
-    autoptr(jit_symbols) none = symbols ? NULL : jit_symbols_new();
+    autoptr(jit_symbols) none = symbols ? NULL : jit_symbols_new(0);
     symbols = symbols ?: none;
     uint32_t mapping = find_mapping(profile);
 

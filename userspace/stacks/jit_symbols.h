@@ -11,7 +11,8 @@
 
 struct jit_symbols;
 
-struct jit_symbols *jit_symbols_new(void);
+/* Samples are watched up to @period_ms after they were taken. Maps are polled as often. */
+struct jit_symbols *jit_symbols_new(int period_ms);
 void jit_symbols_free(struct jit_symbols *symbols);
 AUTOPTR_DEFINE(jit_symbols, jit_symbols_free)
 
