@@ -224,6 +224,21 @@ def test_no_inline_gives_inlined_time_to_its_host(capture):
     assert rows["parse"][0] == "40.0ms"
 
 
+def test_no_kernel_gives_kernel_time_to_the_caller_if_there_is_one(capture):
+    rows = top(capture, "--no-kernel")
+    assert "vfs_write" not in rows
+    assert (rows["write"][0], rows["kthread"][0]) == ("15.0ms", "5.00ms")
+
+
+def test_a_time_range_takes_only_its_part_of_a_long_wait(tmp_path):
+    profile = Pprof((("samples", "count"), ("wall", "nanoseconds")))
+    profile.add("lock", 1, 900 * MS, state="asleep", time=START_NS)
+    profile.add("early", 1, 50 * MS, state="asleep", time=START_NS)
+    profile.add("disk", 1, 500 * MS, state="uninterruptible", time=START_NS + 280 * MS)
+    stacks = folded(profile.save(tmp_path / "a.pb.gz"), "--from", "0.1", "--to", "0.3")
+    assert {stack.frames[0]: stack.weight for stack in stacks} == {"lock": 200_000, "disk": 20_000}
+
+
 def test_lines_are_kept_apart_on_request(capture):
     rows = top(capture, "--lines")
     assert (rows["parse app.c:5"][2], rows["parse app.c:6"][2]) == ("30.0ms", "10.0ms")

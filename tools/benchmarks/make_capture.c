@@ -1,7 +1,7 @@
 /*
  * Usage: make_capture SAMPLES STACKS SEED merged|timeline > CAPTURE
  *
- * Makes up a profile of a busy machine, adding each sample as the collector would, and says how
+ * Makes up a profile of a busy machine, looking up every frame of every sample, and says how
  * fast that went. Equal arguments give equal stacks; SEED changes only how often each is sampled.
  */
 #include "profile/capture.h"

@@ -2,7 +2,8 @@
 
 Usage: tools/bench reports [--scale N] [--runs N] [merged] [timeline] [page]
 
-At scale 1 a capture holds a million samples in 100,000 distinct stacks.
+At scale 1 a capture holds a million samples in 100,000 distinct stacks. pprof needs minutes
+and gigabytes for the timeline, and for any capture at scale 10.
 """
 
 import argparse

@@ -13,7 +13,7 @@
 static struct {
     char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to;
     struct profile_filter filter;
-    gboolean no_inline, lines, invert;
+    gboolean no_inline, no_kernel, lines, invert;
     int limit;
     double min_percent, min_edge_percent;
 } options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.5};
@@ -47,6 +47,8 @@ const GOptionEntry report_option_entries[] = {
     TEXT("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
     {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
      "Count inlined code as the function that it is in", NULL},
+    {"no-kernel", 0, 0, G_OPTION_ARG_NONE, &options.no_kernel,
+     "Count time in the kernel as the user function that entered it", NULL},
     {"lines", 0, 0, G_OPTION_ARG_NONE, &options.lines, "Keep source lines apart", NULL},
     {"invert", 0, 0, G_OPTION_ARG_NONE, &options.invert,
      "Start from the leaves and go to their callers (tree, folded, svg)", NULL},
@@ -83,6 +85,7 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
     *publication = (struct publication){
         .path = options.path ?: "-",
         .view = {.no_inline = options.no_inline,
+                 .no_kernel = options.no_kernel,
                  .lines = options.lines,
                  .inverted = options.invert},
         .report = {.order = by_total ? ORDER_TOTAL : ORDER_SELF,
@@ -153,12 +156,14 @@ static bool parse_time(const struct profile *profile, const char *text, int64_t 
     return true;
 }
 
-GArray *report_select(const struct profile *profile, GError **error)
+GArray *report_select(struct profile *profile, GError **error)
 {
     struct profile_filter filter = options.filter;
     if (!parse_time(profile, options.from, &filter.since_ns, error) ||
         !parse_time(profile, options.to, &filter.until_ns, error))
         return NULL;
+    if (options.from || options.to)
+        profile_clip_waits(profile, &filter);
     return profile_select(profile, &filter);
 }
 

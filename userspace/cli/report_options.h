@@ -11,7 +11,7 @@ void publication_clear(struct publication *publication);
 
 /* Reads a capture, names it further if debug options were given, and refuses to overwrite it. */
 struct profile *report_read(const char *path, GError **error);
-/* The samples that the options select, as uint32_t. */
-GArray *report_select(const struct profile *profile, GError **error);
+/* The samples that the options select, as uint32_t. Cuts waits to the time range. */
+GArray *report_select(struct profile *profile, GError **error);
 /* Sets the error for a selection that is empty though @profile is not. */
 bool report_fail_empty(const struct profile *profile, GError **error);

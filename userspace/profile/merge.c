@@ -73,6 +73,25 @@ GArray *profile_select(const struct profile *profile, const struct profile_filte
     return selected;
 }
 
+void profile_clip_waits(struct profile *profile, const struct profile_filter *filter)
+{
+    string_id running = profile_intern(profile, "running");
+    for (uint32_t i = 0; i < profile->samples->len; i++) {
+        struct profile_sample *sample = profile_sample(profile, i);
+        string_id state = profile_labels(profile, sample->labels)->state;
+        if (!sample->time_ns || !state || state == running)
+            continue;
+        int64_t start_ns = MAX(sample->time_ns, filter->since_ns);
+        int64_t length_ns = sample->weight - (start_ns - sample->time_ns);
+        if (filter->until_ns)
+            length_ns = MIN(length_ns, filter->until_ns - start_ns);
+        if (length_ns > 0) {
+            sample->time_ns = start_ns;
+            sample->weight = length_ns;
+        }
+    }
+}
+
 /* Each array holds, for an entry of @from, its position in @into + 1, or 0 until it is needed. */
 struct copier {
     struct profile *into;

@@ -26,6 +26,12 @@ struct profile_filter {
 /* The positions of the samples that pass, as uint32_t. @filter may be NULL. */
 GArray *profile_select(const struct profile *profile, const struct profile_filter *filter);
 
+/*
+ * In a timeline a wait is one sample, at its start, however long it lasts. This cuts the waits that
+ * cross an end of @filter's time range to their parts inside it. Call it before selecting.
+ */
+void profile_clip_waits(struct profile *profile, const struct profile_filter *filter);
+
 /* Fails unless both measure the same thing in the same unit. */
 bool profile_check_alike(const struct profile *a, const struct profile *b, GError **error);
 

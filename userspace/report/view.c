@@ -16,7 +16,7 @@ struct resolved {
     uint32_t key;           /* its position in the profile + 1 */
     struct word_run frames; /* in builder->resolved_frames, outermost first */
     uint32_t name;
-    bool focused, ignored;
+    bool focused, ignored, in_kernel;
 };
 
 /* The frames that a set of labels puts before a stack, or INTERN_NONE. */
@@ -146,7 +146,9 @@ static struct resolved resolve_location(struct builder *builder, uint32_t positi
                  (location->guessed ? FRAME_GUESSED : 0),
         .binary = add_text(view, file),
     };
-    struct resolved result = {.key = position + 1, .frames.first = builder->resolved_frames->len};
+    struct resolved result = {.key = position + 1,
+                              .frames.first = builder->resolved_frames->len,
+                              .in_kernel = mapping->kind == CODE_KERNEL};
 
     for (uint32_t i = MAX(location->line_count, 1); i-- > 0; function.flags |= FRAME_INLINED) {
         struct resolved named;
@@ -225,7 +227,7 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
     if (prefix.stop != INTERN_NONE)
         push_frame(builder->path, &depth, prefix.stop);
 
-    bool focused = !view->options.focus, ignored = false;
+    bool focused = !view->options.focus, ignored = false, was_in_user = false;
     const uint32_t *locations = profile_frames(builder->profile, stack);
     for (uint32_t i = profile_stack(builder->profile, stack)->depth; i-- > 0;) {
         struct resolved *cached = &builder->locations[locations[i] & builder->cache_mask];
@@ -233,6 +235,9 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
             *cached = resolve_location(builder, locations[i]);
         focused |= cached->focused;
         ignored |= cached->ignored;
+        was_in_user |= !cached->in_kernel;
+        if (cached->in_kernel && was_in_user && view->options.no_kernel)
+            continue;
         for (uint32_t j = 0; j < cached->frames.length; j++)
             push_frame(builder->path, &depth,
                        g_array_index(builder->resolved_frames, uint32_t, cached->frames.first + j));

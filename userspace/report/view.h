@@ -53,8 +53,9 @@ struct view_options {
     GRegex *focus;      /* keep only stacks with a function that matches */
     GRegex *ignore;     /* drop those */
     bool no_inline;
-    bool lines;    /* each source line is a function of its own */
-    bool inverted; /* after the root, paths run from the leaf outwards */
+    bool no_kernel; /* but a stack with no user frames stays as it is */
+    bool lines;     /* each source line is a function of its own */
+    bool inverted;  /* after the root, paths run from the leaf outwards */
     bool keep_locations;
 };
 
