@@ -57,6 +57,24 @@ def test_a_heap_profile_reports_its_last_sample_type_or_the_one_asked_for(tmp_pa
     assert "alloc_objects, alloc_space" in refusal("report", path, "--sample-type", "cpu")
 
 
+def test_symbolize_keeps_all_of_a_capture(tmp_path):
+    again = tmp_path / "again.pb.gz"
+    unspool("symbolize", VERSION_1, "-o", again, "--cache-dir", tmp_path)
+    for options in ["-f", "perf-script"], ["-f", "folded", "--lines", "--by", "title"]:
+        assert (
+            unspool("report", again, *options).stdout
+            == unspool("report", VERSION_1, *options).stdout
+        )
+    assert stored_totals(again.read_bytes()) == stored_totals(VERSION_1.read_bytes())
+
+
+def test_symbolize_does_not_replace_a_file_that_holds_more_than_it_reads(tmp_path):
+    heap = Pprof(HEAP_TYPES, ours=False).add("main", 1, 2, 3).save(tmp_path / "heap.pprof")
+    before = heap.read_bytes()
+    assert "write to a new file" in refusal("symbolize", heap, "-o", heap)
+    assert heap.read_bytes() == before
+
+
 def test_unnamed_absolute_addresses_become_offsets_in_their_file(tmp_path):
     profile = Pprof(ours=False)
     mapping = profile.mapping(start=0x7F0000001000, offset=0x3000)

@@ -198,6 +198,7 @@ def test_a_time_range_selects_from_a_timeline(timeline, options, leaves):
     [
         (["--process", "db"], 40),
         (["--process", "db: writer"], 25),
+        (["--process", "db:"], 40),
         (["--pid", 21], 15),
         (["--thread", "worker"], 30),
         (["--cgroup", "/system.slice"], 100),

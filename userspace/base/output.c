@@ -154,3 +154,10 @@ void output_close(struct output *output)
     g_free(output->draft_name);
     g_free(output);
 }
+
+bool output_would_replace(const char *path, const char *input)
+{
+    struct stat a, b;
+    return stat(path, &a) == 0 && stat(input, &b) == 0 && S_ISREG(a.st_mode) &&
+           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}

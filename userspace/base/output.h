@@ -21,3 +21,6 @@ FILE *output_stream(struct output *output);
 bool output_commit(struct output *output, GError **error);
 void output_close(struct output *output);
 AUTOPTR_DEFINE(output, output_close)
+
+/* Would writing to @path replace the file @input? */
+bool output_would_replace(const char *path, const char *input);

@@ -1,12 +1,11 @@
 #include "cli/report_options.h"
 
+#include "base/output.h"
 #include "base/times.h"
 #include "cli/symbol_options.h"
 #include "profile/capture.h"
 #include "profile/merge.h"
 #include "sandbox/worker.h"
-
-#include <sys/stat.h>
 
 #define LISTED_GROUPS 8
 
@@ -117,9 +116,7 @@ void publication_clear(struct publication *publication)
 
 struct profile *report_read(const char *path, GError **error)
 {
-    struct stat input, output;
-    if (options.path && stat(path, &input) == 0 && stat(options.path, &output) == 0 &&
-        S_ISREG(input.st_mode) && input.st_dev == output.st_dev && input.st_ino == output.st_ino) {
+    if (options.path && output_would_replace(options.path, path)) {
         error_set(error, UNSPOOL_ERROR_USAGE, "-o would replace the capture %s", path);
         return NULL;
     }

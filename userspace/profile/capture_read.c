@@ -60,7 +60,7 @@ static uint8_t *find_label_roles(const struct capture_tables *tables)
     uint8_t *roles = g_new0(uint8_t, profile_string_count(tables->profile) + G_N_ELEMENTS(keys));
     for (size_t role = ROLE_IGNORED + 1; role < G_N_ELEMENTS(keys); role++)
         /* In another program's file, these two would mean something else. */
-        if (tables->ours || (role != ROLE_stop && role != ROLE_TIME))
+        if (!tables->profile->foreign || (role != ROLE_stop && role != ROLE_TIME))
             roles[profile_intern(tables->profile, keys[role])] = (uint8_t)role;
     return roles;
 }

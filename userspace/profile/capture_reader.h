@@ -33,7 +33,6 @@ static inline uint32_t id_map_find(const struct id_map *map, uint64_t id)
 
 struct capture_tables {
     struct profile *profile;
-    bool ours;
     GArray *strings; /* string_id: where each of the file's strings went */
     struct id_map mappings, functions, locations;
     /* Each sample has value_count values. count_value is past them if none counts samples. */

@@ -77,6 +77,7 @@ static bool id_map_add(struct id_map *map, uint64_t id, uint32_t position)
 
 static bool read_comments(struct capture_tables *tables, const Pprof__Profile *file, GError **error)
 {
+    tables->profile->foreign = true;
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     for (size_t i = 0; i < file->n_comment; i++) {
         string_id id;
@@ -89,7 +90,7 @@ static bool read_comments(struct capture_tables *tables, const Pprof__Profile *f
             const char *version = comment + strlen(CAPTURE_VERSION_COMMENT);
             if (!g_ascii_string_to_unsigned(version, 10, 1, CAPTURE_VERSION, NULL, NULL))
                 return fail(error, "capture format %.20s needs a newer unspool", version);
-            tables->ours = true;
+            tables->profile->foreign = false;
         } else if (g_str_has_prefix(comment, CAPTURE_TOTALS_COMMENT)) {
             /* Captures that pprof has merged hold the totals of each. */
             struct profile_totals totals;
@@ -151,7 +152,7 @@ static bool read_mapping(struct capture_tables *tables, const Pprof__Mapping *in
 {
     struct profile_mapping mapping = {
         .kind = in->code_kind,
-        .elf_vaddr_start = tables->ours ? in->memory_start : in->file_offset,
+        .elf_vaddr_start = tables->profile->foreign ? in->file_offset : in->memory_start,
         .file_offset = in->file_offset,
     };
     mapping.elf_vaddr_end = mapping.elf_vaddr_start + (in->memory_limit - in->memory_start);
@@ -172,7 +173,7 @@ static bool read_function(struct capture_tables *tables, const Pprof__Function *
         !find_string(tables, in->filename, &function.file))
         return false;
     function.name = function.name ?: function.system_name;
-    if (!tables->ours && !function.system_name)
+    if (tables->profile->foreign && !function.system_name)
         function.system_name = function.name;
     return id_map_add(&tables->functions, in->id, profile_add_function(tables->profile, &function));
 }

@@ -19,6 +19,12 @@ static bool is_task(const char *wanted, const char *name)
            (strlen(name) == TASK_NAME_LENGTH && g_str_has_prefix(wanted, name));
 }
 
+/* A title often goes on to say what the process is doing at that moment. */
+static bool starts_title(const char *words, const char *title)
+{
+    return *title && g_str_has_prefix(title, words) && strchr(" ", title[strlen(words)]);
+}
+
 static bool is_unit(const char *wanted, const char *unit)
 {
     return is_named(wanted, unit) ||
@@ -44,7 +50,7 @@ static bool labels_pass(const struct profile *profile, const struct profile_labe
 {
 #define LABEL(name) profile_string(profile, labels->name)
     return (is_task(filter->process, LABEL(process)) ||
-            (labels->title && is_named(filter->process, LABEL(title)))) &&
+            starts_title(filter->process, LABEL(title))) &&
            is_task(filter->thread, LABEL(thread)) && is_named(filter->state, LABEL(state)) &&
            is_unit(filter->unit, LABEL(unit)) &&
            (!filter->container || g_str_has_prefix(LABEL(container), filter->container)) &&

@@ -11,7 +11,7 @@
 
 /* Selects samples by their labels and time. All zero selects everything. */
 struct profile_filter {
-    const char *process;   /* the process's name or title */
+    const char *process;   /* the process's name, or the first words of its title */
     const char *unit;      /* with or without ".service" */
     const char *container; /* the ID, or the start of it */
     const char *cgroup;    /* that cgroup and those below it */

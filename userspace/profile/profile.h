@@ -109,6 +109,7 @@ struct profile {
     int64_t start_ns;
     int64_t duration_ns;
     struct profile_totals totals;
+    bool foreign; /* read from another program's file, which may hold more than a profile does */
 
     GArray *mappings;  /* struct profile_mapping */
     GArray *functions; /* struct profile_function */
