@@ -147,6 +147,15 @@ def test_kinds_of_frame_look_different_in_both_themes(show):
     assert len(seen) == 10
 
 
+def test_a_deep_stack_opens_where_it_branches(show):
+    chain = [f"link{i}" for i in range(1000)]
+    tab = show(Pprof().add([*chain, "a"], 3).add([*chain, "b"], 2))
+    assert text(tab, "status").startswith("link999")
+    tab.press("ArrowDown", "ArrowRight", "Enter")
+    assert text(tab, "selected") == "b"
+    assert tab.evaluate("document.getElementById('flame').scrollTop") > 1000 * 18 - 600
+
+
 def test_hostile_names_stay_text(show):
     tab = show(hostile())
     plain = {name for name in HOSTILE_NAMES if isinstance(name, str) and name.isprintable()}

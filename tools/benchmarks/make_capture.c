@@ -1,8 +1,9 @@
 /*
  * Usage: make_capture SAMPLES STACKS SEED merged|timeline > CAPTURE
  *
- * Makes up a profile of a busy machine, looking up every frame of every sample, and says how
- * fast that went. Equal arguments give equal stacks; SEED changes only how often each is sampled.
+ * Makes up a profile of a busy machine, and says how fast its samples were added. As in the
+ * collector, each sample's stack and labels are looked up, and each distinct stack's locations
+ * once. SEED changes only how often each stack is sampled.
  */
 #include "profile/capture.h"
 
@@ -23,6 +24,8 @@
 struct made_stack {
     uint32_t process, thread, depth;
     uint32_t addresses[MAX_DEPTH]; /* outermost first */
+    uint32_t locations[MAX_DEPTH];
+    bool resolved;
 };
 
 /* Each stack branches off an earlier one, so that they share their outer frames as real ones do. */
@@ -48,13 +51,14 @@ static struct made_stack *make_stacks(uint32_t count, uint32_t functions)
     return stacks;
 }
 
-static void add_sample(struct profile *profile, const struct made_stack *stack, char **names,
+static void add_sample(struct profile *profile, struct made_stack *stack, char **names,
                        int64_t time_ns)
 {
-    uint32_t locations[MAX_DEPTH];
-    for (uint32_t i = 0; i < stack->depth; i++)
-        locations[i] =
-            profile_add_location(profile, 0, stack->addresses[stack->depth - 1 - i], false);
+    if (!stack->resolved)
+        for (uint32_t i = 0; i < stack->depth; i++)
+            stack->locations[i] =
+                profile_add_location(profile, 0, stack->addresses[stack->depth - 1 - i], false);
+    stack->resolved = true;
     struct profile_labels labels = {
         .process = profile_intern(profile, names[stack->process]),
         .thread = profile_intern(profile, names[stack->thread]),
@@ -62,7 +66,7 @@ static void add_sample(struct profile *profile, const struct made_stack *stack, 
         .pid = 1000 + stack->process * THREADS,
         .tid = 1000 + stack->process * THREADS + stack->thread,
     };
-    struct profile_sample sample = {profile_add_stack(profile, locations, stack->depth),
+    struct profile_sample sample = {profile_add_stack(profile, stack->locations, stack->depth),
                                     profile_add_labels(profile, &labels), 1, PERIOD_NS, time_ns};
     profile_add_sample(profile, &sample);
     profile->totals.stops[STOP_COMPLETE]++;

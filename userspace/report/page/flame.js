@@ -9,12 +9,14 @@
 const ROW_HEIGHT = 18;
 const MARGIN = 6;
 const MIN_BOX_WIDTH = 0.5;
+const TRUNK_SHARE = 0.8;
+const TRUNK_ROWS_SHOWN = 4;
 
-/* Gives up a name's arguments first, then its outer scopes, and only then its end. */
+/* Gives up a name's source line and arguments first, then its outer scopes, and only then its end. */
 function fitName({ name, short }, columns) {
   if (name.length <= columns) return name;
   if (short.length <= columns) return short;
-  let text = short.replace(/\(…?\)( const)?$/, "");
+  let text = short.replace(/ \S+:\d+$/, "").replace(/\(…?\)( const)?$/, "");
   for (let rest; text.length > columns && (rest = /(?:::|\/)(.{3,})/.exec(text)); ) text = rest[1];
   return text.length <= columns ? text : `${text.slice(0, columns - 1)}…`;
 }
@@ -49,8 +51,17 @@ class Flame {
   show(tree) {
     const same = tree === this.tree;
     this.tree = tree;
-    if (!same) this.frame.scrollTop = 0;
     this.zoom(same ? tree.counterpart(this.zoomed) : tree.root);
+    if (!this.zoomed.parent) this.scrollPastTrunk();
+  }
+
+  /* A long chain of frames that hold nearly everything would fill the view and say nothing. */
+  scrollPastTrunk() {
+    const holdsAll = (row) => row.find(({ node }) => node.size >= TRUNK_SHARE * this.zoomed.size);
+    const trunk = this.rows.filter(holdsAll);
+    const long = trunk.length * ROW_HEIGHT > this.frame.clientHeight / 2;
+    this.frame.scrollTop = long ? (trunk.length - TRUNK_ROWS_SHOWN) * ROW_HEIGHT + MARGIN : 0;
+    if (long) this.moveTo(holdsAll(trunk.at(-1)).node);
   }
 
   zoom(node) {
