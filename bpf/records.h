@@ -103,8 +103,9 @@ struct shared_state {
     uint32_t pid_level;   /* the profiler's PID namespace */
     uint32_t target_count;
     uint64_t pid_namespace;
-    uint32_t awaited_pid; /* joins the scope when it calls exec */
-    uint32_t unwalked_waits;
+    uint32_t awaited_pid;    /* joins the scope when it calls exec */
+    uint16_t unwalked_waits; /* a sweep may find something */
+    uint16_t closing_waits;  /* the next sweep ends every wait */
     uint64_t lost __attribute__((aligned(64)));
     uint64_t sweep_skipped;
     uint32_t targets[MAX_TARGETS];
@@ -171,14 +172,18 @@ ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
            8ULL * ((uint64_t)header->user_depth + header->kernel_depth + header->title_words);
 }
 
+#define WAIT_SITES 8
+
 struct wait_end_record {
     uint8_t kind;
+    uint8_t site;
+    uint16_t scale; /* the wait was walked with a probability of 1 in this */
     uint32_t tid;
     uint64_t start_ns;
     uint64_t woken_ns;
-    /* Both are already scaled, if the wait stands for others that were not walked. */
     uint64_t blocked_ns;
     uint64_t runnable_ns;
+    uint64_t passed_over_ns; /* of the site's waits that were not walked, since its last record */
 };
 
 #define STACK_CHUNK_BYTES 4096

@@ -69,15 +69,14 @@ int on_switch(uint64_t *context)
     bool preempted = context[0];
     struct task_struct *previous = (void *)context[1], *next = (void *)context[2];
     unsigned state = (unsigned)context[3];
-    bool leaving = in_scope(previous);
+    if (shared.stop_ns)
+        return 0;
+    if (state & TASK_DEAD)
+        end_all_waits((uint32_t)previous->pid, 0);
+    bool leaving = !(state & TASK_DEAD) && in_scope(previous);
     /* A thread can leave a cgroup as it waits, so its wait must end wherever it is. */
     struct wait *wait = settings.scope == IN_CGROUP || in_scope(next) ? find_wait(next) : NULL;
-    if (state & TASK_DEAD) {
-        uint32_t key = (uint32_t)previous->pid;
-        bpf_map_delete_elem(&waits, &key);
-        leaving = false;
-    }
-    if ((!leaving && !wait) || shared.stop_ns)
+    if (!leaving && !wait)
         return 0;
 
     uint64_t now_ns = bpf_ktime_get_ns();
@@ -105,11 +104,10 @@ int sweep_waits(struct bpf_iter__task *context)
     struct task_struct *task = context->task;
     if (!task || !in_scope(task))
         return 0;
-    if (sweep_wait(task, context->meta->session_id + 1))
+    if (shared.closing_waits)
+        end_all_waits((uint32_t)task->pid, shared.stop_ns);
+    else if (sweep_wait(task, context->meta->session_id + 1))
         bpf_seq_write(context->meta->seq, &(char){0}, 1);
-    struct wait *wait = find_wait(task);
-    if (shared.stop_ns && wait && wait->walked)
-        end_wait(wait, shared.stop_ns);
     return 0;
 }
 

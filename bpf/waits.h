@@ -2,16 +2,16 @@
  * Off-CPU time. Every wait in the target is timed; its stack is walked as it starts, and its
  * weight follows when it ends.
  *
- * Frequent waits are subsampled, so a sweep looks for the long ones that were passed over, and for
- * threads that were blocked before we started. Whether a sweep meets a wait does not depend on
- * whether it was chosen, so giving every wait that it meets a scale of 1 keeps the totals unbiased.
+ * Frequent waits are subsampled. The time of those that were passed over is summed for each site
+ * (a thread and a hash of its stack pointer), and userspace shares it among the site's walked
+ * waits. A sweep copies the stacks of long waits that were passed over, and of threads that were
+ * blocked before we started.
  */
 #pragma once
 
 #include "bpf/sample.h"
 #include "bpf/subsample.h"
 
-#define WAIT_SITES 8
 /* A wait like those that its site has had stands for no more than this. */
 #define LARGEST_WEIGHT_NS 20000000
 /* A sweep leaves younger waits alone: they may be about to end. */
@@ -20,12 +20,15 @@
 struct wait {
     uint64_t start_ns; /* 0 while the thread runs */
     uint64_t woken_ns; /* 0 until it is runnable */
+    uint64_t walk_ns;  /* our own time, which the waits that this one stands for did not have */
     uint32_t tid;      /* as in the sample */
     uint16_t scale;
     uint8_t site;
     bool walked;
-    /* For each hash of a user stack pointer: a decaying maximum of its waits; 0 if unknown. */
-    uint32_t site_ns[WAIT_SITES];
+    struct wait_site {
+        uint64_t usual_ns; /* a moving average; 0 before the first wait */
+        uint64_t passed_over_ns;
+    } sites[WAIT_SITES];
 };
 
 /* Preallocated: an allocation under the scheduler's locks could wake a thread, and deadlock. */
@@ -83,7 +86,7 @@ ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thre
     if (!wait)
         return;
     wait->site = wait_site(task, state);
-    uint64_t usual_ns = wait->site_ns[wait->site % WAIT_SITES];
+    uint64_t usual_ns = wait->sites[wait->site % WAIT_SITES].usual_ns;
     uint64_t scale = scale_for_rate(now_ns);
     if (!usual_ns || usual_ns > LARGEST_WEIGHT_NS)
         scale = 1;
@@ -94,13 +97,31 @@ ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thre
     wait->woken_ns = state == THREAD_RUNNABLE ? now_ns : 0;
     wait->scale = (uint16_t)scale;
     wait->walked = false;
+    wait->walk_ns = 0;
     if (is_chosen(scale)) {
         struct occasion occasion = {0, now_ns, state, true, true};
         wait->tid = visible_tid(address_of(task));
         wait->walked = take_sample(context, task, &occasion);
+        wait->walk_ns = bpf_ktime_get_ns() - now_ns;
     } else if (!shared.unwalked_waits) {
         shared.unwalked_waits = true;
     }
+}
+
+ALWAYS_INLINE uint64_t clamped(uint64_t value, uint64_t least, uint64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+/* With a start_ns of 0, @end reports only the time that was passed over. */
+ALWAYS_INLINE void send_wait_end(struct wait *wait, uint64_t site, struct wait_end_record *end)
+{
+    end->kind = RECORD_WAIT_END;
+    end->site = (uint8_t)site;
+    end->tid = wait->tid;
+    end->passed_over_ns = wait->sites[site % WAIT_SITES].passed_over_ns;
+    if (send_record(end, sizeof(*end)))
+        wait->sites[site % WAIT_SITES].passed_over_ns = 0;
 }
 
 ALWAYS_INLINE void end_wait(struct wait *wait, uint64_t now_ns)
@@ -109,26 +130,36 @@ ALWAYS_INLINE void end_wait(struct wait *wait, uint64_t now_ns)
     if (!start_ns)
         return;
     wait->start_ns = 0;
-    if (now_ns < start_ns)
-        now_ns = start_ns;
-    uint64_t woken_ns =
-        wait->woken_ns >= start_ns && wait->woken_ns <= now_ns ? wait->woken_ns : now_ns;
+    uint64_t from_ns = start_ns + wait->walk_ns;
+    uint64_t until_ns = now_ns > from_ns ? now_ns : from_ns;
 
-    uint32_t *usual_ns = &wait->site_ns[wait->site % WAIT_SITES];
-    uint64_t length_ns = now_ns - start_ns < UINT32_MAX ? now_ns - start_ns : UINT32_MAX;
-    uint64_t decayed_ns = *usual_ns - *usual_ns / 4;
-    *usual_ns = (uint32_t)(length_ns > decayed_ns ? length_ns : decayed_ns);
-
-    if (wait->walked) {
-        struct wait_end_record end = {};
-        end.kind = RECORD_WAIT_END;
-        end.tid = wait->tid;
-        end.start_ns = start_ns;
-        end.woken_ns = woken_ns;
-        end.blocked_ns = (woken_ns - start_ns) * wait->scale;
-        end.runnable_ns = (now_ns - woken_ns) * wait->scale;
-        send_record(&end, sizeof(end));
+    struct wait_site *site = &wait->sites[wait->site % WAIT_SITES];
+    site->usual_ns = site->usual_ns - site->usual_ns / 8 + (until_ns - from_ns) / 8 + 1;
+    if (!wait->walked) {
+        site->passed_over_ns += until_ns - from_ns;
+        return;
     }
+    struct wait_end_record end = {};
+    end.scale = wait->scale;
+    end.start_ns = start_ns;
+    end.woken_ns = clamped(wait->woken_ns ?: until_ns, from_ns, until_ns);
+    end.blocked_ns = end.woken_ns - from_ns;
+    end.runnable_ns = until_ns - end.woken_ns;
+    send_wait_end(wait, wait->site, &end);
+}
+
+/* When the thread or the recording ends. */
+OUTLINED int end_all_waits(uint32_t key, uint64_t now_ns)
+{
+    struct wait *wait = bpf_map_lookup_elem(&waits, &key);
+    if (!wait)
+        return 0;
+    end_wait(wait, now_ns);
+    struct wait_end_record end = {};
+    for (uint64_t site = 0; site < WAIT_SITES; site++)
+        if (wait->sites[site].passed_over_ns)
+            send_wait_end(wait, site, &end);
+    return (int)bpf_map_delete_elem(&waits, &key);
 }
 
 /* Sends a blocked task's stack, for userspace to walk. Sleepable programs only. */
@@ -161,7 +192,7 @@ ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uin
 /* Makes sure that @task's present wait, if it is a long one, is counted once and with its stack. */
 ALWAYS_INLINE bool sweep_wait(struct task_struct *task, uint64_t sweep)
 {
-    if (BPF_CORE_READ_BITFIELD(task, on_cpu) || (task->__state & TASK_DEAD))
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || (task->__state & TASK_DEAD))
         return false;
     /* The scheduler has not told us of it, so it has waited since before the start. */
     static struct wait from_start; /* one sweep runs at a time, and the stack is short */

@@ -28,3 +28,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(FILE, fclose)
         if (*object)                                              \
             release(*object);                                     \
     }
+
+/* Holds the GMutex until the end of the scope. */
+#define LOCK_SCOPE(mutex) G_GNUC_UNUSED g_autoptr(GMutexLocker) locker_ = g_mutex_locker_new(mutex)

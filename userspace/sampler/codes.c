@@ -74,7 +74,7 @@ struct code *codes_add(struct codes *codes, struct binary *binary, const char *p
         code->binary = binary_ref(binary);
         g_hash_table_insert(codes->by_binary, binary, code);
     }
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&codes->lock);
+    LOCK_SCOPE(&codes->lock);
     return codes->slots[id % TABLE_SLOTS] = code;
 }
 
@@ -110,7 +110,7 @@ uint64_t codes_last_use(const struct codes *codes, const struct code *code)
 struct code_source codes_describe(uint32_t binary_id, void *context)
 {
     struct codes *codes = context;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&codes->lock);
+    LOCK_SCOPE(&codes->lock);
     struct code *code = codes->slots[binary_id % TABLE_SLOTS];
     if (!code || code->id != binary_id)
         return (struct code_source){NULL, "[unknown]"};

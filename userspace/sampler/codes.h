@@ -35,4 +35,4 @@ void codes_collect(struct codes *codes);
 uint64_t codes_last_use(const struct codes *codes, const struct code *code);
 
 /* A collector's find_code(). Describing a code keeps it for some seconds more. */
-struct code_source codes_describe(uint32_t binary_id, void *codes);
+struct code_source codes_describe(uint32_t binary_id, void *context);

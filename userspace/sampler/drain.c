@@ -42,7 +42,7 @@ static int on_record(void *context, void *record, size_t size)
 
 void drain_now(struct drain *drain)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&drain->lock);
+    LOCK_SCOPE(&drain->lock);
     ring_buffer__consume(drain->rings);
 }
 

@@ -116,7 +116,7 @@ static void *run(void *context)
         if (job) {
             quit = job->kind == JOB_QUIT;
             run_job(keeper, job);
-            g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+            LOCK_SCOPE(&keeper->lock);
             keeper->queued_jobs--;
             keeper->pending_files = files_pending(keeper->files);
             g_cond_broadcast(&keeper->changed);
@@ -204,7 +204,7 @@ static bool has_reached(const struct keeper *keeper, enum keeper_goal goal)
 void keeper_wait(struct keeper *keeper, enum keeper_goal goal, int64_t timeout_us)
 {
     int64_t deadline_us = g_get_monotonic_time() + timeout_us;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&keeper->lock);
+    LOCK_SCOPE(&keeper->lock);
     while (!has_reached(keeper, goal) &&
            g_cond_wait_until(&keeper->changed, &keeper->lock, deadline_us))
         ;

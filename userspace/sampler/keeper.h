@@ -35,6 +35,6 @@ void keeper_wait(struct keeper *keeper, enum keeper_goal goal, int64_t timeout_u
 /* Ends the deferred samples that still wait for a file, with the frames that they have. */
 void keeper_flush(struct keeper *keeper);
 
-/* For struct collector_sources. */
-struct code_source keeper_describe(uint32_t binary_id, void *keeper);
+/* For struct collector_sources, with the keeper as @context. */
+struct code_source keeper_describe(uint32_t binary_id, void *context);
 uint64_t keeper_table_bytes(const struct keeper *keeper);

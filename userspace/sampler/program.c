@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #define MIB (1U << 20)
-#define MAX_WAITING_THREADS 131072
+#define MAX_WAITING_THREADS 65536
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
 /* libbpf's messages include the verifier's log, which only a developer can use. */
@@ -107,7 +107,7 @@ static bool inspect(struct program *program, const void *address, struct inspect
 {
     *inspection = (struct inspection){.address = (uintptr_t)address};
     LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = inspection, .ctx_size_in = sizeof(*inspection));
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&program->inspecting);
+    LOCK_SCOPE(&program->inspecting);
     /* Our other threads change the mappings as it looks. */
     for (int attempt = 0; attempt < 100; attempt++) {
         if (bpf_prog_test_run_opts(bpf_program__fd(program->skeleton->progs.inspect), &run) < 0)

@@ -53,7 +53,8 @@ static void restore_signals(const sigset_t *mask)
     pthread_sigmask(SIG_SETMASK, mask, NULL);
 }
 
-#define SIGNALS_BLOCKED __attribute__((cleanup(restore_signals))) sigset_t mask_ = block_signals()
+#define SIGNALS_BLOCKED \
+    __attribute__((cleanup(restore_signals), unused)) sigset_t mask_ = block_signals()
 
 static void on_finished_sample(const struct sample_record *sample, bool deferred, void *context)
 {
@@ -194,7 +195,7 @@ bool sampler_start(struct sampler *sampler, GError **error)
     drain_now(sampler->drain);
     keeper_wait(sampler->keeper, KEEPER_FILES_LOADED, PRELOAD_WAIT_US);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    LOCK_SCOPE(&sampler->events_lock);
     if (!program_follow_scheduler(program, error) ||
         !events_start(sampler->events, program->trigger, error))
         return false;
@@ -208,7 +209,7 @@ bool sampler_start(struct sampler *sampler, GError **error)
 
 bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    LOCK_SCOPE(&sampler->events_lock);
     sampler->options.frequency_hz = frequency_hz;
     return events_set_frequency(sampler->events, frequency_hz, error);
 }
@@ -232,7 +233,7 @@ void sampler_stop(struct sampler *sampler)
 static struct profile_totals add_counters(struct sampler *sampler, struct profile_totals *totals)
 {
     struct binary_store_totals tables = binary_store_totals(sampler->store);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&sampler->events_lock);
+    LOCK_SCOPE(&sampler->events_lock);
     struct profile_totals now = {
         .lost = sampler->program->shared->lost,
         .throttled = sampler->throttled,

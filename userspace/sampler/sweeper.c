@@ -61,6 +61,8 @@ void sweeper_finish(struct sweeper *sweeper)
     g_thread_join(sweeper->thread);
     sweep(sweeper);
     __atomic_fetch_add(&shared->lost, shared->sweep_skipped, __ATOMIC_RELAXED);
+    shared->closing_waits = true;
+    sweep(sweeper);
     g_async_queue_unref(sweeper->quit);
     g_free(sweeper);
 }
