@@ -8,19 +8,27 @@
 
 /* Bounds the time spent in an interrupt. Gaps count too. */
 #define MAX_LISTED_RANGES 2048
+#define CHANGING_STEP_BYTES (16 << 10)
 /* Each CPU may defer this much in each 2^27 ns: 64 MB a second. */
 #define BUDGET_WINDOW_SHIFT 27
 #define BUDGET_BYTES (8 << 20)
 
-/* Lists the mapping at @address if it is code, and reports its file if that is new. */
+/*
+ * Lists the mapping at @address if it is code, and reports its file if that is new. Sets
+ * space->listed_from to the start of what it has dealt with. False when the list is full.
+ */
 OUTLINED bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t address)
 {
     if (!walk || !space)
         return false;
     struct walk_source *source = &walk->source;
     enum stop_reason stop = find_code_mapping(&space->search, source->mm, address);
+    space->listed_from = space->search.first;
+    /* The tree is changing just here, so the range that it gave may be far too large. */
+    if (stop == STOP_MAPPINGS_CHANGED && address - space->listed_from > CHANGING_STEP_BYTES)
+        space->listed_from = address - CHANGING_STEP_BYTES;
     if (stop != STOP_NONE)
-        return stop == STOP_NOT_CODE;
+        return true;
     uint64_t count = space->deferred.mapping_count;
     if (count >= MAX_DEFERRED_MAPPINGS)
         return false;
@@ -38,9 +46,9 @@ struct listing {
 static long list_loop(uint32_t index __attribute__((unused)), struct listing *listing)
 {
     struct miss_space *space = listing->space;
-    if (!list_mapping(listing->walk, space, space->search.first - 1))
+    if (!list_mapping(listing->walk, space, space->listed_from - 1))
         return 1;
-    space->deferred.mappings_cut = space->search.first != 0;
+    space->deferred.mappings_cut = space->listed_from != 0;
     return !space->deferred.mappings_cut;
 }
 
@@ -60,7 +68,7 @@ OUTLINED int list_mappings(struct walk *walk, struct miss_space *space)
     list_mapping(walk, space, KERNEL_READ(mm_struct, walk->source.mm, start_code));
 
     struct listing listing = {walk, space};
-    space->search.first = 0;
+    space->listed_from = 0;
     bpf_loop(MAX_LISTED_RANGES, list_loop, &listing, 0);
     return 0;
 }

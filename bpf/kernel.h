@@ -90,6 +90,7 @@ struct vm_area_struct {
     unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
     struct mm_struct *vm_mm;
     struct file *vm_file;
+    const struct vm_operations_struct *vm_ops;
 };
 
 struct super_block {
@@ -231,6 +232,7 @@ struct task_struct {
     struct nsproxy *nsproxy;
     struct css_set *cgroups;
     char comm[16];
+    struct uprobe_task *utask;
 };
 
 struct bpf_iter_meta {

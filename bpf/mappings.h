@@ -167,6 +167,10 @@ OUTLINED enum stop_reason vma_describe(struct vma_search *search, uint64_t mm,
     else
         mapping->key = (struct file_key){};
     search->file = file;
+    /* The kernel's other special mappings, such as the page where it steps over a uprobe. */
+    if (mapping->kind == MAPPING_ANONYMOUS && !(flags & (VM_SHARED | VM_HUGETLB)) &&
+        KERNEL_READ(vm_area_struct, search->entry, vm_ops))
+        return STOP_NOT_CODE;
     return vma_agrees(search, mm) ? STOP_NONE : STOP_MAPPINGS_CHANGED;
 }
 

@@ -64,7 +64,8 @@ ALWAYS_INLINE bool take_sample(void *context, struct task_struct *task,
     }
     struct sample_record *record = &walk->source.record;
     begin_record(walk, task, occasion);
-    if (occasion->user_stack && walk_prepare(walk, task)) {
+    if (occasion->user_stack && walk_prepare(walk, task) &&
+        !(occasion->kernel_stack && arch_past_breakpoint(task, &walk->source.saved))) {
         walk_run(walk);
         record->header.stop = (uint8_t)walk->stop;
         record->header.user_depth = (uint16_t)walk->depth;

@@ -111,8 +111,9 @@ OUTLINED bool descends_from_target(uint64_t task)
  */
 ALWAYS_INLINE bool has_user_stack(struct task_struct *task)
 {
-    return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) &&
-           !BPF_CORE_READ_BITFIELD(task, in_execve);
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a field has 1, 2, 4 or 8 bytes */
+    bool in_execve = BPF_CORE_READ_BITFIELD(task, in_execve);
+    return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) && !in_execve;
 }
 
 ALWAYS_INLINE void label_sample(struct sample_header *header, struct task_struct *task)

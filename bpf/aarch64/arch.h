@@ -44,6 +44,13 @@ ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event __attri
     return true;
 }
 
+/* A breakpoint's trap leaves the pc on it. */
+ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task __attribute__((unused)),
+                                        const struct saved_regs *saved __attribute__((unused)))
+{
+    return false;
+}
+
 /* The ASID and its generation: never the same for two address spaces. */
 ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {

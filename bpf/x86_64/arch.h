@@ -49,6 +49,15 @@ ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event, uint64
            saved_at - event->regs.sp <= largest_stack_bytes;
 }
 
+/* Early in a uprobe's trap the saved pc is past the breakpoint, not yet put back on it. */
+ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task, const struct saved_regs *saved)
+{
+    if ((int64_t)saved->syscall_number >= 0 || !bpf_core_field_exists(task->utask) || !task->utask)
+        return false;
+    uint8_t before;
+    return !bpf_probe_read_user(&before, 1, (void *)(saved->pc - 1)) && before == 0xcc;
+}
+
 /* Never the same for two address spaces. */
 ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {
