@@ -11,12 +11,15 @@
 #define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 #endif
 
-static inline double thread_cpu_seconds(void)
+static inline double clock_seconds(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
+
+#define thread_cpu_seconds() clock_seconds(CLOCK_THREAD_CPUTIME_ID)
+#define now_seconds() clock_seconds(CLOCK_MONOTONIC)
 
 /* Uses @seconds of this thread's CPU time, nearly all of it in spin() itself. */
 FRAME __attribute__((unused)) static void spin(double seconds)

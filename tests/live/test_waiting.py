@@ -1,0 +1,59 @@
+"""Off-CPU and wall modes, against the clocks of the programs that wait."""
+
+import subprocess
+
+import pytest
+from harness import IN_GUEST, folded, program, running, unspool, weight
+
+POINTS = 0.10 if IN_GUEST else 0.03
+
+
+def time_in(stacks, *chain):
+    return weight(stacks, lambda stack: stack.has(*chain))
+
+
+@pytest.mark.guest
+def test_wall_mode_gives_each_phase_its_share_of_the_elapsed_time(record, tmp_path):
+    run = record("--mode", "wall", "--", program("waiter"), tmp_path / "file")
+    truth = {name: int(time) for name, time in map(str.split, run.stdout.splitlines())}
+    elapsed = sum(truth.values())
+    assert len(truth) == 4
+    for name, time in truth.items():
+        assert abs(time_in(run.stacks, "subject", "timed", name) - time) <= POINTS * elapsed, name
+    assert run.stats["lost"] == 0
+
+
+def test_off_cpu_mode_labels_waits_by_state_and_leaves_out_computing(record, tmp_path):
+    run = record("--mode", "off-cpu", "--", program("waiter"), tmp_path / "file")
+    unspool("report", run.capture, "--by", "state", "--format", "folded", "-o", f"{tmp_path}/by/")
+    by_state = {path.name: path.read_text() for path in (tmp_path / "by").iterdir()}
+
+    def states_of(function):
+        return " ".join(name for name, text in by_state.items() if f";{function};" in text)
+
+    assert "asleep" in states_of("on_lock")
+    assert "uninterruptible" in states_of("on_disk")
+    assert "asleep" not in states_of("computing")
+    assert "running" not in " ".join(by_state)
+    leaves = {stack.kernel[-1] for stack in run.stacks if stack.has("asleep") and stack.kernel}
+    assert leaves <= {"__schedule", "schedule"}
+
+
+@pytest.mark.guest
+def test_threads_blocked_from_start_to_end_are_counted_with_their_stacks(record):
+    with running(program("hung"), 20, stdout=subprocess.PIPE) as hung:
+        hung.stdout.readline()
+        run = record("--mode", "off-cpu", "-p", hung.pid, "-d", 0.3)
+    in_main = time_in(run.stacks, "main", "pause")
+    assert in_main >= 300_000
+    assert time_in(run.stacks, "worker", "stuck") == pytest.approx(20 * in_main, rel=0.05)
+    assert run.complete_share == 1
+
+
+def test_subsampled_waits_add_up_and_a_long_one_among_them_counts_once(record):
+    run = record("--mode", "wall", "--", program("ping_pong"), 100_000, 2000, 400)
+    elapsed, switches = map(int, run.stdout.split())
+    stacks = folded(run.capture, "--no-inline")
+    assert run.stats["samples"] < switches / 4
+    assert time_in(stacks, "main", "ping") == pytest.approx(elapsed, rel=0.1)
+    assert time_in(stacks, "pong", "usleep") == pytest.approx(400_000, rel=0.1)
