@@ -1,0 +1,4 @@
+# The frame-pointer baseline of `tools/bench walk`. The general rule builds its BPF object.
+
+$(BUILD)/tools/benchmarks/frame_pointers/baseline: $(BUILD)/tools/benchmarks/frame_pointers/baseline.o
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $< $(LIBS)
