@@ -75,6 +75,7 @@ def test_every_flag_is_a_key(check):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n"),
         lambda text: text.replace("\n", "  ; a remark\n\n\t# another\n  "),
+        lambda text: "# remark\r" + text.replace("\n", "\r").replace("= ", "=\xa0"),
         lambda text: text.replace(" = ", "=").removeprefix("[agent]").rstrip(),
         lambda text: text.replace("[agent]", "[ Agent ]").replace("retention-", "Retention_"),
     ],

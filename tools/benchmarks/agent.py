@@ -63,7 +63,7 @@ def mixed_workload(folder: Path) -> Iterator[Path]:
     shutil.chown(data, 65534)
     folder.chmod(0o755)
     database = f"""cd {data} && PATH={POSTGRES}:$PATH && export PGHOST={data} PGDATABASE=postgres &&
-        initdb -N db && pg_ctl -D db -l log -o '-k {data} -h "" -F' start &&
+        initdb -N -A trust db && pg_ctl -D db -l log -o '-k {data} -h "" -F' start &&
         pgbench -iq -s 5 2>/dev/null && exec pgbench -n -c 4 -T 86400"""
     build = f"while make -s -B -C {harness.ROOT} BUILD={folder}/build objects; do :; done"
     nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
@@ -118,6 +118,8 @@ class Profiler:
         self.group = stack.enter_context(cgroup(name.replace(" ", "-")))
         self.process = start_in(self.group, *command)
         self.peak_bytes = self.peak_rss = 0
+        while not self.pids():
+            time.sleep(0.01)
 
     def pids(self) -> list[int]:
         if self.process.poll() is not None:
@@ -187,6 +189,10 @@ def intervals(state: Path) -> list[Path]:
     return sorted(state.glob("intervals/*.pb.gz"))
 
 
+def newest(state: Path) -> int:
+    return max((int(path.name[:10]) for path in intervals(state)), default=0)
+
+
 def steady(folder: Path, options: argparse.Namespace) -> None:
     """Side by side, so that all see the same work. The first interval is not counted."""
     enable_bpf_statistics()
@@ -253,13 +259,11 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         url, _ = stack.enter_context(sink())
         work = stack.enter_context(cgroup("work"))
-        flags = ("-F499", "--interval=100ms", "--retention-age=10s", f"--metrics={free_port()}")
+        flags = ("--frequency=499", "--interval=100ms", "--retention-age=10s", f"--metrics={free_port()}")
         agent = start_agent(stack, folder, work, "soak", *flags, f"--push=otlp={url}/one")
         rows, serial = [], 0
         for mark in range(options.intervals // 10, options.intervals + 1, options.intervals // 10):
-            while (
-                max((int(path.name[:10]) for path in intervals(folder / "soak")), default=0) < mark
-            ):
+            while agent.pids() and newest(folder / "soak") < mark:
                 serial += 1
                 run_new_binary(work, folder, image, serial)
             # The least of a few, to leave out the workers that come and go.
@@ -278,7 +282,7 @@ def query(folder: Path, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         if not options.history:
             work = stack.enter_context(mixed_workload(folder))
-            agent = start_agent(stack, folder, work, "day", "-F5000", "--interval=228ms")
+            agent = start_agent(stack, folder, work, "day", "--frequency=5000", "--interval=228ms")
             while agent.pids() and len(intervals(day)) < 1440:
                 time.sleep(1)
     week = folder / "week/intervals"

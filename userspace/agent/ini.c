@@ -76,7 +76,7 @@ static bool parse_line(struct parse *parse, const char *line, GError **error)
     g_autofree char *text = *line == '[' ? g_strdup(line) : g_strconcat("[_]\n", line, NULL);
     g_autoptr(GKeyFile) file = g_key_file_new();
     if (!g_key_file_load_from_data(file, text, -1, G_KEY_FILE_KEEP_TRANSLATIONS, NULL) ||
-        memchr(line, ':', strcspn(line, "=")) || strchr(line, '\r'))
+        memchr(line, ':', strcspn(line, "=")))
         return fail_usage(error, "expected `key = value` or `[section]`");
     g_autofree char *group = g_key_file_get_start_group(file);
     if (*line == '[') {
@@ -96,7 +96,10 @@ bool ini_parse(const char *text, const char *first_section, ini_handler handle, 
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     struct parse parse = {g_strdup(first_section), seen, handle, context};
-    g_auto(GStrv) lines = g_strsplit_set(text, "\n", -1);
+    /* Text copied from a web page has no-break spaces. */
+    g_autoptr(GString) plain = g_string_new(text);
+    g_string_replace(plain, "\u00a0", " ", 0);
+    g_auto(GStrv) lines = g_regex_split_simple("\r\n?|\n", plain->str, G_REGEX_RAW, 0);
     bool parsed = true;
     for (size_t i = 0; parsed && lines[i]; i++) {
         strip_comment(lines[i]);
