@@ -229,3 +229,22 @@ def test_prometheus_scrapes_the_metrics(agent, tmp_path):
         text = fetch(f"http://127.0.0.1:{agent.port}/metrics")
         subprocess.run([tool("promtool"), "check", "metrics"], input=text, check=True)
         agent.wait(has_scraped, "a scrape")
+
+
+@pytest.mark.guest_only
+@pytest.mark.usefixtures("busy")
+def test_setting_the_clock_years_ahead_and_back_costs_no_interval(agent):
+    def jump(seconds):
+        time.clock_settime(time.CLOCK_REALTIME, time.time() + seconds)
+        agent.wait_for_intervals(2)
+
+    years = 5 * 365 * 86400
+    with agent.run("-F", 49, "--interval", 0.3, "--retention-age", "1h"):
+        for seconds in (0, years, -2 * years, years):
+            jump(seconds)
+        agent.stop()
+    starts, lengths = zip(*spans(agent), strict=True)
+    assert len(starts) == agent.newest()
+    assert max(starts) - min(starts) > 1.9 * years
+    assert max(lengths) < 600
+    assert weight(agent.query(), lambda stack: stack.has(*CHAIN)) > 0

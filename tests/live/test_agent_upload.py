@@ -13,6 +13,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from agents import CHAIN, Agent, Store, by_frames
 from harness import folded, in_cgroup, program, tool
+from pprof_files import server
 
 SECRET = "hunter2-s3cret"
 
@@ -234,3 +235,25 @@ def test_tls_is_verified_and_credentials_reach_only_their_server(agent, tmp_path
     assert talkative.requests[0].headers["Authorization"] == f"Basic {basic}"
     assert not elsewhere.requests
     assert SECRET not in agent.log.read_text()
+
+
+def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
+    tmp_path, cgroup, shared_cache
+):
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    profile = server()
+    for i in range(300):
+        profile.add(f"main a_function_with_a_long_name_{i}", 1)
+    (agent.state / "intervals").mkdir(parents=True)
+    profile.save(agent.state / "intervals/0000000001_20250102T030000.000Z_60000ms.pb.gz")
+    with Store().serving() as store:
+        agent.configure(section("small", store, "request-size = 4K"))
+        with uploading(agent):
+            agent.wait_for_uploads()
+    messages = [gzip.decompress(request.body) for request in store.requests]
+    assert max(map(len, messages)) <= 4096
+    assert len({fields(message)[9][0] // 10**6 for message in messages}) == len(messages) > 4
+    strings = {text for message in messages for text in fields(message)[6]}
+    assert {b"web.service", b"c0ffee12", b"[no-cfi]", b"serve_[?]"} <= strings
+    assert not {b"accept", b"/system.slice/web.service", b"db: writer", b"[kernel-only]"} & strings
+    assert received(agent, store).total() == 400

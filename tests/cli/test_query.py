@@ -1,0 +1,108 @@
+"""`unspool query` on state folders made by hand, in version 1 of their layout."""
+
+import os
+
+import pytest
+from harness import folded, refusal, unspool, weight
+from pprof_files import Pprof, server
+
+
+def interval(state, sequence, start):
+    (state / "intervals").mkdir(parents=True, exist_ok=True)
+    (state / "version").write_text("1\n")
+    return state / f"intervals/{sequence:010}_{start}.000Z_60000ms.pb.gz"
+
+
+@pytest.fixture
+def state(tmp_path):
+    """Forty minutes from 03:00 UTC. Minute N has N + 1 samples in a function of its own."""
+    for minute in range(40):
+        profile = Pprof().add(f"main minute{minute}", minute + 1).add("main always", 1)
+        profile.save(interval(tmp_path / "state", minute + 1, f"20250102T03{minute:02}00"))
+    return tmp_path / "state"
+
+
+def query(state, *flags, **options):
+    capture = state.parent / "merged.pb.gz"
+    unspool("query", "--state-dir", state, "-o", capture, *flags, **options)
+    return folded(capture)
+
+
+def leaves(stacks):
+    return {stack.frames[-1]: stack.weight for stack in stacks}
+
+
+@pytest.mark.parametrize(
+    ("flags", "minutes"),
+    [
+        ((), range(40)),
+        (("--since", "2025-01-02T03:10:00Z", "--until", "2025-01-02T03:12:00Z"), (10, 11)),
+        (("--since", "2025-01-02T04:37:10+01:00"), (37, 38, 39)),
+        (("--until", "2025-01-01 22:02"), (0, 1)),
+        (("--since", "2025-01-02T03:10:05Z", "--until", "2025-01-02T03:10:06Z"), (10,)),
+        (("--since", "5200w", "--until", "1m"), range(40)),
+    ],
+)
+def test_a_range_is_the_sum_of_its_intervals(state, flags, minutes):
+    expected = {f"minute{minute}": minute + 1 for minute in minutes} | {"always": len(minutes)}
+    assert leaves(query(state, *flags, env={**os.environ, "TZ": "EST5"})) == expected
+
+
+def test_intervals_that_share_a_date_are_all_kept(state):
+    Pprof().add("main after_the_jump", 7).save(interval(state, 41, "20250102T030000"))
+    found = leaves(query(state, "--until", "2025-01-02T03:01:00Z"))
+    assert found == {"minute0": 1, "always": 1, "after_the_jump": 7}
+
+
+@pytest.mark.parametrize(
+    ("flags", "samples"),
+    [
+        (("--process", "web"), 120),
+        (("--unit", "web"), 120),
+        (("--container", "c0ffee"), 80),
+        (("--cgroup", "/system.slice"), 200),
+        (("--cgroup", "/system.slice/db.service", "--process", "web"), 0),
+    ],
+)
+def test_filters_select_by_label(tmp_path, flags, samples):
+    for sequence in (1, 2):
+        server().save(interval(tmp_path / "state", sequence, f"20250102T030{sequence}00"))
+    assert weight(query(tmp_path / "state", *flags)) == samples
+
+
+def test_damaged_and_unfinished_files_cost_only_themselves(state):
+    damaged = interval(state, 1, "20250102T030000")
+    damaged.write_bytes(damaged.read_bytes()[:50])
+    Pprof().add("main draft", 1).save(damaged.with_name(damaged.name + ".draft"))
+    result = unspool("query", "--state-dir", state, "-o", state.parent / "merged.pb.gz")
+    assert damaged.name in result.stderr
+    assert leaves(folded(state.parent / "merged.pb.gz")).keys() == {
+        "always",
+        *(f"minute{minute}" for minute in range(1, 40)),
+    }
+
+
+def test_the_list_gives_start_length_and_file(state):
+    arguments = ("query", "--state-dir", state, "--list", "--since", "2025-01-02T03:39:00Z")
+    line = unspool(*arguments, env={"TZ": "UTC"}).stdout
+    assert line == f"2025-01-02T03:39:00Z\t60.000\t{interval(state, 40, '20250102T033900')}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--since", "1m"), "the history runs from 2025-01-0"),
+        (("--since", "1m", "--until", "2m"), "is after --until"),
+        (("--since", "yesterday-ish"), "--since: 'yesterday-ish' is not a time"),
+        (("--state-dir", "/absent"), "cannot read the history in /absent"),
+    ],
+)
+def test_a_failed_query_says_why_and_writes_nothing(state, flags, cause):
+    capture = state.parent / "merged.pb.gz"
+    assert cause in refusal("query", "--state-dir", state, "-o", capture, *flags)
+    assert not capture.exists()
+
+
+def test_a_folder_from_a_later_release_is_refused(state):
+    (state / "version").write_text("2\n")
+    assert "later release" in refusal("query", "--state-dir", state, "--list")
