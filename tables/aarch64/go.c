@@ -60,6 +60,10 @@ static const struct go_script scripts[] = {
     {{"runtime.nanotime1", "runtime.walltime", "runtime.vgetrandom1"},
      .milestones = {{MOVE(20, SP), GO_IN_REG, 20}}},
 
+    {{"runtime.clone"},
+     .milestones = {{INSTRUCTION(0xd4000001U), GO_CLONING, 0},     /* svc #0 */
+                    {INSTRUCTION(0xd65f03c0U), GO_OUTERMOST, 0}}}, /* the parent's ret */
+
     {{"runtime.asyncPreempt", "runtime.sigpanic"}, .first_form = GO_INJECTED},
     /* Go's tracebacks end here. Ours go on, through the kernel's signal frame. */
     {{"runtime.sigtramp"}, .first_form = GO_BY_DEPTH},
@@ -76,11 +80,12 @@ static uint32_t find_curg_offset(struct span systemstack)
     return 0;
 }
 
-/* `str x30, [sp, #-N]!`, or for a large frame a store through x20 and then `mov sp, x20`. */
+/* `str x30, [sp, #-N]!`, or for a large frame `mov sp, x20` (x27 in Go 1.18) after the store. */
 static bool has_usual_prologue(struct span code, size_t offset)
 {
     uint32_t instruction = span_uint(code, offset - 4, 4);
-    return (instruction & 0xffe00fffU) == 0xf8000ffeU || instruction == 0x9100029fU;
+    return (instruction & 0xffe00fffU) == 0xf8000ffeU || instruction == 0x9100029fU ||
+           instruction == 0x9100037fU;
 }
 
 const struct go_arch go_aarch64 = {

@@ -98,6 +98,11 @@ static struct unwind_rule rule_of_form(const struct go_position *at)
 {
     if (at->form == GO_OUTERMOST)
         return (struct unwind_rule){.kind = RULE_OUTERMOST};
+    if (at->form == GO_POPPED_RA && at->depth == -8) {
+        struct unwind_rule rule = arch_leaf_rule(at->arch, at->depth);
+        rule.places[SLOT_RA] = place_make(PLACE_IN_REG, at->operand);
+        return rule;
+    }
     bool needs_curg = at->form == GO_ON_SYSTEM || at->form == GO_GROWING;
     if (at->form == GO_UNKNOWN || (needs_curg && at->curg_offset == 0) || at->depth < 0 ||
         at->depth > MAX_DEPTH || at->depth % 8 != 0 || at->form_depth < 0 || at->frame_depth < 0)
@@ -106,7 +111,7 @@ static struct unwind_rule rule_of_form(const struct go_position *at)
     if (at->form == GO_BY_LINK_REG)
         return arch_leaf_rule(at->arch, at->depth);
     /* An epilogue, which runs on the function's own stack again. */
-    if (at->form == GO_BY_DEPTH || at->depth < at->form_depth)
+    if (at->form == GO_BY_DEPTH || at->form == GO_CLONING || at->depth < at->form_depth)
         return rule_by_depth(at, at->depth);
     if (at->form == GO_INJECTED)
         return rule_injected(at);
@@ -117,12 +122,14 @@ static struct unwind_rule rule_of_form(const struct go_position *at)
                                     .cfa_reg = at->arch->slot_regs[at->arch->go->g_slot],
                                     .cfa_offset = (int32_t)at->curg_offset,
                                     .cfa_addend = at->operand};
-    return rule_after_switch(at);
+    return at->form == GO_POPPED_RA ? UNSUPPORTED : rule_after_switch(at);
 }
 
 struct unwind_rule go_rule(const struct go_position *at)
 {
     struct unwind_rule rule = rule_of_form(at);
+    if (at->form == GO_CLONING)
+        rule.flags |= RULE_CLONES;
     if (at->loses_g && rule.kind == RULE_OFFSET)
         rule.places[at->arch->go->g_slot] = place_make(PLACE_LOST, 0);
     return rule;

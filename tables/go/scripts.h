@@ -22,6 +22,8 @@ enum go_form {
     GO_IN_C,         /* RULE_GO_IN_C; the g is at [sp + operand] */
     GO_INJECTED,     /* by depth, but a signal handler made the call */
     GO_BY_LINK_REG,  /* by depth, but the return address is still in its register */
+    GO_POPPED_RA,    /* by depth, but the return address has been popped to register `operand` */
+    GO_CLONING,      /* by depth in the parent; outermost in the new thread */
     GO_HOLDS_C_REGS, /* by depth, with C's saved registers; on arm64 x29 is at [sp + operand] */
 };
 

@@ -57,6 +57,13 @@ static const struct go_script scripts[] = {
      .milestones = {{MOVE_SP_TO_RBX, GO_IN_REG, RBX}}},
     {{"runtime.sigfwd"}, .milestones = {{MOVE_SP_TO_RBP, GO_BY_FP, 0}}},
 
+    {{"runtime.clone"},
+     .milestones = {{SPAN_INIT("\x0f\x05"), GO_CLONING, 0}, /* syscall */
+                    {MOVE_RSI_TO_SP, GO_OUTERMOST, 0}}},
+    {{"syscall.rawVforkSyscall"},
+     .milestones = {{SPAN_INIT("\x41\x5c"), GO_POPPED_RA, R12}, /* pop %r12 */
+                    {SPAN_INIT("\x41\x54"), GO_BY_DEPTH, 0}}},
+
     {{"runtime.asyncPreempt", "runtime.sigpanic", "runtime.sigpanic0"}, .first_form = GO_INJECTED},
     /* Go's tracebacks end here. Ours go on, through the kernel's signal frame. */
     {{"runtime.sigtramp"}, .first_form = GO_BY_DEPTH},
