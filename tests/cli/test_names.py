@@ -24,6 +24,11 @@ def library_of_symbols(path, symbols):
     return sorted(span.start for span in functions(path).values())
 
 
+def call_targets(path):
+    code = run("llvm-objdump-16", "--disassemble-symbols=caller", path)
+    return [int(target, 16) for target in re.findall(r"\t(?:callq|bl)\t0x(\w+)", code)]
+
+
 def test_code_outside_every_symbol_is_never_given_the_nearest(tmp_path):
     source = "int first(void) { return 1; }" + LIBRARY
     path = build_c(tmp_path / "lib.so", source, *SHARED)
@@ -88,11 +93,19 @@ def test_a_call_through_the_plt_lands_in_name_at_plt(tmp_path, command):
     source = """void alpha(void), beta(void), _Z5gammai(void);
     void *caller(void) { alpha(); beta(); _Z5gammai(); return beta; }"""
     path = build_c(tmp_path / "lib.so", source, *SHARED[:3], *flags, compiler=compiler)
-    code = run("llvm-objdump-16", "--disassemble-symbols=caller", path)
-    targets = [int(target, 16) for target in re.findall(r"\t(?:callq|bl)\t0x(\w+)", code)]
+    targets = call_targets(path)
     wanted = ["alpha@plt", "beta@plt", "gamma(int)@plt"]
     assert names(path, targets) == wanted
     assert names(path, [target + 5 for target in targets]) == wanted
+
+
+def test_a_stub_for_a_local_ifunc_has_the_functions_name(tmp_path):
+    source = """static void plain(void) {}
+    static void *pick(void) { return plain; }
+    __attribute__((visibility("hidden"), ifunc("pick"))) void copy(void);
+    int caller(void) { copy(); return 1; }"""
+    path = build_c(tmp_path / "lib.so", source, *SHARED)
+    assert names(path, call_targets(path)) == ["copy@plt"]
 
 
 def test_of_several_aliases_the_public_one_is_shown(tmp_path):

@@ -16,7 +16,8 @@ struct input {
     GPtrArray *blocks;
 };
 
-static bool ignore_progress(G_GNUC_UNUSED uint32_t percent, G_GNUC_UNUSED void *context, G_GNUC_UNUSED GError **error)
+static bool ignore_progress(G_GNUC_UNUSED uint32_t percent, G_GNUC_UNUSED void *context,
+                            G_GNUC_UNUSED GError **error)
 {
     return true;
 }
@@ -34,7 +35,8 @@ static struct input input_open(struct span bytes)
     autofd int unpacked_fd = memfd_create("unpacked", 0);
     struct unpack_request request = {.with_dwarf = true, .max_bytes = 1 << 20};
     if (write(elf_fd, bytes.bytes, bytes.size) <= 0 ||
-        !unpack(elf_fd, unpacked_fd, &request, (struct unpack_progress){ignore_progress, NULL}, NULL))
+        !unpack(elf_fd, unpacked_fd, &request, (struct unpack_progress){ignore_progress, NULL},
+                NULL))
         return input;
     input.unpacked = unpacked_open(elf_fd, unpacked_fd, NULL);
     input.dwarf = input.unpacked->dwarf;
@@ -52,7 +54,8 @@ static void input_close(struct input *input)
     g_ptr_array_unref(input->blocks);
 }
 
-static void check_answer(size_t index, const struct dwarf_frame *frames, size_t count, G_GNUC_UNUSED void *context)
+static void check_answer(size_t index, const struct dwarf_frame *frames, size_t count,
+                         G_GNUC_UNUSED void *context)
 {
     g_assert(index < ADDRESS_COUNT && count >= 1 && count <= DWARF_MAX_FRAMES);
     volatile size_t length = 0;

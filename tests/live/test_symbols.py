@@ -53,13 +53,21 @@ def test_a_debug_file_is_found_inside_the_targets_container(record, tmp_path):
 def test_a_hostile_symbol_stays_text_in_every_format(record, tmp_path):
     path = tmp_path / "chain"
     run("objcopy", "--strip-debug", "--redefine-sym", "middle=" + "x" * 24, program("chain"), path)
-    path.write_bytes(path.read_bytes().replace(b"x" * 24, b'</script><b>"\';\n\x1b[2J\xff&'.ljust(24)))
+    path.write_bytes(
+        path.read_bytes().replace(b"x" * 24, b"</script><b>\"';\n\x1b[2J\xff&".ljust(24))
+    )
     recording = record("--timeline", "--", path)
-    (name,) = {stack.user[stack.user.index("inner") - 1] for stack in recording.stacks if "inner" in stack.user}
+    (name,) = {
+        stack.user[stack.user.index("inner") - 1]
+        for stack in recording.stacks
+        if "inner" in stack.user
+    }
     assert name.startswith("</script><b>")
 
     formats = ("top", "tree", "dot", "perf-script", "html", "svg", "speedscope")
-    reports = {kind: unspool("report", recording.capture, "--format", kind).stdout for kind in formats}
+    reports = {
+        kind: unspool("report", recording.capture, "--format", kind).stdout for kind in formats
+    }
     assert not any("\x1b" in text for text in [recording.stderr, *reports.values()])
     assert "</script><b>" not in reports["html"]
     assert "</script><b>" in "".join(ET.fromstring(reports["svg"]).itertext())

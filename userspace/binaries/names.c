@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define NAMES_MAGIC 0x314d414e /* "NAM1": the last character is the version */
-#define MAX_NAME_BYTES (64 << 10)
+#define MAX_NAME_BYTES UINT16_MAX
 #define MAX_STRING_BYTES (512 << 20)
 #define MAX_MINI_DEBUG_INFO_BYTES (128 << 20)
 
@@ -41,7 +41,7 @@ struct candidate {
     const char *name;
     const char *suffix; /* to follow the name, or NULL */
     uint32_t size;
-    uint32_t name_length; /* without the version */
+    uint16_t name_length; /* without the version */
     uint16_t demerits;
 };
 
@@ -71,7 +71,7 @@ static void add_candidate(GArray *candidates, struct candidate candidate)
     const char *version = memchr(name, '@', length);
     if (version && version[1] != '@')
         candidate.demerits |= DEMERIT_OLD_VERSION;
-    candidate.name_length = (uint32_t)(version ? (size_t)(version - name) : length);
+    candidate.name_length = (uint16_t)(version ? (size_t)(version - name) : length);
     for (size_t i = 0; i < 8 && name[i] == '_'; i++)
         candidate.demerits += DEMERIT_UNDERSCORE;
     if (!(candidate.demerits & DEMERIT_SYMBOL))
@@ -167,12 +167,11 @@ static void *name_key(const char *name, size_t length)
 }
 
 /*
- * Sorts, keeps the best alias at each address, and gives overlaps to the symbol that starts first.
+ * Keeps the best alias at each address, and gives overlaps to the symbol that starts first.
  * Notes in @public_names, unless it is NULL, what replaced each internal alias.
  */
 static void choose_candidates(GArray *candidates, GHashTable *public_names)
 {
-    g_array_sort(candidates, compare_addresses);
     struct candidate *all = (struct candidate *)candidates->data;
     uint64_t covered_end = 0;
     guint kept = 0;
@@ -210,30 +209,44 @@ static void rename_parts(GArray *candidates, GHashTable *public_names)
                                : NULL;
         if (name) {
             part->name = name;
-            part->name_length = (uint32_t)strcspn(name, "@");
+            part->name_length = (uint16_t)MIN(strcspn(name, "@"), MAX_NAME_BYTES);
             part->suffix = dot;
         }
     }
 }
 
-/* @candidates are in order of address. */
+/* Both are in order of address, and @candidates stays so. */
+static void merge_candidates(GArray *candidates, const GArray *more)
+{
+    guint left = candidates->len;
+    g_array_set_size(candidates, left + more->len);
+    struct candidate *all = (struct candidate *)candidates->data;
+    for (guint right = more->len; right > 0;) {
+        const struct candidate *last = &g_array_index(more, struct candidate, right - 1);
+        guint end = left + right - 1;
+        bool is_own = left > 0 && all[left - 1].elf_vaddr > last->elf_vaddr;
+        all[end] = is_own ? all[--left] : *last;
+        right -= !is_own;
+    }
+}
+
 static void add_plt_stubs(GArray *candidates, const struct name_source *source)
 {
     g_autoptr(GArray) stubs = name_source_plt_stubs(source);
+    g_autoptr(GArray) named = g_array_new(false, false, sizeof(struct candidate));
     for (guint i = 0; i < stubs->len; i++) {
-        struct plt_stub *stub = &g_array_index(stubs, struct plt_stub, i);
-        struct candidate resolver = {.elf_vaddr = stub->resolver_vaddr};
+        struct plt_stub stub = g_array_index(stubs, struct plt_stub, i);
+        struct candidate resolver = {.elf_vaddr = stub.resolver_vaddr};
         guint index;
-        if (!stub->name && g_array_binary_search(candidates, &resolver, compare_addresses, &index))
-            stub->name = g_array_index(candidates, struct candidate, index).name;
+        if (!stub.name && g_array_binary_search(candidates, &resolver, compare_addresses, &index))
+            stub.name = g_array_index(candidates, struct candidate, index).name;
+        add_candidate(named, (struct candidate){.elf_vaddr = stub.elf_vaddr,
+                                                .size = stub.size,
+                                                .name = stub.name ?: "",
+                                                .suffix = "@plt"});
     }
-    for (guint i = 0; i < stubs->len; i++) {
-        const struct plt_stub *stub = &g_array_index(stubs, struct plt_stub, i);
-        add_candidate(candidates, (struct candidate){.elf_vaddr = stub->elf_vaddr,
-                                                     .size = stub->size,
-                                                     .name = stub->name ?: "",
-                                                     .suffix = "@plt"});
-    }
+    g_array_sort(named, compare_addresses);
+    merge_candidates(candidates, named);
 }
 
 /* The section holds a name, padding and the debug file's CRC-32. */
@@ -300,6 +313,7 @@ GBytes *names_build(Elf *elf, GError **error)
     }
 
     g_autoptr(GHashTable) public_names = g_hash_table_new(NULL, NULL);
+    g_array_sort(candidates, compare_addresses);
     choose_candidates(candidates, public_names);
     rename_parts(candidates, public_names);
     add_plt_stubs(candidates, &source);
