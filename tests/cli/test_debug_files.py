@@ -233,3 +233,15 @@ def test_symbolize_refuses_bad_arguments_and_writes_nothing(tmp_path):
     assert "one capture" in refusal("symbolize", "-o", output, status=2)
     assert "inlined" in refusal("symbolize", program("inlined"), "-o", output, status=1)
     assert not output.exists()
+
+
+def test_a_large_file_that_the_cache_drops_is_not_unpacked_for_ever(tmp_path, arm64):
+    debug, identity, address = arm64
+    large = shutil.copy(debug, tmp_path / "large")
+    os.truncate(large, 32 << 20)
+    rows = [(f"/gone/{index}", identity, address, "", 1) for index in range(8)]
+    capture = write_capture(tmp_path / "capture", rows, code_start=0)
+    environment = {**os.environ, "UNSPOOL_CACHE_SIZE": "1"}
+    weights, messages = symbolize(capture, "--debug-file", large, env=environment)
+    assert weights == {FILL: 8}
+    assert messages.count("raise UNSPOOL_CACHE_SIZE") == 1

@@ -14,6 +14,9 @@
 /* Beyond those, a file earns time by its size, so that a slow disk is waited for. */
 #define UNPACK_BYTES_PER_SECOND (2 << 20)
 #define MAX_UNPACK_SECONDS 1200
+#define BUDGETS_WITHOUT_CACHE 4
+#define LARGE_FILE_BYTES (16 << 20)
+#define LARGE_UNPACKS_PER_HOUR 3
 
 static const struct worker_limits limits = {.memory_bytes = 1 << 30, .reply_seconds = 30};
 
@@ -64,10 +67,9 @@ static bool run_worker(struct symbol_run *run, int elf_fd, int unpacked_fd,
 {
     struct statvfs disk = {0};
     fstatvfs(unpacked_fd, &disk);
-    /* A cache that is in memory reports no size. */
-    uint64_t room = disk.f_blocks ? disk.f_bavail * disk.f_frsize
-                                  : (uint64_t)sysconf(_SC_AVPHYS_PAGES) * (uint64_t)getpagesize();
-    request.max_bytes = MIN(room / 2, UNPACKED_MAX_BYTES);
+    /* A draft that reports no disk is in memory. */
+    request.max_bytes = disk.f_blocks ? MIN(disk.f_bavail * disk.f_frsize / 2, UNPACKED_MAX_BYTES)
+                                      : BUDGETS_WITHOUT_CACHE * run_memory_bytes(run);
     request.memory_bytes = run_memory_bytes(run);
     autoptr(channel) worker = worker_start(unpack_main, &limits, error);
     if (!worker || !channel_send(worker, "", 0, elf_fd, error) ||
@@ -128,6 +130,20 @@ static int reopen_read_only(int fd)
     return open(link, O_RDONLY | O_CLOEXEC);
 }
 
+/* If the cache cannot hold a large file, an agent must not unpack it again every minute. */
+static bool is_thrashing(int elf_fd, const char *description)
+{
+    if (file_status(elf_fd).stx_size < LARGE_FILE_BYTES)
+        return false;
+    int hour = (int)(g_get_monotonic_time() / G_TIME_SPAN_HOUR);
+    for (int turn = 0; turn < LARGE_UNPACKS_PER_HOUR; turn++) {
+        g_autofree char *key = g_strdup_printf("%d %d %s", hour, turn, description);
+        if (setback_remember(key))
+            return false;
+    }
+    return true;
+}
+
 static bool load(struct symbol_run *run, struct debug_file *file, const char *description,
                  const struct unpack_request *request, GError **error)
 {
@@ -140,7 +156,8 @@ static bool load(struct symbol_run *run, struct debug_file *file, const char *de
         return true;
 
     fd_clear(&file->unpacked_fd);
-    autoptr(cache_draft) draft = cache_draft_new(cache);
+    if (request->with_dwarf && is_thrashing(file->elf_fd, description)) return fail(error, "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
+autoptr(cache_draft) draft = cache_draft_new(cache);
     if (!run_worker(run, file->elf_fd, cache_draft_fd(draft), *request, error))
         return false;
     g_autofree char *afterwards = describe(file->elf_fd, request);

@@ -26,8 +26,8 @@ static void read_ranges(const struct range_reader *reader, struct cursor list)
     unsigned size = reader->unit->encoding.address_size;
     uint64_t base_vaddr = reader->unit->base_vaddr;
     for (;;) {
-        uint64_t start = cursor_uint(&list, size);
-        uint64_t end = cursor_uint(&list, size);
+        uint64_t start = cursor_sized(&list, size);
+        uint64_t end = cursor_sized(&list, size);
         if (start == 0 && end == 0)
             return;
         if (start == (size == 8 ? UINT64_MAX : UINT32_MAX))
@@ -40,7 +40,7 @@ static void read_ranges(const struct range_reader *reader, struct cursor list)
 static uint64_t read_address(const struct unit *unit, struct cursor *list, bool indexed)
 {
     return indexed ? unit_indexed_address(unit, cursor_uleb(list))
-                   : cursor_uint(list, unit->encoding.address_size);
+                   : cursor_sized(list, unit->encoding.address_size);
 }
 
 static void read_rnglist(const struct range_reader *reader, struct cursor list)
