@@ -161,11 +161,9 @@ def write_capture(path, rows, code_start):
 
 
 def symbolize(capture, *options, **keywords):
-    cache = capture.parent / "cache"
-    result = unspool(
-        "symbolize", capture, "-o", capture, "--cache-dir", cache, *options, **keywords
-    )
-    stacks = folded(capture, "--no-inline")
+    cache, named = capture.parent / "cache", capture.with_name("named")
+    result = unspool("symbolize", capture, "-o", named, "--cache-dir", cache, *options, **keywords)
+    stacks = folded(named.rename(capture), "--no-inline")
     return {(stack.process, *stack.frames)[-1]: stack.weight for stack in stacks}, result.stderr
 
 
@@ -219,12 +217,12 @@ def test_ctrl_c_during_a_stalled_download_saves_the_names(tmp_path, arm64, monke
         server.settimeout(60)
         url = f"http://127.0.0.1:{server.getsockname()[1]}"
         options = ["--cache-dir", tmp_path / "cache", "--debuginfod", url, "--debug-file", debug]
-        command = [UNSPOOL, "symbolize", capture, "-o", capture, *options]
+        command = [UNSPOOL, "symbolize", capture, "-o", tmp_path / "named", *options]
         with running(*command, stderr=subprocess.PIPE) as process, server.accept()[0]:
             process.send_signal(signal.SIGINT)
             assert "Interrupted" in process.communicate(timeout=20)[1]
             assert process.returncode == 0
-    assert f"{FILL} 2" in unspool("report", capture, "--format", "folded").stdout
+    assert f"{FILL} 2" in unspool("report", tmp_path / "named", "--format", "folded").stdout
 
 
 def test_symbolize_refuses_bad_arguments_and_writes_nothing(tmp_path):

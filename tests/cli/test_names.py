@@ -39,6 +39,15 @@ def test_code_outside_every_symbol_is_never_given_the_nearest(tmp_path):
     assert set(names(path, spans["first"])) == {"first"}
 
 
+def test_a_label_with_no_size_reaches_the_next_symbol_only_if_none_was_stripped(tmp_path):
+    source = '__asm__(".text; .globl label; label: .fill 40, 1, 0x90");' + LIBRARY
+    path = build_c(tmp_path / "lib.so", source, *SHARED)
+    inside = [functions(path)["hidden"].start - 20]
+    assert names(path, inside) == ["label"]
+    run("strip", "--discard-all", path)
+    assert names(path, inside) == ["??"]
+
+
 @pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
 def test_exports_are_named_without_section_headers(tmp_path, hash_style):
     path = build_c(tmp_path / "lib.so", LIBRARY, *SHARED, f"-Wl,--hash-style={hash_style}")

@@ -7,6 +7,7 @@
 
 #define NAMES_MAGIC 0x314d414e /* "NAM1": the last character is the version */
 #define MAX_NAME_BYTES UINT16_MAX
+#define MAX_LABEL_REACH_BYTES 1024
 #define MAX_STRING_BYTES (512 << 20)
 #define MAX_MINI_DEBUG_INFO_BYTES (128 << 20)
 
@@ -215,6 +216,34 @@ static void rename_parts(GArray *candidates, GHashTable *public_names)
     }
 }
 
+static bool lists_static_functions(const GArray *candidates)
+{
+    const unsigned mask = DEMERIT_LOCAL | DEMERIT_NO_TYPE;
+    for (guint i = 0; i < candidates->len; i++)
+        if ((g_array_index(candidates, struct candidate, i).demerits & mask) == DEMERIT_LOCAL)
+            return true;
+    return false;
+}
+
+/*
+ * Start-up code such as _start and _init has neither sizes nor CFI. In a table that lists every
+ * function, the few bytes from such a label to the next symbol of its section can only be its own.
+ */
+static void size_labels(GArray *candidates, const struct name_source *source)
+{
+    struct candidate *all = (struct candidate *)candidates->data;
+    for (guint i = 0; i < candidates->len; i++) {
+        if (all[i].size)
+            continue;
+        uint64_t end = i + 1 < candidates->len ? all[i + 1].elf_vaddr : UINT64_MAX;
+        for (size_t section = 0; section < MAX_CODE_SECTIONS; section++)
+            if (source->facts.code_section_ends[section] > all[i].elf_vaddr)
+                end = MIN(end, source->facts.code_section_ends[section]);
+        if (end - all[i].elf_vaddr <= MAX_LABEL_REACH_BYTES)
+            all[i].size = (uint32_t)(end - all[i].elf_vaddr);
+    }
+}
+
 /* Both are in order of address, and @candidates stays so. */
 static void merge_candidates(GArray *candidates, const GArray *more)
 {
@@ -318,6 +347,8 @@ GBytes *names_build(Elf *elf, GError **error)
     rename_parts(candidates, public_names);
     add_plt_stubs(candidates, &source);
     choose_candidates(candidates, NULL);
+    if (lists_static_functions(candidates))
+        size_labels(candidates, &source);
     GBytes *block = write_block(candidates, &source, error);
     elf_end(mini_elf);
     return block;

@@ -37,8 +37,11 @@ static void find_in_sections(struct name_source *source)
     if (elf_getshdrstrndx(elf, &name_table) != 0)
         return;
     GElf_Shdr header;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        if (!gelf_getshdr(section, &header) || header.sh_type == SHT_NOBITS)
+    size_t code_sections = 0;
+    for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
+        if (header.sh_flags & SHF_EXECINSTR && code_sections < MAX_CODE_SECTIONS)
+            source->facts.code_section_ends[code_sections++] = header.sh_addr + header.sh_size;
+        if (header.sh_type == SHT_NOBITS)
             continue;
         if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM) {
             bool dynamic = header.sh_type == SHT_DYNSYM;

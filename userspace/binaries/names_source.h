@@ -29,6 +29,8 @@ enum name_part {
     PART_COUNT,
 };
 
+#define MAX_CODE_SECTIONS 16
+
 struct name_source {
     Elf *elf;
     Elf_Data *parts[PART_COUNT]; /* NULL where absent */
@@ -38,6 +40,7 @@ struct name_source {
         uint64_t elf_class;
         uint64_t code_start; /* the span of the executable segments */
         uint64_t code_end;
+        uint64_t code_section_ends[MAX_CODE_SECTIONS]; /* 0 after the last */
         uint64_t dwarf_bytes;
         uint64_t go_text_vaddr;
         uint64_t first_got_relocation; /* those before it are relative, and name nothing */

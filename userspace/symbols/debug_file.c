@@ -156,8 +156,9 @@ static bool load(struct symbol_run *run, struct debug_file *file, const char *de
         return true;
 
     fd_clear(&file->unpacked_fd);
-    if (request->with_dwarf && is_thrashing(file->elf_fd, description)) return fail(error, "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
-autoptr(cache_draft) draft = cache_draft_new(cache);
+    if (request->with_dwarf && is_thrashing(file->elf_fd, description))
+        return fail(error, "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
+    autoptr(cache_draft) draft = cache_draft_new(cache);
     if (!run_worker(run, file->elf_fd, cache_draft_fd(draft), *request, error))
         return false;
     g_autofree char *afterwards = describe(file->elf_fd, request);
