@@ -7,7 +7,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export UNSPOOL_DEV_CACHE=${UNSPOOL_DEV_CACHE:-/var/cache/unspool-dev}
 export PYTHONDONTWRITEBYTECODE=1
-export PATH=$PATH:/usr/sbin:/sbin
+export PATH=$PATH:/usr/sbin:/sbin:$UNSPOOL_DEV_CACHE/prometheus/usr/bin
 # Debian's login shells set this, and libdw and gdb then go to the network.
 unset DEBUGINFOD_URLS
 
