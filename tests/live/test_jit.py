@@ -28,7 +28,9 @@ def jit_names(record):
         recording = record("--names-only", *command, cwd=program("generated_code").parent)
         stacks = [stack for stack in recording.stacks if stack.has("called_back", "spin")]
         names = {stack.frames[stack.frames.index("called_back") - 1] for stack in stacks}
-        assert share(stacks, lambda stack: stack.frames[0] == "_start" and "main" in stack.frames) == 1
+        assert (
+            share(stacks, lambda stack: stack.frames[0] == "_start" and "main" in stack.frames) == 1
+        )
         return names
 
     return run
@@ -81,7 +83,11 @@ def test_the_summary_names_nodes_missing_flag(record):
 
 def test_java_is_whole_and_named(record):
     tool("javac")
-    flags = ["-XX:+PreserveFramePointer", "-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"]
+    flags = [
+        "-XX:+PreserveFramePointer",
+        "-XX:+UnlockDiagnosticVMOptions",
+        "-XX:+DumpPerfMapAtExit",
+    ]
     command = [tool("java"), *flags, "-cp", program("Fibonacci.class").parent, "Fibonacci", 200]
     recording = record("--names-only", "sh", "-c", 'echo $$; exec "$@"', "sh", *command)
     Path(f"/tmp/perf-{recording.stdout.split()[0]}.map").unlink()

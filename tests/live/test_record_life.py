@@ -115,7 +115,7 @@ def test_a_signal_saves_and_reaches_the_command(recorder, tmp_path, number):
 
 
 def test_a_duration_ends_the_command(record):
-    assert record("-d", "100ms", program("chain"), 600).stats["samples"] > 0
+    assert record("--names-only", "-d", "100ms", program("chain"), 600).stats["samples"] > 0
 
 
 def test_recording_ends_when_the_last_pid_does(recorder):

@@ -30,16 +30,17 @@ def processes(recording):
     return {stack.process for stack in recording.stacks}
 
 
-@pytest.mark.guest
 def test_check_samples_itself(shared_cache):
     assert re.search(r"^ok +trial", unspool("check", "--cache-dir", shared_cache).stdout, re.M)
 
 
 @pytest.mark.guest
 def test_chains_through_libc_callbacks_and_threads_are_exact(record):
-    recording = record("--", program("callbacks"), 0.4)
+    recording = record("--names-only", program("callbacks"), 0.4)
     on_main = r"_start;(__libc_\w+;|libc\S+?;)+main;searcher;lfind;compare;spin"
-    on_thread = r"(\w*clone3?;|\w*start\w*;|libc\S+?;){2}sorter;(\w*sort\w*;|libc\S+?;)+compare;spin"
+    on_thread = (
+        r"(\w*clone3?;|\w*start\w*;|libc\S+?;){2}sorter;(\w*sort\w*;|libc\S+?;)+compare;spin"
+    )
 
     def follows(pattern):
         return lambda stack: re.match(pattern + "(;|$)", ";".join(stack.frames))
@@ -53,7 +54,9 @@ def test_chains_through_libc_callbacks_and_threads_are_exact(record):
 
     stats = recording.stats
     assert stats["samples"] == weight(recording.stacks)
-    assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(stats["stops"].values())
+    assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(
+        stats["stops"].values()
+    )
     assert stats["lost"] == 0
     assert re.search(r"\d%.* spin\n", recording.stderr)
     assert recording.capture.stat().st_mode & 0o777 == 0o600
@@ -72,7 +75,6 @@ def test_a_stock_compilers_stacks_are_complete(record, tmp_path, compiler):
     assert recording.complete_share >= 0.99
 
 
-@pytest.mark.guest
 def test_pids_include_descendants_and_exclude_bystanders(record):
     script = f"{program('chain')} 60 & echo $!; wait"
     with (
@@ -81,7 +83,7 @@ def test_pids_include_descendants_and_exclude_bystanders(record):
     ):
         child = int(shell.stdout.readline())
         try:
-            recording = record("-p", shell.pid, "-d", 0.3)
+            recording = record("--names-only", "-p", shell.pid, "-d", 0.3)
         finally:
             os.kill(child, 9)
     assert processes(recording) == {"chain"}
@@ -93,7 +95,7 @@ def test_a_cgroup_is_recorded_with_its_labels(record, cgroup):
     container = cgroup / f"docker-{'ab' * 32}.scope"
     container.mkdir()
     with running(*in_cgroup(container, program("chain"), 60)), running(program("callbacks"), 60):
-        recording = record("--cgroup", cgroup, "-d", 0.3)
+        recording = record("--names-only", "--cgroup", cgroup, "-d", 0.3)
     assert processes(recording) == {"chain"}
     assert folded(recording.capture, "--by", "container")[0].process.startswith("abababababab")
     assert folded(recording.capture, "--by", "cgroup")[0].process.endswith(container.name)
@@ -102,13 +104,17 @@ def test_a_cgroup_is_recorded_with_its_labels(record, cgroup):
 @pytest.mark.guest_only
 def test_the_whole_machine_includes_every_process(record):
     with running(program("chain"), 60), running(program("callbacks"), 60):
-        recording = record("-a", "-d", 1)
+        recording = record("--names-only", "-a", "-d", 1)
     assert {"chain", "callbacks"} <= processes(recording)
     assert share([s for s in recording.stacks if s.process == "chain"], is_chain) > 0.9
 
 
 def kernel_frames(recording):
     return {frame for stack in recording.stacks for frame in stack.kernel}
+
+
+def read_capture(recording):
+    return gzip.decompress(recording.capture.read_bytes())
 
 
 def varints(data):
@@ -124,7 +130,9 @@ def varints(data):
 
 def test_kernel_frames_are_named_and_no_address_is_revealed(record):
     script = "cat /proc/$$/maps; dd if=/dev/zero of=/dev/null bs=1M count=2000; i=0"
-    recording = record("sh", "-c", script + "; while [ $i -lt 20000 ]; do i=$((i+1)); done")
+    recording = record(
+        "--names-only", "sh", "-c", script + "; while [ $i -lt 20000 ]; do i=$((i+1)); done"
+    )
     kallsyms = [line.split() for line in Path("/proc/kallsyms").read_text().splitlines()]
     assert "vfs_read" in kernel_frames(recording)
     assert kernel_frames(recording) - {"unknown kernel code"} <= {row[2] for row in kallsyms}
@@ -135,38 +143,37 @@ def test_kernel_frames_are_named_and_no_address_is_revealed(record):
     ]
     text = next(int(row[0], 16) for row in kallsyms if row[2] == "_stext")
     secrets.append(range(text, text + (1 << 30)))
-    capture = gzip.decompress(recording.capture.read_bytes())
+    capture = read_capture(recording)
     large = [value for value in varints(capture) if value >> 40]
     assert not [hex(value) for value in large if any(value in secret for secret in secrets)]
     assert not re.search(rb"0x[0-9a-f]{12}", capture)
 
 
-@pytest.mark.guest
 def test_a_bpf_program_is_named_after_it_is_unloaded(record):
     if Path("/proc/sys/net/core/bpf_jit_kallsyms").read_text().strip() != "1":
         pytest.skip("net.core.bpf_jit_kallsyms is off")
-    recording = record("--", "sh", "-c", f"{program('bpf_loop')} 0.2; sleep 0.1")
+    recording = record("--names-only", program("bpf_loop"), 0.4)
     assert any(re.fullmatch(r"bpf_prog_\w{16}_counting", name) for name in kernel_frames(recording))
 
 
 @pytest.mark.guest_only
-def test_modules_are_named_even_under_kptr_restrict(record, tmp_path):
+@pytest.mark.parametrize("level", ["0", "2"])
+def test_modules_are_named_whatever_kptr_restrict_hides(record, tmp_path, level):
     for name in ("lower", "other", "merged"):
         (tmp_path / name).mkdir()
-    (tmp_path / "lower/file").touch()
+    with open(tmp_path / "lower/file", "wb") as file:
+        file.truncate(1 << 40)
     mount = "mount -t overlay overlay -o lowerdir=lower:other merged"
-    read = "timeout 1 dd if=merged/file iflag=fullblock of=/dev/null bs=1 || true"
-    os.truncate(tmp_path / "lower/file", 1 << 30)
+    script = f"{mount} && echo && exec cat merged/file >/dev/null"
     restrict = Path("/proc/sys/kernel/kptr_restrict")
     before = restrict.read_text()
-    try:
-        for level in ("0", "2"):
-            restrict.write_text(level)
-            recording = record(
-                "--names-only", "unshare", "-m", "sh", "-c", f"{mount} && {read}", cwd=tmp_path
-            )
-            assert {"ovl_read_iter", "vfs_read"} <= kernel_frames(recording)
-            table = unspool("report", recording.capture).stdout
-            assert re.search(r"\[overlay\] +ovl_read_iter", table)
-    finally:
-        restrict.write_text(before)
+    with running("unshare", "-m", "sh", "-c", script, cwd=tmp_path, stdout=subprocess.PIPE) as cat:
+        cat.stdout.readline()
+        restrict.write_text(level)
+        try:
+            recording = record("--names-only", "-F", 199, "-d", 0.5, "-p", cat.pid)
+        finally:
+            restrict.write_text(before)
+    assert "vfs_read" in kernel_frames(recording)
+    assert re.search(r"\[overlay\] +ovl_read_iter", unspool("report", recording.capture).stdout)
+    assert not [value for value in varints(read_capture(recording)) if value >> 48 == 0xFFFF]

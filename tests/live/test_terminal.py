@@ -42,7 +42,9 @@ def terminal(tmp_path_factory):
 def test_top_shows_processes_functions_and_callers(terminal, shared_cache, tmp_path):
     hostile = shutil.copy(program("chain"), tmp_path / "a\033[2Jb")
     with running(hostile, 60) as chain, running(program("callbacks"), 60) as callbacks:
-        terminal.run(UNSPOOL, "top", "--cache-dir", shared_cache, "-p", f"{chain.pid},{callbacks.pid}")
+        terminal.run(
+            UNSPOOL, "top", "--cache-dir", shared_cache, "-p", f"{chain.pid},{callbacks.pid}"
+        )
         terminal.await_text(r"Function\n +\d+\.\d% +\d+\.\d% .* spin$")
         terminal.await_text(rf"% .* a\?\[2Jb \({chain.pid}\)$")
 

@@ -1,9 +1,8 @@
 /*
  * Names for generated code, from the perf maps that runtimes write (stacks/perf_map.h).
  *
- * A thread of its own follows each process that has JIT frames. When one exits, its sampled
- * addresses are named at once and its files are let go. Only sampled addresses take memory, until
- * jit_symbols_name() takes them. Thread-safe.
+ * A thread of its own follows the processes (stacks/jit_processes.h) and does all the reading, so
+ * that a process whose /tmp hangs costs JIT names, and never a sample or a profile.
  */
 #pragma once
 
@@ -22,7 +21,8 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
 
 /*
  * Adds a location for each of @pid's distinct @runtime_pcs: one for each name, and one for all that
- * have no name or an uncertain one. None reveals ASLR. @symbols may be NULL. May block.
+ * have no name or an uncertain one. None reveals ASLR. @symbols may be NULL. Blocks for a
+ * few seconds at most. One thread calls this at a time.
  */
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations);

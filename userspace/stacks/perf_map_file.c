@@ -128,18 +128,17 @@ static void find_map(struct perf_map_file *file)
 static void note_size(GArray *sizes, uint64_t size)
 {
     int64_t now_us = g_get_monotonic_time();
-    struct size_span *last =
-        sizes->len ? &g_array_index(sizes, struct size_span, sizes->len - 1) : NULL;
-    if (last && last->size == size) {
-        last->until_us = now_us;
+    struct size_span *spans = (void *)sizes->data;
+    unsigned count = sizes->len;
+    if (count && spans[count - 1].size == size) {
+        spans[count - 1].until_us = now_us;
         return;
     }
-    if (last && last->size > size) {
+    if (count && spans[count - 1].size > size) {
         g_array_set_size(sizes, 0); /* written anew */
-    } else if (sizes->len == MAX_SIZES) {
-        for (unsigned i = 1; i < MAX_SIZES / 2; i++)
-            g_array_index(sizes, struct size_span, i) =
-                g_array_index(sizes, struct size_span, 2 * i);
+    } else if (count == MAX_SIZES) {
+        for (size_t i = 1; i < MAX_SIZES / 2; i++)
+            spans[i] = spans[2 * i];
         g_array_set_size(sizes, MAX_SIZES / 2);
     }
     struct size_span span = {now_us, now_us, size};

@@ -1,6 +1,10 @@
 # DESCRIPTION
 
-Samples continuously and shows the hottest functions in the terminal. Press *q* to leave.
+Samples the whole machine, or the given target, and shows the busiest processes and their hottest
+functions in the terminal.
+
+The arrow keys choose a row, and *Tab* switches between the two lists. *Enter* shows a function's
+callers and *Esc* goes back. *s* sorts by self or by total, *Space* pauses and *q* quits.
 
 # OPTIONS
 
