@@ -13,6 +13,7 @@
 struct id_map {
     GArray *entries; /* struct id_entry, in the file's order */
     struct intern_index index;
+    uint32_t in_order; /* IDs up to this are their position + 1, as nearly every writer has it */
 };
 
 struct id_entry {
@@ -24,7 +25,8 @@ struct id_entry {
 static inline uint32_t id_map_find(const struct id_map *map, uint64_t id)
 {
     const struct id_entry *entries = (const struct id_entry *)map->entries->data;
-    /* Nearly every writer numbers its entries from 1. */
+    if (id - 1 < map->in_order)
+        return (uint32_t)id - 1;
     if (id - 1 < map->entries->len && entries[id - 1].id == id)
         return entries[id - 1].position;
     uint32_t found = intern_find_row(&map->index, map->entries, &id, sizeof(id));

@@ -13,8 +13,9 @@
 
 /* What a location or a function of the profile became. */
 struct resolved {
-    uint32_t key;           /* its position in the profile + 1 */
-    struct word_run frames; /* in builder->resolved_frames, outermost first */
+    uint32_t key; /* its position in the profile + 1 */
+    uint32_t frame;
+    struct word_run inlined; /* in builder->resolved_frames, outermost first */
     uint32_t name;
     bool focused, ignored, in_kernel;
 };
@@ -147,7 +148,7 @@ static struct resolved resolve_location(struct builder *builder, uint32_t positi
         .binary = add_text(view, file),
     };
     struct resolved result = {.key = position + 1,
-                              .frames.first = builder->resolved_frames->len,
+                              .inlined.first = builder->resolved_frames->len,
                               .in_kernel = mapping->kind == CODE_KERNEL};
 
     for (uint32_t i = MAX(location->line_count, 1); i-- > 0; function.flags |= FRAME_INLINED) {
@@ -169,8 +170,12 @@ static struct resolved resolve_location(struct builder *builder, uint32_t positi
             continue;
         function.name = named.name;
         uint32_t frame = add_frame(view, function, view->options.keep_locations ? position : 0);
-        g_array_append_val(builder->resolved_frames, frame);
-        result.frames.length++;
+        if (function.flags & FRAME_INLINED) {
+            g_array_append_val(builder->resolved_frames, frame);
+            result.inlined.length++;
+        } else {
+            result.frame = frame;
+        }
     }
     return result;
 }
@@ -229,7 +234,10 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
 
     bool focused = !view->options.focus, ignored = false, was_in_user = false;
     const uint32_t *locations = profile_frames(builder->profile, stack);
-    for (uint32_t i = profile_stack(builder->profile, stack)->depth; i-- > 0;) {
+    uint32_t count = profile_stack(builder->profile, stack)->depth;
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch(&builder->locations[locations[i] & builder->cache_mask]);
+    for (uint32_t i = count; i-- > 0;) {
         struct resolved *cached = &builder->locations[locations[i] & builder->cache_mask];
         if (cached->key != locations[i] + 1)
             *cached = resolve_location(builder, locations[i]);
@@ -238,9 +246,11 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
         was_in_user |= !cached->in_kernel;
         if (cached->in_kernel && was_in_user && view->options.no_kernel)
             continue;
-        for (uint32_t j = 0; j < cached->frames.length; j++)
-            push_frame(builder->path, &depth,
-                       g_array_index(builder->resolved_frames, uint32_t, cached->frames.first + j));
+        push_frame(builder->path, &depth, cached->frame);
+        for (uint32_t j = 0; j < cached->inlined.length; j++)
+            push_frame(
+                builder->path, &depth,
+                g_array_index(builder->resolved_frames, uint32_t, cached->inlined.first + j));
     }
     if (!focused || ignored)
         return INTERN_NONE;
