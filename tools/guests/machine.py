@@ -19,7 +19,9 @@ QEMU = {
 }
 CONSOLES = {"amd64": "ttyS0", "arm64": "ttyAMA0"}
 # A warning from the kernel fails the run: unspool must never provoke one.
-KERNEL_OPTIONS = "quiet panic=-1 oops=panic panic_on_warn=1 cryptomgr.notests nosoftlockup"
+KERNEL_OPTIONS = "quiet panic=-1 oops=panic panic_on_warn=1 cryptomgr.notests"
+# On a busy host a guest's clocks look broken, and its CPUs stuck.
+KERNEL_OPTIONS += " no_timer_check tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1"
 BOOT_MODULES = [
     "virtio_pci",
     "virtio_blk",
