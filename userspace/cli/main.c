@@ -8,10 +8,9 @@
 #include <string.h>
 
 /* In the order of the help text. A verb NAME is `const struct verb verb_NAME` in cli/NAME.c. */
-#define VERBS(X)                                                                            \
-    X(record)                                                                               \
-    X(report) X(diff) X(top) X(symbolize) X(addr2line) X(import) X(table) X(agent) X(query) \
-        X(check)
+#define VERBS(X) \
+    X(record)    \
+    X(report) X(diff) X(top) X(symbolize) X(addr2line) X(import) X(table) X(agent) X(query) X(check)
 
 #define DECLARE(name) extern const struct verb verb_##name __attribute__((weak));
 VERBS(DECLARE)
@@ -29,8 +28,41 @@ static int print_help(FILE *stream)
     return stream == stdout ? 0 : 2;
 }
 
-static int run_verb(const struct verb *verb, int argc, char **argv, GError **error)
+static bool takes_value(const struct verb *verb, const char *option)
 {
+    for (const GOptionEntry *const *table = verb->options; table && *table; table++)
+        for (const GOptionEntry *entry = *table; entry->long_name; entry++)
+            if (option[1] == '-' ? g_str_equal(option + 2, entry->long_name)
+                                 : option[1] == entry->short_name)
+                return entry->arg != G_OPTION_ARG_NONE && !(entry->flags & G_OPTION_FLAG_NO_ARG);
+    return false;
+}
+
+/* GLib does not take `-F99` for `-F 99`, which is how perf's users type it. */
+static char **split_short_options(const struct verb *verb, char **words)
+{
+    g_autoptr(GStrvBuilder) split = g_strv_builder_new();
+    g_strv_builder_add(split, *words++);
+    for (; *words && !g_str_equal(*words, "--") && (**words == '-' || !verb->runs_command);
+         words++) {
+        const char *word = *words;
+        bool has_value = word[0] == '-' && word[1] && takes_value(verb, word);
+        if (has_value && word[1] != '-' && word[2])
+            g_strv_builder_add_many(split, (char[]){'-', word[1], '\0'}, word + 2, NULL);
+        else if (has_value && words[1])
+            g_strv_builder_add_many(split, word, *++words, NULL);
+        else
+            g_strv_builder_add(split, word);
+    }
+    g_strv_builder_addv(split, (const char **)words);
+    return g_strv_builder_end(split);
+}
+
+static int run_verb(const struct verb *verb, char **words, GError **error)
+{
+    g_auto(GStrv) split = split_short_options(verb, words);
+    int argc = (int)g_strv_length(split);
+    g_autofree char **argv = g_memdup2(split, (argc + 1) * sizeof(*split));
     g_autofree char *program = g_strconcat("unspool ", verb->name, NULL);
     g_set_prgname(program);
     g_autoptr(GOptionContext) context = g_option_context_new(verb->operands);
@@ -58,7 +90,7 @@ static int dispatch(int argc, char **argv, GError **error)
     }
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
         if (verbs[i] && g_str_equal(argv[1], verbs[i]->name))
-            return run_verb(verbs[i], argc - 1, argv + 1, error);
+            return run_verb(verbs[i], argv + 1, error);
     error_set(error, UNSPOOL_ERROR_USAGE, "unknown command '%s'; see `unspool --help`", argv[1]);
     return VERB_FAILED;
 }
