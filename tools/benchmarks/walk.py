@@ -54,13 +54,16 @@ def maze() -> Workload:
     return Workload("generated", plain, with_frame_pointers)
 
 
+def compile_command(preprocessor: str, program: Command, folder: Path) -> Command:
+    source = folder / f"{preprocessor}.ii"
+    preprocess: Command = [preprocessor, "-E", "-xc++", "-o", source, "-"]
+    subprocess.run(preprocess, input=SOURCE.encode(), check=True)
+    return [*program, "-O2", source, "-o", os.devnull]
+
+
 def compiler(name: str, folder: Path, program: Command, has_frame_pointers: bool) -> Workload:
     preprocessor = "clang++-16" if name == "clang" else "g++"
-    source = folder / f"{name}.ii"
-    subprocess.run(
-        [preprocessor, "-E", "-xc++", "-o", source, "-"], input=SOURCE.encode(), check=True
-    )
-    command = on_each_cpu([*program, "-O2", source, "-o", os.devnull])
+    command = on_each_cpu(compile_command(preprocessor, program, folder))
     return Workload(name, command, command if has_frame_pointers else None)
 
 

@@ -32,11 +32,8 @@ static void size_rings(struct sampler_bpf *bpf, const struct sampler_options *op
     /* Half a second of samples with 128 frames each. Probes and waits come in bursts. */
     uint64_t wanted = cpus * options->frequency_hz * 512;
     bool bursts = trigger != TRIGGER_PERIOD || mode_times_waits(options->mode);
-    uint32_t samples = ring_bytes(wanted,
-                                  bursts            ? 32 * MIB
-                                  : options->frugal ? MIB / 2
-                                                    : 2 * MIB,
-                                  256 * MIB);
+    uint32_t least = options->frugal ? MIB / 2 : bursts ? 8 * MIB : 2 * MIB;
+    uint32_t samples = ring_bytes(wanted, trigger == TRIGGER_PROBE ? 32 * MIB : least, 256 * MIB);
     uint32_t misses = options->frugal ? ring_bytes(cpus * MIB / 8, 2 * MIB, 16 * MIB)
                                       : ring_bytes(cpus * MIB, 8 * MIB, 64 * MIB);
     bpf_map__set_max_entries(bpf->maps.samples, samples);

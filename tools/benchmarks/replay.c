@@ -1,0 +1,67 @@
+/*
+ * replay CAPTURE COPIES: feeds a timeline capture's samples to the intake as the drain would, once
+ * for each of COPIES threads. Prints the samples, and the CPU seconds to drain and to take them.
+ */
+#include "profile/capture.h"
+#include "sampler/intake.h"
+
+#include <err.h>
+#include <stdlib.h>
+#include <time.h>
+
+static struct code_source describe(uint32_t binary_id G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
+{
+    return (struct code_source){NULL, "replayed"};
+}
+
+static struct sample_record *to_record(const struct profile *profile,
+                                       const struct profile_sample *sample)
+{
+    const struct profile_labels *labels = profile_labels(profile, sample->labels);
+    struct sample_record record = {.header = {.pid = labels->pid, .weight = 1, .cgroup_id = 1}};
+    g_strlcpy(record.header.process, profile_string(profile, labels->process), NAME_BYTES);
+    g_strlcpy(record.header.thread, profile_string(profile, labels->thread), NAME_BYTES);
+    record.header.user_depth = MIN(profile_stack(profile, sample->stack)->depth, MAX_USER_FRAMES);
+    for (uint32_t i = 0; i < record.header.user_depth; i++) {
+        const struct profile_location *location =
+            profile_location(profile, profile_frames(profile, sample->stack)[i]);
+        record.words[i] = frame_native(location->mapping + 1, (uint32_t)location->address);
+    }
+    return g_memdup2(&record, sample_bytes(&record.header));
+}
+
+static double cpu_seconds(void)
+{
+    return (double)clock() / CLOCKS_PER_SEC;
+}
+
+int main(int argc, char **argv)
+{
+    g_autoptr(GError) error = NULL;
+    autoptr(profile) recorded = argc == 3 ? capture_read(argv[1], &error) : NULL;
+    if (!recorded)
+        errx(2, "%s", error ? error->message : "usage: replay CAPTURE COPIES");
+    g_autoptr(GPtrArray) records = g_ptr_array_new_with_free_func(g_free);
+    for (guint i = 0; i < recorded->samples->len; i++)
+        g_ptr_array_add(records, to_record(recorded, profile_sample(recorded, i)));
+
+    struct intake *intake =
+        intake_new(&(struct sampler_options){0}, false,
+                   &(struct collector_sources){.find_code = describe}, cgroups_new());
+    uint32_t copies = (uint32_t)strtoul(argv[2], NULL, 10);
+    double start = cpu_seconds();
+    for (guint i = 0; i < records->len; i++) {
+        struct sample_record *record = records->pdata[i];
+        for (uint32_t copy = 0; copy < copies; copy++) {
+            /* Each copy's leaf differs, so that no copy finds its stack already known. */
+            record->header.tid = copy + 1;
+            if (record->header.user_depth)
+                record->words[0]++;
+            intake_sample(intake, record, false);
+        }
+    }
+    double drained = cpu_seconds();
+    autoptr(profile) profile = intake_take(intake);
+    printf("%u %f %f\n", records->len * copies, drained - start, cpu_seconds() - drained);
+    return 0;
+}
