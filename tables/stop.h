@@ -30,7 +30,10 @@
     X(NO_TABLE, "no-table", "a table was not ready, and there was no room to keep the sample", \
       "raise --table-memory, or lower -F")                                                     \
     X(MAPPINGS_CHANGED, "mappings-changed", "the process was changing its mappings", "")       \
-    X(COMPAT_32, "32-bit", "the process is 32-bit, so only its leaf is known", "")
+    X(COMPAT_32, "32-bit", "the process is 32-bit, so only its leaf is known", "")             \
+    X(CHAIN_ENDED, "chain-ended",                                                              \
+      "perf.data has no copy of the stack, and its chain of frame pointers ended",             \
+      "record with `perf record --call-graph dwarf`")
 
 enum stop_reason {
 #define X(name, label, explanation, advice) STOP_##name,

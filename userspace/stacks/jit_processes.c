@@ -25,6 +25,7 @@ struct process {
 };
 
 struct jit_processes {
+    bool past;
     GHashTable *by_pid; /* struct process */
     size_t sighting_count;
     size_t file_count;
@@ -128,7 +129,9 @@ static void release_file(struct jit_processes *processes, struct process *proces
 /* A file that was held before is an earlier process's, whose PID has been reused. */
 static void hold_file(struct jit_processes *processes, struct process *process)
 {
-    struct perf_map_file *file = perf_map_file_open(process->pid, process->seen_us);
+    struct perf_map_file *file = processes->past
+                                     ? perf_map_file_open_left(process->pid)
+                                     : perf_map_file_open(process->pid, process->seen_us);
     if (!file)
         return;
     release_file(processes, process);
@@ -137,9 +140,10 @@ static void hold_file(struct jit_processes *processes, struct process *process)
     processes->file_count++;
 }
 
-struct jit_processes *jit_processes_new(void)
+struct jit_processes *jit_processes_new(bool past)
 {
     struct jit_processes *processes = g_new0(struct jit_processes, 1);
+    processes->past = past;
     processes->by_pid = g_hash_table_new_full(NULL, NULL, NULL, process_free);
     return processes;
 }

@@ -20,7 +20,8 @@ struct moment {
 
 struct jit_processes;
 
-struct jit_processes *jit_processes_new(void);
+/* The processes of a @past recording have gone, and may have left their maps in our /tmp. */
+struct jit_processes *jit_processes_new(bool past);
 void jit_processes_free(struct jit_processes *processes);
 
 /* @runtime_pcs is a set. */

@@ -19,6 +19,7 @@ struct question {
 };
 
 struct jit_symbols {
+    bool past;
     int64_t period_us;
     GMutex lock; /* for the rest; never held while blocking */
     GCond changed;
@@ -92,7 +93,7 @@ static void *follow_processes(void *context)
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, NULL);
 
-    struct jit_processes *processes = jit_processes_new();
+    struct jit_processes *processes = jit_processes_new(false);
     for (bool polls = false; await_turn(symbols, polls); polls = jit_processes_poll(processes))
         take_turn(symbols, processes);
     jit_processes_free(processes);
@@ -107,6 +108,13 @@ struct jit_symbols *jit_symbols_new(int period_ms)
     g_mutex_init(&symbols->lock);
     g_cond_init(&symbols->changed);
     symbols->inbox = inbox_new();
+    return symbols;
+}
+
+struct jit_symbols *jit_symbols_new_past(void)
+{
+    struct jit_symbols *symbols = jit_symbols_new(0);
+    symbols->past = true;
     return symbols;
 }
 
@@ -141,6 +149,8 @@ static GHashTable *add_to_inbox(struct jit_symbols *symbols, uint32_t pid)
 void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t *frames,
                        uint32_t depth)
 {
+    if (symbols->past)
+        return;
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
     GHashTable *runtime_pcs = g_hash_table_lookup(symbols->inbox, GUINT_TO_POINTER(pid));
     if (!runtime_pcs && g_hash_table_size(symbols->inbox) >= MAX_INBOX_PIDS)
@@ -155,6 +165,12 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
 static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t *runtime_pcs,
                       size_t count)
 {
+    if (symbols->past) {
+        struct jit_processes *processes = jit_processes_new(true);
+        GPtrArray *names = jit_processes_take_names(processes, pid, runtime_pcs, count);
+        jit_processes_free(processes);
+        return names;
+    }
     g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
     struct question *question = &symbols->question;
     if (!symbols->thread || question->runtime_pcs)

@@ -12,6 +12,8 @@ struct jit_symbols;
 
 /* Samples are watched up to @period_ms after they were taken. Maps are polled as often. */
 struct jit_symbols *jit_symbols_new(int period_ms);
+/* For an earlier recording: it follows no process, and reads the maps that are left in /tmp. */
+struct jit_symbols *jit_symbols_new_past(void);
 void jit_symbols_free(struct jit_symbols *symbols);
 AUTOPTR_DEFINE(jit_symbols, jit_symbols_free)
 

@@ -91,11 +91,28 @@ static bool attach(struct perf_map_file *file, uint32_t pid, int64_t seen_us)
     return file->tmp >= 0;
 }
 
-struct perf_map_file *perf_map_file_open(uint32_t pid, int64_t seen_us)
+static struct perf_map_file *file_new(void)
 {
     struct perf_map_file *file = g_new(struct perf_map_file, 1);
     *file = (struct perf_map_file){.process = -1, .tmp = -1, .map = -1};
     file->sizes = g_array_new(false, false, sizeof(struct size_span));
+    return file;
+}
+
+struct perf_map_file *perf_map_file_open_left(uint32_t pid)
+{
+    struct perf_map_file *file = file_new();
+    g_snprintf(file->name, sizeof(file->name), "perf-%u.map", pid);
+    file->tmp = open("/tmp", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct stat map;
+    if (fstatat(file->tmp, file->name, &map, AT_SYMLINK_NOFOLLOW) != 0 || map.st_uid != 0)
+        file->owner = geteuid();
+    return file;
+}
+
+struct perf_map_file *perf_map_file_open(uint32_t pid, int64_t seen_us)
+{
+    struct perf_map_file *file = file_new();
     if (!attach(file, pid, seen_us))
         g_clear_pointer(&file, perf_map_file_close);
     return file;

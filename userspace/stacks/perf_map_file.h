@@ -14,6 +14,8 @@ struct perf_map_file;
 
 /* NULL if the process that had @pid at @seen_us has gone. The map need not exist yet. */
 struct perf_map_file *perf_map_file_open(uint32_t pid, int64_t seen_us);
+/* The map that a process left in our /tmp, if this user or root wrote it. */
+struct perf_map_file *perf_map_file_open_left(uint32_t pid);
 void perf_map_file_close(struct perf_map_file *file);
 
 /* Looks for the map again and notes its size. False once the process has gone. */

@@ -1,0 +1,94 @@
+/* unspool import: turns a perf.data into a capture. */
+#include "import/import.h"
+#include "base/output.h"
+#include "cli/symbol_options.h"
+#include "cli/verb.h"
+#include "profile/capture.h"
+#include "profile/totals.h"
+#include "record/summary.h"
+#include "sandbox/worker.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+static char *output_path;
+static char *stats_path;
+static char *event;
+static gboolean timeline;
+
+static const GOptionEntry entries[] = {
+    {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output_path, "Write the capture to FILE", "FILE"},
+    {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path, "Write the totals to FILE, as JSON",
+     "FILE"},
+    {"event", 'e', 0, G_OPTION_ARG_STRING, &event,
+     "Import this event, of several that were recorded (default: the first)", "EVENT"},
+    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {0},
+};
+
+static bool keeps_input(int input, const char *path, GError **error)
+{
+    struct stat in, out;
+    if (path && fstat(input, &in) == 0 && stat(path, &out) == 0 && S_ISREG(in.st_mode) &&
+        in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+        return fail_usage(error, "writing %s would replace the recording itself", path);
+    return true;
+}
+
+static struct profile *read_profile(int input, const char *name, GError **error)
+{
+    autoptr(binary_store) store = binary_store_open(symbol_options.cache_dir);
+    struct profile *profile =
+        import_perf_data(input, &(struct import_options){event, timeline, store}, error);
+    if (!profile)
+        g_prefix_error(error, "%s: ", name);
+    return profile;
+}
+
+static bool import(int input, const char *name, GError **error)
+{
+    if (!keeps_input(input, output_path, error) || !keeps_input(input, stats_path, error))
+        return false;
+    autoptr(output) capture = output_open(output_path, 0600, error);
+    autoptr(output) stats = capture && stats_path ? output_open(stats_path, 0666, error) : NULL;
+    if (!capture || (stats_path && !stats))
+        return false;
+    autoptr(profile) profile = read_profile(input, name, error);
+    if (!profile)
+        return false;
+
+    symbol_options.show_progress = isatty(STDERR_FILENO);
+    symbolize_profile(profile, &symbol_options);
+    if (!capture_write(profile, output_stream(capture), error) || !output_commit(capture, error))
+        return false;
+    summary_print(profile, output_path, stderr);
+    if (stats)
+        totals_write_json(&profile->totals, output_stream(stats));
+    return !stats || output_commit(stats, error);
+}
+
+static bool import_path(const char *path, GError **error)
+{
+    if (!workers_init(error))
+        return false;
+    if (g_str_equal(path, "-"))
+        return import(STDIN_FILENO, "standard input", error);
+    autofd int input = open(path, O_RDONLY | O_CLOEXEC);
+    return input < 0 ? fail_errno(error, "cannot open %s", path) : import(input, path, error);
+}
+
+static int run(char **operands, GError **error)
+{
+    bool done = g_strv_length(operands) != 1 ? fail_usage(error, "name one perf.data to import")
+                : !output_path               ? fail_usage(error, "name the output with -o FILE")
+                                             : import_path(operands[0], error);
+    return done ? 0 : VERB_FAILED;
+}
+
+const struct verb verb_import = {
+    .name = "import",
+    .operands = "PERF_DATA -o FILE",
+    .summary = "Turn a perf.data into a capture",
+    .options = VERB_OPTIONS(entries, debug_option_entries, cache_option_entries),
+    .run = run,
+};

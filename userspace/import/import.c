@@ -1,0 +1,297 @@
+#include "import/import.h"
+
+#include "base/text.h"
+#include "import/perf_file.h"
+#include "import/recorded_kernel.h"
+#include "import/sorter.h"
+#include "import/user_stack.h"
+#include "stacks/collector.h"
+#include "stacks/jit_symbols.h"
+#include "stacks/kernel_symbols.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#define WORD sizeof(uint64_t)
+#define MAX_KERNEL_DEPTH 1024
+/* Keeps the sums of weights, and of times, far from overflow. */
+#define MAX_WEIGHT (1ULL << 40)
+#define MAX_TIME_NS (1ULL << 62)
+
+struct import {
+    const struct import_options *options;
+    struct perf_meta *meta;
+    struct tasks *tasks;
+    struct collector *collector;
+    GHashTable *cgroups; /* an ID to its path */
+    struct recorded_kernel kernel;
+    struct user_stack user;
+
+    char *event_name;
+    const struct perf_event *event; /* the first that has that name, and samples */
+    uint64_t first_ns;
+    uint64_t last_ns;
+    uint64_t lost;
+    uint64_t throttled;
+    uint64_t malformed;
+};
+
+static struct code_source find_code(uint32_t binary_id, void *files)
+{
+    const struct mapped_file *file = mapped_files_by_id(files, binary_id);
+    return (struct code_source){file->binary, file->path};
+}
+
+/* A chain is addresses, with a marker before each context's. */
+static struct span chain_part(struct span chain, uint64_t context)
+{
+    struct span part = {0};
+    bool inside = false;
+    for (size_t offset = 0; offset < chain.size; offset += WORD) {
+        uint64_t word = span_uint(chain, offset, WORD);
+        if (word < (uint64_t)PERF_CONTEXT_MAX)
+            part.size += inside ? WORD : 0;
+        else if ((inside = word == context))
+            part = (struct span){chain.bytes + offset + WORD, 0};
+    }
+    return part;
+}
+
+static uint32_t find_kernel_frames(struct import *import, const struct perf_record *record,
+                                   uint64_t *pcs)
+{
+    struct span chain = chain_part(record->parts[PART_CALL_CHAIN], (uint64_t)PERF_CONTEXT_KERNEL);
+    if (chain.size == 0 &&
+        (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
+        chain = (struct span){(const uint8_t *)&record->sample.runtime_pc, WORD};
+    uint32_t depth = (uint32_t)MIN(chain.size / WORD, MAX_KERNEL_DEPTH);
+    for (uint32_t i = 0; i < depth; i++)
+        pcs[i] = recorded_kernel_translate(&import->kernel, import->meta,
+                                           span_uint(chain, i * WORD, WORD));
+    return depth;
+}
+
+static void add_sample(struct import *import, const struct perf_record *record)
+{
+    const struct thread *thread = tasks_find(import->tasks, record->pid, record->tid);
+    struct span chain = chain_part(record->parts[PART_CALL_CHAIN], (uint64_t)PERF_CONTEXT_USER);
+    enum stop_reason stop = user_stack_find(&import->user, record, thread, chain);
+    uint64_t time_ns = CLAMP(record->time_ns, 1, MAX_TIME_NS);
+    import->first_ns = MIN(import->first_ns, time_ns);
+    import->last_ns = MAX(import->last_ns, time_ns);
+
+    uint64_t kernel_pcs[MAX_KERNEL_DEPTH];
+    struct walked_sample sample = {
+        .user_frames = import->user.frames,
+        .user_depth = import->user.depth,
+        .kernel_pcs = kernel_pcs,
+        .kernel_depth = find_kernel_frames(import, record, kernel_pcs),
+        .stop = stop,
+        .pid = record->pid,
+        .tid = record->tid,
+        .process = thread->process->name,
+        .thread = thread->name,
+        .cgroup = g_hash_table_lookup(import->cgroups, GSIZE_TO_POINTER(record->sample.cgroup_id)),
+        .weight = (int64_t)MIN(record->sample.period, MAX_WEIGHT),
+        .time_ns = import->options->timeline ? (int64_t)time_ns : 0,
+    };
+    collector_add(import->collector, &sample);
+}
+
+static void add_mapping(struct import *import, const struct perf_record *record)
+{
+    const struct perf_mapping *mapping = &record->mapping;
+    unsigned mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode == PERF_RECORD_MISC_KERNEL)
+        recorded_kernel_note_mapping(&import->kernel, record);
+    if (mode != PERF_RECORD_MISC_USER)
+        return;
+    process_map(tasks_find(import->tasks, record->pid, record->tid)->process,
+                &(struct task_mapping){mapping->runtime_start,
+                                       mapping->runtime_start + mapping->size,
+                                       mapping->runtime_start - mapping->file_offset,
+                                       mapped_files_add(import->user.files, record)});
+}
+
+static void apply_record(const struct perf_record *record, void *context)
+{
+    struct import *import = context;
+    switch (record->type) {
+    case PERF_RECORD_SAMPLE:
+        add_sample(import, record);
+        break;
+    case PERF_RECORD_MMAP:
+        add_mapping(import, record);
+        break;
+    case PERF_RECORD_COMM:
+        tasks_rename(import->tasks, record);
+        break;
+    case PERF_RECORD_FORK:
+        tasks_fork(import->tasks, record);
+        break;
+    case PERF_RECORD_EXIT:
+        tasks_exit(import->tasks, record);
+        break;
+    case PERF_RECORD_CGROUP:
+        g_hash_table_insert(import->cgroups, GSIZE_TO_POINTER(record->cgroup_id),
+                            span_to_string(record->parts[PART_TEXT]));
+        break;
+    case PERF_RECORD_LOST:
+        import->lost += MIN(record->lost, MAX_WEIGHT);
+        break;
+    default:
+        import->throttled++;
+    }
+}
+
+/* perf adds an event called dummy, which takes no samples, to follow processes and mappings. */
+static char *choose_event(const struct import *import)
+{
+    if (import->options->event)
+        return perf_event_short_name(import->options->event);
+    const GPtrArray *events = import->meta->events;
+    unsigned i = 0;
+    while (i + 1 < events->len &&
+           g_str_equal(((struct perf_event *)events->pdata[i])->name, "dummy"))
+        i++;
+    return g_strdup(((struct perf_event *)events->pdata[i])->name);
+}
+
+static bool wants_sample(struct import *import, struct perf_event *event)
+{
+    event->samples++;
+    import->event_name = import->event_name ?: choose_event(import);
+    if (g_ascii_strcasecmp(event->name, import->event_name) != 0)
+        return false;
+    import->event = import->event ?: event;
+    return true;
+}
+
+static bool read_records(struct import *import, struct perf_file *file, GError **error)
+{
+    autoptr(sorter) sorter = sorter_new(apply_record, import);
+    for (struct span raw; (raw = perf_file_next(file)).size > 0;) {
+        const char *arch = import->meta->arch;
+        struct perf_record record;
+        if (span_uint(raw, 0, 4) == PERF_RECORD_FINISHED_ROUND)
+            sorter_end_round(sorter);
+        else if (!perf_record_decode(import->meta, raw, &record))
+            import->malformed++;
+        else if (record.type == PERF_RECORD_SAMPLE && arch && !user_stack_knows_arch(arch))
+            return fail(error, "it was recorded on %s; import it on such a machine", arch);
+        else if (record.type == PERF_RECORD_SAMPLE ? wants_sample(import, record.sample.event)
+                                                   : record.type != 0)
+            sorter_add(sorter, &record);
+    }
+    sorter_flush(sorter);
+    return true;
+}
+
+static char *list_other_events(const struct import *import)
+{
+    GString *list = g_string_new(NULL);
+    for (unsigned i = 0; i < import->meta->events->len; i++) {
+        const struct perf_event *event = import->meta->events->pdata[i];
+        if (event->samples > 0 && g_ascii_strcasecmp(event->name, import->event_name) != 0)
+            g_string_append_printf(list, "%s%s (%" PRIu64 ")", list->len ? ", " : "", event->name,
+                                   event->samples);
+    }
+    return g_string_free(list, false);
+}
+
+static bool account_for_input(const struct import *import, const char *damage, GError **error)
+{
+    g_autofree char *others = list_other_events(import);
+    if (!import->event && *others)
+        return fail(error, "it has no samples of %s; --event can pick %s", import->event_name,
+                    others);
+    if (!import->event)
+        return fail(error, "it has no samples%s%s", damage ? ": " : "", damage ?: "");
+
+    if (*others && !import->options->event)
+        notice("importing %s; --event can pick %s instead", import->event_name, others);
+    if (damage)
+        notice("the recording is incomplete (%s); the samples before that point are kept", damage);
+    if (import->malformed)
+        notice("skipped %" PRIu64 " malformed records", import->malformed);
+    return true;
+}
+
+static void describe_profile(const struct import *import, int64_t ended_ns, struct profile *profile)
+{
+    const struct perf_event_attr *attr = &import->event->attr;
+    bool is_time = attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_COUNT_SW_TASK_CLOCK;
+    profile->type = profile_intern(profile, is_time ? "cpu" : import->event->name);
+    profile->unit = profile_intern(profile, is_time ? "nanoseconds" : "count");
+    profile->totals.lost = import->lost;
+    profile->totals.throttled = import->throttled;
+
+    /* perf's clock has no epoch, so the last sample is put at the file's modification time. */
+    profile->duration_ns = (int64_t)(import->last_ns - import->first_ns);
+    profile->start_ns = ended_ns - profile->duration_ns;
+    int64_t count = 0;
+    int64_t weight = 0;
+    for (unsigned i = 0; i < profile->samples->len; i++) {
+        struct profile_sample *sample = profile_sample(profile, i);
+        count += sample->count;
+        weight += sample->weight;
+        if (sample->time_ns)
+            sample->time_ns += ended_ns - (int64_t)import->last_ns;
+    }
+    profile->period = weight / MAX(count, 1);
+
+    struct binary_store *store = import->options->store;
+    struct binary_store_totals tables =
+        store ? binary_store_totals(store) : (struct binary_store_totals){0};
+    profile->totals.tables_built = tables.tables_built;
+    profile->totals.tables_from_cache = tables.tables_from_cache;
+    profile->totals.table_bytes = mapped_files_table_bytes(import->user.files);
+}
+
+static void import_free(struct import *import)
+{
+    g_clear_pointer(&import->collector, collector_free);
+    tasks_free(import->tasks);
+    mapped_files_free(import->user.files);
+    unwinder_free(import->user.unwinder);
+    g_hash_table_unref(import->cgroups);
+    g_free(import->event_name);
+    g_free(import);
+}
+AUTOPTR_DEFINE(import, import_free)
+
+/* 0 for a pipe, which is still being written. */
+static int64_t modified_ns(int fd)
+{
+    struct stat status;
+    if (fstat(fd, &status) != 0 || !S_ISREG(status.st_mode))
+        return 0;
+    return CLAMP(status.st_mtim.tv_sec, 1, INT32_MAX * 2LL) * 1000000000 + status.st_mtim.tv_nsec;
+}
+
+struct profile *import_perf_data(int fd, const struct import_options *options, GError **error)
+{
+    autoptr(perf_file) file = perf_file_open(fd, error);
+    if (!file)
+        return NULL;
+    autoptr(kernel_symbols) kernel = options->store ? kernel_symbols_new() : NULL;
+    autoptr(jit_symbols) jit = jit_symbols_new_past();
+    autoptr(import) import = g_new0(struct import, 1);
+    import->options = options;
+    import->meta = perf_file_meta(file);
+    import->tasks = tasks_new();
+    import->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    import->user.unwinder = unwinder_new();
+    import->user.files =
+        mapped_files_new(import->meta, options->store, modified_ns(fd) ?: INT64_MAX);
+    import->collector =
+        collector_new(&(struct collector_sources){find_code, import->user.files, kernel, jit});
+    import->first_ns = UINT64_MAX;
+
+    if (!read_records(import, file, error) ||
+        !account_for_input(import, perf_file_damage(file), error))
+        return NULL;
+    struct profile *profile = collector_finish(g_steal_pointer(&import->collector));
+    describe_profile(import, modified_ns(fd) ?: g_get_real_time() * 1000, profile);
+    return profile;
+}

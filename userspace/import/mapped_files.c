@@ -1,0 +1,261 @@
+#include "import/mapped_files.h"
+
+#include "base/text.h"
+#include "binaries/guarded.h"
+#include "binaries/trail.h"
+#include "tables/frame.h"
+#include "tables/table.h"
+
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/utsname.h>
+
+#define VDSO "[vdso]"
+#define MAX_NOTICES 10
+#define LARGEST_PAGE_BYTES (64 << 10)
+
+struct mapped_files {
+    const struct perf_meta *meta;
+    struct binary_store *store;
+    int64_t recorded_ns;
+    GHashTable *all;  /* a set of struct mapped_file, by path and perf_file_id */
+    GPtrArray *by_id; /* the first file that had each binary ID */
+    GHashTable *ids;  /* a binary to its ID */
+    unsigned notices;
+};
+
+static unsigned hash_file(const void *key)
+{
+    const struct mapped_file *file = key;
+    const struct perf_file_id *id = &file->first_mapping.file;
+    return (unsigned)XXH3_64bits_withSeed(file->path, strlen(file->path),
+                                          XXH3_64bits(id, sizeof(*id)));
+}
+
+static gboolean equal_files(const void *left, const void *right)
+{
+    const struct mapped_file *a = left;
+    const struct mapped_file *b = right;
+    return g_str_equal(a->path, b->path) &&
+           memcmp(&a->first_mapping.file, &b->first_mapping.file, sizeof(struct perf_file_id)) == 0;
+}
+
+static void free_file(void *data)
+{
+    struct mapped_file *file = data;
+    g_clear_pointer(&file->binary, binary_unref);
+    g_free(file->path);
+    g_free(file);
+}
+
+struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
+                                      int64_t recorded_ns)
+{
+    struct mapped_files *files = g_new(struct mapped_files, 1);
+    *files = (struct mapped_files){
+        .meta = meta,
+        .store = store,
+        .recorded_ns = recorded_ns,
+        .all = g_hash_table_new_full(hash_file, equal_files, free_file, NULL),
+        .by_id = g_ptr_array_new(),
+        .ids = g_hash_table_new(NULL, NULL),
+    };
+    g_ptr_array_add(files->by_id, NULL);
+    return files;
+}
+
+void mapped_files_free(struct mapped_files *files)
+{
+    if (files->notices > MAX_NOTICES)
+        notice("%u more binaries could not be used", files->notices - MAX_NOTICES);
+    g_hash_table_unref(files->all);
+    g_hash_table_unref(files->ids);
+    g_ptr_array_unref(files->by_id);
+    g_free(files);
+}
+
+static bool is_anonymous(const char *path)
+{
+    static const char *const prefixes[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV",
+                                           "/memfd:"};
+    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
+        if (g_str_has_prefix(path, prefixes[i]))
+            return true;
+    return path[0] != '/' && !g_str_equal(path, VDSO);
+}
+
+struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
+{
+    struct mapped_file sought = {(char *)record->parts[PART_TEXT].bytes, record->mapping,
+                                 .state = CODE_PENDING};
+    if (is_anonymous(sought.path))
+        return NULL;
+    struct mapped_file *file = g_hash_table_lookup(files->all, &sought);
+    if (!file) {
+        file = g_memdup2(&sought, sizeof(sought));
+        file->path = g_strdup(sought.path);
+        g_hash_table_add(files->all, file);
+    }
+    return file;
+}
+
+/* The build IDs that perf noted for the file: one if it is sure, and perhaps none. */
+static GPtrArray *recorded_build_ids(const struct mapped_files *files,
+                                     const struct mapped_file *file)
+{
+    const struct perf_file_id *id = &file->first_mapping.file;
+    GPtrArray *listed = g_hash_table_lookup(files->meta->build_ids, file->path);
+    if (listed && id->build_id_size == 0)
+        return g_ptr_array_ref(listed);
+    GPtrArray *own = g_ptr_array_new_with_free_func(g_free);
+    if (id->build_id_size > 0)
+        g_ptr_array_add(own, span_to_hex((struct span){id->build_id, id->build_id_size}));
+    return own;
+}
+
+/* perf keeps 20 bytes of a longer ID, and old versions pad a shorter one with zeros. */
+static gboolean is_build_id(const void *recorded, const void *actual)
+{
+    size_t length = MIN(strlen(actual), 40);
+    const char *text = recorded;
+    return length > 0 && strncmp(text, actual, length) == 0 &&
+           text[length + strspn(text + length, "0")] == '\0';
+}
+
+static bool has_one_of(const struct binary *binary, GPtrArray *build_ids)
+{
+    return g_ptr_array_find_with_equal_func(build_ids, binary_build_id(binary), is_build_id, NULL);
+}
+
+static bool is_unchanged(const struct mapped_files *files, const struct perf_file_id *id, int fd)
+{
+    struct file_stamp stamp = file_stamp(fd);
+    /* A linker's new file often gets the number of the one that it removed. */
+    unsigned long generation = 0;
+    bool reused = id->generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
+                  (uint32_t)generation != (uint32_t)id->generation;
+    /* Linking a file changes its ctime alone, and some files' mtimes are in the future. */
+    bool rewritten = MIN(stamp.mtime_ns, stamp.ctime_ns) > files->recorded_ns;
+    return stamp.inode_number == id->inode_number && !reused && !rewritten;
+}
+
+/* perf notes a path's build ID as it ends, which is too late if the file was replaced before. */
+static bool fits_mapping(const struct binary *binary, const struct perf_mapping *mapping)
+{
+    size_t count;
+    const struct table_segment *segment = table_segments(binary_table(binary), &count);
+    for (; count-- > 0; segment++) {
+        uint64_t start = segment->file_offset;
+        if (mapping->file_offset + LARGEST_PAGE_BYTES > start &&
+            mapping->file_offset < start + segment->size)
+            return true;
+    }
+    return false;
+}
+
+static struct binary *load_from_path(const struct mapped_files *files,
+                                     const struct mapped_file *file, GPtrArray *build_ids,
+                                     GError **error)
+{
+    guardedfd int fd = guarded_open(NULL, file->path, 0);
+    if (fd < 0) {
+        error_set(error, UNSPOOL_ERROR_GONE, "%s: %s", file->path, g_strerror(errno));
+        return NULL;
+    }
+    autoptr(binary) binary = binary_load_fd(files->store, fd, file->path, error);
+    if (!binary)
+        return NULL;
+    bool unchanged = is_unchanged(files, &file->first_mapping.file, fd);
+    bool same = build_ids->len == 0
+                    ? unchanged
+                    : has_one_of(binary, build_ids) &&
+                          (unchanged ||
+                           (build_ids->len == 1 && fits_mapping(binary, &file->first_mapping)));
+    if (same)
+        return g_steal_pointer(&binary);
+    error_set(error, UNSPOOL_ERROR_GONE, "%s: %s", file->path,
+              build_ids->len ? "its build ID is not the one that was recorded"
+                             : "it has changed since the recording, which has no build ID for it");
+    return NULL;
+}
+
+static struct binary *load_vdso(const struct mapped_files *files, const struct mapped_file *file,
+                                GPtrArray *build_ids, GError **error)
+{
+    struct utsname system;
+    uname(&system);
+    const char *release = files->meta->kernel_release ?: system.release;
+    autoptr(binary) binary = binary_load_vdso(files->store, error);
+    /* A 32-bit process has another vDSO under the same name. */
+    if (!binary ||
+        (file->first_mapping.runtime_start > UINT32_MAX &&
+         (build_ids->len ? has_one_of(binary, build_ids) : g_str_equal(release, system.release))))
+        return g_steal_pointer(&binary);
+    error_set(error, UNSPOOL_ERROR_GONE, VDSO ": it is not the running kernel's");
+    return NULL;
+}
+
+/* perf record keeps a copy of each binary that had samples, and perf archive exports them. */
+static struct binary *load_perfs_copy(const struct mapped_files *files,
+                                      const struct mapped_file *file, GPtrArray *build_ids)
+{
+    const char *id = build_ids->len == 1 ? build_ids->pdata[0] : "";
+    if (strlen(id) < 3)
+        return NULL;
+    g_autofree char *usual = g_build_filename(g_get_home_dir(), ".debug", NULL);
+    g_autofree char *path =
+        g_strdup_printf("%s/.build-id/%.2s/%s/%s", g_getenv("PERF_BUILDID_DIR") ?: usual, id,
+                        id + 2, g_str_equal(file->path, VDSO) ? "vdso" : "elf");
+    guardedfd int fd = guarded_open(NULL, path, 0);
+    autoptr(binary) binary = fd < 0 ? NULL : binary_load_fd(files->store, fd, file->path, NULL);
+    return binary && has_one_of(binary, build_ids) && fits_mapping(binary, &file->first_mapping)
+               ? g_steal_pointer(&binary)
+               : NULL;
+}
+
+static enum code_state find_binary(struct mapped_files *files, struct mapped_file *file)
+{
+    g_autoptr(GPtrArray) build_ids = recorded_build_ids(files, file);
+    g_autoptr(GError) error = NULL;
+    file->binary =
+        (g_str_equal(file->path, VDSO) ? load_vdso : load_from_path)(files, file, build_ids, &error)
+            ?: load_perfs_copy(files, file, build_ids);
+    if (file->binary)
+        return CODE_HAS_TABLE;
+    if (g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF) && build_ids->len == 0)
+        return CODE_GENERATED;
+    if (files->notices++ < MAX_NOTICES)
+        notice("stacks stop at %s", error->message);
+    return g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_GONE) ? CODE_FILE_GONE
+                                                                     : CODE_BAD_BINARY;
+}
+
+void mapped_files_load(struct mapped_files *files, struct mapped_file *file)
+{
+    if (file->state != CODE_PENDING || files->by_id->len > BINARY_ID_MASK)
+        return;
+    file->state = files->store ? find_binary(files, file) : CODE_FILE_GONE;
+    /* Copies of one binary share an ID, and so their locations. */
+    file->binary_id = GPOINTER_TO_UINT(g_hash_table_lookup(files->ids, file->binary));
+    if (file->binary_id)
+        return;
+    file->binary_id = files->by_id->len;
+    g_ptr_array_add(files->by_id, file);
+    if (file->binary)
+        g_hash_table_insert(files->ids, file->binary, GUINT_TO_POINTER(file->binary_id));
+}
+
+const struct mapped_file *mapped_files_by_id(const struct mapped_files *files, uint32_t binary_id)
+{
+    return files->by_id->pdata[binary_id];
+}
+
+uint64_t mapped_files_table_bytes(const struct mapped_files *files)
+{
+    uint64_t bytes = 0;
+    for (uint32_t id = 1; id < files->by_id->len; id++) {
+        const struct binary *binary = mapped_files_by_id(files, id)->binary;
+        bytes += binary ? table_figures(binary_table(binary)).bytes : 0;
+    }
+    return bytes;
+}

@@ -1,0 +1,34 @@
+/*
+ * The files that a recording's processes mapped, and the binaries that they turn out to be.
+ *
+ * perf.data holds no binary, only paths. A file is read when a stack first reaches it, and is used
+ * only if it is still the one that ran: otherwise its stacks stop as file-gone, with a notice.
+ */
+#pragma once
+
+#include "binaries/binary.h"
+#include "import/perf_record.h"
+#include "tables/code_range.h"
+
+struct mapped_file {
+    char *path;
+    struct perf_mapping first_mapping;
+    /* The rest is set by mapped_files_load(). */
+    enum code_state state;
+    uint32_t binary_id;
+    struct binary *binary;
+};
+
+struct mapped_files;
+
+/* @store may be NULL, to read no file. @recorded_ns is when the recording ended, in Unix time. */
+struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
+                                      int64_t recorded_ns);
+void mapped_files_free(struct mapped_files *files);
+
+/* NULL for anonymous memory. */
+struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record);
+/* Does nothing unless the state is CODE_PENDING. */
+void mapped_files_load(struct mapped_files *files, struct mapped_file *file);
+const struct mapped_file *mapped_files_by_id(const struct mapped_files *files, uint32_t binary_id);
+uint64_t mapped_files_table_bytes(const struct mapped_files *files);

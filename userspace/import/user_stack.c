@@ -1,0 +1,178 @@
+#include "import/user_stack.h"
+
+#include "tables/table.h"
+
+#ifdef UNSPOOL_ARCH_x86_64
+#include "import/x86_64/perf_regs.h"
+#else
+#include "import/aarch64/perf_regs.h"
+#endif
+
+#define WORD sizeof(uint64_t)
+/* The strings of the arguments are at most this far above their pointers. */
+#define MAX_ARGUMENT_BYTES (8 << 20)
+
+struct lookup {
+    struct mapped_files *files;
+    const struct process *process;
+};
+
+bool user_stack_knows_arch(const char *arch)
+{
+    return g_str_equal(arch, PERF_ARCH);
+}
+
+static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
+                                  const struct table **table, void *context)
+{
+    const struct lookup *lookup = context;
+    const struct task_mapping *mapping = process_find_mapping(lookup->process, runtime_pc);
+    if (!mapping)
+        return STOP_NOT_CODE;
+    *range = (struct code_range){.runtime_start = mapping->runtime_start,
+                                 .size = mapping->runtime_end - mapping->runtime_start,
+                                 .runtime_base = mapping->runtime_base,
+                                 .state = CODE_GENERATED};
+    *table = NULL;
+    if (mapping->file) {
+        mapped_files_load(lookup->files, mapping->file);
+        range->binary_id = mapping->file->binary_id;
+        range->state = mapping->file->state;
+        *table = mapping->file->binary ? binary_table(mapping->file->binary) : NULL;
+    }
+    return STOP_NONE;
+}
+
+static struct binary *find_binary(uint64_t runtime_pc, void *context)
+{
+    const struct lookup *lookup = context;
+    return process_find_mapping(lookup->process, runtime_pc)->file->binary;
+}
+
+static bool read_reg(const struct perf_record *record, unsigned number, uint64_t *value)
+{
+    uint64_t mask = record->sample.event->attr.sample_regs_user;
+    uint64_t before = (uint64_t)__builtin_popcountll(mask & ((1ULL << number) - 1));
+    *value = span_uint(record->parts[PART_REGS], before * WORD, WORD);
+    return mask >> number & 1;
+}
+
+static bool read_regs(const struct perf_record *record, struct frame_regs *regs)
+{
+    regs->interrupted = true;
+    for (unsigned reg = 0; reg < REG_COUNT; reg++)
+        regs->known |=
+            read_reg(record, perf_reg_numbers[reg], &regs->value[reg]) ? REG_BIT(reg) : 0;
+    return record->sample.regs_abi != PERF_SAMPLE_REGS_ABI_NONE &&
+           read_reg(record, PERF_PC, &regs->runtime_pc) && regs->known & REG_BIT(REG_SP);
+}
+
+/* argc, that many rising pointers to strings further up, and a null. */
+static bool starts_with_arguments(struct span stack, uint64_t runtime_address)
+{
+    struct cursor cursor = cursor_over(stack);
+    uint64_t count = cursor_u64(&cursor);
+    if (count == 0 || count >= cursor_left(&cursor) / WORD)
+        return false;
+    uint64_t previous = runtime_address + (count + 2) * WORD;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t pointer = cursor_u64(&cursor);
+        if (pointer <= previous || pointer - runtime_address > MAX_ARGUMENT_BYTES)
+            return false;
+        previous = pointer;
+    }
+    return cursor_u64(&cursor) == 0;
+}
+
+/*
+ * The dynamic loader's entry code has no CFI, so only the first stack pointer shows that a walk is
+ * complete there. perf does not record it, but it is where the kernel put the arguments.
+ */
+static uint64_t find_entry_sp(const struct stack_copy *copy)
+{
+    struct span stack = {copy->bytes, copy->size};
+    uint64_t highest = 0;
+    for (size_t offset = -copy->runtime_start % 16; offset < stack.size; offset += 16)
+        if (starts_with_arguments(span_from(stack, offset), copy->runtime_start + offset))
+            highest = copy->runtime_start + offset;
+    return highest;
+}
+
+static enum stop_reason walk_copy(struct user_stack *stack, struct unwind_input *input,
+                                  struct process *process)
+{
+    input->entry_sp = process->entry_sp;
+    enum stop_reason stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
+    if (stop == STOP_COMPLETE || stop == STOP_STACK_CUT)
+        return stop;
+    input->entry_sp = find_entry_sp(&input->stack);
+    if (input->entry_sp == 0 || input->entry_sp == process->entry_sp)
+        return stop;
+
+    stack->depth = 0;
+    stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
+    if (stop == STOP_COMPLETE)
+        process->entry_sp = input->entry_sp;
+    return stop;
+}
+
+/* The kernel follows the frame pointer even through code that keeps none; the tables tell. */
+static enum stop_reason follow_chain(struct user_stack *stack, struct lookup *lookup,
+                                     struct span chain)
+{
+    uint64_t flags = 0;
+    for (struct cursor cursor = cursor_over(chain); cursor_left(&cursor) >= WORD;) {
+        if (stack->depth == MAX_USER_FRAMES)
+            return STOP_TOO_DEEP;
+        uint64_t runtime_pc = (cursor_u64(&cursor) & user_address_mask()) - (stack->depth > 0);
+        struct code_range range;
+        const struct table *table;
+        if (find_code(runtime_pc, &range, &table, lookup) != STOP_NONE ||
+            range.state == CODE_PENDING)
+            break;
+        if (range.state == CODE_GENERATED) {
+            stack->frames[stack->depth++] = FRAME_JIT | flags | runtime_pc;
+            continue;
+        }
+
+        uint32_t file_offset = (uint32_t)(runtime_pc - range.runtime_base);
+        stack->frames[stack->depth++] = frame_native(range.binary_id, file_offset) | flags;
+        struct unwind_rule rule = table ? table_rule(table, file_offset) : (struct unwind_rule){0};
+        if (rule.kind == RULE_OUTERMOST)
+            return STOP_COMPLETE;
+        flags = rule_keeps_frame_pointer(&rule) ? 0 : FRAME_GUESSED;
+    }
+    return STOP_CHAIN_ENDED;
+}
+
+enum stop_reason user_stack_find(struct user_stack *stack, const struct perf_record *record,
+                                 const struct thread *thread, struct span chain)
+{
+    struct process *process = thread->process;
+    struct lookup lookup = {stack->files, process};
+    struct span copy = record->parts[PART_STACK];
+    struct unwind_input input = {
+        .leaf_only = record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32,
+        .find_code = find_code,
+        .find_binary = find_binary,
+        .context = &lookup,
+    };
+    bool has_regs = read_regs(record, &input.regs);
+    uint64_t leaf_pc = has_regs ? input.regs.runtime_pc : span_uint(chain, 0, WORD);
+    bool in_user = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
+    stack->depth = 0;
+
+    /* Inside exec the old registers meet the new mappings, and after exit there are none. */
+    bool between_programs = process->starting && !process_find_mapping(process, leaf_pc);
+    if (!in_user && (leaf_pc == 0 || between_programs || (thread->exited && copy.size == 0)))
+        return STOP_KERNEL_ONLY;
+    process->starting = false;
+
+    if (has_regs && record->sample.event->attr.sample_type & PERF_SAMPLE_STACK_USER) {
+        input.stack = (struct stack_copy){input.regs.value[REG_SP], copy.bytes, copy.size,
+                                          .cut = record->sample.stack_cut};
+        return walk_copy(stack, &input, process);
+    }
+    struct span leaf = {(const uint8_t *)&record->sample.runtime_pc, in_user ? WORD : 0};
+    return follow_chain(stack, &lookup, chain.size ? chain : leaf);
+}
