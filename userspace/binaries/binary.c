@@ -1,6 +1,7 @@
 #include "binaries/binary.h"
 
 #include "binaries/guarded.h"
+#include "binaries/recall.h"
 #include "binaries/store.h"
 #include "binaries/trail.h"
 #include "bpf/file_report.h"
@@ -21,19 +22,37 @@ static int open_debug_file(const struct identity *identity, const struct sightin
     return fd >= 0 ? fd : locate_beside(seen, path);
 }
 
+static struct binary *recall(struct binary_store *store, struct recall_key key,
+                             const struct sighting *seen, const char *path)
+{
+    struct identity identity;
+    if (!recall_identity(store_cache(store), key, &identity))
+        return NULL;
+    guardedfd int debug_fd = open_debug_file(&identity, seen);
+    return debug_fd < 0 ? store_get(store, &identity, NULL, path, NULL) : NULL;
+}
+
+static struct binary *parse(struct binary_store *store, int fd, struct recall_key key,
+                            const struct sighting *seen, const char *path, GError **error)
+{
+    struct identity identity;
+    autoptr(channel) parser = parser_start(fd, cache_secret(store_cache(store)), &identity, error);
+    if (!parser)
+        return NULL;
+    recall_save(store_cache(store), key, &identity);
+    guardedfd int debug_fd = open_debug_file(&identity, seen);
+    if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
+        return NULL;
+    return store_get(store, &identity, parser, path, error);
+}
+
 static struct binary *load(struct binary_store *store, int fd, const struct sighting *seen,
                            const char *path, GError **error)
 {
     struct file_stamp stamp = file_stamp(fd);
-    struct identity identity;
-    autoptr(channel) parser = parser_start(fd, store_secret(store), &identity, error);
-    if (!parser)
-        return NULL;
-    guardedfd int debug_fd = open_debug_file(&identity, seen);
-    if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
-        return NULL;
-
-    struct binary *binary = store_get(store, &identity, parser, path, error);
+    struct recall_key key = recall_key(store_cache(store), fd);
+    struct binary *binary =
+        recall(store, key, seen, path) ?: parse(store, fd, key, seen, path, error);
     if (binary)
         trail_add(binary->trail, seen, &stamp);
     return binary;

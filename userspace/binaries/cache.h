@@ -30,7 +30,7 @@ struct cache_secret {
 const struct cache_secret *cache_secret(const struct cache *cache);
 
 /*
- * Blocks: bytes behind a versioned, checksummed header. A kind is a word such as "table".
+ * Blocks: bytes behind a versioned, checksummed header. cache_trim.c lists the kinds.
  */
 
 /* Mapped and 64-byte aligned, or NULL. A damaged, foreign or older entry is removed. */
@@ -47,8 +47,7 @@ void cache_release_pages(GBytes *block);
 /* Read-only, or -1. */
 int cache_open_file(struct cache *cache, XXH128_hash_t key, const char *kind);
 
-/* A folder inside the cache for @owner to manage, or -1 with errno set. Eviction leaves it alone.
- */
+/* A folder in the cache for @owner to manage, or -1 with errno set. Eviction leaves it alone. */
 int cache_open_folder(struct cache *cache, const char *name, uid_t owner);
 
 struct cache_draft;

@@ -20,10 +20,13 @@ struct entry {
     uint64_t bytes;
 };
 
+/* --cache-dir may name a folder that has other files, also ones named for a digest. */
 static bool is_ours(const char *name)
 {
+    static const char *const kinds[] = {"table",    "names",          "identity",
+                                        "unpacked", CACHE_DRAFT_KIND, NULL};
     return strspn(name, "0123456789abcdef") == KEY_DIGITS && name[KEY_DIGITS] == '.' &&
-           strlen(name) < CACHE_NAME_BYTES;
+           g_strv_contains(kinds, name + KEY_DIGITS + 1);
 }
 
 static GArray *list_entries(int folder)

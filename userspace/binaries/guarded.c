@@ -168,7 +168,7 @@ static void open_errand(struct errand *errand)
 
 static bool device_is_stuck(uint32_t device)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+    LOCK_SCOPE(&lock);
     int count = 0;
     for (const GSList *link = stuck; link; link = link->next)
         count += ((const struct errand *)link->data)->device == device;

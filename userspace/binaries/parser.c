@@ -7,6 +7,7 @@
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #define MAX_PRODUCT_BYTES (1 << 30)
@@ -37,7 +38,11 @@ static bool input_open(struct input *input, GError **error)
     if (fstat(input->fd, &status) != 0)
         return fail_errno(error, "cannot examine the file");
     input->size = (size_t)status.st_size;
-    input->elf = elf_begin(input->fd, ELF_C_READ_MMAP, NULL);
+    /* The kernel puts every uprobe's breakpoint into a private mapping, such as libelf makes. */
+    char *bytes = input->size ? mmap(NULL, input->size, PROT_READ, MAP_SHARED, input->fd, 0) : NULL;
+    if (bytes == MAP_FAILED)
+        return fail_errno(error, "cannot map the file");
+    input->elf = elf_memory(bytes, input->size);
     GElf_Ehdr header;
     if (gelf_getehdr(input->elf, &header) && (header.e_type == ET_EXEC || header.e_type == ET_DYN))
         return true;

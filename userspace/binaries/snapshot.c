@@ -14,13 +14,14 @@ static struct snapshot {
 } snapshots[2];
 static size_t snapshot_count;
 
+/* What a truncated file no longer has reads as zeros. */
 static bool copy_chunk(const struct snapshot *snapshot, size_t offset)
 {
     offset -= offset % CHUNK_BYTES;
     size_t size = MIN(CHUNK_BYTES, snapshot->size - offset);
     return mmap(snapshot->start + offset, size, PROT_READ | PROT_WRITE,
                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_POPULATE, -1, 0) != MAP_FAILED &&
-           pread(snapshot->fd, snapshot->start + offset, size, (off_t)offset) == (ssize_t)size;
+           pread(snapshot->fd, snapshot->start + offset, size, (off_t)offset) >= 0;
 }
 
 static void on_fault(int number, siginfo_t *fault, G_GNUC_UNUSED void *context)

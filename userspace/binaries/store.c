@@ -64,13 +64,13 @@ void binary_store_close(struct binary_store *store)
 
 struct binary_store_totals binary_store_totals(struct binary_store *store)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    LOCK_SCOPE(&store->lock);
     return store->totals;
 }
 
-const struct cache_secret *store_secret(const struct binary_store *store)
+struct cache *store_cache(const struct binary_store *store)
 {
-    return cache_secret(store->cache);
+    return store->cache;
 }
 
 char *identity_build_id(const struct identity *identity)
@@ -98,7 +98,7 @@ static struct block load_block(struct binary_store *store, XXH128_hash_t key, en
 static struct block build_block(struct binary_store *store, XXH128_hash_t key, enum product product,
                                 struct channel *parser, GError **error)
 {
-    g_autoptr(GBytes) built = parser_build(parser, product, error);
+    g_autoptr(GBytes) built = parser ? parser_build(parser, product, error) : NULL;
     if (!built || (product == PRODUCT_TABLE && !check_table(built, error)))
         return (struct block){0};
     GBytes *saved = cache_save(store->cache, key, product_kinds[product], built);
@@ -110,7 +110,7 @@ static struct block build_block(struct binary_store *store, XXH128_hash_t key, e
 
 static struct shared_table *share_table(struct binary_store *store, XXH128_hash_t key)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    LOCK_SCOPE(&store->lock);
     struct shared_table *shared = g_hash_table_lookup(store->tables, &key);
     if (shared)
         shared->binaries++;
@@ -128,7 +128,7 @@ static struct shared_table *make_table(struct binary_store *store, XXH128_hash_t
 
     struct shared_table *shared = g_new(struct shared_table, 1);
     *shared = (struct shared_table){key, 1, block, g_bytes_get_data(block.bytes, NULL)};
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    LOCK_SCOPE(&store->lock);
     g_hash_table_insert(store->tables, &shared->key, shared);
     ++*(cached.bytes ? &store->totals.tables_from_cache : &store->totals.tables_built);
     return shared;
@@ -136,7 +136,7 @@ static struct shared_table *make_table(struct binary_store *store, XXH128_hash_t
 
 static void release_table(struct binary_store *store, struct shared_table *shared)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    LOCK_SCOPE(&store->lock);
     if (--shared->binaries > 0)
         return;
     g_hash_table_remove(store->tables, &shared->key);
@@ -147,12 +147,16 @@ static void release_table(struct binary_store *store, struct shared_table *share
 static struct binary *make_binary(struct binary_store *store, const struct identity *identity,
                                   struct channel *parser, const char *path, GError **error)
 {
+    struct block names = load_block(store, identity->names_key, PRODUCT_NAMES);
+    if (!names.bytes && !parser)
+        return NULL;
     struct shared_table *table = share_table(store, identity->table_key)
                                      ?: make_table(store, identity->table_key, parser, error);
-    if (!table)
+    if (!table) {
+        g_bytes_unref(names.bytes);
         return NULL;
+    }
     /* Damaged symbols cost the names, and leave the stacks whole. */
-    struct block names = load_block(store, identity->names_key, PRODUCT_NAMES);
     if (!names.bytes)
         names = build_block(store, identity->names_key, PRODUCT_NAMES, parser, NULL);
 
@@ -173,7 +177,7 @@ static struct binary *make_binary(struct binary_store *store, const struct ident
 struct binary *store_get(struct binary_store *store, const struct identity *identity,
                          struct channel *parser, const char *path, GError **error)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&store->lock);
+    LOCK_SCOPE(&store->lock);
     while (g_hash_table_contains(store->claims, &identity->table_key))
         g_cond_wait(&store->claim_released, &store->lock);
     struct binary *binary = g_hash_table_lookup(store->binaries, identity);
@@ -195,7 +199,7 @@ struct binary *store_get(struct binary_store *store, const struct identity *iden
 
 struct binary *binary_ref(struct binary *binary)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&binary->store->lock);
+    LOCK_SCOPE(&binary->store->lock);
     binary->references++;
     return binary;
 }

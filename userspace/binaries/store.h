@@ -32,9 +32,10 @@ struct binary {
     struct trail *trail;
 };
 
-const struct cache_secret *store_secret(const struct binary_store *store);
+struct cache *store_cache(const struct binary_store *store);
 char *identity_build_id(const struct identity *identity);
 
-/* The binary that has @identity: from memory, from the cache, or else built by @parser. */
+/* The binary that has @identity: from memory, from the cache, or else built by @parser if
+ * there is one. */
 struct binary *store_get(struct binary_store *store, const struct identity *identity,
                          struct channel *parser, const char *path, GError **error);

@@ -1,7 +1,8 @@
 #include "binaries/trail.h"
 
+#include "base/scope.h"
+
 #include <fcntl.h>
-#include <glib.h>
 #include <sys/stat.h>
 
 #define MAX_MARKS 4
@@ -55,7 +56,7 @@ void trail_add(struct trail *trail, const struct sighting *seen, const struct fi
     mark->seen.path = mark->strings;
     mark->seen.device_path = second;
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&trail->lock);
+    LOCK_SCOPE(&trail->lock);
     if (trail->marks->len == MAX_MARKS)
         g_ptr_array_remove_index(trail->marks, 1);
     g_ptr_array_add(trail->marks, mark);
@@ -68,7 +69,7 @@ static void *share_mark(const void *mark, G_GNUC_UNUSED void *context)
 
 static GPtrArray *copy_marks(struct trail *trail)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&trail->lock);
+    LOCK_SCOPE(&trail->lock);
     return g_ptr_array_copy(trail->marks, share_mark, NULL);
 }
 

@@ -1,11 +1,11 @@
 #include "sampler/files.h"
 
 #include "base/text.h"
+#include "binaries/trail.h"
 #include "tables/table.h"
 
 #include <bpf/bpf.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
 /* Loaders mostly wait for workers and disks, and one hung file must not hold up the rest. */
@@ -48,11 +48,10 @@ static gboolean equal_keys(const void *a, const void *b)
 static bool is_reported_file(int fd, const struct file_report *report, void *program)
 {
     struct file_key key;
-    struct stat status;
-    if (!program_file_key(program, fd, &key) || fstat(fd, &status) < 0)
+    if (!program_file_key(program, fd, &key))
         return false;
     key.inode_address = report->key.inode_address;
-    if (status.st_nlink == 0)
+    if (file_stamp(fd).ctime_ns == 0)
         key.ctime_ns = report->key.ctime_ns;
     return equal_keys(&key, &report->key);
 }

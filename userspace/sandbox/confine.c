@@ -2,12 +2,14 @@
 
 #include "sandbox/filter.h"
 
+#include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/capability.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -45,7 +47,15 @@ static void ignore_signals(void)
         signal(number, SIG_DFL);
     for (size_t i = 0; i < G_N_ELEMENTS(ignored); i++)
         signal(ignored[i], SIG_IGN);
-    setsid();
+}
+
+/* setsid() would also leave the parent's scheduling group, and with it any nice value. */
+static void leave_terminal(void)
+{
+    setpgid(0, 0);
+    autofd int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    if (terminal >= 0)
+        ioctl(terminal, TIOCNOTTY);
 }
 
 static bool drop_privileges(GError **error)
@@ -67,6 +77,7 @@ static bool drop_privileges(GError **error)
 bool confine_template(GError **error)
 {
     ignore_signals();
+    leave_terminal();
     wipe_arguments_and_environment();
     if (chdir("/") != 0)
         return fail_errno(error, "cannot change to the root folder");

@@ -1,0 +1,51 @@
+#include "binaries/recall.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define KIND "identity"
+#define SETTLED_SECONDS 2
+#define WANTED (STATX_INO | STATX_SIZE | STATX_MTIME | STATX_CTIME | STATX_BTIME)
+
+struct inode_facts {
+    uint64_t device_major, device_minor, number, size;
+    struct statx_timestamp born, changed, modified;
+};
+
+static struct inode_facts facts_of(const struct statx *status)
+{
+    return (struct inode_facts){status->stx_dev_major, status->stx_dev_minor, status->stx_ino,
+                                status->stx_size,      status->stx_btime,     status->stx_ctime,
+                                status->stx_mtime};
+}
+
+struct recall_key recall_key(const struct cache *cache, int fd)
+{
+    struct statx file, program;
+    /* Images have made-up times: no birth, or whole seconds. FUSE and NFS have no disk. */
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, WANTED, &file) != 0 ||
+        (file.stx_mask & WANTED) != WANTED || file.stx_dev_major == 0 ||
+        file.stx_ctime.tv_nsec == 0 || file.stx_ctime.tv_sec > time(NULL) - SETTLED_SECONDS ||
+        statx(AT_FDCWD, "/proc/self/exe", AT_STATX_DONT_SYNC, WANTED, &program) != 0)
+        return (struct recall_key){0};
+    struct inode_facts facts[] = {facts_of(&file), facts_of(&program)};
+    return (struct recall_key){true,
+                               XXH3_128bits_withSecret(facts, sizeof(facts), cache_secret(cache),
+                                                       sizeof(struct cache_secret))};
+}
+
+bool recall_identity(struct cache *cache, struct recall_key key, struct identity *identity)
+{
+    g_autoptr(GBytes) saved = key.valid ? cache_load(cache, key.digest, KIND) : NULL;
+    if (!saved || g_bytes_get_size(saved) != sizeof(*identity))
+        return false;
+    memcpy(identity, g_bytes_get_data(saved, NULL), sizeof(*identity));
+    return identity->build_id_size <= MAX_BUILD_ID_BYTES;
+}
+
+void recall_save(struct cache *cache, struct recall_key key, const struct identity *identity)
+{
+    g_autoptr(GBytes) bytes = g_bytes_new_static(identity, sizeof(*identity));
+    g_bytes_unref(key.valid ? cache_save(cache, key.digest, KIND, bytes) : NULL);
+}

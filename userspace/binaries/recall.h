@@ -1,0 +1,20 @@
+/*
+ * Recalling the identity of a file that has been parsed before, with no worker and no reading.
+ *
+ * Key: the inode and its times, and the same for this program, whose formats the identity depends
+ * on. Any write moves the change time, which no user can set. That holds only on a local disk, and
+ * once the file is older than the clock's tick, so no other file has a key.
+ */
+#pragma once
+
+#include "binaries/parser.h"
+
+struct recall_key {
+    bool valid;
+    XXH128_hash_t digest;
+};
+
+struct recall_key recall_key(const struct cache *cache, int fd);
+bool recall_identity(struct cache *cache, struct recall_key key, struct identity *identity);
+/* @key must have been taken before the file was read: a change since then gives another. */
+void recall_save(struct cache *cache, struct recall_key key, const struct identity *identity);
