@@ -1,0 +1,75 @@
+"""`unspool import` beside `perf script` and `samply import`, on a storm and on clang++."""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from . import harness, storm
+
+SOURCE = """
+#include <regex>
+#include <string>
+bool match(const std::string &text, const std::wstring &wide)
+{
+    return std::regex_search(text, std::regex("a+b")) &&
+           std::regex_match(wide, std::wregex(L"c|d"));
+}
+"""
+
+
+def complete_row(name: str, totals: dict[str, int]) -> list[str]:
+    return [name, f"{totals['samples']:,}", f"{totals['complete']:,}"]
+
+
+def compare(title: str, folder: Path, samply: str) -> None:
+    data, stats, cache = folder / "perf.data", folder / "stats", folder / "cache"
+    start: harness.Command = [harness.UNSPOOL, "import", data, "-o", folder / "capture"]
+    same_work: harness.Command = [*start, "--names-only", "--stats", stats, "--cache-dir"]
+    harness.measure([*start, "--cache-dir", folder / "warm"])
+    harness.compare(
+        f"{title}: {data.stat().st_size / harness.MIB:,.0f} MiB of perf.data",
+        {
+            "unspool --names-only, cold cache": [*same_work, cache],
+            "unspool --names-only, warm cache": [*same_work, folder / "warm"],
+            "unspool with lines, warm cache": [*start, "--cache-dir", folder / "warm"],
+            "perf script --no-inline": storm.perf_script(data),
+            # It leaves naming until the profile is viewed.
+            "samply import, no names": harness.peer(
+                samply, "import", "--save-only", "-o", folder / "samply.json", data
+            ),
+        },
+        before_each=lambda: shutil.rmtree(cache, ignore_errors=True),
+    )
+    harness.measure(storm.perf_script(data), stdout=folder / "perf.txt")
+    rows = [
+        complete_row("unspool", json.loads(stats.read_text())),
+        complete_row("perf", storm.count_perf_stacks(folder / "perf.txt")),
+    ]
+    harness.print_table(title, ["", "Samples", "Complete"], rows)
+    data.unlink()
+
+
+def run(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="tools/bench import_perf", description=__doc__)
+    parser.add_argument("--samply", default="samply", metavar="PATH")
+    parser.add_argument("--processes", type=int, nargs="*", default=[3_000, 30_000])
+    options = parser.parse_args(arguments)
+    if not shutil.which("perf"):
+        sys.exit("perf is needed to make the recordings")
+    harness.make("unspool")
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        data = folder / "perf.data"
+        programs = storm.build_programs(folder)
+        for count in options.processes:
+            harness.measure(storm.perf_record(data, storm.storm_command(count, programs)))
+            compare(f"{count:,} short processes", folder, options.samply)
+
+        (folder / "regex.cc").write_text(SOURCE)
+        clang: harness.Command = ["clang++-16", "-O2", "-S", "-o", "-", folder / "regex.cc"]
+        harness.measure(storm.perf_record(data, clang, "--call-graph", "dwarf,65528", "-m", "32M"))
+        compare("clang++ -O2", folder, options.samply)
