@@ -61,7 +61,7 @@ int main(int argc, char **argv)
         }
     }
     double drained = cpu_seconds();
-    autoptr(profile) profile = intake_take(intake);
+    profile_free(intake_take(intake));
     printf("%u %f %f\n", records->len * copies, drained - start, cpu_seconds() - drained);
     return 0;
 }

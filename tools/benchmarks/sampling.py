@@ -41,6 +41,12 @@ def sampling_ns(pid: int) -> int:
     return sum(by_program.values())
 
 
+def has_perf_event(pid: int) -> bool:
+    with suppress(FileNotFoundError):
+        return any("perf_event" in os.readlink(path) for path in Path(f"/proc/{pid}/fd").iterdir())
+    return False
+
+
 @contextmanager
 def new_cgroup() -> Iterator[Path]:
     """A cgroup below our own. Whatever still runs in it at the end is killed."""

@@ -11,25 +11,29 @@ import os
 import shlex
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from . import harness, sampling
 from .harness import BUILD, UNSPOOL, Command
 
 BASELINE = "tools/benchmarks/frame_pointers/baseline"
 SOURCE = """#include <regex>
-#include <iostream>
-#include <map>
-int main(int, char **v) {
-    std::map<std::string, std::wregex> m{{v[1], std::wregex(L"a+")}};
-    std::cout << std::regex_replace(v[2], std::regex(v[1]), "b") << m.size();
+template <int N> struct traits : std::regex_traits<char> {};
+template <int N> int count(const char *text) {
+    int found = std::regex_search(text, std::basic_regex<char, traits<N>>(text));
+    if constexpr (N > 1) found += count<N - 1>(text);
+    return found;
 }
+int main(int, char **arguments) { return count<COPIES>(arguments[1]); }
 """
+# Enough that one compiler process outlasts the stretch: the peer drops a new process's samples.
+LONG_COMPILE_COPIES = 6
 
 
 @dataclass(frozen=True)
@@ -54,16 +58,16 @@ def maze() -> Workload:
     return Workload("generated", plain, with_frame_pointers)
 
 
-def compile_command(preprocessor: str, program: Command, folder: Path) -> Command:
+def compile_command(preprocessor: str, program: Command, copies: int, folder: Path) -> Command:
     source = folder / f"{preprocessor}.ii"
-    preprocess: Command = [preprocessor, "-E", "-xc++", "-o", source, "-"]
+    preprocess: Command = [preprocessor, "-E", f"-DCOPIES={copies}", "-xc++", "-o", source, "-"]
     subprocess.run(preprocess, input=SOURCE.encode(), check=True)
     return [*program, "-O2", source, "-o", os.devnull]
 
 
 def compiler(name: str, folder: Path, program: Command, has_frame_pointers: bool) -> Workload:
     preprocessor = "clang++-16" if name == "clang" else "g++"
-    command = on_each_cpu(compile_command(preprocessor, program, folder))
+    command = on_each_cpu(compile_command(preprocessor, program, LONG_COMPILE_COPIES, folder))
     return Workload(name, command, command if has_frame_pointers else None)
 
 
@@ -81,65 +85,50 @@ def postgres(folder: Path, prefix: Path | None) -> Workload:
     return Workload("postgres", command, command if prefix else None)
 
 
-@contextmanager
-def running(command: str) -> Iterator[Path]:
-    with sampling.new_cgroup() as cgroup:
-        process = subprocess.Popen(
-            sampling.in_cgroup(cgroup, ["sh", "-c", command]),
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        time.sleep(3 if "initdb" in command else 0.2)
-        yield cgroup
-    process.wait()
-
-
 def sample_ns(
-    profiler: Command, cgroup: Path, hz: int, options: argparse.Namespace, settle: float
+    profiler: str, workload: str, hz: int, options: argparse.Namespace
 ) -> tuple[float, str]:
     """The BPF time for each sample, and what the profiler printed."""
-    with subprocess.Popen(
-        profiler, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as process:
-        time.sleep(settle)
+    with sampling.new_cgroup() as cgroup:
+        command = shlex.split(profiler.format(cgroup=cgroup, hz=hz))
+        process = subprocess.Popen(command, stdout=PIPE, stderr=DEVNULL, text=True)
+        while not sampling.has_perf_event(process.pid):
+            if process.poll() is not None:
+                sys.exit(f"failed: {shlex.join(command)}")
+            time.sleep(0.1)
+        shell = sampling.in_cgroup(cgroup, ["sh", "-c", workload])
+        target = subprocess.Popen(shell, stdout=DEVNULL, stderr=DEVNULL)
+        time.sleep(options.settle)
         bpf_ns, cpu = -sampling.sampling_ns(process.pid), -sampling.cpu_seconds(cgroup)
         time.sleep(options.seconds)
         bpf_ns += sampling.sampling_ns(process.pid)
         cpu += sampling.cpu_seconds(cgroup)
-        return bpf_ns / (cpu * hz), sampling.interrupt(process)
+        output = sampling.interrupt(process)
+    target.wait()
+    return bpf_ns / (cpu * hz), output
 
 
 def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespace) -> list[str]:
     stats = folder / "stats.json"
-    times: dict[str, list[float]] = {"unspool": [], "floor": [], "peer": []}
-    floor_frames = ""
-    for _ in range(options.rounds):
-        with running(workload.plain) as cgroup:
-            record: Command = [
-                UNSPOOL,
-                "record",
-                "--names-only",
-                "-F",
-                str(hz),
-                "--cgroup",
-                cgroup,
-                "-o",
-                folder / "capture",
-                "--stats",
-                stats,
-            ]
-            times["unspool"].append(sample_ns(record, cgroup, hz, options, options.settle)[0])
-            if options.peer:
-                peer = shlex.split(options.peer.format(cgroup=cgroup, hz=hz))
-                times["peer"].append(sample_ns(peer, cgroup, hz, options, options.peer_settle)[0])
-        if workload.with_frame_pointers:
-            with running(workload.with_frame_pointers) as cgroup:
-                floor: Command = [BUILD / BASELINE, BUILD / f"{BASELINE}.bpf.o", cgroup, str(hz)]
-                nanoseconds, floor_frames = sample_ns(floor, cgroup, hz, options, 0.3)
-                times["floor"].append(nanoseconds)
-
+    record = f"{UNSPOOL} record --names-only -o {folder}/capture --stats {stats}"
+    contenders = [
+        (record + " -F {hz} --cgroup {cgroup}", workload.plain),
+        (
+            f"{BUILD / BASELINE} {BUILD / BASELINE}.bpf.o {{cgroup}} {{hz}}",
+            workload.with_frame_pointers,
+        ),
+        (options.peer, workload.plain),
+    ]
+    rounds = [
+        [
+            sample_ns(profiler, target, hz, options) if profiler and target else (0, "")
+            for profiler, target in contenders
+        ]
+        for _ in range(options.rounds)
+    ]
+    ours, floor_ns, peer_ns = (statistics.median(each[i][0] for each in rounds) for i in range(3))
+    floor_frames = rounds[-1][1][1]
     totals = json.loads(stats.read_text())
-    ours, floor_ns, peer_ns = (statistics.median(each or [0]) for each in times.values())
     return [
         f"{workload.name}, {hz} Hz",
         f"{ours / 1000:.2f} us",
@@ -157,12 +146,11 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("workloads", nargs="*", help="generated, clang, gcc, postgres")
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)
-    parser.add_argument("--settle", type=float, default=2, help="seconds before the stretch")
+    parser.add_argument("--settle", type=float, default=4, help="seconds before the stretch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cc1plus", type=Path, help="GCC's, built with frame pointers")
     parser.add_argument("--postgres", type=Path, help="a prefix, built with frame pointers")
     parser.add_argument("--peer", help="a command that samples only {cgroup}, at {hz}")
-    parser.add_argument("--peer-settle", type=float, default=8)
     options = parser.parse_args(arguments)
 
     harness.make("unspool", BASELINE, f"{BASELINE}.bpf.o")
