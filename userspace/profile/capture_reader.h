@@ -11,9 +11,9 @@
 
 /* From a file's IDs, which may be any numbers, to positions in the profile. */
 struct id_map {
-    GArray *entries; /* struct id_entry, in the file's order */
-    struct intern_index index;
     uint32_t in_order; /* IDs up to this are their position + 1, as nearly every writer has it */
+    GArray *entries;   /* struct id_entry: the others, in the file's order */
+    struct intern_index index;
 };
 
 struct id_entry {
@@ -27,8 +27,9 @@ static inline uint32_t id_map_find(const struct id_map *map, uint64_t id)
     const struct id_entry *entries = (const struct id_entry *)map->entries->data;
     if (id - 1 < map->in_order)
         return (uint32_t)id - 1;
-    if (id - 1 < map->entries->len && entries[id - 1].id == id)
-        return entries[id - 1].position;
+    uint64_t likely = id - 1 - map->in_order;
+    if (likely < map->entries->len && entries[likely].id == id)
+        return entries[likely].position;
     uint32_t found = intern_find_row(&map->index, map->entries, &id, sizeof(id));
     return found == INTERN_NONE ? found : entries[found].position;
 }

@@ -72,8 +72,9 @@ static bool id_map_add(struct id_map *map, uint64_t id, uint32_t position)
 {
     struct id_entry entry = {id, position};
     uint32_t next = map->entries->len;
-    map->in_order += map->in_order == next && position == next && id == next + 1;
-    return id && intern_row(&map->index, map->entries, &entry, sizeof(id)) == next;
+    if (!next && position == map->in_order && id == position + 1)
+        return ++map->in_order;
+    return id > map->in_order && intern_row(&map->index, map->entries, &entry, sizeof(id)) == next;
 }
 
 static bool read_comments(struct capture_tables *tables, const Pprof__Profile *file, GError **error)

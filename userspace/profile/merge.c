@@ -102,13 +102,25 @@ void profile_clip_waits(struct profile *profile, const struct profile_filter *fi
 struct copier {
     struct profile *into;
     const struct profile *from;
-    uint32_t *functions, *locations, *stacks, *labels;
+    uint32_t *mappings, *functions, *locations, *stacks, *labels;
     GArray *lines, *frames; /* scratch */
 };
 
 static string_id copy_string(struct copier *copier, string_id id)
 {
     return profile_intern(copier->into, profile_string(copier->from, id));
+}
+
+static uint32_t copy_mapping(struct copier *copier, uint32_t position)
+{
+    if (!copier->mappings[position]) {
+        struct profile_mapping copy = *profile_mapping(copier->from, position);
+        copy.path = copy_string(copier, copy.path);
+        copy.build_id = copy_string(copier, copy.build_id);
+        copy.binary = NULL;
+        copier->mappings[position] = profile_share_mapping(copier->into, &copy) + 1;
+    }
+    return copier->mappings[position] - 1;
 }
 
 static uint32_t copy_function(struct copier *copier, uint32_t position)
@@ -129,11 +141,6 @@ static uint32_t copy_location(struct copier *copier, uint32_t position)
         return copier->locations[position] - 1;
 
     const struct profile_location *location = profile_location(copier->from, position);
-    struct profile_mapping mapping = *profile_mapping(copier->from, location->mapping);
-    mapping.path = copy_string(copier, mapping.path);
-    mapping.build_id = copy_string(copier, mapping.build_id);
-    mapping.binary = NULL;
-
     g_array_set_size(copier->lines, location->line_count);
     struct profile_line *lines = (struct profile_line *)copier->lines->data;
     for (uint32_t i = 0; i < location->line_count; i++) {
@@ -141,10 +148,11 @@ static uint32_t copy_location(struct copier *copier, uint32_t position)
         lines[i].function = copy_function(copier, lines[i].function);
     }
     /* Generated code has other addresses in each profile, which would keep equal stacks apart. */
-    uint64_t address = mapping.kind == CODE_JIT ? 0 : location->address;
+    bool generated = profile_mapping(copier->from, location->mapping)->kind == CODE_JIT;
+    uint64_t address = generated ? 0 : location->address;
     uint32_t copy =
-        profile_add_named_location(copier->into, profile_share_mapping(copier->into, &mapping),
-                                   address, location->guessed, lines, location->line_count);
+        profile_add_named_location(copier->into, copy_mapping(copier, location->mapping), address,
+                                   location->guessed, lines, location->line_count);
     copier->locations[position] = copy + 1;
     return copy;
 }
@@ -177,13 +185,15 @@ static uint32_t copy_labels(struct copier *copier, uint32_t position)
 static void copy_samples(struct profile *into, const struct profile *from, const uint32_t *samples,
                          uint32_t count)
 {
+    g_autofree uint32_t *mappings = g_new0(uint32_t, from->mappings->len);
     g_autofree uint32_t *functions = g_new0(uint32_t, from->functions->len);
     g_autofree uint32_t *locations = g_new0(uint32_t, from->locations->len);
     g_autofree uint32_t *stacks = g_new0(uint32_t, from->stacks->len);
     g_autofree uint32_t *labels = g_new0(uint32_t, from->labels->len);
     g_autoptr(GArray) lines = array_of(struct profile_line);
     g_autoptr(GArray) frames = array_of(uint32_t);
-    struct copier copier = {into, from, functions, locations, stacks, labels, lines, frames};
+    struct copier copier = {into,   from,   mappings, functions, locations,
+                            stacks, labels, lines,    frames};
     for (uint32_t i = 0; i < count; i++) {
         struct profile_sample sample = *profile_sample(from, samples[i]);
         sample.stack = copy_stack(&copier, sample.stack);
