@@ -1,4 +1,4 @@
-# `make testable` builds all that tools/test runs.
+# `make testable` builds every program that tools/test runs.
 
 .PHONY: testable
-testable: all man test-programs $(BUILD)/unit-tests
+testable: all test-programs $(BUILD)/unit-tests
