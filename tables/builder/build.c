@@ -28,6 +28,39 @@ static void digest_region(XXH3_state_t *digest, struct region region)
     XXH3_128bits_update(digest, region.span.bytes, region.span.size);
 }
 
+/*
+ * Digests the code that no FDE covers, which is what the later sources read. Going by the index
+ * is much quicker than parsing. A file whose index lies gets a digest of its own.
+ */
+static bool digest_gaps(XXH3_state_t *digest, const struct image *image, struct region eh_frame)
+{
+    struct cfi_index index;
+    if (!cfi_index_open(&index, image, eh_frame))
+        return false;
+
+    /* One "function" for each stretch of functions that only padding parts. */
+    __attribute__((cleanup(rows_clear))) struct row_set covered;
+    rows_init(&covered, image);
+    uint64_t from_vaddr = 0, to_vaddr = 0;
+    for (uint64_t start, end; cfi_index_next(&index, &start, &end); to_vaddr = end) {
+        if (gap_could_be_padding((struct region){to_vaddr, {.size = start - to_vaddr}}))
+            continue;
+        rows_begin_function(&covered, from_vaddr, to_vaddr - from_vaddr);
+        from_vaddr = start;
+    }
+    rows_begin_function(&covered, from_vaddr, to_vaddr - from_vaddr);
+    rows_end_source(&covered);
+
+    g_autoptr(GArray) gaps = rows_gaps(&covered, 1);
+    for (size_t i = 0; i < gaps->len; i++) {
+        struct region gap = g_array_index(gaps, struct region, i);
+        if (gap.span.size > GAP_MAX_BYTES)
+            gap.span.size = 0;
+        digest_region(digest, gap);
+    }
+    return !index.entries.failed;
+}
+
 static void digest_code(XXH3_state_t *digest, const struct image *image, bool whole)
 {
     XXH3_128bits_update(digest, image->segments, image->segment_count * sizeof(*image->segments));
@@ -75,7 +108,8 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_region(digest, eh_frame);
     bool is_go = digest_go(digest, &image);
-    digest_code(digest, &image, is_go || code_is_small(&image) || eh_frame.span.size == 0);
+    digest_code(digest, &image,
+                is_go || code_is_small(&image) || !digest_gaps(digest, &image, eh_frame));
     digest_debug_frame(digest, &image);
     if (debug_elf && image_open(&image, debug_elf, NULL))
         digest_debug_frame(digest, &image);

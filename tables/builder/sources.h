@@ -6,6 +6,20 @@
 
 #include "tables/builder/rows.h"
 
+/*
+ * A source may read code only where table_digest() does, or one file could spoil the table of
+ * another. Of large code that is the PLT, and gaps that are neither padding nor longer than this.
+ */
+#define GAP_MAX_BYTES (4U << 20)
+
+/* Is @gap shorter than the alignment of the function after it? */
+static inline bool gap_could_be_padding(struct region gap)
+{
+    const uint64_t max_alignment = 64;
+    uint64_t end_vaddr = (gap.elf_vaddr + gap.span.size) | max_alignment;
+    return gap.span.size < (end_vaddr & -end_vaddr);
+}
+
 void source_eh_frame(struct row_set *rows);
 void source_go(struct row_set *rows);
 /* @holder is the binary or its debug file. */

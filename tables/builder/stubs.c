@@ -45,15 +45,13 @@ void add_sigreturn(struct row_set *rows, struct region call, bool after_padding)
 
 /* A program has one or two. The bound keeps the search linear. */
 #define MAX_TRAMPOLINES_IN_GAP 8
-/* Room for any C library. Chromium has no CFI for 200 MB of code, which is not worth reading. */
-#define MAX_GAP_BYTES (4U << 20)
 
 void source_sigreturn(struct row_set *rows, size_t min_gap)
 {
     g_autoptr(GArray) gaps = rows_gaps(rows, min_gap);
     for (size_t i = 0; i < gaps->len; i++) {
         struct region gap = g_array_index(gaps, struct region, i);
-        if (gap.span.size > MAX_GAP_BYTES)
+        if (gap.span.size > GAP_MAX_BYTES)
             continue;
         for (int found = 0; found < MAX_TRAMPOLINES_IN_GAP; found++) {
             struct region call = find_sigreturn(rows->arch, gap);

@@ -187,8 +187,8 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
             program.state.rule.kind = RULE_UNSUPPORTED;
             program.state.is_outermost = false;
         }
-        struct unwind_rule rule = cfi_state_rule(&program.state, rows->arch);
-        rows_add(rows, elf_vaddr, &rule);
+        struct unwind_rule room;
+        rows_add(rows, elf_vaddr, cfi_state_rule(&program.state, rows->arch, &room));
         rows->raw_rows++;
         elf_vaddr += advance * cie->code_alignment;
     }

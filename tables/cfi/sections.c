@@ -88,6 +88,30 @@ struct region cfi_find_eh_frame(const struct image *image)
     return image->has_sections ? (struct region){0} : eh_frame_by_search(image);
 }
 
+bool cfi_index_open(struct cfi_index *index, const struct image *image, struct region eh_frame)
+{
+    static const uint8_t usual_form[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                         DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    struct region header = image_find_header(image, PT_GNU_EH_FRAME);
+    struct span entries = span_slice(header.span, 12, 8 * span_uint(header.span, 8, 4));
+    *index = (struct cfi_index){cursor_over(entries), header.elf_vaddr, eh_frame};
+    return span_starts_with(header.span, (struct span){usual_form, sizeof(usual_form)});
+}
+
+bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *end_vaddr)
+{
+    if (cursor_left(&index->entries) == 0)
+        return false;
+    *start_vaddr = index->base_vaddr + cursor_int(&index->entries, 4);
+    /* An FDE's start and size follow its length and its CIE's offset. */
+    uint64_t field_vaddr = index->base_vaddr + cursor_int(&index->entries, 4) + 8;
+    struct cursor fde = cursor_at(index->eh_frame.span, field_vaddr - index->eh_frame.elf_vaddr);
+    if (field_vaddr + cursor_int(&fde, 4) != *start_vaddr)
+        cursor_fail(&index->entries);
+    *end_vaddr = *start_vaddr + cursor_u32(&fde);
+    return !index->entries.failed;
+}
+
 struct image_section cfi_find_debug_frame(const struct image *image)
 {
     return image_find_section(image, ".debug_frame");

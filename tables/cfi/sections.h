@@ -12,6 +12,17 @@
  */
 struct region cfi_find_eh_frame(const struct image *image);
 
+/* The functions that .eh_frame_hdr lists, in order of address. */
+struct cfi_index {
+    struct cursor entries;
+    uint64_t base_vaddr;
+    struct region eh_frame;
+};
+/* False if there is no such list, or it is not in the form that linkers write. */
+bool cfi_index_open(struct cfi_index *index, const struct image *image, struct region eh_frame);
+/* False at the end, and with index->entries failed if an FDE is not where the list says. */
+bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *end_vaddr);
+
 /* .debug_frame as the file holds it. */
 struct image_section cfi_find_debug_frame(const struct image *image);
 /* The section's contents, inflated if need be. NULL if they are damaged. */

@@ -166,16 +166,21 @@ static void place_far_slots(const struct cfi_state *state, const struct arch *ar
                 place_in_words(kind, (int64_t)rule->cfa_offset + state->far_offsets[slot]);
 }
 
-struct unwind_rule cfi_state_rule(const struct cfi_state *state, const struct arch *arch)
+const struct unwind_rule *cfi_state_rule(const struct cfi_state *state, const struct arch *arch,
+                                         struct unwind_rule *room)
 {
+    static const struct unwind_rule outermost = {.kind = RULE_OUTERMOST};
+    static const struct unwind_rule unsupported = {.kind = RULE_UNSUPPORTED};
     if (state->is_outermost)
-        return (struct unwind_rule){.kind = RULE_OUTERMOST};
+        return &outermost;
 
-    struct unwind_rule rule = state->rule;
-    if (state->far_slots)
-        place_far_slots(state, arch, &rule);
-    if (rule.kind == RULE_UNSUPPORTED || rule.places[SLOT_RA] == LOST ||
-        rule.places[SLOT_SP] == LOST)
-        return (struct unwind_rule){.kind = RULE_UNSUPPORTED};
-    return rule;
+    const struct unwind_rule *rule = &state->rule;
+    if (state->far_slots) {
+        *room = *rule;
+        place_far_slots(state, arch, room);
+        rule = room;
+    }
+    bool is_expressible = rule->kind != RULE_UNSUPPORTED && rule->places[SLOT_RA] != LOST &&
+                          rule->places[SLOT_SP] != LOST;
+    return is_expressible ? rule : &unsupported;
 }

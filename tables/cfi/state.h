@@ -41,4 +41,6 @@ void cfi_set_expression(struct cfi_state *state, const struct arch *arch, unsign
                         struct span expression, bool is_value);
 void cfi_restore(struct cfi_state *state, unsigned slot, const struct cfi_state *initial);
 
-struct unwind_rule cfi_state_rule(const struct cfi_state *state, const struct arch *arch);
+/* Points into @state if that holds the rule as it is, which saves a copy; else at @room. */
+const struct unwind_rule *cfi_state_rule(const struct cfi_state *state, const struct arch *arch,
+                                         struct unwind_rule *room);

@@ -132,8 +132,8 @@ static void add_function(struct go_source *source, struct go_function *function)
     function->end_vaddr = code.elf_vaddr + code.span.size;
     if ((function->flags & GO_ASSEMBLY) && g_str_has_prefix(function->name, "runtime.sigreturn")) {
         struct region call = find_sigreturn(source->rows->arch, code);
-        if (call.span.size)
-            return add_sigreturn(source->rows, call, true);
+        if (call.span.size && call.elf_vaddr == code.elf_vaddr)
+            return add_sigreturn(source->rows, code, true);
     }
     if (rows_begin_function(source->rows, function->start_vaddr, size_of(source, function)))
         add_rows(source, function);

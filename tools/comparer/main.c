@@ -31,7 +31,12 @@ struct comparison {
 };
 
 /* From best to worst. */
-enum verdict { AGREES, LOSES_REGISTER, INEXPRESSIBLE, DISAGREES };
+enum verdict {
+    AGREES,
+    LOSES_REGISTER,
+    INEXPRESSIBLE,
+    DISAGREES
+};
 
 static struct value expected_cfa(const struct comparison *state, const char *cell,
                                  uint64_t elf_vaddr)
@@ -102,7 +107,7 @@ static enum verdict compare_at(const struct comparison *state, const struct list
     if (rule->kind == RULE_UNSUPPORTED)
         return INEXPRESSIBLE;
     if (depth_only && (rule->kind != RULE_OFFSET || rule->places[SLOT_SP]))
-        return rule->kind == RULE_NONE && elf_vaddr == row->elf_vaddr ? DISAGREES : AGREES;
+        return rule->kind == RULE_NONE ? DISAGREES : AGREES;
     if (rule->kind == RULE_OUTERMOST)
         return is_outermost(state, row) ? AGREES : DISAGREES;
     if (rule->kind == RULE_SIGNAL)
