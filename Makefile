@@ -2,8 +2,8 @@
 
 VERSION := 0.1.0
 BUILD ?= build
-CLANG ?= clang-16
-LLVM_STRIP ?= llvm-strip-16
+CLANG ?= $(firstword $(shell command -v clang-16) clang)
+LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16) llvm-strip)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
@@ -20,13 +20,15 @@ PACKAGES += libseccomp libcap zlib ncursesw
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
-WARNINGS := -Wall -Wextra -Werror -Wshadow -Wmissing-prototypes
+# Warnings stop the build only with the compiler that CI uses: a newer one may know new ones.
+WERROR ?= $(if $(filter 12,$(shell $(CC) -dumpversion)),-Werror)
+WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wmissing-prototypes
 ALL_CPPFLAGS := -I. -Iuserspace -isystem $(BUILD)/generated -D_GNU_SOURCE \
 	-DUNSPOOL_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
 ALL_CFLAGS := $(SYSROOT:%=--sysroot=%) -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
 LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
-BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Werror -I. \
+BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -I. \
 	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
