@@ -10,6 +10,7 @@ import pytest
 from harness import BUILD, ROOT, program, refusal, tool, unspool
 
 PROGRAMS = ROOT / "tests/programs"
+COMPARER = BUILD / "compare-table"
 BARE = ("-nostdlib", "-fuse-ld=lld-16")
 
 
@@ -95,6 +96,18 @@ def test_debug_frame_serves_where_there_is_no_eh_frame(tmp_path, compression):
     dump, start = Dump(path), symbols(path)["f7"]
     assert dump.rule_at(start + 4).startswith(("cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16]", "cfa=sp+32"))
     assert len([row for row in dump.declared() if row[2]]) == 50
+
+
+def test_debug_frame_is_read_from_a_separate_debug_file(tmp_path):
+    path, debug = tmp_path / "chain", tmp_path / "chain.debug"
+    flags = ("-O2", "-g", "-D_GNU_SOURCE", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
+    run("clang-16", *flags, PROGRAMS / "chain.c", "-o", path)
+    run("objcopy", "--only-keep-debug", "--compress-debug-sections", path, debug)
+    run("strip", path)
+    assert ".debug_frame" not in run("readelf", "-SW", path)
+    findings = dict(line.split("\t", 1) for line in run(COMPARER, path, debug).splitlines())
+    assert int(findings["rows"]) > 5
+    assert "disagrees" not in findings
 
 
 def test_code_in_several_segments_keeps_its_addresses(tmp_path):
@@ -215,9 +228,9 @@ def test_a_go_program_without_section_headers_has_the_same_rules(tmp_path):
 
 def test_figures_are_printed_and_the_table_is_left_in_the_cache(tmp_path):
     cold, warm = figures(program("chain"), tmp_path), figures(program("chain"), tmp_path)
-    assert cold.pop("time").endswith("(built)")
-    assert warm.pop("time").endswith("(from the cache)")
-    assert cold == warm
+    assert cold["build time"].endswith("raw rows a second)")
+    assert warm["build time"].endswith("in the cache")
+    assert all(cold[name] == warm[name] for name in ("rows", "rules", "bytes"))
     assert cold["build ID"] in run("readelf", "-n", program("chain"))
     assert int(cold["raw rows"]) == census(program("chain"))["rows"]
     assert len(list(tmp_path.rglob("*.table"))) == 1
@@ -228,6 +241,16 @@ def test_a_changed_rule_is_not_served_from_the_cache(tmp_path):
     assert_rules(path, expected)
     path.write_bytes(path.read_bytes().replace(b"\x77\x98\x01\x06", b"\x77\x90\x01\x06"))
     assert_rules(path, {at: rule.replace("152", "144") for at, rule in expected.items()})
+
+
+def test_changed_code_in_a_gap_of_a_large_program_is_not_served_from_the_cache(tmp_path):
+    large = ".cfi_startproc\n.skip 5 << 20\n.cfi_endproc\n.skip 100, 0x90\n"
+    preamble = large + "gap: mov $15, %eax\nsyscall"
+    path, _ = assemble(tmp_path, "x86_64", "-static", "-Wl,--build-id=0xabcd", preamble=preamble)
+    gap = symbols(path)["gap"]
+    assert Dump(path).rule_at(gap) == "signal"
+    path.write_bytes(path.read_bytes().replace(b"\xb8\x0f\0\0\0", b"\xb8\x0e\0\0\0"))
+    assert Dump(path).rule_at(gap) != "signal"
 
 
 def test_bad_input_gets_one_line_that_names_the_cause(tmp_path):

@@ -30,22 +30,25 @@ HEADER = [
     "Check",
     "Lookup",
     "Lines",
+    "CLI, M rows/s",
     "Cold load",
     "Warm load",
 ]
 
 
-def load_seconds(path: Path, cache: str) -> float:
-    """By `unspool table`: with a worker, the digests, the names and the cache's files."""
+def cli_seconds(path: Path, cache: str) -> list[float]:
+    """The times that `unspool table` prints: to build in a worker, if it did, and to load."""
     command: harness.Command = [harness.UNSPOOL, "table", "--cache-dir", cache, path]
     text = subprocess.check_output(command, text=True)
-    return float(re.findall(r"(?m)^time +([\d.]+) ms", text)[0]) / 1000
+    return [float(time) / 1000 for time in re.findall(r"([\d.]+) ms", text)]
 
 
 def measure_once(path: Path) -> dict[str, float]:
     costs = json.loads(subprocess.check_output([harness.BUILD / "table_costs", path]))
     with tempfile.TemporaryDirectory() as cache:
-        return {**costs, "cold": load_seconds(path, cache), "warm": load_seconds(path, cache)}
+        in_worker, cold = cli_seconds(path, cache)
+        (warm,) = cli_seconds(path, cache)
+    return {**costs, "in_worker": in_worker, "cold": cold, "warm": warm}
 
 
 def measure(path: Path) -> dict[str, float]:
@@ -63,6 +66,7 @@ def cells(costs: dict[str, float]) -> list[str]:
         f"{costs['check'] * 1e3:.2f} ms",
         f"{costs['lookup'] * 1e9:.0f} ns",
         f"{costs['lines']:.2f}",
+        f"{rows / costs['in_worker'] / 1e6:.1f}",
         f"{costs['cold'] * 1e3:.1f} ms",
         f"{costs['warm'] * 1e3:.1f} ms",
     ]
@@ -81,7 +85,7 @@ def run(arguments: list[str]) -> None:
     )
     total = ["All", f"{rows:,.0f}", f"{size / rows:.2f}", f"{rows / seconds / 1e6:.1f}"]
     harness.print_table(
-        f"Unwind tables (median of {RUNS}; loads are wall time, the rest CPU time)",
+        f"Unwind tables (median of {RUNS}; the last three columns in wall time)",
         HEADER,
         [*([name, *cells(costs)] for name, costs in measured), total],
     )

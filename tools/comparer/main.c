@@ -1,8 +1,9 @@
 /*
- * Usage: compare-table ELF
+ * Usage: compare-table ELF [DEBUG_FILE]
  *
- * Builds a file's table and compares it with readelf's reading of the same file, at both ends of
- * every row. Prints one finding to a line, as KIND, a tab, and detail; tools/census adds them up.
+ * Builds a file's table and compares it with readelf's reading of it, or of its debug file, at both
+ * ends of every row. Prints one finding to a line, as KIND, a tab, and detail; tools/census adds
+ * them up.
  */
 #include "tables/describe.h"
 #include "tables/go/pclntab.h"
@@ -194,14 +195,20 @@ static void compare_functions(struct comparison *state, GArray *listed)
     }
 }
 
-static bool compare_file(const char *path, GError **error)
+static Elf *open_elf(const char *path)
+{
+    return path ? elf_begin(open(path, O_RDONLY | O_CLOEXEC), ELF_C_READ_MMAP, NULL) : NULL;
+}
+
+static bool compare_file(const char *path, const char *debug_path, GError **error)
 {
     static struct listing listing;
     struct image image;
     struct go_pclntab go_table;
-    Elf *elf = elf_begin(open(path, O_RDONLY | O_CLOEXEC), ELF_C_READ_MMAP, NULL);
-    g_autoptr(GBytes) bytes = image_open(&image, elf, error) ? table_build(elf, NULL, error) : NULL;
-    if (!bytes || !listing_read(&listing, path, error))
+    Elf *elf = open_elf(path), *debug_elf = open_elf(debug_path);
+    g_autoptr(GBytes) bytes =
+        image_open(&image, elf, error) ? table_build(elf, debug_elf, error) : NULL;
+    if (!bytes || !listing_read(&listing, debug_path ?: path, error))
         return false;
 
     struct comparison state = {
@@ -212,8 +219,8 @@ static bool compare_file(const char *path, GError **error)
     };
     if (!state.table)
         return false;
-    if (image_find_section(&image, ".debug_frame").handle && !state.is_go)
-        state.debug_frame = dwarf_getcfi(dwarf_begin_elf(elf, DWARF_C_READ, NULL));
+    if (debug_elf || (image_find_section(&image, ".debug_frame").handle && !state.is_go))
+        state.debug_frame = dwarf_getcfi(dwarf_begin_elf(debug_elf ?: elf, DWARF_C_READ, NULL));
     compare_functions(&state, listing.fdes);
 
     struct table_figures figures = table_figures(state.table);
@@ -225,12 +232,12 @@ static bool compare_file(const char *path, GError **error)
 int main(int argc, char **argv)
 {
     g_autoptr(GError) error = NULL;
-    if (argc != 2) {
-        fputs("Usage: compare-table ELF\n", stderr);
+    if (argc != 2 && argc != 3) {
+        fputs("Usage: compare-table ELF [DEBUG_FILE]\n", stderr);
         return 2;
     }
     elf_version(EV_CURRENT);
-    if (!compare_file(argv[1], &error))
+    if (!compare_file(argv[1], argv[2], &error))
         printf("refused\t%s\n", error->message);
     return 0;
 }

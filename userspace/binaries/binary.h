@@ -25,6 +25,7 @@ AUTOPTR_DEFINE(binary_store, binary_store_close)
 struct binary_store_totals {
     uint64_t tables_built;
     uint64_t tables_from_cache;
+    uint64_t table_build_us; /* wall time to build, check and save those that were built */
 };
 struct binary_store_totals binary_store_totals(struct binary_store *store);
 

@@ -121,6 +121,7 @@ static struct shared_table *make_table(struct binary_store *store, XXH128_hash_t
                                        struct channel *parser, GError **error)
 {
     struct block cached = load_block(store, key, PRODUCT_TABLE);
+    int64_t start_us = g_get_monotonic_time();
     struct block block =
         cached.bytes ? cached : build_block(store, key, PRODUCT_TABLE, parser, error);
     if (!block.bytes)
@@ -131,6 +132,7 @@ static struct shared_table *make_table(struct binary_store *store, XXH128_hash_t
     LOCK_SCOPE(&store->lock);
     g_hash_table_insert(store->tables, &shared->key, shared);
     ++*(cached.bytes ? &store->totals.tables_from_cache : &store->totals.tables_built);
+    store->totals.table_build_us += cached.bytes ? 0 : g_get_monotonic_time() - start_us;
     return shared;
 }
 

@@ -41,7 +41,8 @@ static void print_rows(const struct table *table)
     table_visit_rows(table, print_row, &(struct dump){table, rule});
 }
 
-static void print_figures(const struct binary *binary, bool was_built, double elapsed_ms)
+static void print_figures(const struct binary *binary, struct binary_store_totals totals,
+                          int64_t load_us)
 {
     struct table_figures figures = table_figures(binary_table(binary));
     g_autofree char *path = text_printable(binary_path(binary));
@@ -54,7 +55,13 @@ static void print_figures(const struct binary *binary, bool was_built, double el
     printf("bytes      %zu", figures.bytes);
     if (figures.raw_rows)
         printf(" (%.2f for each raw row)", (double)figures.bytes / figures.raw_rows);
-    printf("\ntime       %.1f ms (%s)\n", elapsed_ms, was_built ? "built" : "from the cache");
+    if (totals.tables_built)
+        printf("\nbuild time %.1f ms (%.1f million raw rows a second)\n",
+               (double)totals.table_build_us / 1000,
+               figures.raw_rows / (double)MAX(totals.table_build_us, 1));
+    else
+        printf("\nbuild time none: the table was in the cache\n");
+    printf("load time  %.1f ms (in all, with the function names)\n", (double)load_us / 1000);
 }
 
 static bool show_table(const char *path, GError **error)
@@ -67,14 +74,14 @@ static bool show_table(const char *path, GError **error)
     autoptr(binary_store) store = binary_store_open(symbol_options.cache_dir);
     int64_t start_us = g_get_monotonic_time();
     autoptr(binary) binary = binary_load_fd(store, fd, path, error);
-    double elapsed_ms = (double)(g_get_monotonic_time() - start_us) / 1000;
+    int64_t load_us = g_get_monotonic_time() - start_us;
     if (!binary)
         return false;
 
     if (dump)
         print_rows(binary_table(binary));
     else
-        print_figures(binary, binary_store_totals(store).tables_built > 0, elapsed_ms);
+        print_figures(binary, binary_store_totals(store), load_us);
     return true;
 }
 
