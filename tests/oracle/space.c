@@ -1,0 +1,181 @@
+#include "tests/oracle/space.h"
+
+#include "tables/table.h"
+
+#include <inttypes.h>
+#include <sys/uio.h>
+
+#define RED_ZONE_BYTES 128
+#define MAX_STACK_BYTES (1 << 20)
+
+struct file {
+    char *path;
+    uint32_t id;
+    const uint8_t *bytes;
+    size_t size;
+    const struct table *table;
+};
+
+struct mapping {
+    uint64_t start, end, file_offset;
+    bool executable;
+    const struct file *file; /* of code only */
+};
+
+static GPtrArray *files; /* by ID - 1 */
+static unsigned generation = 1;
+
+static size_t read_memory(const struct space *space, uint64_t address, void *bytes, size_t size)
+{
+    struct iovec local = {bytes, size}, remote = {(void *)address, size};
+    ssize_t got = process_vm_readv(space->tid, &local, 1, &remote, 1, 0);
+    return got > 0 ? (size_t)got : 0;
+}
+
+static void load_file(struct file *file, const struct space *space, const struct mapping *mapping)
+{
+    g_autoptr(GError) error = NULL;
+    char *bytes = NULL;
+    if (g_str_equal(file->path, "[vdso]")) {
+        bytes = g_malloc(mapping->end - mapping->start);
+        file->size = read_memory(space, mapping->start, bytes, mapping->end - mapping->start);
+    } else {
+        GMappedFile *mapped = g_mapped_file_new(file->path, false, &error);
+        if (!mapped)
+            g_error("%s", error->message);
+        bytes = g_mapped_file_get_contents(mapped);
+        file->size = g_mapped_file_get_length(mapped);
+    }
+    file->bytes = (const uint8_t *)bytes;
+
+    elf_version(EV_CURRENT);
+    GBytes *table = table_build(elf_memory(bytes, file->size), NULL, &error);
+    if (table)
+        file->table = table_check(g_bytes_get_data(table, NULL), g_bytes_get_size(table), &error);
+    if (!file->table)
+        g_error("%s: %s", file->path, error->message);
+}
+
+static const struct file *find_file(const struct space *space, const struct mapping *mapping,
+                                    const char *path)
+{
+    if (!files)
+        files = g_ptr_array_new();
+    for (unsigned i = 0; i < files->len; i++)
+        if (g_str_equal(((struct file *)files->pdata[i])->path, path))
+            return files->pdata[i];
+
+    struct file *file = g_new0(struct file, 1);
+    *file = (struct file){.path = g_strdup(path), .id = files->len + 1};
+    load_file(file, space, mapping);
+    g_ptr_array_add(files, file);
+    return file;
+}
+
+static void read_mappings(struct space *space)
+{
+    g_autofree char *name = g_strdup_printf("/proc/%d/maps", space->tid);
+    g_autofree char *text = NULL;
+    space_clear(space);
+    space->mappings = g_array_new(false, false, sizeof(struct mapping));
+    space->generation = generation;
+    if (!g_file_get_contents(name, &text, NULL, NULL))
+        return;
+
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct mapping mapping = {.start = strtoull(line, &line, 16)};
+        mapping.end = strtoull(line + 1, &line, 16);
+        mapping.executable = line[3] == 'x';
+        mapping.file_offset = strtoull(line + 5, &line, 16);
+        const char *path = strpbrk(line, "/[");
+        if (mapping.executable && path && (*path == '/' || g_str_equal(path, "[vdso]")))
+            mapping.file = find_file(space, &mapping, path);
+        g_array_append_val(space->mappings, mapping);
+    }
+}
+
+static const struct mapping *find_mapping(struct space *space, uint64_t address)
+{
+    if (space->generation != generation)
+        read_mappings(space);
+    for (unsigned i = 0; i < space->mappings->len; i++) {
+        const struct mapping *mapping = &g_array_index(space->mappings, struct mapping, i);
+        if (address >= mapping->start && address < mapping->end)
+            return mapping;
+    }
+    return NULL;
+}
+
+void space_clear(struct space *space)
+{
+    g_clear_pointer(&space->mappings, g_array_unref);
+}
+
+void spaces_invalidate(void)
+{
+    generation++;
+}
+
+enum stop_reason space_find_code(uint64_t runtime_pc, struct code_range *range,
+                                 const struct table **table, void *context)
+{
+    const struct mapping *mapping = find_mapping(context, runtime_pc);
+    if (!mapping || !mapping->executable)
+        return STOP_NOT_CODE;
+    *range = (struct code_range){
+        mapping->start, mapping->end - mapping->start, mapping->start - mapping->file_offset,
+        mapping->file ? mapping->file->id : 0, mapping->file ? CODE_HAS_TABLE : CODE_GENERATED};
+    *table = mapping->file ? mapping->file->table : NULL;
+    return STOP_NONE;
+}
+
+bool space_read_code(uint64_t runtime_pc, uint64_t *word, void *context)
+{
+    const struct mapping *mapping = find_mapping(context, runtime_pc);
+    if (!mapping || !mapping->file)
+        return read_memory(context, runtime_pc, word, sizeof(*word)) == sizeof(*word);
+    uint64_t offset = runtime_pc - mapping->start + mapping->file_offset;
+    if (offset + sizeof(*word) > mapping->file->size)
+        return false;
+    memcpy(word, mapping->file->bytes + offset, sizeof(*word));
+    return true;
+}
+
+struct stack_copy space_copy_stack(struct space *space, uint64_t sp, uint64_t end)
+{
+    static uint8_t bytes[MAX_STACK_BYTES];
+    uint64_t start = sp - RED_ZONE_BYTES;
+    size_t size = MIN(end - start, sizeof(bytes));
+    size_t got = read_memory(space, start, bytes, size);
+    /* A stack that has not grown that far has no red zone yet. */
+    if (got == 0)
+        got = read_memory(space, start = sp, bytes, size);
+    return (struct stack_copy){.runtime_start = start, .bytes = bytes, .size = got, .cut = true};
+}
+
+uint64_t space_read_word(const struct space *space, uint64_t address)
+{
+    uint64_t word = 0;
+    read_memory(space, address, &word, sizeof(word));
+    return word;
+}
+
+uint64_t space_frame(struct space *space, uint64_t runtime_pc)
+{
+    const struct mapping *mapping = find_mapping(space, runtime_pc);
+    if (!mapping || !mapping->file)
+        return FRAME_JIT | runtime_pc;
+    return frame_native(mapping->file->id, runtime_pc - mapping->start + mapping->file_offset);
+}
+
+void frame_print(FILE *out, uint64_t frame)
+{
+    uint64_t elf_vaddr = 0;
+    if (frame & FRAME_JIT) {
+        fprintf(out, "[generated]\t0x%" PRIx64, frame_jit_runtime_pc(frame));
+        return;
+    }
+    const struct file *file = files->pdata[frame_binary_id(frame) - 1];
+    table_elf_vaddr(file->table, frame_file_offset(frame), &elf_vaddr);
+    fprintf(out, "%s\t0x%" PRIx64, file->path, elf_vaddr);
+}

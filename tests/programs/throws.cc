@@ -1,0 +1,48 @@
+// throws [ROUNDS]: throws through destructors, rethrows and catches, among library containers.
+#include "spin.h"
+
+#include <map>
+#include <stdexcept>
+#include <string>
+
+static volatile int sink;
+
+struct Guard {
+    FRAME ~Guard()
+    {
+        sink = sink + 1;
+    }
+};
+
+FRAME static void descend(int depth)
+{
+    Guard guard;
+    std::string text(40, 'x');
+    if (depth == 0)
+        throw std::runtime_error(text);
+    if (depth > 0)
+        descend(depth - 1);
+}
+
+FRAME static void rethrow(int depth)
+{
+    try {
+        descend(depth);
+    } catch (...) {
+        throw;
+    }
+}
+
+FRAME int main(int argc, char **argv)
+{
+    std::map<std::string, int> seen;
+    int rounds = argc > 1 ? std::stoi(argv[1]) : 1;
+    for (int round = 0; round < rounds; round++) {
+        try {
+            rethrow(1 + round % 3);
+        } catch (const std::exception &error) {
+            seen[error.what() + std::to_string(round % 50)]++;
+        }
+    }
+    return seen.empty();
+}
