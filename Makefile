@@ -27,7 +27,7 @@ ALL_CPPFLAGS := -I. -Iuserspace -isystem $(BUILD)/generated -D_GNU_SOURCE \
 	-DUNSPOOL_VERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
 ALL_CFLAGS := $(SYSROOT:%=--sysroot=%) -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lm
+LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lZydis -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -I. \
 	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "tables/image.h"
+#include "tables/inferred/instruction.h"
 #include "tables/rule.h"
 
 struct go_arch;
@@ -24,6 +25,8 @@ struct arch {
     bool has_link_register;
     /* The ways to write the rt_sigreturn system call. Unused ones are empty. */
     struct span sigreturn_code[2];
+    struct span system_call_code;
+    struct instruction (*decode)(struct span code);
     /* Adds a function for each entry of a PLT section. */
     void (*add_plt)(struct row_set *rows, struct region section);
     const struct go_arch *go;

@@ -66,6 +66,7 @@ bool image_open(struct image *image, Elf *elf, GError **error)
         return table_fail(error, "big-endian programs are not supported");
 
     image->machine = header.e_machine;
+    image->entry_vaddr = header.e_entry;
     image->pointer_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     image->has_sections = image_next_section(image, &(struct image_section){0});
     return read_program_headers(image, error);

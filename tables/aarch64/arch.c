@@ -64,6 +64,8 @@ const struct arch arch_aarch64 = {
             SPAN_INIT("\x68\x11\x80\xd2\x01\x00\x00\xd4"), /* mov x8, #139; svc #0 */
             SPAN_INIT("\x68\x11\x80\x52\x01\x00\x00\xd4"), /* mov w8, #139; svc #0 */
         },
+    .system_call_code = SPAN_INIT("\x01\x00\x00\xd4"),
+    .decode = aarch64_decode,
     .add_plt = add_plt,
     .go = &go_aarch64,
 };

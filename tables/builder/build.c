@@ -105,6 +105,7 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
 
     const uint32_t kind[] = {TABLE_VERSION, image.machine, image.pointer_size, image.has_sections};
     XXH3_128bits_update(digest, kind, sizeof(kind));
+    XXH3_128bits_update(digest, &image.entry_vaddr, sizeof(image.entry_vaddr));
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_region(digest, eh_frame);
     bool is_go = digest_go(digest, &image);
@@ -136,6 +137,10 @@ static void add_sources(struct row_set *rows, Elf *debug_elf)
     source_plt(rows);
     rows_end_source(rows);
     source_sigreturn(rows, code_is_small(rows->image) ? 1 : LONG_GAP_BYTES);
+    rows_end_source(rows);
+    source_inferred(rows, code_is_small(rows->image));
+    rows_end_source(rows);
+    source_clone(rows);
     rows_end_source(rows);
 }
 

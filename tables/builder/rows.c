@@ -187,3 +187,36 @@ GArray *rows_gaps(const struct row_set *rows, size_t min_size)
         append_gaps(gaps, rows, image_segment_region(image, i), min_size);
     return gaps;
 }
+
+GArray *rows_outermost_functions(const struct row_set *rows)
+{
+    GArray *starts = g_array_new(false, false, sizeof(uint64_t));
+    const struct unwind_rule *rules = (const struct unwind_rule *)rows->rules.items;
+    for (uint32_t i = 0; i < rows->settled_count; i++) {
+        const struct row_function *function = function_at(rows, i);
+        if (rules[rows->rows[function->first_row].rule].kind != RULE_OUTERMOST)
+            continue;
+        for (size_t j = 0; j < rows->image->segment_count; j++) {
+            const struct table_segment *segment = &rows->image->segments[j];
+            uint64_t elf_vaddr =
+                segment->elf_vaddr + (function->start_offset - segment->file_offset);
+            if (function->start_offset - segment->file_offset < segment->size)
+                g_array_append_val(starts, elf_vaddr);
+        }
+    }
+    return starts;
+}
+
+bool rows_take_back(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr)
+{
+    uint32_t start = 0;
+    uint32_t index =
+        code_from(rows, start_vaddr, &start) ? first_ending_after(rows, start) : UINT32_MAX;
+    if (index >= rows->settled_count)
+        return false;
+    struct row_function *function = function_at(rows, index);
+    if (function->start_offset >= start || function->end_offset - start > end_vaddr - start_vaddr)
+        return false;
+    function->end_offset = start;
+    return true;
+}

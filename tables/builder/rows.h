@@ -64,3 +64,7 @@ void rows_end_source(struct row_set *rows);
 const struct unwind_rule *rows_rule_at(const struct row_set *rows, uint64_t elf_vaddr);
 /* The code of at least @min_size bytes that they leave uncovered: struct region, in order. */
 GArray *rows_gaps(const struct row_set *rows, size_t min_size);
+/* Where their functions that begin with RULE_OUTERMOST start: uint64_t ELF addresses. */
+GArray *rows_outermost_functions(const struct row_set *rows);
+/* Ends the function around @start_vaddr there, unless it reaches past @end_vaddr. */
+bool rows_take_back(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr);

@@ -28,6 +28,10 @@ void source_debug_frame(struct row_set *rows, const struct image *holder);
 void source_plt(struct row_set *rows);
 /* Signal trampolines with no CFI (musl, the arm64 vDSO), in gaps of at least @min_gap bytes. */
 void source_sigreturn(struct row_set *rows, size_t min_gap);
+/* What the instructions of the remaining code imply. Padding is skipped unless @reads_every_gap. */
+void source_inferred(struct row_set *rows, bool reads_every_gap);
+/* Marks the instructions that parent and child share after clone() with RULE_CLONES. */
+void source_clone(struct row_set *rows);
 
 bool section_is_plt(const struct image_section *section);
 /* The first rt_sigreturn system call in @code. Empty if there is none. */

@@ -113,6 +113,8 @@ const struct arch arch_x86_64 = {
             SPAN_INIT("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"), /* mov $15, %rax; syscall */
             SPAN_INIT("\xb8\x0f\x00\x00\x00\x0f\x05"),         /* mov $15, %eax; syscall */
         },
+    .system_call_code = SPAN_INIT("\x0f\x05"),
+    .decode = x86_64_decode,
     .add_plt = add_plt,
     .go = &go_x86_64,
 };

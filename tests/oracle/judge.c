@@ -19,6 +19,7 @@ struct finding {
 
 struct appeal {
     struct finding finding;
+    const struct call *top;
     struct walk_result walk;
 };
 
@@ -50,11 +51,18 @@ static void count(struct finding finding)
     ++*total;
 }
 
-static struct finding compare(const struct walk_result *walk, const struct call *truth)
+static bool is_wrong(struct finding finding)
+{
+    return g_str_has_prefix(finding.verdict, "wrong");
+}
+
+/* Of the frames from @first on. */
+static struct finding compare(const struct walk_result *walk, uint32_t first,
+                              const struct call *truth)
 {
     uint64_t last_right = 0;
     bool guessed = false;
-    for (uint32_t i = 0; i < walk->depth; i++, truth = truth->parent) {
+    for (uint32_t i = first; i < walk->depth; i++, truth = truth->parent) {
         uint64_t frame = walk->frames[i] & ~FRAME_GUESSED;
         guessed |= frame != walk->frames[i];
         if (!truth || (frame != truth->frame && frame != truth->frame + truth->slack))
@@ -103,10 +111,11 @@ void judge_instruction(struct judge *judge, struct space *space, const struct fr
     walk_into(&full, &input);
 
     struct call leaf = {.parent = top, .frame = space_frame(space, regs->runtime_pc)};
-    quick.finding = compare(&quick.walk, &leaf);
+    quick.top = top;
+    quick.finding = compare(&quick.walk, 0, &leaf);
     if (memcmp(&quick.walk, &full, offsetof(struct walk_result, frames[full.depth])) != 0)
         quick.finding = (struct finding){"modes-differ", leaf.frame};
-    if (!g_str_has_prefix(quick.finding.verdict, "wrong")) {
+    if (!is_wrong(quick.finding)) {
         count(quick.finding);
         return;
     }
@@ -116,13 +125,24 @@ void judge_instruction(struct judge *judge, struct space *space, const struct fr
                     g_memdup2(&quick, offsetof(struct appeal, walk.frames[quick.walk.depth])));
 }
 
+/* The walk shows the leaf over @landing, or the old stack with @landing in place of its call. */
+static bool shows_destination(const struct appeal *appeal, const struct call *landing)
+{
+    const struct walk_result *walk = &appeal->walk;
+    const struct call *old = appeal->top;
+    uint32_t kept = 1;
+    for (; old && kept < walk->depth && (walk->frames[kept] & ~FRAME_GUESSED) == old->frame; kept++)
+        old = old->parent;
+    return !is_wrong(compare(walk, 1, landing)) ||
+           (old && old->parent == landing->parent && !is_wrong(compare(walk, kept, landing)));
+}
+
 void judge_hear_appeals(struct judge *judge, uint64_t landing_frame, const struct call *top)
 {
     struct call landing = {.parent = top, .frame = landing_frame, .slack = -1};
     for (unsigned i = 0; judge->appeals && i < judge->appeals->len; i++) {
         struct appeal *appeal = judge->appeals->pdata[i];
-        struct call leaf = {.parent = &landing, .frame = appeal->walk.frames[0]};
-        if (!g_str_has_prefix(compare(&appeal->walk, &leaf).verdict, "wrong"))
+        if (shows_destination(appeal, &landing))
             appeal->finding.verdict = "in-flight";
     }
     judge_dismiss_appeals(judge);

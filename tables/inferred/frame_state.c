@@ -1,0 +1,176 @@
+#include "tables/inferred/frame_state.h"
+
+#define MAX_DEPTH (1 << 28)
+
+static int32_t deepen(int32_t depth, int64_t bytes)
+{
+    return depth == DEPTH_UNKNOWN || ABS(depth + bytes) > MAX_DEPTH ? DEPTH_UNKNOWN
+                                                                    : (int32_t)(depth + bytes);
+}
+
+static int32_t depth_of(const struct frame_state *state, const struct arch *arch, unsigned reg)
+{
+    if (reg == arch->slot_regs[SLOT_SP])
+        return state->sp_depth;
+    return reg == state->anchor_reg ? state->anchor_depth : DEPTH_UNKNOWN;
+}
+
+static place place_at_depth(int32_t depth)
+{
+    bool fits = depth > 0 && depth % 8 == 0 && -depth / 8 >= PLACE_OPERAND_MIN;
+    return fits ? place_make(PLACE_AT_CFA, -depth / 8) : PLACE_LOST;
+}
+
+/* Does @reg hold the caller's value for @slot? */
+static bool holds(const struct frame_state *state, const struct arch *arch, unsigned reg,
+                  unsigned slot)
+{
+    if (state->places[slot] == PLACE_SAME)
+        return slot != SLOT_SP && arch->slot_regs[slot] == reg;
+    return state->places[slot] == place_make(PLACE_IN_REG, (int)reg);
+}
+
+static void clobber(struct frame_state *state, const struct arch *arch, unsigned reg)
+{
+    if (reg == arch->slot_regs[SLOT_SP])
+        state->sp_depth = DEPTH_UNKNOWN;
+    if (reg == state->anchor_reg)
+        state->anchor_depth = DEPTH_UNKNOWN;
+    for (unsigned slot = 0; slot < arch->slot_count; slot++)
+        if (holds(state, arch, reg, slot))
+            state->places[slot] = PLACE_LOST;
+}
+
+static void apply_set(struct frame_state *state, const struct arch *arch, unsigned reg,
+                      int32_t depth)
+{
+    clobber(state, arch, reg);
+    bool has_frame_pointer =
+        state->anchor_depth != DEPTH_UNKNOWN && state->anchor_reg == arch->slot_regs[SLOT_FP];
+    if (reg == arch->slot_regs[SLOT_SP]) {
+        state->sp_depth = depth;
+    } else if (depth != DEPTH_UNKNOWN && !has_frame_pointer &&
+               (state->sp_depth != DEPTH_UNKNOWN || state->anchor_depth == DEPTH_UNKNOWN)) {
+        state->anchor_reg = reg;
+        state->anchor_depth = depth;
+    }
+}
+
+static void apply_store(struct frame_state *state, const struct arch *arch, unsigned reg,
+                        place where)
+{
+    for (unsigned slot = 0; slot < arch->slot_count && where != PLACE_LOST; slot++) {
+        if (holds(state, arch, reg, slot))
+            state->places[slot] = where;
+        else if (state->places[slot] == where && arch->slot_regs[slot] != reg)
+            state->places[slot] = PLACE_LOST;
+    }
+}
+
+/* A value that is still in its frame is safer there than in a register. */
+static void apply_load(struct frame_state *state, const struct arch *arch, unsigned reg,
+                       int32_t depth)
+{
+    place where = place_at_depth(depth);
+    bool popped = state->sp_depth != DEPTH_UNKNOWN && depth > state->sp_depth;
+    clobber(state, arch, reg);
+    for (unsigned slot = 0; slot < arch->slot_count && where != PLACE_LOST; slot++) {
+        if (state->places[slot] == where && arch->slot_regs[slot] == reg)
+            state->places[slot] = PLACE_SAME;
+        else if (state->places[slot] == where && popped)
+            state->places[slot] = place_make(PLACE_IN_REG, (int)reg);
+    }
+}
+
+static uint32_t call_clobbers(const struct arch *arch)
+{
+    uint32_t clobbers = UINT32_MAX >> (32 - arch->reg_count);
+    for (unsigned slot = SLOT_SP; slot < arch->slot_count; slot++)
+        clobbers &= ~(1U << arch->slot_regs[slot]);
+    return clobbers;
+}
+
+void frame_state_apply(struct frame_state *state, const struct arch *arch,
+                       const struct instruction *instruction)
+{
+    for (unsigned i = 0; i < instruction->effect_count; i++) {
+        const struct effect *effect = &instruction->effects[i];
+        int32_t depth = deepen(depth_of(state, arch, effect->base), -(int64_t)effect->offset);
+        if (effect->kind == EFFECT_SET)
+            apply_set(state, arch, effect->reg, depth);
+        else if (effect->kind == EFFECT_STORE)
+            apply_store(state, arch, effect->reg, place_at_depth(depth));
+        else
+            apply_load(state, arch, effect->reg, depth);
+    }
+    uint32_t clobbers =
+        instruction->flow == FLOW_CALL ? call_clobbers(arch) : instruction->clobbers;
+    for (; clobbers; clobbers &= clobbers - 1)
+        clobber(state, arch, __builtin_ctz(clobbers));
+}
+
+int32_t sp_depth_before(const struct arch *arch, const struct instruction *instruction,
+                        int32_t after)
+{
+    unsigned sp = arch->slot_regs[SLOT_SP];
+    for (unsigned i = 0; i < instruction->effect_count; i++) {
+        const struct effect *effect = &instruction->effects[i];
+        if (effect->reg == sp && effect->kind != EFFECT_STORE)
+            after = effect->kind == EFFECT_SET && effect->base == sp ? deepen(after, effect->offset)
+                                                                     : DEPTH_UNKNOWN;
+    }
+    return instruction->clobbers >> sp & 1 ? DEPTH_UNKNOWN : after;
+}
+
+struct frame_state frame_state_at_entry(const struct arch *arch)
+{
+    struct unwind_rule rule = arch_leaf_rule(arch, 0);
+    struct frame_state state = {.sp_depth = rule.cfa_offset, .anchor_depth = DEPTH_UNKNOWN};
+    state.places[SLOT_RA] = rule.places[SLOT_RA];
+    return state;
+}
+
+struct frame_state frame_state_at_depth(const struct arch *arch, int32_t sp_depth)
+{
+    struct frame_state state = frame_state_at_entry(arch);
+    state.sp_depth = sp_depth;
+    for (unsigned slot = 0; slot < arch->slot_count; slot++)
+        if (slot != SLOT_SP && state.places[slot] == PLACE_SAME)
+            state.places[slot] = PLACE_LOST;
+    return state;
+}
+
+bool frame_state_meet(struct frame_state *state, const struct frame_state *other)
+{
+    struct frame_state before = *state;
+    if (state->sp_depth != other->sp_depth)
+        state->sp_depth = DEPTH_UNKNOWN;
+    if (state->anchor_reg != other->anchor_reg || state->anchor_depth != other->anchor_depth)
+        state->anchor_depth = DEPTH_UNKNOWN;
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        if (state->places[slot] != other->places[slot])
+            state->places[slot] = PLACE_LOST;
+    return state->sp_depth != before.sp_depth || state->anchor_depth != before.anchor_depth ||
+           memcmp(state->places, before.places, sizeof(before.places)) != 0;
+}
+
+struct unwind_rule frame_state_rule(const struct frame_state *state, const struct arch *arch)
+{
+    if (state->outermost)
+        return (struct unwind_rule){.kind = RULE_OUTERMOST};
+    /* A frame pointer is right even where a callee pops its own arguments. */
+    bool has_record = state->anchor_reg == arch->slot_regs[SLOT_FP] &&
+                      place_kind(state->places[SLOT_FP]) == PLACE_AT_CFA &&
+                      state->places[SLOT_FP] == place_at_depth(state->anchor_depth);
+    bool from_sp = state->sp_depth != DEPTH_UNKNOWN && !has_record;
+    struct unwind_rule rule = {
+        .kind = RULE_OFFSET,
+        .flags = RULE_GUESSED,
+        .cfa_reg = from_sp ? arch->slot_regs[SLOT_SP] : state->anchor_reg,
+        .cfa_offset = from_sp ? state->sp_depth : state->anchor_depth,
+    };
+    if (rule.cfa_offset < 0 || state->places[SLOT_RA] == PLACE_LOST)
+        return (struct unwind_rule){.kind = RULE_UNSUPPORTED, .flags = RULE_GUESSED};
+    memcpy(rule.places, state->places, sizeof(rule.places));
+    return rule;
+}

@@ -1,0 +1,34 @@
+/*
+ * What is known of a function's frame at one instruction, and how instructions change that. A
+ * depth is a distance below the CFA, in bytes.
+ */
+#pragma once
+
+#include "tables/arch.h"
+
+#define DEPTH_UNKNOWN INT32_MIN
+
+struct frame_state {
+    int32_t sp_depth;
+    /* One more register that points into the frame, which outlasts alloca() and realignment. */
+    int32_t anchor_depth;
+    uint8_t anchor_reg;
+    bool outermost;
+    place places[SLOT_COUNT];
+};
+
+/* At a function's first instruction. */
+struct frame_state frame_state_at_entry(const struct arch *arch);
+/* Somewhere inside a function, with nothing known but the stack pointer's depth. */
+struct frame_state frame_state_at_depth(const struct arch *arch, int32_t sp_depth);
+
+void frame_state_apply(struct frame_state *state, const struct arch *arch,
+                       const struct instruction *instruction);
+/* Forgets what @other does not agree with. True if that was anything. */
+bool frame_state_meet(struct frame_state *state, const struct frame_state *other);
+/* With RULE_GUESSED, unless it is outermost. RULE_UNSUPPORTED where too little is known. */
+struct unwind_rule frame_state_rule(const struct frame_state *state, const struct arch *arch);
+
+/* The stack pointer's depth before @instruction, from its depth after. */
+int32_t sp_depth_before(const struct arch *arch, const struct instruction *instruction,
+                        int32_t after);

@@ -1,0 +1,109 @@
+/* Rows for the code that no other source describes, from its instructions. */
+#include "tables/builder/sources.h"
+#include "tables/format.h"
+#include "tables/inferred/flow.h"
+
+/* Of one binary. A gap that does not fit is left to the walker, which tries the frame pointer. */
+#define MAX_INFERRED_BYTES (4U << 20)
+#define MAX_ALIGNMENT 64
+/* From the end of the clone system call to the child's own code. */
+#define MAX_CLONE_WINDOW_BYTES 24
+
+static void add_function(struct row_set *rows, uint64_t piece_vaddr, const struct flow_node *first,
+                         const struct flow_node *end)
+{
+    uint32_t size = end[-1].offset + end[-1].instruction.size - first->offset;
+    if (!rows_begin_function(rows, piece_vaddr + first->offset, size))
+        return;
+    struct unwind_rule last = {0};
+    /* Data among the code must not use up the table's rules. */
+    for (const struct flow_node *node = first; node < end; node++) {
+        struct unwind_rule rule = {.kind = RULE_UNSUPPORTED, .flags = RULE_GUESSED};
+        if (node->origin && rows->rules.count < TABLE_MAX_RULES / 2)
+            rule = frame_state_rule(&node->state, rows->arch);
+        if (node->origin && memcmp(&rule, &last, sizeof(rule)) != 0) {
+            rows_add(rows, piece_vaddr + node->offset, &rule);
+            last = rule;
+        }
+    }
+}
+
+/* A function lasts until the next, less the padding between them. */
+static void add_piece(struct row_set *rows, uint64_t piece_vaddr, const GArray *nodes)
+{
+    const struct flow_node *first = NULL, *end = NULL;
+    for (unsigned i = 0; i < nodes->len; i++) {
+        const struct flow_node *node = &g_array_index(nodes, struct flow_node, i);
+        if (!node->origin)
+            continue;
+        if (first && node->starts_function)
+            add_function(rows, piece_vaddr, first, end);
+        if (!first || node->starts_function)
+            first = node;
+        end = node + 1;
+    }
+    if (first)
+        add_function(rows, piece_vaddr, first, end);
+}
+
+static bool could_be_padding(struct region gap)
+{
+    uint64_t end_vaddr = (gap.elf_vaddr + gap.span.size) | MAX_ALIGNMENT;
+    return gap.span.size < (end_vaddr & -end_vaddr);
+}
+
+void source_inferred(struct row_set *rows, bool reads_every_gap)
+{
+    g_autoptr(GArray) gaps = rows_gaps(rows, 1);
+    g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(struct flow_node));
+    size_t budget = MAX_INFERRED_BYTES;
+    for (unsigned i = 0; i < gaps->len; i++) {
+        struct region gap = g_array_index(gaps, struct region, i);
+        if (gap.span.size > budget || (!reads_every_gap && could_be_padding(gap)))
+            continue;
+        budget -= gap.span.size;
+        while (gap.span.size) {
+            size_t size = flow_analyze(nodes, rows, gap);
+            add_piece(rows, gap.elf_vaddr, nodes);
+            gap = (struct region){gap.elf_vaddr + size, span_from(gap.span, size)};
+        }
+    }
+}
+
+/* Does @code, which follows a system call, only choose between returning and what is after it? */
+static bool parts_ways(const struct arch *arch, struct span code)
+{
+    bool leads_on = false;
+    for (size_t offset = 0; offset < code.size;) {
+        struct instruction next = arch->decode(span_from(code, offset));
+        if (next.flow == FLOW_CALL || next.effect_count || next.clobbers)
+            return false;
+        leads_on |= next.flow == FLOW_BRANCH &&
+                    (offset + next.distance == code.size || offset + next.size == code.size);
+        offset += next.size;
+    }
+    return leads_on;
+}
+
+static void mark_clone(struct row_set *rows, uint64_t child_vaddr)
+{
+    struct span before = span_slice(image_bytes(rows->image, child_vaddr - MAX_CLONE_WINDOW_BYTES),
+                                    0, MAX_CLONE_WINDOW_BYTES);
+    struct span call = rows->arch->system_call_code;
+    struct span window = span_from(before, span_find(before, call) + call.size);
+    if (!parts_ways(rows->arch, window))
+        return;
+    uint64_t start_vaddr = child_vaddr - window.size;
+    struct unwind_rule rule = *rows_rule_at(rows, start_vaddr);
+    rule.flags |= RULE_CLONES;
+    if (rule.kind == RULE_OFFSET && rows_take_back(rows, start_vaddr, child_vaddr) &&
+        rows_begin_function(rows, start_vaddr, window.size))
+        rows_add(rows, start_vaddr, &rule);
+}
+
+void source_clone(struct row_set *rows)
+{
+    g_autoptr(GArray) starts = rows_outermost_functions(rows);
+    for (unsigned i = 0; i < starts->len; i++)
+        mark_clone(rows, g_array_index(starts, uint64_t, i));
+}
