@@ -30,7 +30,9 @@ enum rule_flag {
     RULE_GUESSED = 1,
     /* Just after the clone system call: where that returned 0, the frame is outermost. */
     RULE_CLONES = 16,
-    RULE_ALL_FLAGS = RULE_CLONES | 1,
+    /* A throw is replacing the saved registers with those of its handler. */
+    RULE_OVERWRITTEN = 32,
+    RULE_ALL_FLAGS = RULE_CLONES | RULE_OVERWRITTEN | 1,
 };
 
 /* Where the caller's value of a register is. `n` is the place's operand. */

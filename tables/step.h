@@ -150,6 +150,8 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
     /* A system call's result is in register 0 on both architectures. */
     if ((rule->flags & RULE_CLONES) && step_read_reg(step, 0) == STOP_NONE && step->value == 0)
         return STOP_COMPLETE;
+    if (rule->flags & RULE_OVERWRITTEN)
+        return STOP_BAD_FRAME;
 
     switch (rule->kind) {
     case RULE_NONE:

@@ -140,8 +140,7 @@ static void add_sources(struct row_set *rows, Elf *debug_elf)
     rows_end_source(rows);
     source_inferred(rows, code_is_small(rows->image));
     rows_end_source(rows);
-    source_clone(rows);
-    rows_end_source(rows);
+    mark_hazards(rows);
 }
 
 GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)

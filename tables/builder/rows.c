@@ -15,6 +15,7 @@ void rows_init(struct row_set *rows, const struct image *image)
     *rows = (struct row_set){
         .image = image,
         .arch = arch_find(image->machine, image->pointer_size),
+        .watched = g_array_new(false, false, sizeof(struct region)),
         .functions = g_array_new(false, false, sizeof(struct row_function)),
     };
     pool_intern(&rows->rules, &(struct unwind_rule){.kind = RULE_NONE}, sizeof(struct unwind_rule));
@@ -25,6 +26,7 @@ void rows_clear(struct row_set *rows)
     pool_clear(&rows->rules);
     g_free(rows->rows);
     g_array_unref(rows->functions);
+    g_array_unref(rows->watched);
 }
 
 /* The index of the first settled function that ends after @file_offset. */
@@ -92,6 +94,8 @@ void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule
     if (distance >= function->end_offset - function->start_offset || rows->overflowed)
         return;
 
+    if (rule->kind == RULE_OUTERMOST && distance == 0)
+        rows_watch_function(rows);
     struct row row = {function->start_offset + distance,
                       pool_intern(&rows->rules, rule, sizeof(*rule))};
     rows->overflowed |= row.rule >= TABLE_MAX_RULES;
@@ -188,35 +192,50 @@ GArray *rows_gaps(const struct row_set *rows, size_t min_size)
     return gaps;
 }
 
-GArray *rows_outermost_functions(const struct row_set *rows)
+void rows_watch_function(struct row_set *rows)
 {
-    GArray *starts = g_array_new(false, false, sizeof(uint64_t));
-    const struct unwind_rule *rules = (const struct unwind_rule *)rows->rules.items;
-    for (uint32_t i = 0; i < rows->settled_count; i++) {
-        const struct row_function *function = function_at(rows, i);
-        if (rules[rows->rows[function->first_row].rule].kind != RULE_OUTERMOST)
-            continue;
-        for (size_t j = 0; j < rows->image->segment_count; j++) {
-            const struct table_segment *segment = &rows->image->segments[j];
-            uint64_t elf_vaddr =
-                segment->elf_vaddr + (function->start_offset - segment->file_offset);
-            if (function->start_offset - segment->file_offset < segment->size)
-                g_array_append_val(starts, elf_vaddr);
-        }
-    }
-    return starts;
+    GArray *watched = rows->watched;
+    const struct row_function *function = rows->current;
+    struct region code = {rows->current_vaddr,
+                          span_slice(rows->image->file, function->start_offset,
+                                     function->end_offset - function->start_offset)};
+    bool is_listed =
+        watched->len &&
+        g_array_index(watched, struct region, watched->len - 1).elf_vaddr == code.elf_vaddr;
+    if (!is_listed && watched->len < ROWS_MAX_WATCHED)
+        g_array_append_val(watched, code);
 }
 
-bool rows_take_back(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr)
+/* The function gets a new list of rows: its old ones, split where the range starts and ends. */
+void rows_add_flag(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr,
+                   enum rule_flag flag)
 {
     uint32_t start = 0;
     uint32_t index =
         code_from(rows, start_vaddr, &start) ? first_ending_after(rows, start) : UINT32_MAX;
     if (index >= rows->settled_count)
-        return false;
-    struct row_function *function = function_at(rows, index);
-    if (function->start_offset >= start || function->end_offset - start > end_vaddr - start_vaddr)
-        return false;
-    function->end_offset = start;
-    return true;
+        return;
+    struct row_function *function = function_at(rows, index), old = *function;
+    if (old.start_offset > start || old.row_count > ROWS_MAX_FLAGGED)
+        return;
+
+    uint32_t end = start + (end_vaddr - start_vaddr);
+    uint64_t bias = start_vaddr - start;
+    *function = (struct row_function){old.start_offset, old.end_offset, rows->row_count, 0};
+    rows->current = function;
+    rows->current_vaddr = bias + old.start_offset;
+    append_row(rows, (struct row){old.start_offset, 0});
+    for (uint32_t i = 0; i < old.row_count; i++) {
+        struct row row = rows->rows[old.first_row + i];
+        uint32_t row_end =
+            i + 1 < old.row_count ? rows->rows[old.first_row + i + 1].file_offset : old.end_offset;
+        struct unwind_rule rule = ((const struct unwind_rule *)rows->rules.items)[row.rule],
+                           flagged = rule;
+        flagged.flags |= rule.kind == RULE_OFFSET ? flag : 0;
+        rows_add(rows, bias + row.file_offset, &rule);
+        if (start < row_end && end > row.file_offset)
+            rows_add(rows, bias + MAX(start, row.file_offset), &flagged);
+        if (end > row.file_offset && end < row_end)
+            rows_add(rows, bias + end, &rule);
+    }
 }

@@ -13,6 +13,8 @@
 #include "tables/arch.h"
 #include "tables/builder/pool.h"
 
+#define ROWS_MAX_WATCHED 1024
+#define ROWS_MAX_FLAGGED 256 /* in a function that rows_add_flag() changes */
 #define ROWS_MAX (1U << 27)
 
 /* A rule holds from its row's offset to the next row's, or to the function's end. */
@@ -33,6 +35,7 @@ struct row_set {
     const struct arch *arch; /* NULL: functions have bounds, but no rule that we can follow */
     /* Rows as the sources describe them, before equal neighbours merge. Sources count them. */
     uint32_t raw_rows;
+    GArray *watched; /* struct region: the functions that mark_hazards() looks at */
 
     /* The rest is for rows.c and the encoder. */
     struct pool rules;
@@ -64,7 +67,9 @@ void rows_end_source(struct row_set *rows);
 const struct unwind_rule *rows_rule_at(const struct row_set *rows, uint64_t elf_vaddr);
 /* The code of at least @min_size bytes that they leave uncovered: struct region, in order. */
 GArray *rows_gaps(const struct row_set *rows, size_t min_size);
-/* Where their functions that begin with RULE_OUTERMOST start: uint64_t ELF addresses. */
-GArray *rows_outermost_functions(const struct row_set *rows);
-/* Ends the function around @start_vaddr there, unless it reaches past @end_vaddr. */
-bool rows_take_back(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr);
+
+/* Lists the function that is being added in @watched. One with RULE_OUTERMOST is listed unasked. */
+void rows_watch_function(struct row_set *rows);
+/* Between sources: adds @flag to the rules of a range that lies inside one function. */
+void rows_add_flag(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr,
+                   enum rule_flag flag);

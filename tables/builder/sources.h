@@ -30,8 +30,8 @@ void source_plt(struct row_set *rows);
 void source_sigreturn(struct row_set *rows, size_t min_gap);
 /* What the instructions of the remaining code imply. Padding is skipped unless @reads_every_gap. */
 void source_inferred(struct row_set *rows, bool reads_every_gap);
-/* Marks the instructions that parent and child share after clone() with RULE_CLONES. */
-void source_clone(struct row_set *rows);
+/* After every source: sets RULE_CLONES and RULE_OVERWRITTEN, around the watched functions. */
+void mark_hazards(struct row_set *rows);
 
 bool section_is_plt(const struct image_section *section);
 /* The first rt_sigreturn system call in @code. Empty if there is none. */

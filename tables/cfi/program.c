@@ -13,6 +13,8 @@ struct program {
     struct cfi_state state;
     size_t remembered_count;
     struct cfi_state *remembered; /* MAX_REMEMBERED of them */
+    /* Register 0 passes the exception to a handler. Hardly anything but an unwinder saves it. */
+    bool may_throw;
 };
 
 static unsigned slot_of(const struct cie *cie, uint64_t reg)
@@ -110,6 +112,7 @@ static void execute(struct program *program, uint8_t opcode)
 {
     switch (opcode) {
     case DW_CFA_offset ... DW_CFA_offset + PRIMARY_OPERAND_MASK:
+        program->may_throw |= opcode == DW_CFA_offset;
         return cfi_set_offset(&program->state, slot_of(program->cie, opcode - DW_CFA_offset),
                               PLACE_AT_CFA, factored(program, cursor_uleb(&program->code)));
     case DW_CFA_restore ... DW_CFA_restore + PRIMARY_OPERAND_MASK:
@@ -166,7 +169,8 @@ void cie_run(struct cie *cie, const struct arch *arch, struct span instructions)
     cfi_state_init(&cie->initial, arch, cie->ra_column);
 
     struct cfi_state remembered[MAX_REMEMBERED];
-    struct program program = {cie, arch, cursor_over(instructions), cie->initial, 0, remembered};
+    struct program program = {cie, arch, cursor_over(instructions), cie->initial,
+                              .remembered = remembered};
     uint32_t advance;
     cie->is_understood =
         !run_row(&program, &advance) && !program.code.failed && cie->code_alignment <= UINT8_MAX;
@@ -177,8 +181,8 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
              struct row_set *rows)
 {
     struct cfi_state remembered[MAX_REMEMBERED];
-    struct program program = {cie,          rows->arch, cursor_over(instructions),
-                              cie->initial, 0,          remembered};
+    struct program program = {cie, rows->arch, cursor_over(instructions), cie->initial,
+                              .remembered = remembered};
     uint64_t elf_vaddr = start_vaddr;
     for (bool more = true; more;) {
         uint32_t advance = 0;
@@ -192,4 +196,6 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
         rows->raw_rows++;
         elf_vaddr += advance * cie->code_alignment;
     }
+    if (program.may_throw)
+        rows_watch_function(rows);
 }

@@ -7,6 +7,7 @@
 #define BACKWARD_PASSES 3
 /* A new thread clears its frame pointer this soon after the system call that made it. */
 #define CLONE_WINDOW_NODES 6
+#define TRIAL_NODES 64
 
 struct analysis {
     const struct row_set *rows;
@@ -176,18 +177,37 @@ static void start_outermost(struct analysis *analysis)
         !analysis->nodes[entry].is_called)
         start_function(analysis, entry, true);
 
+    /* The parent goes on to return; the child branches off, and never does. */
     uint32_t window_end = 0;
-    for (uint32_t i = 1; i < analysis->count; i++) {
+    for (uint32_t i = 0; i < analysis->count; i++) {
         const struct flow_node *node = &analysis->nodes[i];
-        if (node->instruction.flow == FLOW_SYSTEM_CALL)
+        if (node->instruction.flow == FLOW_SYSTEM_CALL && node->implied_depth != DEPTH_UNKNOWN)
             window_end = i + CLONE_WINDOW_NODES;
-        bool saves_nothing =
-            node->implied_depth == DEPTH_UNKNOWN && node[-1].instruction.flow >= FLOW_BRANCH;
-        if (i < window_end && node->instruction.clears_fp && saves_nothing &&
-            analysis->nodes[window_end - CLONE_WINDOW_NODES].implied_depth ==
-                analysis->entry.sp_depth)
+        else if (i < window_end && node->instruction.clears_fp &&
+                 node[-1].instruction.flow >= FLOW_BRANCH && node->implied_depth == DEPTH_UNKNOWN)
             start_function(analysis, i, true);
     }
+}
+
+/* Taken for a function's start, does the code soon do what only the middle of one could? */
+static bool acts_like_a_case(const struct analysis *analysis, uint32_t index)
+{
+    struct frame_state state = analysis->entry;
+    for (int steps = 0; steps < TRIAL_NODES && index < analysis->count; steps++) {
+        const struct flow_node *node = &analysis->nodes[index];
+        const struct instruction *instruction = &node->instruction;
+        if (node->origin)
+            return !node->starts_function && node->state.sp_depth != state.sp_depth;
+        if (instruction->flow == FLOW_CALL)
+            return state.sp_depth == analysis->entry.sp_depth;
+        frame_state_apply(&state, analysis->arch, instruction);
+        if (state.sp_depth < analysis->entry.sp_depth)
+            return state.sp_depth != DEPTH_UNKNOWN || state.anchor_depth == DEPTH_UNKNOWN;
+        bool jumps = !instruction_goes_on(instruction) ||
+                     (node->target != NO_NODE && analysis->nodes[node->target].origin);
+        index = jumps ? node->target : index + 1;
+    }
+    return false;
 }
 
 /* @dispatch is the state at the last indirect jump of the function before, or NULL. */
@@ -196,7 +216,7 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
 {
     int32_t depth = analysis->nodes[index].implied_depth;
     if (depth == analysis->entry.sp_depth || makes_frame_record(analysis, index) ||
-        (depth == DEPTH_UNKNOWN && !dispatch)) {
+        (depth == DEPTH_UNKNOWN && !acts_like_a_case(analysis, index))) {
         start_function(analysis, index, false);
         return;
     }
@@ -205,14 +225,15 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
     start_at(analysis, index, &state);
 }
 
-static void start_all_unreached(struct analysis *analysis, bool even_if_jumped_to)
+/* Code is alone if no other, reached or not, leads to it. */
+static void start_all_unreached(struct analysis *analysis, bool only_if_alone)
 {
     const struct frame_state *dispatch = NULL;
     for (uint32_t i = 0; i < analysis->count; i++) {
         const struct flow_node *node = &analysis->nodes[i];
-        if (!node->origin && !is_filler(node) && (even_if_jumped_to || !node->is_jumped_to) &&
-            (even_if_jumped_to || i == 0 || node[-1].origin || is_filler(node - 1) ||
-             !instruction_goes_on(&node[-1].instruction)))
+        bool is_alone = !node->is_jumped_to && (i == 0 || node[-1].origin || is_filler(node - 1) ||
+                                                !instruction_goes_on(&node[-1].instruction));
+        if (!node->origin && !is_filler(node) && (is_alone || !only_if_alone))
             start_unreached(analysis, i, dispatch);
         if (node->starts_function || (!node->origin && node->instruction.flow == FLOW_TRAP))
             dispatch = NULL;
@@ -247,7 +268,7 @@ size_t flow_analyze(GArray *nodes, const struct row_set *rows, struct region cod
     for (uint32_t i = 0; i < analysis.count; i++)
         if (analysis.nodes[i].is_called)
             start_function(&analysis, i, false);
-    start_all_unreached(&analysis, false);
     start_all_unreached(&analysis, true);
+    start_all_unreached(&analysis, false);
     return size;
 }

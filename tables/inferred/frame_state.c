@@ -107,6 +107,12 @@ void frame_state_apply(struct frame_state *state, const struct arch *arch,
         instruction->flow == FLOW_CALL ? call_clobbers(arch) : instruction->clobbers;
     for (; clobbers; clobbers &= clobbers - 1)
         clobber(state, arch, __builtin_ctz(clobbers));
+
+    /* A callee overwrites what was popped. */
+    for (unsigned slot = 0; instruction->flow == FLOW_CALL && slot < arch->slot_count; slot++)
+        if (place_kind(state->places[slot]) == PLACE_AT_CFA && state->sp_depth != DEPTH_UNKNOWN &&
+            -8 * place_operand(state->places[slot]) > state->sp_depth)
+            state->places[slot] = PLACE_LOST;
 }
 
 int32_t sp_depth_before(const struct arch *arch, const struct instruction *instruction,

@@ -6,8 +6,6 @@
 /* Of one binary. A gap that does not fit is left to the walker, which tries the frame pointer. */
 #define MAX_INFERRED_BYTES (4U << 20)
 #define MAX_ALIGNMENT 64
-/* From the end of the clone system call to the child's own code. */
-#define MAX_CLONE_WINDOW_BYTES 24
 
 static void add_function(struct row_set *rows, uint64_t piece_vaddr, const struct flow_node *first,
                          const struct flow_node *end)
@@ -68,42 +66,4 @@ void source_inferred(struct row_set *rows, bool reads_every_gap)
             gap = (struct region){gap.elf_vaddr + size, span_from(gap.span, size)};
         }
     }
-}
-
-/* Does @code, which follows a system call, only choose between returning and what is after it? */
-static bool parts_ways(const struct arch *arch, struct span code)
-{
-    bool leads_on = false;
-    for (size_t offset = 0; offset < code.size;) {
-        struct instruction next = arch->decode(span_from(code, offset));
-        if (next.flow == FLOW_CALL || next.effect_count || next.clobbers)
-            return false;
-        leads_on |= next.flow == FLOW_BRANCH &&
-                    (offset + next.distance == code.size || offset + next.size == code.size);
-        offset += next.size;
-    }
-    return leads_on;
-}
-
-static void mark_clone(struct row_set *rows, uint64_t child_vaddr)
-{
-    struct span before = span_slice(image_bytes(rows->image, child_vaddr - MAX_CLONE_WINDOW_BYTES),
-                                    0, MAX_CLONE_WINDOW_BYTES);
-    struct span call = rows->arch->system_call_code;
-    struct span window = span_from(before, span_find(before, call) + call.size);
-    if (!parts_ways(rows->arch, window))
-        return;
-    uint64_t start_vaddr = child_vaddr - window.size;
-    struct unwind_rule rule = *rows_rule_at(rows, start_vaddr);
-    rule.flags |= RULE_CLONES;
-    if (rule.kind == RULE_OFFSET && rows_take_back(rows, start_vaddr, child_vaddr) &&
-        rows_begin_function(rows, start_vaddr, window.size))
-        rows_add(rows, start_vaddr, &rule);
-}
-
-void source_clone(struct row_set *rows)
-{
-    g_autoptr(GArray) starts = rows_outermost_functions(rows);
-    for (unsigned i = 0; i < starts->len; i++)
-        mark_clone(rows, g_array_index(starts, uint64_t, i));
 }

@@ -1,4 +1,5 @@
-// throws [ROUNDS]: throws through destructors, rethrows and catches, among library containers.
+// throws [ROUNDS]: in each round fills a map, throws through destructors, rethrows and catches.
+/* flags: -static-libstdc++ -static-libgcc */
 #include "spin.h"
 
 #include <map>
@@ -38,6 +39,8 @@ FRAME int main(int argc, char **argv)
     std::map<std::string, int> seen;
     int rounds = argc > 1 ? std::stoi(argv[1]) : 1;
     for (int round = 0; round < rounds; round++) {
+        for (int i = 0; i < 100; i++)
+            seen[std::to_string(i * round % 300)]++;
         try {
             rethrow(1 + round % 3);
         } catch (const std::exception &error) {
