@@ -65,4 +65,8 @@ void rule_describe(GString *text, const struct unwind_rule *rule, uint16_t machi
         g_string_append(text, " go-injected");
     if (rule->flags & RULE_GUESSED)
         g_string_append(text, " guessed");
+    if (rule->flags & RULE_CLONES)
+        g_string_append(text, " clones");
+    if (rule->flags & RULE_OVERWRITTEN)
+        g_string_append(text, " overwritten");
 }

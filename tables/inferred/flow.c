@@ -72,6 +72,8 @@ static int32_t depth_at_target(const struct analysis *analysis, const struct flo
         return DEPTH_UNKNOWN;
     const struct unwind_rule *rule = rows_rule_at(
         analysis->rows, analysis->code.elf_vaddr + node->offset + node->instruction.distance);
+    if (rule->kind == RULE_NONE && node->instruction.flow == FLOW_JUMP)
+        return analysis->entry.sp_depth; /* most likely a tail call */
     bool from_sp = rule->kind == RULE_OFFSET && rule->cfa_reg == analysis->arch->slot_regs[SLOT_SP];
     return from_sp ? rule->cfa_offset : DEPTH_UNKNOWN;
 }
@@ -109,6 +111,27 @@ static bool makes_frame_record(const struct analysis *analysis, uint32_t index)
     return frame_state_rule(&state, analysis->arch).cfa_reg == analysis->arch->slot_regs[SLOT_FP];
 }
 
+/* Taken for a function's start, does the code soon do what only the middle of one could? */
+static bool acts_like_a_case(const struct analysis *analysis, uint32_t index)
+{
+    struct frame_state state = analysis->entry;
+    for (int steps = 0; steps < TRIAL_NODES && index < analysis->count; steps++) {
+        const struct flow_node *node = &analysis->nodes[index];
+        const struct instruction *instruction = &node->instruction;
+        if (node->origin)
+            return !node->starts_function && node->state.sp_depth != state.sp_depth;
+        if (instruction->flow == FLOW_CALL)
+            return state.sp_depth == analysis->entry.sp_depth;
+        frame_state_apply(&state, analysis->arch, instruction);
+        if (state.sp_depth < analysis->entry.sp_depth)
+            return state.sp_depth != DEPTH_UNKNOWN || state.anchor_depth == DEPTH_UNKNOWN;
+        bool jumps = !instruction_goes_on(instruction) ||
+                     (node->target != NO_NODE && analysis->nodes[node->target].origin);
+        index = jumps ? node->target : index + 1;
+    }
+    return false;
+}
+
 static void reach(struct analysis *analysis, uint32_t index, const struct frame_state *state)
 {
     struct flow_node *node = &analysis->nodes[index];
@@ -120,6 +143,14 @@ static void reach(struct analysis *analysis, uint32_t index, const struct frame_
     }
     g_array_append_val(node->instruction.flow == FLOW_CALL ? analysis->calls : analysis->work,
                        index);
+}
+
+static bool follows_call(const struct analysis *analysis, uint32_t index)
+{
+    for (int steps = 0; steps < TRIAL_NODES && index > 0 && is_filler(&analysis->nodes[index]);
+         steps++)
+        index--;
+    return analysis->nodes[index].instruction.flow == FLOW_CALL;
 }
 
 /* After a call or padding, the code that follows may belong to something else. */
@@ -135,11 +166,13 @@ static bool runs_into_next(const struct analysis *analysis, uint32_t index,
         return next->state.sp_depth == state->sp_depth || next->state.sp_depth == DEPTH_UNKNOWN;
     if (state->sp_depth == analysis->entry.sp_depth)
         return !next->is_called;
-    bool disagrees = next->implied_depth != DEPTH_UNKNOWN &&
-                     next->implied_depth != state->sp_depth &&
-                     (next->implied_depth == analysis->entry.sp_depth ||
-                      (is_filler(node) && state->sp_depth != DEPTH_UNKNOWN));
-    return !disagrees && !next->is_called && !makes_frame_record(analysis, index + 1);
+    if (next->is_called || next->implied_depth == analysis->entry.sp_depth)
+        return false;
+    if (!is_filler(node) || is_filler(next))
+        return !makes_frame_record(analysis, index + 1);
+    if (next->implied_depth == DEPTH_UNKNOWN)
+        return !follows_call(analysis, index) || acts_like_a_case(analysis, index + 1);
+    return next->implied_depth == state->sp_depth || state->sp_depth == DEPTH_UNKNOWN;
 }
 
 static void start_at(struct analysis *analysis, uint32_t start, const struct frame_state *first)
@@ -187,27 +220,6 @@ static void start_outermost(struct analysis *analysis)
                  node[-1].instruction.flow >= FLOW_BRANCH && node->implied_depth == DEPTH_UNKNOWN)
             start_function(analysis, i, true);
     }
-}
-
-/* Taken for a function's start, does the code soon do what only the middle of one could? */
-static bool acts_like_a_case(const struct analysis *analysis, uint32_t index)
-{
-    struct frame_state state = analysis->entry;
-    for (int steps = 0; steps < TRIAL_NODES && index < analysis->count; steps++) {
-        const struct flow_node *node = &analysis->nodes[index];
-        const struct instruction *instruction = &node->instruction;
-        if (node->origin)
-            return !node->starts_function && node->state.sp_depth != state.sp_depth;
-        if (instruction->flow == FLOW_CALL)
-            return state.sp_depth == analysis->entry.sp_depth;
-        frame_state_apply(&state, analysis->arch, instruction);
-        if (state.sp_depth < analysis->entry.sp_depth)
-            return state.sp_depth != DEPTH_UNKNOWN || state.anchor_depth == DEPTH_UNKNOWN;
-        bool jumps = !instruction_goes_on(instruction) ||
-                     (node->target != NO_NODE && analysis->nodes[node->target].origin);
-        index = jumps ? node->target : index + 1;
-    }
-    return false;
 }
 
 /* @dispatch is the state at the last indirect jump of the function before, or NULL. */
