@@ -176,6 +176,8 @@ static int run(char **operands, GError **error)
     }
     if (!workers_init(error))
         return VERB_FAILED;
+    static char output_buffer[READ_BYTES];
+    setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     /* A debuglink is looked for beside the file itself, not beside a link to it. */
     g_autofree char *real_path = realpath(elf_path, NULL);
     struct symbol_subject subject = {.path = real_path ?: elf_path,

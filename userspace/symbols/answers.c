@@ -12,8 +12,12 @@ struct answer_writer {
     struct channel *parent;
     GString *message;
     int64_t sent_us;
-    /* From a string's digest to its number: most are long, and need not be kept. */
+    /*
+     * Each string's number. A file's path is made anew for each unit, so its key is its digest. A
+     * function's name is mapped, so its key is its address, and its page is not touched again.
+     */
     GHashTable *numbers;
+    uint64_t generation;
     GString *shown;
     GError *error;
 };
@@ -56,18 +60,23 @@ static void send_message(struct answer_writer *writer, uint32_t kind)
     writer->sent_us = g_get_monotonic_time();
 }
 
-static void append_string(struct answer_writer *writer, const char *text, bool demangled)
+void answer_writer_forget_addresses(struct answer_writer *writer)
 {
-    size_t length = strnlen(text, DEMANGLE_MAX_NAME_BYTES);
-    void *digest = GSIZE_TO_POINTER(XXH3_64bits_withSeed(text, length, demangled));
+    writer->generation++;
+}
+
+static void append_string(struct answer_writer *writer, const char *text, uint64_t key,
+                          bool demangled)
+{
     void *number;
-    if (g_hash_table_lookup_extended(writer->numbers, digest, NULL, &number)) {
+    if (g_hash_table_lookup_extended(writer->numbers, GSIZE_TO_POINTER(key), NULL, &number)) {
         append_word(writer->message, GPOINTER_TO_UINT(number));
         return;
     }
     guint next = g_hash_table_size(writer->numbers);
-    g_hash_table_insert(writer->numbers, digest, GUINT_TO_POINTER(next));
+    g_hash_table_insert(writer->numbers, GSIZE_TO_POINTER(key), GUINT_TO_POINTER(next));
     append_word(writer->message, next);
+    size_t length = strnlen(text, DEMANGLE_MAX_NAME_BYTES);
     g_string_append_c(g_string_append_len(writer->message, text, (gssize)length), '\0');
     if (demangled && !text[length]) {
         demangle(text, writer->shown);
@@ -83,8 +92,11 @@ void answer_writer_add(struct answer_writer *writer, size_t index, const struct 
     append_word(writer->message, (uint32_t)index);
     append_word(writer->message, (uint32_t)count);
     for (size_t i = 0; i < count; i++) {
-        append_string(writer, frames[i].function, demangled);
-        append_string(writer, frames[i].file, false);
+        const char *function = frames[i].function, *file = frames[i].file;
+        uint64_t seed = writer->generation << 1 | demangled;
+        append_string(writer, function, XXH3_64bits_withSeed(&function, sizeof function, seed),
+                      demangled);
+        append_string(writer, file, XXH3_64bits(file, strlen(file)), false);
         append_word(writer->message, frames[i].line);
     }
     if (writer->message->len > SEND_EVERY_BYTES ||

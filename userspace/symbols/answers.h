@@ -12,6 +12,8 @@ AUTOPTR_DEFINE(answer_writer, answer_writer_free)
 
 void answer_writer_add(struct answer_writer *writer, size_t index, const struct dwarf_frame *frames,
                        size_t count, bool demangled);
+/* Call it when a file is unmapped: another's names may come to lie where its own did. */
+void answer_writer_forget_addresses(struct answer_writer *writer);
 /* Ends the batch. */
 bool answer_writer_finish(struct answer_writer *writer, GError **error);
 

@@ -62,9 +62,10 @@ static void append(const char *text, size_t size, G_GNUC_UNUSED void *context)
 
 static bool run_demanglers(const char *symbol)
 {
-    /* Rust's legacy names are valid C++ names too, so Rust goes first. */
+    /* Rust's legacy names are valid C++ names that end in a hash, so Rust goes first. */
     output.size = 0;
-    if (rust_demangle_callback(symbol, 0, append, NULL))
+    bool may_be_rust = symbol[1] == 'R' || strstr(symbol, "17h");
+    if (may_be_rust && rust_demangle_callback(symbol, 0, append, NULL))
         return true;
     /* libiberty's own limit refuses every symbol over 1 KiB, and real ones are longer. */
     output.size = 0;

@@ -136,6 +136,7 @@ static const struct dwarf_file *open_split(const char *dwo_path, void *context)
     struct unpacked *file;
     if (dwo_path) {
         g_clear_pointer(&resolver->dwo, unpacked_close);
+        answer_writer_forget_addresses(resolver->writer);
         file = resolver->dwo = ask(resolver, ROLE_DWO, dwo_path, any);
     } else {
         file = ask_once(resolver, &resolver->package, ROLE_PACKAGE, "", any);

@@ -122,6 +122,8 @@ static enum slot slot_of(uint64_t attribute_name)
         return SLOT_CALL_FILE;
     case DW_AT_call_line:
         return SLOT_CALL_LINE;
+    case DW_AT_language:
+        return SLOT_LANGUAGE;
     case DW_AT_stmt_list:
         return SLOT_STMT_LIST;
     case DW_AT_comp_dir:
@@ -164,6 +166,8 @@ static bool read_abbrev(struct cursor *cursor, struct encoding encoding, struct 
         };
         attributes[abbrev->attribute_count++] = attribute;
         abbrev->slots |= 1U << attribute.slot;
+        if (attribute.slot == SLOT_SIBLING && form == DW_FORM_ref4)
+            abbrev->sibling_at = abbrev->size;
         abbrev->size = (uint8_t)MIN(abbrev->size + attribute.size, SIZE_VARIES);
     }
     return false;
@@ -183,7 +187,8 @@ static struct abbrev_table *read_table(struct span bytes, struct encoding encodi
     GArray *attributes = g_array_sized_new(false, false, sizeof(struct attribute), 16);
     bool sorted = true;
     for (uint64_t code, previous = 0; (code = cursor_uleb(&cursor)); previous = code) {
-        struct abbrev abbrev = {.code = code, .first_attribute = attributes->len};
+        struct abbrev abbrev = {
+            .code = code, .first_attribute = attributes->len, .sibling_at = SIZE_VARIES};
         struct attribute own[MAX_ATTRIBUTES];
         if (!read_abbrev(&cursor, encoding, &abbrev, own))
             break;

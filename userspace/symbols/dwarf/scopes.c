@@ -5,6 +5,7 @@
 #include "symbols/resident.h"
 
 #define MAX_ORIGIN_HOPS 16
+#define PREFETCH_BYTES 4096
 
 /* A scope whose children are being read. */
 struct open_scope {
@@ -28,6 +29,7 @@ struct scope_search {
     bool jumped;
 
     struct cursor cursor;
+    const uint8_t *prefetched;
     uint64_t depth;
     struct open_scope open[DWARF_MAX_FRAMES];
     unsigned open_count;
@@ -110,9 +112,11 @@ static bool jump_to(struct scope_search *search, struct value sibling)
     struct cursor target = cursor_at(search->unit->bytes, sibling.number);
     if (!is_unit_reference(sibling.form) || !target.next || target.next <= search->cursor.next)
         return false;
-    /* Each jump would miss the cache, and the next few land close by. */
-    for (size_t ahead = 512; ahead < MIN(cursor_left(&target), 1024); ahead += 64)
-        __builtin_prefetch(target.next + ahead);
+    /* Each jump would miss the cache, and the next ones land close by. */
+    const uint8_t *horizon = target.next + MIN(cursor_left(&target), PREFETCH_BYTES);
+    search->prefetched = MAX(search->prefetched, target.next);
+    for (; search->prefetched < horizon; search->prefetched += 64)
+        __builtin_prefetch(search->prefetched);
     search->cursor = target;
     search->jumped = true;
     return true;
@@ -130,6 +134,11 @@ static bool visit_entry(struct scope_search *search, const uint8_t *entry,
     if (!may_claim && !may_jump) {
         unit_skip_die(search->unit, abbrev, &search->cursor);
         return abbrev->has_children;
+    }
+    if (!may_claim && abbrev->sibling_at != SIZE_VARIES) {
+        uint64_t sibling = span_uint(cursor_rest(&search->cursor), abbrev->sibling_at, 4);
+        if (jump_to(search, (struct value){.number = sibling, .form = DW_FORM_ref4}))
+            return false;
     }
     struct die die;
     unit_read_die(search->unit, abbrev, &search->cursor, &die);
@@ -169,6 +178,7 @@ GArray *scopes_find(const struct unit *unit, const uint64_t *elf_vaddrs, size_t 
         .count = count,
         .innermost = innermost,
         .missing = count,
+        .prefetched = unit->bytes.bytes,
         .scopes = g_array_new(false, false, sizeof(struct scope)),
     };
     search_unit(&search);
@@ -198,6 +208,23 @@ static struct cursor follow(const struct unit **unit, struct value reference, st
     return cursor_at(other->bytes, reference.number - unit_offset);
 }
 
+/*
+ * In C, a linkage name is an internal alias, which nobody would search for. The language is asked
+ * first because reading a string often faults a page in.
+ */
+static bool prefers_linkage_name(const struct unit *unit, const char *linkage_name)
+{
+    switch (die_number(&unit->root, SLOT_LANGUAGE)) {
+    case DW_LANG_C_plus_plus:
+    case DW_LANG_C_plus_plus_11:
+    case DW_LANG_C_plus_plus_14:
+    case DW_LANG_Rust:
+        return true;
+    default:
+        return symbol_is_mangled(linkage_name);
+    }
+}
+
 static const char *find_name(const struct unit *unit, struct cursor entry, struct unit *other,
                              struct abbrev_cache *cache)
 {
@@ -208,9 +235,8 @@ static const char *find_name(const struct unit *unit, struct cursor entry, struc
             break;
         struct die die;
         unit_read_die(unit, abbrev, &entry, &die);
-        /* In C, a linkage name is an internal alias, which nobody would search for. */
         const char *linkage_name = die_string(unit, &die, SLOT_LINKAGE_NAME);
-        if (symbol_is_mangled(linkage_name))
+        if (die_has(&die, SLOT_LINKAGE_NAME) && prefers_linkage_name(unit, linkage_name))
             return linkage_name;
         name = *name ? name : die_string(unit, &die, SLOT_NAME);
         if (!die_has(&die, SLOT_ORIGIN))

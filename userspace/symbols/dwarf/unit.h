@@ -21,6 +21,7 @@ enum slot {
     SLOT_RANGES,
     SLOT_CALL_FILE,
     SLOT_CALL_LINE,
+    SLOT_LANGUAGE,
     SLOT_STMT_LIST,
     SLOT_COMP_DIR,
     SLOT_ADDR_BASE,
@@ -54,7 +55,8 @@ struct abbrev {
     uint32_t slots; /* a bit for each that it fills */
     uint16_t attribute_count;
     uint16_t tag;
-    uint8_t size; /* of all the values, or SIZE_VARIES */
+    uint8_t size;       /* of all the values, or SIZE_VARIES */
+    uint8_t sibling_at; /* where among them a 4-byte sibling is, or SIZE_VARIES */
     bool has_children;
 };
 
