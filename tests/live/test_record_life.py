@@ -5,6 +5,7 @@ import pwd
 import resource
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -112,6 +113,19 @@ def test_a_signal_saves_and_reaches_the_command(recorder, tmp_path, number):
         process.send_signal(number)
         assert process.wait(TIMEOUT_SECONDS) == 9
     assert folded(tmp_path / "capture")
+
+
+def test_ctrl_c_while_naming_saves_the_names_so_far(shared_cache, tmp_path):
+    stripped, capture = tmp_path / "stripped", tmp_path / "capture"
+    subprocess.run(["strip", "-o", stripped, program("chain")], check=True)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(TIMEOUT_SECONDS)
+        server = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        options = ["-q", "--cache-dir", shared_cache, "-o", capture, "--debuginfod", server]
+        with running(UNSPOOL, "record", *options, stripped, 0.05) as process, silent.accept()[0]:
+            process.send_signal(signal.SIGINT)
+            assert process.wait(TIMEOUT_SECONDS) == 0
+    assert any(stack.has("__libc_start_main") for stack in folded(capture))
 
 
 def test_a_duration_ends_the_command(record):

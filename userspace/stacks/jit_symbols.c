@@ -51,7 +51,7 @@ static void destroy(void *data)
 /* Sleeps for as long as there is nothing to follow. False when it is time to close. */
 static bool await_turn(struct jit_symbols *symbols, bool polls)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
+    LOCK_SCOPE(&symbols->lock);
     while (!polls && !symbols->urgent && g_hash_table_size(symbols->inbox) == 0)
         g_cond_wait(&symbols->changed, &symbols->lock);
     int64_t deadline_us = g_get_monotonic_time() + symbols->period_us;
@@ -81,7 +81,7 @@ static void take_turn(struct jit_symbols *symbols, struct jit_processes *process
     GPtrArray *names =
         jit_processes_take_names(processes, question.pid, question.runtime_pcs, question.count);
     g_free(question.runtime_pcs);
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
+    LOCK_SCOPE(&symbols->lock);
     symbols->question = (struct question){.names = names};
     g_cond_broadcast(&symbols->changed);
 }
@@ -151,7 +151,7 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
 {
     if (symbols->past)
         return;
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
+    LOCK_SCOPE(&symbols->lock);
     GHashTable *runtime_pcs = g_hash_table_lookup(symbols->inbox, GUINT_TO_POINTER(pid));
     if (!runtime_pcs && g_hash_table_size(symbols->inbox) >= MAX_INBOX_PIDS)
         return;
@@ -171,7 +171,7 @@ static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t 
         jit_processes_free(processes);
         return names;
     }
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&symbols->lock);
+    LOCK_SCOPE(&symbols->lock);
     struct question *question = &symbols->question;
     if (!symbols->thread || question->runtime_pcs)
         return NULL;
