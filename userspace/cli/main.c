@@ -2,10 +2,12 @@
 #include "base/text.h"
 #include "cli/verb.h"
 
+#include <fcntl.h>
 #include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* In the order of the help text. A verb NAME is `const struct verb verb_NAME` in cli/NAME.c. */
 #define VERBS(X) \
@@ -95,8 +97,17 @@ static int dispatch(int argc, char **argv, GError **error)
     return VERB_FAILED;
 }
 
+/* Otherwise a file that we open could take a closed stream's place, and receive our messages. */
+static void reserve_standard_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_PATH | O_CLOEXEC) < 0)
+            return;
+}
+
 int main(int argc, char **argv)
 {
+    reserve_standard_streams();
     setlocale(LC_CTYPE, "");
 
     g_autoptr(GError) error = NULL;
