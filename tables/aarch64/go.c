@@ -48,6 +48,8 @@ static const struct go_script scripts[] = {
                     {MOVE(SP, 2), GO_BY_DEPTH, 0}}},
     /* It moves to the goroutine's stack, but its frame pointer stays among the C frames. */
     {{"runtime.cgocallback"},
+     .milestones = {{MOVE(SP, 4), GO_BY_FP, 0}, {MOVE(SP, 0), GO_BY_DEPTH, 0}}},
+    {{"runtime.cgocallback"},
      .milestones = {{MOVE(SP, 0), GO_BY_FP, 0}, {MOVE(SP, 0), GO_BY_DEPTH, 0}}},
     {{"crosscall2"},
      GO_BY_LINK_REG,

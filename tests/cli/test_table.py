@@ -262,8 +262,8 @@ def test_bad_input_gets_one_line_that_names_the_cause(tmp_path):
     for name, cause in {
         "absent": "No such file",
         "text": "not an ELF",
-        "fifo": "not an ELF",
-        ".": "not an ELF",
+        "fifo": "not a regular file",
+        ".": "not a regular file",
         "headers": "program headers",
     }.items():
         assert cause in refusal("table", "--cache-dir", tmp_path / "cache", tmp_path / name)

@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/stat.h>
 
 static gboolean dump;
 
@@ -68,8 +69,11 @@ static bool show_table(const char *path, GError **error)
 {
     /* Without O_NONBLOCK a FIFO would hang the call. */
     autofd int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) != 0)
         return fail_errno(error, "cannot open %s", path);
+    if (!S_ISREG(status.st_mode))
+        return fail(error, "%s: not a regular file", path);
 
     autoptr(binary_store) store = binary_store_open(symbol_options.cache_dir);
     int64_t start_us = g_get_monotonic_time();
