@@ -4,13 +4,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from harness import Stack, program, weight
+from harness import IN_GUEST, Stack, program, weight
 
 BUILD_ID = b"twin" * 5
 
 
 def assert_whole(stacks: list[Stack], twins: str, least: int = 10) -> None:
     """Each twin was seen at work, and every such stack is complete and wholly its own."""
+    # An emulated CPU that waits for a real one misses timer ticks.
+    least = 1 if IN_GUEST else least
     for twin in twins:
         assert weight(stacks, lambda s, t=twin: s.has(f"inner_{t}", "spin")) >= least, stacks
     for stack in stacks:

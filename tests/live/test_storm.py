@@ -35,7 +35,6 @@ def test_a_storm_on_a_cold_cache_loses_nothing_and_builds_each_table_once(record
     assert warm.stats["tables_from_cache"] == cold.stats["tables_built"]
 
 
-@pytest.mark.guest
 def test_a_quarter_of_the_table_memory_costs_no_stack(record, tmp_path):
     programs = [*distinct_twins(tmp_path, 8)]
     for twin in "ab":

@@ -66,7 +66,9 @@ def run(arguments: list[str]) -> None:
         data = folder / "perf.data"
         programs = storm.build_programs(folder)
         for count in options.processes:
-            harness.measure(storm.perf_record(data, storm.storm_command(count, programs)))
+            # At a lower rate than its default, perf takes no sample in most of these processes.
+            command = storm.storm_command(count, programs)
+            harness.measure(storm.perf_record(data, command, "-F", "4000"))
             compare(f"{count:,} short processes", folder, options.samply)
 
         (folder / "regex.cc").write_text(SOURCE)
