@@ -53,7 +53,10 @@ def test_one_build_id_on_two_files_and_none_on_a_third_confuse_nothing(script):
     assert_whole(script(f"./a 0.05; ./b 0.05; {program('twin')} 0.05").stacks, "abc")
 
 
-@pytest.mark.parametrize("change", ["rm a; cp b a", "cp b new; mv new a", pytest.param("cat b > a", marks=pytest.mark.guest)])
+@pytest.mark.parametrize(
+    "change",
+    ["rm a; cp b a", "cp b new; mv new a", pytest.param("cat b > a", marks=pytest.mark.guest)],
+)
 def test_each_version_of_a_file_keeps_its_own_table_and_names(script, change):
     assert_whole(script(f"./a 0.2; {change}; ./a 0.2; rm a b").stacks, "ab")
 

@@ -26,8 +26,9 @@ def complete_row(name: str, totals: dict[str, int]) -> list[str]:
 
 def compare(title: str, folder: Path, samply: str) -> None:
     data, stats, cache = folder / "perf.data", folder / "stats", folder / "cache"
-    start: harness.Command = [harness.UNSPOOL, "import", data, "-o", folder / "capture"]
+    start: harness.Command = [harness.UNSPOOL, "import", "-q", data, "-o", folder / "capture"]
     same_work: harness.Command = [*start, "--names-only", "--stats", stats, "--cache-dir"]
+    save: harness.Command = ["import", data, "--save-only", "-o", folder / "samply.json"]
     harness.measure([*start, "--cache-dir", folder / "warm"])
     harness.compare(
         f"{title}: {data.stat().st_size / harness.MIB:,.0f} MiB of perf.data",
@@ -36,10 +37,8 @@ def compare(title: str, folder: Path, samply: str) -> None:
             "unspool --names-only, warm cache": [*same_work, folder / "warm"],
             "unspool with lines, warm cache": [*start, "--cache-dir", folder / "warm"],
             "perf script --no-inline": storm.perf_script(data),
-            # It leaves naming until the profile is viewed.
-            "samply import, no names": harness.peer(
-                samply, "import", "--save-only", "-o", folder / "samply.json", data
-            ),
+            "samply import, with names": harness.peer(samply, *save, "--unstable-presymbolicate"),
+            "samply import, no names": harness.peer(samply, *save),
         },
         before_each=lambda: shutil.rmtree(cache, ignore_errors=True),
     )

@@ -15,6 +15,7 @@ static char *output_path;
 static char *stats_path;
 static char *event;
 static gboolean timeline;
+static gboolean quiet;
 
 static const GOptionEntry entries[] = {
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output_path, "Write the capture to FILE", "FILE"},
@@ -23,6 +24,7 @@ static const GOptionEntry entries[] = {
     {"event", 'e', 0, G_OPTION_ARG_STRING, &event,
      "Import this event, of several that were recorded (default: the first)", "EVENT"},
     {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no summary", NULL},
     {0},
 };
 
@@ -57,11 +59,12 @@ static bool import(int input, const char *name, GError **error)
     if (!profile)
         return false;
 
-    symbol_options.show_progress = isatty(STDERR_FILENO);
+    symbol_options.show_progress = !quiet && isatty(STDERR_FILENO);
     symbolize_profile(profile, &symbol_options);
     if (!capture_write(profile, output_stream(capture), error) || !output_commit(capture, error))
         return false;
-    summary_print(profile, output_path, stderr);
+    if (!quiet)
+        summary_print(profile, output_path, stderr);
     if (stats)
         totals_write_json(&profile->totals, output_stream(stats));
     return !stats || output_commit(stats, error);

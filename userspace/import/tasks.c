@@ -85,7 +85,6 @@ void tasks_fork(struct tasks *tasks, const struct perf_record *record)
     if (record->pid != record->parent_pid) {
         const GArray *inherited = parent.process->mappings;
         process = add_process(tasks, record->pid);
-        process->entry_sp = parent.process->entry_sp;
         memcpy(process->name, parent.name, sizeof(process->name));
         g_array_append_vals(process->mappings, inherited->data, inherited->len);
     }
@@ -101,7 +100,6 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
         memcpy(process->name, thread->name, sizeof(process->name));
     if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
         g_array_set_size(process->mappings, 0);
-        process->entry_sp = 0;
         process->starting = true;
         /* When another thread calls exec, the leader exits and that thread takes its ID. */
         thread->exited = false;

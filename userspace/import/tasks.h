@@ -22,9 +22,8 @@ struct process {
     uint32_t pid;
     unsigned threads;
     char name[TASK_NAME_BYTES];
-    GArray *mappings;  /* executable ones, in order of address */
-    uint64_t entry_sp; /* its first stack pointer, once a sample has shown it */
-    bool starting;     /* it called exec, and has not been seen in the new program yet */
+    GArray *mappings; /* executable ones, in order of address */
+    bool starting;    /* it called exec, and has not been seen in the new program yet */
 };
 
 struct thread {

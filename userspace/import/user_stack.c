@@ -9,8 +9,7 @@
 #endif
 
 #define WORD sizeof(uint64_t)
-/* The strings of the arguments are at most this far above their pointers. */
-#define MAX_ARGUMENT_BYTES (8 << 20)
+#define CACHE_LINE_BYTES 64
 
 struct lookup {
     struct mapped_files *files;
@@ -67,53 +66,12 @@ static bool read_regs(const struct perf_record *record, struct frame_regs *regs)
            read_reg(record, PERF_PC, &regs->runtime_pc) && regs->known & REG_BIT(REG_SP);
 }
 
-/* argc, that many rising pointers to strings further up, and a null. */
-static bool starts_with_arguments(struct span stack, uint64_t runtime_address)
+static enum stop_reason walk_copy(struct user_stack *stack, const struct unwind_input *input)
 {
-    struct cursor cursor = cursor_over(stack);
-    uint64_t count = cursor_u64(&cursor);
-    if (count == 0 || count >= cursor_left(&cursor) / WORD)
-        return false;
-    uint64_t previous = runtime_address + (count + 2) * WORD;
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t pointer = cursor_u64(&cursor);
-        if (pointer <= previous || pointer - runtime_address > MAX_ARGUMENT_BYTES)
-            return false;
-        previous = pointer;
-    }
-    return cursor_u64(&cursor) == 0;
-}
-
-/*
- * The dynamic loader's entry code has no CFI, so only the first stack pointer shows that a walk is
- * complete there. perf does not record it, but it is where the kernel put the arguments.
- */
-static uint64_t find_entry_sp(const struct stack_copy *copy)
-{
-    struct span stack = {copy->bytes, copy->size};
-    uint64_t highest = 0;
-    for (size_t offset = -copy->runtime_start % 16; offset < stack.size; offset += 16)
-        if (starts_with_arguments(span_from(stack, offset), copy->runtime_start + offset))
-            highest = copy->runtime_start + offset;
-    return highest;
-}
-
-static enum stop_reason walk_copy(struct user_stack *stack, struct unwind_input *input,
-                                  struct process *process)
-{
-    input->entry_sp = process->entry_sp;
-    enum stop_reason stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
-    if (stop == STOP_COMPLETE || stop == STOP_STACK_CUT)
-        return stop;
-    input->entry_sp = find_entry_sp(&input->stack);
-    if (input->entry_sp == 0 || input->entry_sp == process->entry_sp)
-        return stop;
-
-    stack->depth = 0;
-    stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
-    if (stop == STOP_COMPLETE)
-        process->entry_sp = input->entry_sp;
-    return stop;
+    /* The copy has left the cache while it was sorted, and a walk's reads depend on each other. */
+    for (size_t offset = 0; offset < input->stack.size; offset += CACHE_LINE_BYTES)
+        __builtin_prefetch(input->stack.bytes + offset);
+    return unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
 }
 
 /* The kernel follows the frame pointer even through code that keeps none; the tables tell. */
@@ -171,7 +129,7 @@ enum stop_reason user_stack_find(struct user_stack *stack, const struct perf_rec
     if (has_regs && record->sample.event->attr.sample_type & PERF_SAMPLE_STACK_USER) {
         input.stack = (struct stack_copy){input.regs.value[REG_SP], copy.bytes, copy.size,
                                           .cut = record->sample.stack_cut};
-        return walk_copy(stack, &input, process);
+        return walk_copy(stack, &input);
     }
     struct span leaf = {(const uint8_t *)&record->sample.runtime_pc, in_user ? WORD : 0};
     return follow_chain(stack, &lookup, chain.size ? chain : leaf);
