@@ -5,7 +5,6 @@
 
 /* Of one binary. A gap that does not fit is left to the walker, which tries the frame pointer. */
 #define MAX_INFERRED_BYTES (4U << 20)
-#define MAX_ALIGNMENT 64
 
 static void add_function(struct row_set *rows, uint64_t piece_vaddr, const struct flow_node *first,
                          const struct flow_node *end)
@@ -44,12 +43,6 @@ static void add_piece(struct row_set *rows, uint64_t piece_vaddr, const GArray *
         add_function(rows, piece_vaddr, first, end);
 }
 
-static bool could_be_padding(struct region gap)
-{
-    uint64_t end_vaddr = (gap.elf_vaddr + gap.span.size) | MAX_ALIGNMENT;
-    return gap.span.size < (end_vaddr & -end_vaddr);
-}
-
 void source_inferred(struct row_set *rows, bool reads_every_gap)
 {
     g_autoptr(GArray) gaps = rows_gaps(rows, 1);
@@ -57,7 +50,7 @@ void source_inferred(struct row_set *rows, bool reads_every_gap)
     size_t budget = MAX_INFERRED_BYTES;
     for (unsigned i = 0; i < gaps->len; i++) {
         struct region gap = g_array_index(gaps, struct region, i);
-        if (gap.span.size > budget || (!reads_every_gap && could_be_padding(gap)))
+        if (gap.span.size > budget || (!reads_every_gap && gap_could_be_padding(gap)))
             continue;
         budget -= gap.span.size;
         while (gap.span.size) {
