@@ -7,6 +7,7 @@
 
 #include <malloc.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The access, the labels, then the other fields of struct payload_request. */
 #define ORDER_TYPE "(a{sv}a{ss}uuutu)"
@@ -44,7 +45,41 @@ static void post(struct http *http, GVariant *access, enum store_kind kind,
     g_strlcpy(receipt->reason, g_strstrip(reason), sizeof(receipt->reason));
 }
 
-static void deliver(struct http *http, GBytes *message, int capture, struct receipt *receipt)
+/* An interval that takes several requests is read once, and keeps the size of part that fitted. */
+struct consignment {
+    ino_t inode;
+    struct profile *prepared; /* NULL between intervals */
+    uint32_t fitting_samples;
+};
+
+static void send_part(struct http *http, GVariant *access, struct payload_request *request,
+                      struct consignment *held, struct receipt *receipt)
+{
+    receipt->sample_total = held->prepared->samples->len;
+    if (request->first_sample >= receipt->sample_total)
+        return;
+    request->max_samples = MIN(request->max_samples, held->fitting_samples);
+    struct payload payload = payload_encode(held->prepared, request);
+    bool had_room = payload.plain_bytes < request->max_bytes / 2;
+    held->fitting_samples = payload.sample_count * (had_room ? 2 : 1);
+    post(http, access, request->kind, &payload, receipt);
+    payload_clear(&payload);
+}
+
+static bool hold(struct consignment *held, int capture, GError **error)
+{
+    struct stat file;
+    if (fstat(capture, &file) != 0)
+        return fail_errno(error, "cannot read the interval");
+    if (held->prepared && held->inode == file.st_ino)
+        return true;
+    g_clear_pointer(&held->prepared, profile_free);
+    *held = (struct consignment){file.st_ino, read_interval(capture, error), UINT32_MAX};
+    return held->prepared != NULL;
+}
+
+static struct receipt deliver(struct http *http, struct consignment *held, GBytes *message,
+                              int capture)
 {
     g_autoptr(GVariant) order = g_variant_new_from_bytes(G_VARIANT_TYPE(ORDER_TYPE), message, true);
     g_autoptr(GVariant) access = NULL;
@@ -58,30 +93,30 @@ static void deliver(struct http *http, GBytes *message, int capture, struct rece
         g_tree_insert(labels, name, value);
 
     g_autoptr(GError) error = NULL;
-    autoptr(profile) prepared = read_interval(capture, &error);
-    if (!prepared) {
-        receipt->reply = REPLY_REJECTED;
-        g_strlcpy(receipt->reason, error->message, sizeof(receipt->reason));
-        return;
+    struct receipt receipt = {.reply = REPLY_ACCEPTED};
+    if (hold(held, capture, &error)) {
+        send_part(http, access, &request, held, &receipt);
+    } else {
+        receipt.reply = REPLY_REJECTED;
+        g_strlcpy(receipt.reason, error->message, sizeof(receipt.reason));
     }
-    receipt->sample_total = prepared->samples->len;
-    if (request.first_sample >= receipt->sample_total)
-        return;
-    struct payload payload = payload_encode(prepared, &request);
-    post(http, access, request.kind, &payload, receipt);
-    payload_clear(&payload);
+    if (receipt.reply != REPLY_ACCEPTED ||
+        request.first_sample + receipt.sample_count >= receipt.sample_total)
+        g_clear_pointer(&held->prepared, profile_free);
+    return receipt;
 }
 
+/* Ends only with the process. */
 static bool serve(struct channel *parent, GError **error)
 {
     autoptr(http) http = http_open(error);
+    struct consignment held = {0};
     while (http) {
         autofd int capture = -1;
         g_autoptr(GBytes) order = channel_receive(parent, MAX_ORDER_BYTES, &capture, error);
         if (!order)
             break;
-        struct receipt receipt = {.reply = REPLY_ACCEPTED};
-        deliver(http, order, capture, &receipt);
+        struct receipt receipt = deliver(http, &held, order, capture);
         if (!channel_send(parent, &receipt, sizeof(receipt), -1, error))
             break;
         malloc_trim(0);

@@ -1,8 +1,8 @@
 /*
  * A courier: the unprivileged worker that makes one destination's requests.
  *
- * For each request it is handed an interval's descriptor, and which samples to send. It keeps
- * nothing but its connection, and decides nothing: it reports what the server said.
+ * For each request it is handed an interval's descriptor, and which samples to send. It decides
+ * nothing: it reports what the server said, and can be replaced between any two requests.
  */
 #pragma once
 

@@ -103,10 +103,13 @@ static bool set_connection(struct http *http, GVariant *access, const char *url)
 
     struct curl_blob storage;
     const char *ca = lookup(access, "ca"), *cert = lookup(access, "cert");
-    if (ca) {
-        SET(http, CAINFO, NULL);
+    /* libcurl parses the system's bundle again for each connection, unless it is the only source. */
+    char *bundle = NULL;
+    GET(http, CAINFO, &bundle);
+    if (ca || bundle)
         SET(http, CAPATH, NULL);
-    }
+    if (ca)
+        SET(http, CAINFO, NULL);
     return (!ca || SET(http, CAINFO_BLOB, blob(&storage, ca)) == CURLE_OK) &&
            (!cert || (SET(http, SSLCERT_BLOB, blob(&storage, cert)) == CURLE_OK &&
                       SET(http, SSLKEY_BLOB, blob(&storage, lookup(access, "key"))) == CURLE_OK));

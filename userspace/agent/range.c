@@ -4,7 +4,7 @@
 #include "profile/capture.h"
 
 /* Each thread's own sum costs memory, and one thread must add them all up at the end. */
-#define MAX_THREADS 4
+#define MAX_THREADS 8
 #define MIN_INTERVALS_PER_THREAD 16
 
 GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms)
