@@ -2,6 +2,7 @@
 
 import argparse
 import ctypes
+import gzip
 import os
 import platform
 import re
@@ -115,7 +116,7 @@ class Profiler:
 
     def __init__(self, stack: ExitStack, name: str, *command: str | Path) -> None:
         self.name = name
-        self.group = stack.enter_context(cgroup(name.replace(" ", "-")))
+        self.group = stack.enter_context(cgroup(name))
         self.process = start_in(self.group, *command)
         self.peak_bytes = self.peak_rss = 0
         while not self.pids():
@@ -193,52 +194,66 @@ def newest(state: Path) -> int:
     return max((int(path.name[:10]) for path in intervals(state)), default=0)
 
 
+def print_footprints(profilers: list[Profiler], minutes: int) -> None:
+    before = [profiler.cpu_seconds() for profiler in profilers]
+    end = time.monotonic() + 60 * minutes
+    while time.monotonic() < end:
+        time.sleep(harness.POLL_SECONDS)
+        for profiler in profilers:
+            profiler.watch()
+    machine_seconds = 60 * minutes * (os.cpu_count() or 1)
+    rows = []
+    for profiler, (own_before, bpf_before) in zip(profilers, before, strict=True):
+        own, bpf = profiler.cpu_seconds()
+        shares = (own - own_before + bpf - bpf_before, bpf - bpf_before)
+        sizes = (profiler.process_bytes(), profiler.map_bytes(), profiler.peak_bytes)
+        rows.append(
+            [profiler.name]
+            + [f"{seconds / machine_seconds:.3%}" for seconds in shares]
+            + [f"{size / MB:.1f} MB" for size in sizes]
+        )
+    rows += [] if profilers[-1].name == "peer" else [["peer", "peer absent"]]
+    header = ["", "CPU", "of which BPF", "Processes", "BPF maps", "Both, at their peak"]
+    harness.print_table(f"A build, pgbench and Python on {os.cpu_count()} CPUs", header, rows)
+
+
+def interval_figures(state: Path, received: Counter[str]) -> list[str]:
+    """Samples and bytes in the mean interval."""
+    saved = intervals(state)
+    command: harness.Command = [harness.UNSPOOL, "query", "--state-dir", state, "-o", os.devnull]
+    samples = int(subprocess.run(command, capture_output=True, check=True).stderr.split()[1])
+    disk = sum(path.stat().st_size for path in saved)
+    plain = sum(len(gzip.decompress(path.read_bytes())) for path in saved)
+    sent = (received[f"{state.name}-{kind}"] for kind in STORES)
+    return [f"{total / len(saved):,.0f}" for total in (samples, plain, disk, *sent)]
+
+
 def steady(folder: Path, options: argparse.Namespace) -> None:
-    """Side by side, so that all see the same work. The first interval is not counted."""
+    """Side by side, so that all see the same work. The first interval is not counted.
+
+    A higher rate stands for a larger machine: it takes as many samples, of fewer processes.
+    """
     enable_bpf_statistics()
     with ExitStack() as stack:
         url, received = stack.enter_context(sink())
         work = stack.enter_context(mixed_workload(folder))
+        rates = {f"three-stores-{hz}-Hz": hz for hz in (19, 76, 608)}
         variants: dict[str, list[str]] = {
             "defaults": [],
-            "upload and metrics": [f"--push=otlp={url}/one", f"--metrics={free_port()}"],
-            "three stores": [f"--push={kind}={url}/{kind}" for kind in STORES],
+            "upload-and-metrics": [f"--push=otlp={url}/one", f"--metrics={free_port()}"],
         }
+        for name, hz in rates.items():
+            pushes = (f"--push={kind}={url}/{name}-{kind}" for kind in STORES)
+            variants[name] = [f"--frequency={hz}", *pushes]
         profilers = [start_agent(stack, folder, work, n, *flags) for n, flags in variants.items()]
         if options.peer:
-            profilers.append(
-                Profiler(stack, "peer", "env", f"CGROUP={work}", "sh", "-c", options.peer)
-            )
-        time.sleep(65)
-        before = [profiler.cpu_seconds() for profiler in profilers]
-        end = time.monotonic() + 60 * options.minutes
-        while time.monotonic() < end:
-            time.sleep(harness.POLL_SECONDS)
-            for profiler in profilers:
-                profiler.watch()
-        machine_seconds = 60 * options.minutes * (os.cpu_count() or 1)
-        rows = []
-        for profiler, (own_before, bpf_before) in zip(profilers, before, strict=True):
-            own, bpf = profiler.cpu_seconds()
-            shares = (own - own_before + bpf - bpf_before, bpf - bpf_before)
-            sizes = (profiler.process_bytes(), profiler.map_bytes(), profiler.peak_bytes)
-            rows.append(
-                [profiler.name]
-                + [f"{seconds / machine_seconds:.3%}" for seconds in shares]
-                + [f"{size / MB:.1f} MB" for size in sizes]
-            )
-        rows += [] if options.peer else [["peer", "peer absent"]]
-        header = ["", "CPU", "of which BPF", "Processes", "BPF maps", "Both, at their peak"]
-        harness.print_table(f"A build, pgbench and Python on {os.cpu_count()} CPUs", header, rows)
-
-        saved = intervals(folder / "three stores")
-        received["disk"] = sum(path.stat().st_size for path in saved)
-        rows = [[name, f"{received[name] / len(saved):,.0f}"] for name in ("disk", *STORES)]
-        harness.print_table("Bytes for each interval", ["", "Bytes"], rows)
-        subprocess.run(
-            [harness.UNSPOOL, "query", "--state-dir", folder / "three stores", "-o", os.devnull],
-            check=True,
-        )
+            shell = ("env", f"CGROUP={work}", "sh", "-c", options.peer)
+            profilers.append(Profiler(stack, "peer", *shell))
+        time.sleep(70)
+        print_footprints(profilers, options.minutes)
+        header = ["", "Samples", "Uncompressed", "On disk", *STORES]
+        rows = [[name, *interval_figures(folder / name, received)] for name in rates]
+        harness.print_table("Bytes for each interval", header, rows)
 
 
 def run_new_binary(work: Path, folder: Path, image: bytes, serial: int) -> None:
@@ -248,7 +263,7 @@ def run_new_binary(work: Path, folder: Path, image: bytes, serial: int) -> None:
     path.write_bytes(image[:at] + serial.to_bytes(8, "little") + image[at + 8 :])
     path.chmod(0o755)
     group.mkdir()
-    start_in(group, path, "0.01").wait()
+    start_in(group, path, "0.005").wait()
     group.rmdir()
     (folder / f"new-{serial - 100}").unlink(missing_ok=True)
 
@@ -263,7 +278,8 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
         agent = start_agent(stack, folder, work, "soak", *flags, f"--push=otlp={url}/one")
         rows, serial = [], 0
         for mark in range(options.intervals // 10, options.intervals + 1, options.intervals // 10):
-            while agent.pids() and newest(folder / "soak") < mark:
+            # Enough binaries to pass the sampler's bound on files, however busy the machine.
+            while agent.pids() and (serial < 3 * mark or newest(folder / "soak") < mark):
                 serial += 1
                 run_new_binary(work, folder, image, serial)
             # The least of a few, to leave out the workers that come and go.
@@ -271,7 +287,7 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
             memory, files = map(min, zip(*looks, strict=True))
             cache = sum(path.stat().st_size for path in (folder / "soak.cache").rglob("*"))
             sizes = (f"{size / MB:.1f} MB" for size in (memory, agent.map_bytes(), cache))
-            rows.append([str(mark), str(serial), *sizes, str(files)])
+            rows.append([str(newest(folder / "soak")), str(serial), *sizes, str(files)])
         header = ["Intervals", "Binaries", "Processes", "BPF maps", "Cache on disk", "Open files"]
         harness.print_table("Ever-new binaries, processes and cgroups", header, rows)
 
