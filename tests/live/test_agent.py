@@ -1,5 +1,6 @@
 """The agent's life: intervals, signals, crashes, systemd and metrics."""
 
+import calendar
 import json
 import os
 import random
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import pytest
 from agents import CHAIN, Agent, fetch, free_port
-from harness import in_cgroup, program, refusal, running, share, tool, wait_until, weight
+from harness import in_cgroup, program, refusal, running, share, tool, unspool, wait_until, weight
 
 FAST = ("-F", 499, "--interval", 0.1)
 
@@ -36,7 +37,7 @@ def spans(agent):
     """Each interval's start and length, in seconds."""
     for path in agent.intervals():
         _, start, length = path.name.removesuffix("ms.pb.gz").split("_")
-        whole = time.mktime(time.strptime(start[:15], "%Y%m%dT%H%M%S"))
+        whole = calendar.timegm(time.strptime(start[:15], "%Y%m%dT%H%M%S"))
         yield whole + float(start[15:-1]), int(length) / 1000
 
 
@@ -113,14 +114,17 @@ def test_kill_9_at_any_moment_harms_no_saved_interval(agent):
 
 
 def test_an_interval_that_was_being_named_is_saved_by_the_next_agent(agent, cgroup):
+    def has_whole_draft():
+        drafts = agent.state.glob("intervals/*.draft")
+        return any(unspool("report", path, status=None).returncode == 0 for path in drafts)
+
     with agent.run("-F", 499):
         spin(cgroup, 0.1)
         # With its workers' template stopped, the agent can name nothing.
         template = family(agent.process.pid)[1]
         os.kill(template, signal.SIGSTOP)
         agent.process.terminate()
-        drafts = agent.state / "intervals"
-        wait_until(lambda: any(path.stat().st_size for path in drafts.glob("*.draft")), "a draft")
+        wait_until(has_whole_draft, "a draft")
     os.kill(template, signal.SIGKILL)
     assert not agent.intervals()
     with agent.run():

@@ -274,7 +274,12 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
     with ExitStack() as stack:
         url, _ = stack.enter_context(sink())
         work = stack.enter_context(cgroup("work"))
-        flags = ("--frequency=499", "--interval=100ms", "--retention-age=10s", f"--metrics={free_port()}")
+        flags = (
+            "--frequency=499",
+            "--interval=100ms",
+            "--retention-age=10s",
+            f"--metrics={free_port()}",
+        )
         agent = start_agent(stack, folder, work, "soak", *flags, f"--push=otlp={url}/one")
         rows, serial = [], 0
         for mark in range(options.intervals // 10, options.intervals + 1, options.intervals // 10):

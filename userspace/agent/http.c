@@ -103,7 +103,8 @@ static bool set_connection(struct http *http, GVariant *access, const char *url)
 
     struct curl_blob storage;
     const char *ca = lookup(access, "ca"), *cert = lookup(access, "cert");
-    /* libcurl parses the system's bundle again for each connection, unless it is the only source. */
+    /* libcurl parses the system's bundle again for each connection, unless it is the only source.
+     */
     char *bundle = NULL;
     GET(http, CAINFO, &bundle);
     if (ca || bundle)
