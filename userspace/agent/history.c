@@ -204,7 +204,7 @@ static bool write_oldest_waiting(struct history *history, GError **error)
         return false;
     stop_waiting(history);
 
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     count_in(history, &interval, size);
     g_array_append_val(history->intervals, interval);
     history->totals.saved++;
@@ -221,7 +221,7 @@ static bool is_disk_nearly_full(const struct history *history)
 /* The newest interval always stays: it carries the sequence number across a restart. */
 static void expire(struct history *history, int64_t age_ms, uint64_t max_bytes)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     unsigned expired = 0;
     for (; expired + 1 < history->intervals->len; expired++) {
         const struct interval *oldest = interval_at(history, expired);
@@ -238,7 +238,7 @@ static void expire(struct history *history, int64_t age_ms, uint64_t max_bytes)
 
 static void note_write_failure(struct history *history)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     history->totals.write_failures++;
     for (; history->waiting_bytes > MAX_WAITING_BYTES; history->totals.dropped++)
         stop_waiting(history);
@@ -282,7 +282,7 @@ static unsigned position_from(const struct history *history, uint64_t sequence)
 
 bool history_find(struct history *history, uint64_t sequence, struct interval *found)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     unsigned position = position_from(history, sequence);
     if (position == history->intervals->len)
         return false;
@@ -292,13 +292,13 @@ bool history_find(struct history *history, uint64_t sequence, struct interval *f
 
 uint64_t history_count_from(struct history *history, uint64_t sequence)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     return history->intervals->len - position_from(history, sequence);
 }
 
 uint64_t history_rewind(struct history *history, int64_t span_ms)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     uint64_t sequence = history->next_sequence;
     for (unsigned i = history->intervals->len; i > 0 && span_ms > 0; i--) {
         sequence = interval_at(history, i - 1)->sequence;
@@ -309,7 +309,7 @@ uint64_t history_rewind(struct history *history, int64_t span_ms)
 
 struct history_totals history_totals(struct history *history)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&history->mutex);
+    LOCK_SCOPE(&history->mutex);
     history->totals.intervals = history->intervals->len;
     return history->totals;
 }

@@ -121,7 +121,7 @@ static void report(struct uploader *uploader, const struct receipt *receipt,
 
 static void publish(struct uploader *uploader, struct upload_totals more)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uploader->mutex);
+    LOCK_SCOPE(&uploader->mutex);
     uploader->totals.expired += more.expired;
     uploader->totals.accepted += more.accepted;
     uploader->totals.rejected += more.rejected;
@@ -257,7 +257,7 @@ void uploader_close(struct uploader *uploader)
 
 struct upload_totals uploader_totals(struct uploader *uploader)
 {
-    g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&uploader->mutex);
+    LOCK_SCOPE(&uploader->mutex);
     uploader->totals.backlog =
         uploader->parcel_count + history_count_from(uploader->history, uploader->next_sequence);
     return uploader->totals;
