@@ -82,4 +82,4 @@ clean:
 	$(RM) -r $(BUILD)
 
 include $(wildcard tests/*.mk tests/*/*.mk tools/*.mk tools/*/*.mk)
--include $(shell find $(BUILD) -maxdepth 4 -name '*.d' -type f 2>/dev/null)
+-include $(shell find $(BUILD) -maxdepth 5 -name '*.d' -type f 2>/dev/null)
