@@ -93,6 +93,22 @@ struct vm_area_struct {
     const struct vm_operations_struct *vm_ops;
 };
 
+struct vm_area_struct___6_4 {
+    bool detached;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+typedef struct refcount_struct {
+    atomic_t refs;
+} refcount_t;
+
+struct vm_area_struct___6_15 {
+    refcount_t vm_refcnt;
+};
+
 struct super_block {
     uint32_t s_dev;
 };

@@ -110,12 +110,17 @@ ALWAYS_INLINE void read_file_key(uint64_t inode, struct file_key *key)
     key->generation = KERNEL_READ(inode, inode, i_generation);
 }
 
-/* Is search->entry a live VMA of @mm, with the range that the tree gave it? */
-OUTLINED bool vma_agrees(struct vma_search *search, uint64_t mm)
+OUTLINED bool vma_spans(uint64_t vma, uint64_t mm, uint64_t start, uint64_t end)
 {
-    return search && (uint64_t)KERNEL_READ(vm_area_struct, search->entry, vm_mm) == mm &&
-           KERNEL_READ(vm_area_struct, search->entry, vm_start) == search->first &&
-           KERNEL_READ(vm_area_struct, search->entry, vm_end) == search->last + 1;
+    return (uint64_t)KERNEL_READ(vm_area_struct, vma, vm_mm) == mm &&
+           KERNEL_READ(vm_area_struct, vma, vm_start) == start &&
+           KERNEL_READ(vm_area_struct, vma, vm_end) == end;
+}
+
+/* Is search->entry a live VMA of @mm, with the range that the tree gave it? */
+ALWAYS_INLINE bool vma_agrees(struct vma_search *search, uint64_t mm)
+{
+    return vma_spans(search->entry, mm, search->first, search->last + 1);
 }
 
 /* The file whose code search->entry holds, or 0. Sets the mapping's kind and base. */

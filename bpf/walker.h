@@ -1,16 +1,12 @@
 /*
- * The walker's hooks in the kernel: stack windows, remembered mappings, and tables in arenas.
+ * The walker's hooks in the kernel: stack windows, mappings, and tables in arenas.
  */
 #pragma once
 
 #include "bpf/files.h"
+#include "bpf/remembered.h"
 
-#ifdef UNSPOOL_ARCH_x86_64
-#include "bpf/x86_64/arch.h"
-#else
-#include "bpf/aarch64/arch.h"
-#endif
-
+#define WARMED_FRAMES 96
 #define WINDOW_BYTES 2048
 #define SMALLEST_PAGE_BYTES 4096
 
@@ -46,38 +42,14 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
     return true;
 }
 
-#define REMEMBERED_RANGES 8
-#define REMEMBERED_SPACES 16
-
-struct remembered_range {
-    struct code_range range;
-    uint64_t inode; /* or 0 */
-    uint64_t ctime_ns;
-    uint64_t checked_in; /* the walk that last saw the file unchanged */
-};
-
-/*
- * The mappings that recent walks on this CPU used. The key is the address space's ID, the kernel's
- * count of changes to its mappings, and files_epoch; each walk also checks each file's ctime. Where
- * the kernel keeps no such count (before 6.4), they serve one walk only.
- */
-struct remembered_space {
-    uint64_t id;
-    uint64_t version;
-    uint64_t count;
-    struct remembered_range ranges[REMEMBERED_RANGES];
-};
-
 struct walk_source {
     uint32_t busy;
     uint32_t workspace;
     uint64_t task, mm;
-    uint64_t serial; /* of this walk */
-    uint64_t space;  /* in @spaces */
     struct saved_regs saved;
     struct stack_reader stack;
     struct sample_record record;
-    struct remembered_space spaces[REMEMBERED_SPACES];
+    struct remembered remembered;
     struct vma_search search;
 };
 
@@ -134,11 +106,6 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
     return STOP_NONE;
 }
 
-ALWAYS_INLINE struct remembered_space *current_space(struct walk *walk)
-{
-    return &walk->source.spaces[walk->source.space % REMEMBERED_SPACES];
-}
-
 OUTLINED enum stop_reason walk_search_range(struct walk *walk, uint64_t runtime_pc)
 {
     if (!walk)
@@ -152,12 +119,8 @@ OUTLINED enum stop_reason walk_search_range(struct walk *walk, uint64_t runtime_
     if (!code_range_has(&walk->range, runtime_pc))
         return STOP_NOT_CODE;
 
-    if (walk->range.state == CODE_HAS_TABLE || walk->range.state == CODE_GENERATED) {
-        struct remembered_space *space = current_space(walk);
-        const struct file_key *key = &source->search.mapping.key;
-        space->ranges[space->count++ % REMEMBERED_RANGES] = (struct remembered_range){
-            walk->range, key->inode_address, key->ctime_ns, source->serial};
-    }
+    if (walk->range.state == CODE_HAS_TABLE || walk->range.state == CODE_GENERATED)
+        remembered_add(&source->remembered, &source->search, &walk->range);
     return STOP_NONE;
 }
 
@@ -165,40 +128,27 @@ OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc
 {
     if (!walk)
         return STOP_NOT_CODE;
-    struct remembered_space *space = current_space(walk);
-    for (uint64_t i = 0; i < REMEMBERED_RANGES && i < space->count; i++) {
-        struct remembered_range *known = &space->ranges[i];
-        if (!code_range_has(&known->range, runtime_pc))
-            continue;
-        if (known->checked_in != walk->source.serial && known->inode &&
-            inode_ctime_ns(known->inode) != known->ctime_ns) {
-            space->count = 0;
-            break;
-        }
-        known->checked_in = walk->source.serial;
-        walk->range = known->range;
+    if (remembered_find(&walk->source.remembered, runtime_pc, &walk->range))
         return STOP_NONE;
-    }
     return walk_search_range(walk, runtime_pc);
 }
 
-ALWAYS_INLINE void choose_space(struct walk *walk, struct mm_struct *mm)
+/*
+ * A walk would meet its cache misses one after another. The last walk on this CPU probably shares
+ * most of its frames, so touch their sets now, when the loads can overlap.
+ */
+OUTLINED int walk_warm_cache(struct walk *walk)
 {
-    uint64_t id = 0, version = ++walk->source.serial;
-    if (bpf_core_field_exists(struct mm_struct___6_14, mm_lock_seq)) {
-        id = arch_address_space_id(mm);
-        version = shared.files_epoch << 32 | ((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence;
-    } else if (bpf_core_field_exists(struct mm_struct___6_4, mm_lock_seq)) {
-        id = arch_address_space_id(mm);
-        version = shared.files_epoch << 32 | (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
+    if (!walk)
+        return 0;
+    const uint64_t *frames = walk_frames(walk);
+    uint64_t depth = walk->depth;
+    for (uint64_t i = 0; i < WARMED_FRAMES && i < depth; i += 4) {
+#pragma unroll
+        for (uint64_t j = i; j < i + 4; j++)
+            (void)*quick_set(walk_quick_cache(walk), frames[j]);
     }
-    walk->source.space = id * 0x9e3779b97f4a7c15ULL >> 32;
-    struct remembered_space *space = current_space(walk);
-    if (space->id != id || space->version != version) {
-        space->id = id;
-        space->version = version;
-        space->count = 0;
-    }
+    return 0;
 }
 
 /* Readies a walk of @task's user stack. False if it has none just now. */
@@ -216,7 +166,8 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     source->task = (uint64_t)task;
     source->mm = (uint64_t)mm;
     source->stack.limit = 0;
-    choose_space(walk, mm);
+    remembered_enter(&source->remembered, mm);
+    walk_warm_cache(walk);
 
     arch_frame_regs(&source->saved, &walk->first_regs);
     walk->first_regs.known = ALL_REGS;

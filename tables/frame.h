@@ -1,7 +1,7 @@
 /*
  * A frame, as a walk reports it: one word.
  *
- *   native code     flags | binary ID (24 bits) << 32 | file offset (32 bits)
+ *   native code     flags | binary ID (23 bits) << 32 | file offset (32 bits)
  *   generated code  FRAME_JIT | flags | runtime address (56 bits)
  *
  * The address is inside the frame's current instruction: a return address has had 1 subtracted.
@@ -16,7 +16,7 @@
 /* The step that found this frame was a guess. */
 #define FRAME_GUESSED (1ULL << 62)
 
-#define BINARY_ID_MASK 0xffffffU
+#define BINARY_ID_MASK 0x7fffffU
 
 ALWAYS_INLINE uint64_t frame_native(uint32_t binary_id, uint32_t file_offset)
 {

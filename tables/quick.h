@@ -83,21 +83,30 @@ enum {
 };
 _Static_assert(56 - QUICK_SET_BITS + QUICK_BITS == 64, "an entry holds the rest of its key");
 
+/* In a key: the address was interrupted, so it is not known to follow a call. */
+#define QUICK_INTERRUPTED (1ULL << 55)
+_Static_assert((uint64_t)BINARY_ID_MASK << 32 < QUICK_INTERRUPTED, "a key has 56 bits");
+
 struct quick_cache {
     volatile uint64_t sets[QUICK_SETS][QUICK_WAYS]; /* newest first */
 } __attribute__((aligned(64)));
 
-/* The low bits, offset by a hash of the tag: set and tag together give the key back. */
-ALWAYS_INLINE volatile uint64_t *quick_set(struct quick_cache *cache, uint64_t frame)
+ALWAYS_INLINE uint64_t quick_key(uint64_t frame, const struct frame_regs *regs)
 {
-    uint64_t tag = frame >> QUICK_SET_BITS;
-    return cache->sets[(frame + (tag * 0x9e3779b97f4a7c15ULL >> 40)) & (QUICK_SETS - 1)];
+    return regs->interrupted ? frame | QUICK_INTERRUPTED : frame;
 }
 
-ALWAYS_INLINE quick_rule quick_cache_get(struct quick_cache *cache, uint64_t frame)
+/* The low bits, offset by a hash of the tag: set and tag together give the key back. */
+ALWAYS_INLINE volatile uint64_t *quick_set(struct quick_cache *cache, uint64_t key)
 {
-    volatile uint64_t *set = quick_set(cache, frame);
-    uint64_t tag = frame >> QUICK_SET_BITS << QUICK_BITS;
+    uint64_t tag = key >> QUICK_SET_BITS;
+    return cache->sets[(key + (tag * 0x9e3779b97f4a7c15ULL >> 40)) & (QUICK_SETS - 1)];
+}
+
+ALWAYS_INLINE quick_rule quick_cache_get(struct quick_cache *cache, uint64_t key)
+{
+    volatile uint64_t *set = quick_set(cache, key);
+    uint64_t tag = key >> QUICK_SET_BITS << QUICK_BITS;
     for (int way = 0; way < QUICK_WAYS; way++) {
         uint64_t rule = set[way] ^ tag;
         if (rule < 1 << QUICK_BITS)
@@ -106,10 +115,16 @@ ALWAYS_INLINE quick_rule quick_cache_get(struct quick_cache *cache, uint64_t fra
     return 0;
 }
 
-ALWAYS_INLINE void quick_cache_put(struct quick_cache *cache, uint64_t frame, quick_rule rule)
+/* Interrupted addresses are many, so they displace only a set's last entry. */
+ALWAYS_INLINE void quick_cache_put(struct quick_cache *cache, uint64_t key, quick_rule rule)
 {
-    volatile uint64_t *set = quick_set(cache, frame);
+    volatile uint64_t *set = quick_set(cache, key);
+    uint64_t entry = key >> QUICK_SET_BITS << QUICK_BITS | rule;
+    if (key & QUICK_INTERRUPTED) {
+        set[QUICK_WAYS - 1] = entry;
+        return;
+    }
     for (int way = QUICK_WAYS - 1; way > 0; way--)
         set[way] = set[way - 1];
-    set[0] = frame >> QUICK_SET_BITS << QUICK_BITS | rule;
+    set[0] = entry;
 }

@@ -131,9 +131,8 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
         return walk_step_without_rule(walk, DOUBT_GUESSED);
 
     quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
-    /* Interrupted addresses are too many to be worth a place in the cache. */
-    if (quick && !step->regs.interrupted)
-        quick_cache_put(walk_quick_cache(walk), frame, quick);
+    if (quick)
+        quick_cache_put(walk_quick_cache(walk), quick_key(frame, &step->regs), quick);
     if (ARCH_LINK_REG >= 0 && (step->regs.doubts & DOUBT_CHAINED))
         guess_rebase_rule(&step->rule);
     else if (quick > QUICK_OUTERMOST && quick_step(quick, &step->regs, &walk->source.stack))
@@ -185,9 +184,9 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     }
 
     uint64_t file_offset = runtime_pc - walk->range.runtime_base;
-    if (!regs->interrupted && !regs->doubts && !walk->all_regs && !(file_offset >> 32)) {
+    if (!regs->doubts && !walk->all_regs && !(file_offset >> 32)) {
         uint64_t frame = frame_native(walk->range.binary_id, (uint32_t)file_offset);
-        quick_rule quick = quick_cache_get(walk_quick_cache(walk), frame);
+        quick_rule quick = quick_cache_get(walk_quick_cache(walk), quick_key(frame, regs));
         if (quick == QUICK_OUTERMOST || (quick && quick_step(quick, regs, &walk->source.stack))) {
             walk_push(walk, frame);
             return quick == QUICK_OUTERMOST ? STOP_COMPLETE : STOP_NONE;

@@ -2,7 +2,7 @@
  * Codes: what the binary IDs in frames stand for. A code is a binary, or the path of a file that
  * could not be read.
  *
- * IDs rise and are not used again until all 16 million have been, so a stale one means nothing,
+ * IDs rise and are not used again until all 8 million have been, so a stale one means nothing,
  * never something else. Their number is bounded: the owner forgets the least recently used. One
  * thread changes codes; any may call codes_describe().
  */

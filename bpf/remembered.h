@@ -1,0 +1,140 @@
+/*
+ * The mappings that recent walks on this CPU used, so that most walks search no tree.
+ *
+ * The key is the address space's ID and files_epoch. A range is used again only if the kernel's
+ * count of changes to the mappings stands still, or its VMA is still in place and says the same;
+ * and if its file's ctime is unchanged. A kernel before 6.4 can tell neither, so there a range
+ * serves one walk only.
+ */
+#pragma once
+
+#include "bpf/arch.h"
+#include "bpf/mappings.h"
+
+#define REMEMBERED_RANGES 8
+#define REMEMBERED_SPACES 16
+
+struct remembered_range {
+    struct code_range range;
+    uint64_t checked_in; /* the serial of the last walk that used it */
+    uint32_t changes;    /* as of that walk */
+    uint32_t generation;
+    uint64_t ctime_ns;
+    uint64_t inode; /* 0 without a file */
+    uint64_t vma, file;
+};
+
+struct remembered_space {
+    uint64_t id;
+    uint64_t epoch;
+    uint64_t count;
+    struct remembered_range ranges[REMEMBERED_RANGES];
+};
+
+struct remembered {
+    uint64_t mm;
+    uint64_t serial;  /* of this walk */
+    uint32_t changes; /* to the mappings, so far */
+    uint32_t space;
+    struct remembered_space spaces[REMEMBERED_SPACES];
+};
+
+ALWAYS_INLINE struct remembered_space *current_space(struct remembered *remembered)
+{
+    return &remembered->spaces[remembered->space % REMEMBERED_SPACES];
+}
+
+/* Begins a walk in @mm. */
+ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_struct *mm)
+{
+    uint64_t id = arch_address_space_id(mm), epoch = shared.files_epoch;
+    remembered->mm = (uint64_t)mm;
+    remembered->serial++;
+    if (bpf_core_field_exists(struct mm_struct___6_14, mm_lock_seq))
+        remembered->changes = ((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence;
+    else if (bpf_core_field_exists(struct mm_struct___6_4, mm_lock_seq))
+        remembered->changes = (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
+    else
+        id = 0, epoch = remembered->serial;
+
+    remembered->space = id * 0x9e3779b97f4a7c15ULL >> 32;
+    struct remembered_space *space = current_space(remembered);
+    if (space->id != id || space->epoch != epoch) {
+        space->id = id;
+        space->epoch = epoch;
+        space->count = 0;
+    }
+}
+
+/* The kernel marks a VMA as it leaves its tree, before it is freed. */
+ALWAYS_INLINE bool vma_is_attached(uint64_t vma)
+{
+    if (bpf_core_field_exists(struct vm_area_struct___6_15, vm_refcnt))
+        return KERNEL_READ(vm_area_struct___6_15, vma, vm_refcnt.refs.counter) != 0;
+    return bpf_core_field_exists(struct vm_area_struct___6_4, detached) &&
+           !KERNEL_READ(vm_area_struct___6_4, vma, detached);
+}
+
+OUTLINED bool vma_is_as_remembered(const struct remembered_range *known, uint64_t mm)
+{
+    if (!known || !known->vma)
+        return false;
+    const struct code_range *range = &known->range;
+    uint64_t vma = known->vma;
+    uint64_t file_offset = KERNEL_READ(vm_area_struct, vma, vm_pgoff) << settings.page_shift;
+    return (uint64_t)KERNEL_READ(file, known->file, f_inode) == known->inode &&
+           KERNEL_READ(inode, known->inode, i_generation) == known->generation &&
+           vma_spans(vma, mm, range->runtime_start, range->runtime_start + range->size) &&
+           file_offset == range->runtime_start - range->runtime_base &&
+           (uint64_t)KERNEL_READ(vm_area_struct, vma, vm_file) == known->file &&
+           (KERNEL_READ(vm_area_struct, vma, vm_flags) & VM_EXEC) && vma_is_attached(vma);
+}
+
+ALWAYS_INLINE bool still_holds(const struct remembered *remembered, struct remembered_range *known)
+{
+    if (known->checked_in == remembered->serial)
+        return true;
+    if ((known->changes != remembered->changes && !vma_is_as_remembered(known, remembered->mm)) ||
+        (known->inode && inode_ctime_ns(known->inode) != known->ctime_ns))
+        return false;
+    known->checked_in = remembered->serial;
+    known->changes = remembered->changes;
+    return true;
+}
+
+ALWAYS_INLINE bool remembered_find(struct remembered *remembered, uint64_t runtime_pc,
+                                   struct code_range *range)
+{
+    struct remembered_space *space = current_space(remembered);
+    uint64_t i = 0;
+    while (i < REMEMBERED_RANGES && !code_range_has(&space->ranges[i].range, runtime_pc))
+        i++;
+    OPAQUE(i);
+    struct remembered_range *known = &space->ranges[i % REMEMBERED_RANGES];
+    if (i >= REMEMBERED_RANGES || i >= space->count)
+        return false;
+    if (!still_holds(remembered, known)) {
+        known->range.size = 0;
+        return false;
+    }
+    *range = known->range;
+    return true;
+}
+
+/* Keeps @range, which @search has just found, in place of the oldest. */
+ALWAYS_INLINE void remembered_add(struct remembered *remembered, const struct vma_search *search,
+                                  const struct code_range *range)
+{
+    struct remembered_space *space = current_space(remembered);
+    const struct mapping *mapping = &search->mapping;
+    space->ranges[space->count++ % REMEMBERED_RANGES] = (struct remembered_range){
+        .range = *range,
+        .checked_in = remembered->serial,
+        .changes = remembered->changes,
+        .generation = mapping->key.generation,
+        .ctime_ns = mapping->key.ctime_ns,
+        .inode = mapping->key.inode_address,
+        .vma = mapping->kind == MAPPING_FILE ? search->entry : 0,
+        .file = search->file,
+    };
+}
