@@ -9,22 +9,21 @@
 #include <string.h>
 #include <unistd.h>
 
-/* In the order of the help text. A verb NAME is `const struct verb verb_NAME` in cli/NAME.c. */
-#define VERBS(X) \
-    X(record)    \
-    X(report) X(diff) X(top) X(symbolize) X(addr2line) X(import) X(table) X(agent) X(query) X(check)
+/* Each is defined in the file of its name. */
+extern const struct verb verb_record, verb_report, verb_diff, verb_top, verb_symbolize,
+    verb_addr2line, verb_import, verb_table, verb_agent, verb_query, verb_check;
 
-#define DECLARE(name) extern const struct verb verb_##name __attribute__((weak));
-VERBS(DECLARE)
-#define ROW(name) &verb_##name,
-static const struct verb *const verbs[] = {VERBS(ROW)};
+/* In the order of the help text. */
+static const struct verb *const verbs[] = {
+    &verb_record, &verb_report, &verb_diff,  &verb_top,   &verb_symbolize, &verb_addr2line,
+    &verb_import, &verb_table,  &verb_agent, &verb_query, &verb_check,
+};
 
 static int print_help(FILE *stream)
 {
     fputs("Usage: unspool COMMAND [OPTIONS]\n\nCommands:\n", stream);
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        if (verbs[i])
-            fprintf(stream, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
+        fprintf(stream, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
     fputs("\n`unspool COMMAND --help` lists a command's options. --version prints the version.\n",
           stream);
     return stream == stdout ? 0 : 2;
@@ -91,7 +90,7 @@ static int dispatch(int argc, char **argv, GError **error)
         return 0;
     }
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
-        if (verbs[i] && g_str_equal(argv[1], verbs[i]->name))
+        if (g_str_equal(argv[1], verbs[i]->name))
             return run_verb(verbs[i], argv + 1, error);
     error_set(error, UNSPOOL_ERROR_USAGE, "unknown command '%s'; see `unspool --help`", argv[1]);
     return VERB_FAILED;
