@@ -7,8 +7,7 @@
 #include "bpf/remembered.h"
 
 #define WARMED_FRAMES 96
-#define WINDOW_BYTES 2048
-#define SMALLEST_PAGE_BYTES 4096
+#define WINDOW_BYTES 4096 /* the smallest page */
 
 /* One read serves several frames. A window never crosses a page, since the next may be absent. */
 struct stack_reader {
@@ -21,7 +20,7 @@ OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
 {
     if (!stack)
         return false;
-    uint64_t size = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
+    uint64_t size = WINDOW_BYTES - address % WINDOW_BYTES;
     size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
     bool read = bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
     stack->start = address;
