@@ -14,7 +14,7 @@ CPUS = 256
 def drain(folder: Path) -> None:
     """Replays a compiler's samples as if every CPU had sent them, each with new stacks."""
     capture = folder / "compiler.pb.gz"
-    compiler = walk.compile_command("clang++-16", ["clang++-16", "-w", "-S"], 2, folder)
+    compiler = walk.clang_command(2, folder)
     record: Command = [UNSPOOL, "record", "-q", "--timeline", "--names-only", "-o", capture]
     subprocess.run([*record, "--", *compiler], check=True)
     rows = []

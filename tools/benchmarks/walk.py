@@ -32,6 +32,16 @@ template <int N> int count(const char *text) {
 }
 int main(int, char **arguments) { return count<COPIES>(arguments[1]); }
 """
+GO_FUNCTION = """func FN(words []string, seen map[string]int) (found []int) {
+    for i, word := range words {
+        switch seen[word + "N"] += i; len(word) % 3 {
+        case 0: found = append(found, seen[word] * N)
+        case 1: defer func() { delete(seen, word[1:]) }()
+        }
+    }
+    return
+}
+"""
 # Enough that one compiler process outlasts the stretch: the peer drops a new process's samples.
 LONG_COMPILE_COPIES = 6
 
@@ -58,17 +68,26 @@ def maze() -> Workload:
     return Workload("generated", plain, with_frame_pointers)
 
 
-def compile_command(preprocessor: str, program: Command, copies: int, folder: Path) -> Command:
-    source = folder / f"{preprocessor}.ii"
-    preprocess: Command = [preprocessor, "-E", f"-DCOPIES={copies}", "-xc++", "-o", source, "-"]
+def clang_command(copies: int, folder: Path) -> Command:
+    source = folder / "input.ii"
+    preprocess: Command = ["clang++-16", "-E", f"-DCOPIES={copies}", "-xc++", "-o", source, "-"]
     subprocess.run(preprocess, input=SOURCE.encode(), check=True)
-    return [*program, "-O2", source, "-o", os.devnull]
+    return ["clang++-16", "-w", "-S", "-O2", source, "-o", os.devnull]
 
 
-def compiler(name: str, folder: Path, program: Command, has_frame_pointers: bool) -> Workload:
-    preprocessor = "clang++-16" if name == "clang" else "g++"
-    command = on_each_cpu(compile_command(preprocessor, program, LONG_COMPILE_COPIES, folder))
-    return Workload(name, command, command if has_frame_pointers else None)
+def clang(folder: Path) -> Workload:
+    return Workload("clang", on_each_cpu(clang_command(LONG_COMPILE_COPIES, folder)), None)
+
+
+def go_compiler(folder: Path) -> Workload:
+    """A stock compiler that keeps frame pointers."""
+    source = folder / "input.go"
+    source.write_text(
+        "package p\n" + "".join(GO_FUNCTION.replace("N", str(n)) for n in range(12_000))
+    )
+    tools = subprocess.check_output(["go", "env", "GOTOOLDIR"], text=True).strip()
+    command = on_each_cpu([f"{tools}/compile", "-p", "p", "-o", os.devnull, source])
+    return Workload("go", command, command)
 
 
 def postgres(folder: Path, prefix: Path | None) -> Workload:
@@ -143,12 +162,11 @@ def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespa
 
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("tools/bench walk", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="generated, clang, gcc, postgres")
+    parser.add_argument("workloads", nargs="*", help="generated, clang, go, postgres")
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--settle", type=float, default=4, help="seconds before the stretch")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cc1plus", type=Path, help="GCC's, built with frame pointers")
     parser.add_argument("--postgres", type=Path, help="a prefix, built with frame pointers")
     parser.add_argument("--peer", help="a command that samples only {cgroup}, at {hz}")
     options = parser.parse_args(arguments)
@@ -156,11 +174,10 @@ def run(arguments: list[str]) -> None:
     harness.make("unspool", BASELINE, f"{BASELINE}.bpf.o")
     with tempfile.TemporaryDirectory() as name, sampling.bpf_statistics():
         folder = Path(name)
-        gcc: Command = [options.cc1plus, "-quiet"] if options.cc1plus else ["g++", "-S"]
         makers: dict[str, Callable[[], Workload]] = {
             "generated": maze,
-            "clang": lambda: compiler("clang", folder, ["clang++-16", "-w", "-S"], False),
-            "gcc": lambda: compiler("gcc", folder, gcc, bool(options.cc1plus)),
+            "clang": lambda: clang(folder),
+            "go": lambda: go_compiler(folder),
             "postgres": lambda: postgres(folder, options.postgres),
         }
         workloads = [makers[each]() for each in options.workloads or makers]
