@@ -122,6 +122,8 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
         walk_push(walk, (frame + 1) | FRAME_GUESSED);
         return STOP_COMPLETE;
     }
+    /* A handler returns to the trampoline's first byte, and the byte before has another name. */
+    frame += step->rule.kind == RULE_SIGNAL && !step->regs.interrupted;
     enum stop_reason stop = walk_admit(walk, frame, runtime_pc);
     if (stop != STOP_NONE)
         return stop;

@@ -1,4 +1,5 @@
-// throws [ROUNDS]: in each round fills a map, throws through destructors, rethrows and catches.
+// throws [ROUNDS [WORDS]]: in each round fills a map, throws through destructors, rethrows and
+// catches.
 /* flags: -static-libstdc++ -static-libgcc */
 #include "spin.h"
 
@@ -38,8 +39,9 @@ FRAME int main(int argc, char **argv)
 {
     std::map<std::string, int> seen;
     int rounds = argc > 1 ? std::stoi(argv[1]) : 1;
+    int words = argc > 2 ? std::stoi(argv[2]) : 100;
     for (int round = 0; round < rounds; round++) {
-        for (int i = 0; i < 100; i++)
+        for (int i = 0; i < words; i++)
             seen[std::to_string(i * round % 300)]++;
         try {
             rethrow(1 + round % 3);
