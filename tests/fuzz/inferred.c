@@ -1,0 +1,34 @@
+/* Any bytes as code without CFI, for either architecture: the rows must make a valid table. */
+#include "tables/builder/encode.h"
+#include "tables/builder/sources.h"
+
+#include <stdlib.h>
+
+#define CODE_VADDR 0x1000
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static struct image image;
+    if (size < 2)
+        return 0;
+    image = (struct image){
+        .file = {data + 1, size - 1},
+        .machine = data[0] & 1 ? EM_AARCH64 : EM_X86_64,
+        .pointer_size = 8,
+        .entry_vaddr = CODE_VADDR + (data[0] >> 1),
+        .header_count = 1,
+        .headers = {{.p_type = PT_LOAD, .p_vaddr = CODE_VADDR, .p_filesz = size - 1}},
+        .segment_count = 1,
+        .segments = {{CODE_VADDR, 0, size - 1}},
+    };
+    __attribute__((cleanup(rows_clear))) struct row_set rows;
+    rows_init(&rows, &image);
+    source_inferred(&rows, true);
+    rows_end_source(&rows);
+    mark_hazards(&rows);
+
+    g_autoptr(GBytes) table = encode_table(&rows);
+    if (!table_check(g_bytes_get_data(table, NULL), g_bytes_get_size(table), NULL))
+        abort();
+    return 0;
+}

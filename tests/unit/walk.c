@@ -1,0 +1,191 @@
+#include "tests/unit/walk_world.h"
+
+#include <criterion/criterion.h>
+#include <glib.h>
+
+#define WORD_AT(index) (STACK_START + 8 * (index))
+/* Each function has a call that ends in its middle. */
+#define RETURN_INTO(function) (NATIVE_START + FUNCTION_BYTES * (function) + 8)
+#define FRAME_OF(function) frame_native(1, FUNCTION_BYTES *(function) + 7)
+#define AT_CFA(words) place_make(PLACE_AT_CFA, words)
+
+static struct walk walk;
+
+/* A frame of @words, with the frame pointer and the return address at its top. */
+static struct unwind_rule framed(int words)
+{
+    return (struct unwind_rule){.kind = RULE_OFFSET,
+                                .cfa_reg = REG_SP,
+                                .cfa_offset = 8 * words,
+                                .places = {[SLOT_RA] = AT_CFA(-1), [SLOT_FP] = AT_CFA(-2)}};
+}
+
+/* Function 1, called by 2, called by 3, which is outermost. */
+static void build_chain(void)
+{
+    const char *call = ARCH_LINK_REG < 0 ? "\x90\x90\xff\xd0" : "\x00\x00\x3f\xd6";
+    for (size_t function = 0; function < 2 * FUNCTION_COUNT; function++)
+        memcpy(walk.source.code + function * FUNCTION_BYTES + 4, call, 4);
+    walk.source.rules[1] = framed(2);
+    walk.source.rules[2] = framed(4);
+    walk.source.rules[3].kind = RULE_OUTERMOST;
+    walk.source.stack.words[1] = RETURN_INTO(2);
+    walk.source.stack.words[5] = RETURN_INTO(3);
+    walk.first_regs = (struct frame_regs){
+        .runtime_pc = RETURN_INTO(1) - 1, .known = ALL_REGS, .interrupted = true};
+    walk.first_regs.value[REG_SP] = WORD_AT(0);
+}
+
+TestSuite(walk, .init = build_chain);
+
+#define expect_walk(reason, ...)                                            \
+    do {                                                                    \
+        const uint64_t expected[] = {__VA_ARGS__};                          \
+        cr_assert_eq(walk_all(&walk, false), reason, "stop %u", walk.stop); \
+        cr_assert_eq(walk.depth, G_N_ELEMENTS(expected));                   \
+        cr_assert_arr_eq(walk.source.frames, expected, sizeof(expected));   \
+    } while (0)
+
+Test(walk, a_second_walk_looks_up_only_its_leaf)
+{
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    walk.source.lookups = 0;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    cr_expect_eq(walk.source.lookups, 1);
+}
+
+Test(walk, a_rule_gets_a_register_that_a_callee_saved)
+{
+    walk.source.rules[1].places[SLOT_OTHERS] = AT_CFA(-2);
+    walk.source.stack.words[0] = WORD_AT(2);
+    walk.source.rules[2].cfa_reg = arch_slot_reg(SLOT_OTHERS);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    walk.source.rules[1].places[SLOT_OTHERS] = PLACE_LOST;
+    expect_walk(STOP_REGISTER_LOST, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, a_cfa_is_read_through_memory)
+{
+    walk.source.rules[2].kind = RULE_DEREF;
+    walk.source.rules[2].cfa_offset = 8;
+    walk.source.rules[2].cfa_addend = 16;
+    walk.source.stack.words[3] = WORD_AT(4);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    walk.source.stack.words[3] = WORD_AT(-4);
+    expect_walk(STOP_BAD_FRAME, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, the_address_that_a_signal_interrupted_is_not_adjusted)
+{
+    uint64_t *saved = walk.source.stack.words + 2 + SIGNAL_REGS_OFFSET / 8;
+    walk.source.rules[2].kind = RULE_SIGNAL;
+    saved[SIGNAL_PC_WORD] = NATIVE_START + 3 * FUNCTION_BYTES;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2) + 1, frame_native(1, 3 * FUNCTION_BYTES));
+}
+
+Test(walk, a_guess_is_marked_and_must_follow_a_call)
+{
+    walk.source.rules[2].flags = RULE_GUESSED;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
+    walk.source.stack.words[5] += 4;
+    expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
+    walk.source.stack.words[5] = 12345678;
+    expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, a_guess_whose_code_is_not_in_memory_waits_with_its_doubt)
+{
+    walk.source.rules[2].flags = RULE_GUESSED;
+    walk.source.code_is_absent = true;
+    expect_walk(STOP_NO_TABLE, FRAME_OF(1), FRAME_OF(2));
+    cr_expect_eq(walk.step.regs.runtime_pc, RETURN_INTO(3));
+    cr_expect_eq(walk.step.regs.doubts, DOUBT_GUESSED);
+}
+
+Test(walk, code_without_a_rule_is_left_by_its_frame_pointer)
+{
+    walk.source.rules[2].kind = RULE_NONE;
+    walk.source.stack.words[0] = WORD_AT(4);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
+    walk.source.stack.words[0] = WORD_AT(0);
+    expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, a_leafs_return_address_must_follow_a_call)
+{
+    walk.source.stack.words[1] += 4;
+    expect_walk(STOP_BAD_FRAME, FRAME_OF(1));
+}
+
+Test(walk, only_the_parent_of_a_clone_has_callers)
+{
+    walk.source.rules[1].flags = RULE_CLONES;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1));
+    walk.first_regs.value[0] = 4321;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+}
+
+Test(walk, a_popped_register_needs_no_bytes_below_the_stack_pointer)
+{
+    walk.source.rules[1].places[SLOT_FP] = AT_CFA(-3);
+    walk.first_regs.value[REG_FP] = WORD_AT(2);
+    walk.source.rules[2].cfa_reg = REG_FP;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+}
+
+static struct unwind_rule random_rule(GRand *random)
+{
+    struct unwind_rule rule = framed(g_rand_int_range(random, -1, 12));
+    int fp_depth = g_rand_int_range(random, 0, 6);
+    rule.cfa_reg = g_rand_boolean(random) ? REG_SP : REG_FP;
+    rule.places[SLOT_FP] = fp_depth ? AT_CFA(-fp_depth) : PLACE_SAME;
+    rule.places[SLOT_RA] = AT_CFA(-(int)arch_ra_depth(fp_depth));
+    return rule;
+}
+
+Test(walk, the_quick_step_equals_the_general_one)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int compared = 0;
+    for (int i = 0; i < STACK_WORDS; i++)
+        walk.source.stack.words[i] = g_rand_int(random);
+    for (int round = 0; round < 20000; round++) {
+        struct step step = {.rule = random_rule(random)};
+        step.regs.known = g_rand_int(random) | REG_BIT(REG_SP);
+        step.regs.interrupted = g_rand_boolean(random);
+        step.regs.value[REG_SP] = WORD_AT(g_rand_int_range(random, 0, STACK_WORDS));
+        step.regs.value[REG_FP] = WORD_AT(g_rand_int_range(random, 0, STACK_WORDS));
+        struct frame_regs regs = step.regs;
+        quick_rule quick = quick_from_rule(&step.rule);
+        if (!quick || !quick_step(quick, &regs, &walk.source.stack)) {
+            cr_assert_arr_eq(&regs, &step.regs, sizeof(regs));
+            continue;
+        }
+        compared++;
+        cr_assert_eq(step_frame(&step, &walk.source.stack, false), STOP_NONE);
+        cr_assert(regs.runtime_pc == step.caller.runtime_pc && regs.known == step.caller.known &&
+                  regs.value[REG_SP] == step.caller.value[REG_SP]);
+        cr_assert(!(regs.known & REG_BIT(REG_FP)) ||
+                  regs.value[REG_FP] == step.caller.value[REG_FP]);
+    }
+    cr_expect_gt(compared, 5000);
+}
+
+Test(walk, the_cache_never_gives_another_keys_rule)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(2);
+    int hits = 0, wrong = 0;
+    for (int round = 0; round < 500000; round++) {
+        /* Keys that differ in few bits, high and low, and more of them than the cache holds. */
+        uint32_t bits = g_rand_int(random);
+        uint64_t frame = frame_native((bits & 0x800007) | 8, bits >> 1 & 0x40003ffc);
+        quick_rule rule = 2 + (quick_rule)(frame % 2000003);
+        quick_rule found = quick_cache_get(&walk.source.cache, frame);
+        hits += found == rule;
+        wrong += found && found != rule;
+        if (!found)
+            quick_cache_put(&walk.source.cache, frame, rule);
+    }
+    cr_expect_eq(wrong, 0);
+    cr_expect_gt(hits, 10000);
+}
