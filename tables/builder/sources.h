@@ -12,12 +12,13 @@
  */
 #define GAP_MAX_BYTES (4U << 20)
 
-/* Is @gap shorter than the alignment of the function after it? */
+/* Is @gap shorter than the alignment of the function after it? gold often pads twice to 16. */
 static inline bool gap_could_be_padding(struct region gap)
 {
     const uint64_t max_alignment = 64;
     uint64_t end_vaddr = (gap.elf_vaddr + gap.span.size) | max_alignment;
-    return gap.span.size < (end_vaddr & -end_vaddr);
+    uint64_t alignment = end_vaddr & -end_vaddr;
+    return gap.span.size < (alignment == 16 ? 32 : alignment);
 }
 
 void source_eh_frame(struct row_set *rows);
