@@ -115,7 +115,7 @@ int main(int argc, char **argv)
         error_set_errno(&error, "cannot write to standard output");
         status = VERB_FAILED;
     }
-    if (status != VERB_FAILED)
+    if (status != VERB_FAILED || !error)
         return status;
 
     notice("%s", error->message);
