@@ -209,6 +209,14 @@ def test_metrics_come_back_after_their_worker_dies(agent):
         assert agent.metrics()["intervals_dropped_total"] == 0
 
 
+def test_without_its_sandbox_process_the_agent_fails_so_that_it_is_restarted(agent):
+    with agent.run():
+        pid = agent.process.pid
+        os.kill(int(Path(f"/proc/{pid}/task/{pid}/children").read_text()), signal.SIGKILL)
+        assert agent.process.wait(60) == 1
+        assert "the process that starts workers was killed" in agent.log.read_text()
+
+
 @pytest.mark.usefixtures("busy")
 def test_prometheus_scrapes_the_metrics(agent, tmp_path):
     address = f"127.0.0.1:{free_port()}"

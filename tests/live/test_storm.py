@@ -137,9 +137,12 @@ def test_kill_9_leaves_no_bpf_object_process_or_bad_cache_entry(record, tmp_path
         with running(UNSPOOL, "record", *options) as profiler:
             wait_until(lambda: len(list(cache.glob("*.table"))) > 8, "some tables")
             objects, template = bpf_ids(profiler.pid), template_of(profiler.pid)
+            seen = [
+                Path(f"/proc/{template}/{part}").read_bytes() for part in ("cmdline", "environ")
+            ]
             helpers = [template, *children(template)]
     assert objects
-    assert template
+    assert [part.strip(b"\0") for part in seen] == [b"unspool-worker", b""]
     wait_until(lambda: not any(map(is_running, helpers)), "the workers to end")
     for kind, number in objects:
         show = ["/usr/sbin/bpftool", kind, "show", "id", number]

@@ -223,23 +223,27 @@ static void close_interval(struct agent *agent)
     agent->due_ms = (on_time ? agent->due_ms : agent->opened_ms) + interval_ms;
 }
 
-static void loop(struct agent *agent)
+static bool loop(struct agent *agent, GError **error)
 {
     for (;;) {
         notify_send("WATCHDOG=1");
         struct pollfd events[] = {
             {agent->signals, POLLIN, 0},
             {agent->exporter ? exporter_poll_fd(agent->exporter) : -1, POLLIN, 0},
+            {workers_poll_fd(), POLLIN, 0},
         };
         int64_t left_ms = CLAMP(agent->due_ms - times_steady_ms(), 0, notify_watchdog_period_ms());
         poll(events, G_N_ELEMENTS(events), (int)left_ms);
+        /* A new template would inherit the secrets in memory, so the whole agent must restart. */
+        if (events[2].revents)
+            return fail(error, "the process that starts workers was killed");
         if (events[1].revents)
             answer_exporter(agent);
 
         struct signalfd_siginfo received;
         if (events[0].revents && read(agent->signals, &received, sizeof(received)) > 0) {
             if (received.ssi_signo != SIGHUP)
-                return;
+                return true;
             reload(agent);
         }
         if (times_steady_ms() >= agent->due_ms)
@@ -300,8 +304,8 @@ bool agent_run(const struct config_flags *flags, GError **error)
     struct agent agent = {.flags = flags, .uploaders = uploaders, .signals = -1};
     bool done = start(&agent, error);
     if (done) {
-        loop(&agent);
-        done = finish(&agent, error);
+        bool was_asked = loop(&agent, error);
+        done = finish(&agent, was_asked ? error : NULL) && was_asked;
     }
     stop_uploads(&agent);
     g_clear_pointer(&agent.exporter, exporter_close);

@@ -15,6 +15,8 @@
 #define DEFAULT_LIMIT_BYTES (4ULL << 30)
 /* Listing the folder takes time, so it is trimmed once for each such part of the limit written. */
 #define TRIMS_PER_LIMIT 16
+/* Small entries count as this much, because their number is limited too. */
+#define LEAST_ENTRY_BYTES (64 << 10)
 #define TOUCH_AFTER_SECONDS 60
 #define SECRET_NAME "secret"
 #define BLOCK_VERSION 1
@@ -22,7 +24,6 @@
 struct cache {
     int folder; /* -1 if it is unusable */
     uint64_t limit_bytes;
-    _Atomic int64_t bytes_until_trim;
     struct cache_secret secret;
 };
 
@@ -122,8 +123,10 @@ static void rename_draft(struct cache_draft *draft, XXH128_hash_t key, const cha
     if (fstat(draft->fd, &status) != 0 || renameat(cache->folder, draft->name, cache->folder, name))
         return;
     draft->name[0] = '\0';
-    if ((cache->bytes_until_trim -= MAX(status.st_size, status.st_blksize)) < 0) {
-        cache->bytes_until_trim = (int64_t)(cache->limit_bytes / TRIMS_PER_LIMIT);
+    /* The agent opens the cache anew for every interval, so the count is the process's. */
+    static _Atomic int64_t bytes_until_trim;
+    if ((bytes_until_trim -= MAX(status.st_size, LEAST_ENTRY_BYTES)) < 0) {
+        bytes_until_trim = (int64_t)(cache->limit_bytes / TRIMS_PER_LIMIT);
         cache_trim(cache->folder, cache->limit_bytes);
     }
 }

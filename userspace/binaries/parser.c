@@ -37,7 +37,7 @@ static bool input_open(struct input *input, GError **error)
     struct stat status;
     if (fstat(input->fd, &status) != 0)
         return fail_errno(error, "cannot examine the file");
-    input->size = (size_t)status.st_size;
+    input->size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
     /* The kernel puts every uprobe's breakpoint into a private mapping, such as libelf makes. */
     char *bytes = input->size ? mmap(NULL, input->size, PROT_READ, MAP_SHARED, input->fd, 0) : NULL;
     if (bytes == MAP_FAILED)

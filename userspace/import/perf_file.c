@@ -4,6 +4,8 @@
 
 #define MAX_SECTION_BYTES (64 << 20)
 #define PIPE_HEADER_BYTES 16
+#define FOLDER_ADVICE \
+    "for a recording that is a folder, run `perf inject -i FOLDER -o - | unspool import - ...`"
 
 /* The records that perf adds to the kernel's. */
 enum {
@@ -115,14 +117,14 @@ static bool read_sections(struct perf_file *file, const struct file_header *head
     }
     plain->unread_bytes = header->data.size;
     read_features(file, header);
-    return !file->meta->in_several_files ||
-           fail(error, "it is part of a recording made with --threads; join the parts with "
-                       "`perf inject -i FOLDER -o FILE`");
+    return !file->meta->in_several_files || fail(error, FOLDER_ADVICE);
 }
 
 static bool read_header(struct perf_file *file, GError **error)
 {
     struct span start = byte_stream_peek(&file->plain, sizeof(struct file_header));
+    if (file->plain.read_error == EISDIR)
+        return fail(error, FOLDER_ADVICE);
     if (file->plain.read_error)
         return fail(error, "%s", g_strerror(file->plain.read_error));
     if (span_starts_with(start, SPAN("2ELIFREP")))

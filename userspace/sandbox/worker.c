@@ -54,6 +54,11 @@ bool workers_init(GError **error)
     return true;
 }
 
+int workers_poll_fd(void)
+{
+    return control;
+}
+
 struct channel *worker_start(worker_main run, const struct worker_limits *limits, GError **error)
 {
     autofd int socket = -1;

@@ -18,6 +18,9 @@
  */
 bool workers_init(GError **error);
 
+/* For poll(): readable once the template has been killed, after which no worker can start. */
+int workers_poll_fd(void);
+
 /* One end of a conversation. One thread uses it at a time. */
 struct channel;
 
