@@ -31,6 +31,9 @@ OUTLINED enum stop_reason step_read_reg(struct step *step, uint64_t reg)
     if (!POINTERS_OK(step) || reg >= REG_COUNT || !(step->regs.known & REG_BIT(reg)))
         return STOP_REGISTER_LOST;
     step->value = step->regs.value[reg];
+    /* Assembly may know that its callee leaves a scratch register alone. */
+    if (!step->regs.interrupted && (ARCH_SCRATCH_REGS & REG_BIT(reg)))
+        step->caller.doubts |= DOUBT_GUESSED;
     return STOP_NONE;
 }
 
@@ -38,6 +41,14 @@ ALWAYS_INLINE enum stop_reason step_read_stack(struct step *step, struct stack_r
                                                uint64_t address)
 {
     return stack_read(stack, address, &step->value) ? STOP_NONE : STOP_STACK_UNREADABLE;
+}
+
+/* In a realigned frame, GCC's CFI goes on using the frame pointer after the epilogue popped it. */
+ALWAYS_INLINE bool step_left_frame_pointer(const struct step *step)
+{
+    uint64_t sp = step->regs.value[REG_SP];
+    return step->regs.interrupted && step->rule.cfa_reg != REG_FP &&
+           step->regs.value[REG_FP] - sp >= step->cfa - sp;
 }
 
 /* Reads the caller's value of @reg from @where. */
@@ -59,7 +70,8 @@ OUTLINED enum stop_reason step_read_place(struct step *step, struct stack_reader
         if (stack_read(stack, step->cfa + 8 * operand, &step->value))
             return STOP_NONE;
         /* CFI seldom says that an epilogue has popped a register, and perf copies from sp up. */
-        if (step->regs.interrupted && step->cfa + 8 * operand < step->regs.value[REG_SP])
+        if (step->regs.interrupted && operand < 0 &&
+            step->regs.value[REG_SP] - (step->cfa + 8 * operand) - 1 < (uint64_t)(-8 * operand))
             return step_read_reg(step, (uint64_t)reg);
         return STOP_STACK_UNREADABLE;
     case PLACE_AT_SP:
@@ -67,6 +79,8 @@ OUTLINED enum stop_reason step_read_place(struct step *step, struct stack_reader
     case PLACE_AT_FP:
         if (!(step->regs.known & REG_BIT(REG_FP)))
             return STOP_REGISTER_LOST;
+        if (step_left_frame_pointer(step))
+            return step_read_reg(step, (uint64_t)reg);
         return step_read_stack(step, stack, step->regs.value[REG_FP] + 8 * operand);
     default:
         return STOP_REGISTER_LOST;
@@ -144,6 +158,8 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
     if (!POINTERS_OK(step && stack))
         return STOP_BAD_FRAME;
     const struct unwind_rule *rule = &step->rule;
+    if (all_regs)
+        step->caller = step->regs;
     step->caller.known = 0;
     step->caller.interrupted = false;
     step->caller.doubts = rule->flags & RULE_GUESSED ? DOUBT_GUESSED : 0;
@@ -176,7 +192,7 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
     if (stop != STOP_NONE)
         return stop;
     step->caller.value[REG_SP] = step->value;
-    step->caller.known = REG_BIT(REG_SP);
+    step->caller.known = REG_BIT(REG_SP) | (all_regs ? step->regs.known & ARCH_SCRATCH_REGS : 0);
 
     step_restore(step, stack, rule->places[SLOT_FP], REG_FP);
     if (all_regs)

@@ -6,6 +6,8 @@
 enum {
     ARCH_SLOT_COUNT = SLOT_OTHERS + 10,
     ARCH_LINK_REG = 30,
+    /* The registers that a callee may change, but for the link register. */
+    ARCH_SCRATCH_REGS = 0x7ffff,
     ARCH_RED_ZONE_BYTES = 0,
     /* From the stack pointer in a signal trampoline to the saved registers: past siginfo, the
      * start of ucontext and the fault address. */

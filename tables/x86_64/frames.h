@@ -7,6 +7,8 @@ enum {
     ARCH_SLOT_COUNT = SLOT_OTHERS + 5,
     /* A call pushes the return address: there is no link register. */
     ARCH_LINK_REG = -1,
+    /* The registers that a callee may change. */
+    ARCH_SCRATCH_REGS = 0x0f37,
     /* Bytes below the stack pointer that still belong to the frame. */
     ARCH_RED_ZONE_BYTES = 128,
     /* From the stack pointer in a signal trampoline to the saved registers. */

@@ -161,7 +161,7 @@ def test_a_librarys_assembly_is_whole(record, library):
 
 @pytest.mark.parametrize("name", ["gauntlet", "gauntlet_musl"])
 def test_a_new_thread_never_has_its_parents_frames(record, name):
-    recording = record("-F", 9973, "--", built(name), 200)
+    recording = record("-F", 9973, "--", built(name), 6400)
     assert recording.complete_share > 0.9
     for stack in recording.stacks:
         frames = {frame.removesuffix("_[?]") for frame in stack.user}

@@ -165,6 +165,9 @@ FRAME int main(int argc, char **argv)
         library_calls(round);
         sink = recurse(15 + round % 20) & 0xff;
         wide();
+        /* The rest is the C library's code, which is the same whatever compiled this file. */
+        if (round % 32 != 0)
+            continue;
         signals();
         children(round == 0 && argc > 2 ? argv[0] : NULL);
 #ifdef __GLIBC__

@@ -1,4 +1,4 @@
-// words ROUNDS: counts and sorts words in threads, and unwinds a panic in each round.
+// words ROUNDS: counts and sorts words in a thread, and now and then unwinds a panic.
 use std::collections::HashMap;
 use std::{env, panic, thread};
 
@@ -16,8 +16,10 @@ fn main() {
     let rounds: usize = env::args().nth(1).map_or(1, |text| text.parse().unwrap());
     let worker = thread::spawn(move || {
         for round in 0..rounds {
-            let caught = panic::catch_unwind(|| panic::resume_unwind(Box::new(count(round))));
-            assert!(caught.is_err());
+            let words = count(round);
+            if round % 64 == 0 {
+                assert!(panic::catch_unwind(|| panic::resume_unwind(Box::new(words))).is_err());
+            }
         }
     });
     worker.join().unwrap();

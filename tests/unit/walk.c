@@ -64,6 +64,21 @@ Test(walk, a_rule_gets_a_register_that_a_callee_saved)
     expect_walk(STOP_REGISTER_LOST, FRAME_OF(1), FRAME_OF(2));
 }
 
+Test(walk, a_rule_that_trusts_a_callee_with_a_scratch_register_is_a_guess)
+{
+    walk.source.rules[2].cfa_reg = 0;
+    walk.first_regs.value[0] = WORD_AT(2);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
+}
+
+Test(walk, a_place_by_the_frame_pointer_ends_when_that_is_popped)
+{
+    walk.source.rules[1].places[SLOT_FP] = place_make(PLACE_AT_FP, 0);
+    walk.first_regs.value[REG_FP] = WORD_AT(2);
+    walk.source.rules[2].cfa_reg = REG_FP;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+}
+
 Test(walk, a_cfa_is_read_through_memory)
 {
     walk.source.rules[2].kind = RULE_DEREF;

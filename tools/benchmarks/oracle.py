@@ -56,7 +56,7 @@ def subjects() -> list[Subject]:
     ]
     return [
         *(compiled(f"{cc} -D_GNU_SOURCE", "gauntlet.c", FOREVER, "spawn") for cc in c_compilers),
-        *(compiled(cxx, "throws.cc", FOREVER) for cxx in cxx_compilers),
+        *(compiled(cxx, "throws.cc", FOREVER, "2000") for cxx in cxx_compilers),
         *(compiled(f"rustc {flags}", "words.rs", FOREVER) for flags in rust_flags),
         *(
             Subject(name, [str(harness.BUILD / "tests/programs/assembly_libraries"), name, FOREVER])
