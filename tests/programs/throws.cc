@@ -1,5 +1,4 @@
-// throws [ROUNDS [WORDS]]: in each round fills a map, throws through destructors, rethrows and
-// catches.
+// throws [ROUNDS [WORDS]]: each round throws through destructors, rethrows, and fills a map.
 /* flags: -static-libstdc++ -static-libgcc */
 #include "spin.h"
 
@@ -41,13 +40,13 @@ FRAME int main(int argc, char **argv)
     int rounds = argc > 1 ? std::stoi(argv[1]) : 1;
     int words = argc > 2 ? std::stoi(argv[2]) : 100;
     for (int round = 0; round < rounds; round++) {
-        for (int i = 0; i < words; i++)
-            seen[std::to_string(i * round % 300)]++;
         try {
             rethrow(1 + round % 3);
         } catch (const std::exception &error) {
             seen[error.what() + std::to_string(round % 50)]++;
         }
+        for (int i = 0; i < words; i++)
+            seen[std::to_string(i * (round + 1) % 300)]++;
     }
     return seen.empty();
 }

@@ -46,12 +46,12 @@ TestSuite(walk, .init = build_chain);
         cr_assert_arr_eq(walk.source.frames, expected, sizeof(expected));   \
     } while (0)
 
-Test(walk, a_second_walk_looks_up_only_its_leaf)
+Test(walk, a_second_walk_needs_no_table)
 {
     expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
     walk.source.lookups = 0;
     expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
-    cr_expect_eq(walk.source.lookups, 1);
+    cr_expect_eq(walk.source.lookups, 0);
 }
 
 Test(walk, a_rule_gets_a_register_that_a_callee_saved)
