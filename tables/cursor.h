@@ -32,7 +32,8 @@ static inline struct span span_from(struct span span, uint64_t offset)
 
 static inline bool span_starts_with(struct span span, struct span prefix)
 {
-    return span.size >= prefix.size && memcmp(span.bytes, prefix.bytes, prefix.size) == 0;
+    return span.bytes && span.size >= prefix.size &&
+           memcmp(span.bytes, prefix.bytes, prefix.size) == 0;
 }
 
 /* The offset of the first @needle in @span, or the span's size. */
@@ -149,6 +150,8 @@ ALWAYS_INLINE int64_t cursor_sleb(struct cursor *cursor)
 /* The @size-byte integer at @offset, or zero if it is not all inside @span. */
 ALWAYS_INLINE uint64_t span_uint(struct span span, uint64_t offset, size_t size)
 {
-    struct cursor cursor = cursor_at(span, offset);
-    return cursor_uint(&cursor, size);
+    uint64_t value = 0;
+    if (offset < span.size && size <= span.size - offset)
+        memcpy(&value, span.bytes + offset, size);
+    return value;
 }

@@ -11,7 +11,11 @@
 #include <elfutils/libdw.h>
 
 struct value {
-    enum { VALUE_KNOWN, VALUE_UNDEFINED, VALUE_NOT_EVALUATED } state;
+    enum {
+        VALUE_KNOWN,
+        VALUE_UNDEFINED,
+        VALUE_NOT_EVALUATED
+    } state;
     uint64_t word;
 };
 #define KNOWN(word) ((struct value){VALUE_KNOWN, word})

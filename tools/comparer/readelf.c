@@ -23,7 +23,8 @@ static void add_entries(struct listing *listing)
         if (g_str_has_prefix(*line, "Contents of")) {
             in_debug_frame = !g_str_has_prefix(*line, "Contents of the .eh_frame");
         } else if (strstr(*line, " CIE ")) {
-            struct listed_cie cie = {strchr(*line, 'S'), (int)number_after(*line, "ra=", 10), table};
+            struct listed_cie cie = {strchr(*line, 'S'), (int)number_after(*line, "ra=", 10),
+                                     table};
             struct listed_cie *kept = g_memdup2(&cie, sizeof(cie));
             g_ptr_array_add(listing->cies, kept);
             g_hash_table_insert(cies, GSIZE_TO_POINTER(strtoull(*line, NULL, 16)), kept);
