@@ -258,4 +258,6 @@ def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
     strings = {text for message in messages for text in fields(message)[6]}
     assert {b"web.service", b"c0ffee12", b"[no-cfi]", b"serve_[?]"} <= strings
     assert not {b"accept", b"/system.slice/web.service", b"db: writer", b"[kernel-only]"} & strings
-    assert received(agent, store).total() == 400
+    weights = received(agent, store)
+    assert weights["web", "main", "serve_[?]", "script_[j]"] == 5
+    assert weights.total() == 400

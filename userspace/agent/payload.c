@@ -23,9 +23,11 @@ static string_id intern_joined(struct profile *profile, const char *before, stri
     return profile_intern(profile, joined);
 }
 
+/* Moves the mark from the location, where only unspool would see it, into the names. */
 static void mark_guess(struct profile *profile, uint32_t position)
 {
-    const struct profile_location *location = profile_location(profile, position);
+    struct profile_location *location = profile_location(profile, position);
+    location->guessed = false;
     for (uint32_t i = 0; i < location->line_count; i++) {
         struct profile_line *line = profile_line(profile, location->first_line + i);
         struct profile_function function = *profile_function(profile, line->function);
