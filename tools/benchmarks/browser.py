@@ -122,7 +122,7 @@ def chromium(program: str) -> Iterator[Browser]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={**os.environ, "HOME": home, "TMPDIR": home},
-            start_new_session=True,
+            process_group=0,
         ) as process,
     ):
         try:
