@@ -103,10 +103,11 @@ def test_a_cgroup_is_recorded_with_its_labels(record, cgroup):
 
 @pytest.mark.guest_only
 def test_the_whole_machine_includes_every_process(record):
-    with running(program("chain"), 60), running(program("callbacks"), 60):
+    with running("nice", program("chain"), 600), running("nice", program("callbacks"), 600):
         recording = record("--names-only", "-a", "-d", 1)
     assert {"chain", "callbacks"} <= processes(recording)
-    assert share([s for s in recording.stacks if s.process == "chain"], is_chain) > 0.9
+    chains = [stack for stack in recording.stacks if stack.process == "chain"]
+    assert share(chains, is_chain) > 0.9, recording.stderr
 
 
 def kernel_frames(recording):
@@ -164,7 +165,7 @@ def test_modules_are_named_whatever_kptr_restrict_hides(record, tmp_path, level)
     with open(tmp_path / "lower/file", "wb") as file:
         file.truncate(1 << 40)
     mount = "mount -t overlay overlay -o lowerdir=lower:other merged"
-    script = f"{mount} && echo && exec cat merged/file >/dev/null"
+    script = f"{mount} && echo && exec nice cat merged/file >/dev/null"
     restrict = Path("/proc/sys/kernel/kptr_restrict")
     before = restrict.read_text()
     with running("unshare", "-m", "sh", "-c", script, cwd=tmp_path, stdout=subprocess.PIPE) as cat:
