@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shutil
 import sys
 import tempfile
@@ -59,6 +60,7 @@ def run(arguments: list[str]) -> None:
     if not shutil.which("perf"):
         sys.exit("perf is needed to make the recordings")
     harness.make("unspool")
+    os.environ["CCACHE_DISABLE"] = "1"
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

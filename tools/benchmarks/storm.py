@@ -208,6 +208,7 @@ def run(arguments: list[str]) -> None:
     if not set(arguments) <= set(parts):
         sys.exit(f"usage: tools/bench storm [{'|'.join(parts)}]...")
     harness.make("unspool")
+    os.environ["CCACHE_DISABLE"] = "1"
     for name in arguments or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(folder))
