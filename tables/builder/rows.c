@@ -118,13 +118,33 @@ static int compare_functions(const void *left_pointer, const void *right_pointer
     return left->first_row > right->first_row ? -1 : 1;
 }
 
+/* The settled functions are in order already, and a later source adds few. */
+static void sort_functions(struct row_set *rows)
+{
+    uint32_t settled = rows->settled_count, added = rows->functions->len - settled;
+    qsort(function_at(rows, settled), added, sizeof(struct row_function), compare_functions);
+    if (settled == 0)
+        return;
+
+    g_autofree struct row_function *waiting =
+        g_memdup2(function_at(rows, settled), added * sizeof(*waiting));
+    while (added > 0) {
+        struct row_function *last = function_at(rows, settled + added - 1);
+        if (settled > 0 &&
+            compare_functions(function_at(rows, settled - 1), &waiting[added - 1]) > 0)
+            *last = *function_at(rows, --settled);
+        else
+            *last = waiting[--added];
+    }
+}
+
 void rows_end_source(struct row_set *rows)
 {
     uint32_t count = rows->functions->len, kept = 0;
     if (count == rows->settled_count)
         return;
 
-    qsort(rows->functions->data, count, sizeof(struct row_function), compare_functions);
+    sort_functions(rows);
     for (uint32_t i = 0; i < count; i++) {
         struct row_function function = *function_at(rows, i);
         if (i + 1 < count)
