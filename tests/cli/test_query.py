@@ -48,6 +48,12 @@ def test_a_range_is_the_sum_of_its_intervals(state, flags, minutes):
     assert leaves(query(state, *flags, env={**os.environ, "TZ": "EST5"})) == expected
 
 
+def test_intervals_of_two_rates_are_folded_as_time(state):
+    Pprof(period=50_000_000).add("main slow", 1).save(interval(state, 41, "20250102T034000"))
+    found = leaves(query(state, "--since", "2025-01-02T03:39:30Z"))
+    assert found == {"minute39": 40_000, "always": 1_000, "slow": 50_000}
+
+
 def test_intervals_that_share_a_date_are_all_kept(state):
     Pprof().add("main after_the_jump", 7).save(interval(state, 41, "20250102T030000"))
     found = leaves(query(state, "--until", "2025-01-02T03:01:00Z"))

@@ -12,11 +12,12 @@ static GString *render_frame(const struct view *view, uint32_t frame)
     return text;
 }
 
-/* Two profiles may differ in rate, so their counts of samples cannot be compared. */
+/* Counts compare only at one rate. Two profiles may have two, and one with no period has several.
+ */
 static bool counts_samples(const struct view *view)
 {
     const struct profile *profile = view->sides[BEFORE].profile;
-    return !view->comparing && view->sides[BEFORE].whole_count &&
+    return !view->comparing && profile->period && view->sides[BEFORE].whole_count &&
            (g_str_equal(profile_string(profile, profile->type), "cpu") ||
             g_str_equal(profile_string(profile, profile->unit), "count"));
 }
