@@ -37,6 +37,7 @@ def test_off_cpu_mode_labels_waits_by_state_and_leaves_out_computing(record, tmp
     assert "running" not in " ".join(by_state)
     leaves = {stack.kernel[-1] for stack in run.stacks if stack.has("asleep") and stack.kernel}
     assert leaves <= {"__schedule", "schedule"}
+    assert "schedule" not in run.stderr, "the closing screen shows who waited"
 
 
 @pytest.mark.guest

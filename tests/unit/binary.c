@@ -1,4 +1,5 @@
 #include "binaries/binary.h"
+#include "binaries/cache_trim.h"
 #include "binaries/guarded.h"
 #include "binaries/parser.h"
 #include "binaries/snapshot.h"
@@ -7,6 +8,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <sys/stat.h>
+#include <utime.h>
 
 static char *folder;
 static struct binary_store *store;
@@ -120,6 +122,19 @@ Test(binary, a_file_truncated_while_it_is_read_fails_with_a_reason)
     g_autoptr(GError) error = NULL;
     cr_assert_null(parser_build(parser, PRODUCT_TABLE, &error));
     cr_assert_str_eq(error->message, "the file changed while it was read");
+}
+
+Test(binary, reopening_the_cache_does_not_list_its_folder_again)
+{
+    const char *abandoned = "cache/00000000000000000000000000000000." CACHE_DRAFT_KIND;
+    g_autoptr(GBytes) bytes = g_bytes_new_static("x", 1);
+    for (int turn = 0; turn < 2; turn++) {
+        cr_assert(g_file_set_contents(abandoned, "", 0, NULL));
+        cr_assert_eq(utime(abandoned, &(struct utimbuf){1, 1}), 0);
+        autoptr(cache) cache = cache_open("cache");
+        g_bytes_unref(cache_save(cache, (XXH128_hash_t){0}, "names", bytes));
+        cr_assert_eq(access(abandoned, F_OK) == 0, turn > 0);
+    }
 }
 
 Test(binary, a_snapshot_keeps_the_bytes_that_were_read)
