@@ -92,6 +92,8 @@ def test_one_users_binary_cannot_link_to_anothers_file(pair, fill):
     assert names(stripped, fill, complaint="another user owns it") == ["??"]
     os.chown(debug, NOBODY, NOBODY)
     assert names(stripped, fill) == [FILL]
+    os.chown(stripped, 0, 0)
+    assert names(stripped, fill, complaint="another user owns it") == ["??"]
 
 
 @pytest.fixture
@@ -143,14 +145,14 @@ def message(*fields):
     )
 
 
-def write_capture(path, rows, code_start):
+def write_capture(path, rows, code_start, extent=None):
     """A pprof file with a binary and one frame for each (path, ID, address, name, count)."""
     strings = ["", "samples", "count"]
     fields = [(1, message((1, 1), (2, 2)))]
     for key, (binary, identity, address, name, count) in enumerate(rows, 1):
         text = len(strings)
         strings += [binary, identity, name]
-        extent = [(2, code_start), (3, 1 << 30), (4, code_start)]
+        extent = extent or [(2, code_start), (3, 1 << 30), (4, code_start)]
         fields += [(2, message((1, key), (2, count)))]
         fields += [(3, message((1, key), *extent, (5, text), (6, text + 1)))]
         lines = [(4, message((1, key)))] if name else []
@@ -197,7 +199,20 @@ def test_addresses_that_are_not_the_files_own_get_no_names(tmp_path, arm64):
     capture = write_capture(tmp_path / "capture", [("/x", identity, address, "", 1)], code_start=64)
     weights, messages = symbolize(capture, "--debug-file", debug)
     assert weights == {f"x+{address:#x}": 1}
-    assert "not the file's virtual addresses" in messages
+    assert "does not match the file's code segment" in messages
+
+
+@pytest.mark.parametrize(("flags", "bias"), [(["-no-pie"], 0), (["-fuse-ld=lld-16"], 1 << 40)])
+def test_a_foreign_profile_is_named_where_offsets_are_not_addresses(tmp_path, flags, bias):
+    path = build_inlined(tmp_path, "clang++-16", *flags)
+    rows = (line.split() for line in run("readelf", "-lW", path).splitlines())
+    (code,) = (row for row in rows if row[:1] == ["LOAD"] and "E" in row)
+    offset, start, size = (int(code[column], 16) for column in (1, 2, 5))
+    assert offset != start
+    extent = [(2, bias + start & -4096), (3, bias + start + size + 4095 & -4096), (4, offset & -4096)]
+    row = ("/gone/inlined", build_id(path), bias + function(path, "IiE4fill").start, "", 1)
+    capture = write_capture(tmp_path / "capture", [row], None, extent)
+    assert symbolize(capture, "--debug-file", split_off_debug(tmp_path, path)[1])[0] == {FILL: 1}
 
 
 def test_a_hundred_binaries_need_only_a_few_descriptors(tmp_path, arm64):

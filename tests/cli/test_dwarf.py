@@ -149,6 +149,14 @@ def test_a_dwo_that_is_a_fifo_costs_only_the_inlined_frames(tmp_path):
     assert [("shapes::Box<int>::fill(int)", source_line("the hot line"))] in found
 
 
+def test_a_dwo_of_another_build_is_refused_aloud(tmp_path):
+    path = build_inlined(tmp_path, "g++", "-gsplit-dwarf")
+    shutil.copy(tmp_path / "second.dwo", tmp_path / "first.dwo")
+    complaint = f"another build has replaced {tmp_path}/first.dwo"
+    found = addr2line(path, function(path, "IiE4fill"), complaint=complaint)
+    assert {len(frames) for frames in found} == {1}
+
+
 def test_the_order_of_addresses_and_the_cache_change_nothing(inlined):
     addresses = own_code(inlined)
     by_address = dict(zip(addresses, addr2line(inlined, addresses), strict=True))

@@ -80,7 +80,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         elf_vaddrs[i] = (first.dwarf.code_start & UINT32_MAX) + 7 * i;
     dwarf_lookup(&first.dwarf, elf_vaddrs, ADDRESS_COUNT,
-                 &(struct dwarf_client){check_answer, open_split, &second.dwarf});
+                 &(struct dwarf_client){check_answer, open_split, &second.dwarf, NULL});
     input_close(&first);
     input_close(&second);
     return 0;

@@ -1,10 +1,12 @@
 """Names in recordings, and naming a recording afterwards."""
 
 import json
+import os
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
 
+import pytest
 from elves import build_id, function, run, split_off_debug
 from harness import folded, program, running, share, tool, unspool
 
@@ -48,6 +50,20 @@ def test_a_debug_file_is_found_inside_the_targets_container(record, tmp_path):
         assert process.stdout.readline() == "ready\n"
         recording = record("-p", process.pid, "-d", "0.3")
     assert any(map(is_in_fill, folded(recording.capture)))
+
+
+@pytest.mark.parametrize("difference", ["owner", "no build ID"])
+def test_a_copy_with_other_dwarf_does_not_name_the_original(record, tmp_path, difference):
+    original, forged = tmp_path / "original", tmp_path / "forged"
+    flags = [] if difference == "owner" else ["--remove-section=.note.gnu.build-id"]
+    run("objcopy", *flags, program("inlined"), original)
+    shutil.copy(original, forged)
+    forged.write_bytes(original.read_bytes().replace(b"6middle", b"6forged"))
+    if difference == "owner":
+        os.chown(forged, 65534, 65534)
+    stacks = folded(record("--", "sh", "-c", '"$0"; "$1"', forged, original).capture)
+    assert any(is_in_fill(stack) for stack in stacks if stack.process == "original")
+    assert {stack.process for stack in stacks if "::forged" in str(stack.frames)} == {"forged"}
 
 
 def test_a_hostile_symbol_stays_text_in_every_format(record, tmp_path):

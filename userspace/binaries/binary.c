@@ -22,18 +22,31 @@ static int open_debug_file(const struct identity *identity, const struct sightin
     return fd >= 0 ? fd : locate_beside(seen, path);
 }
 
+/*
+ * Any copy may later supply the DWARF or the debug file for all, and DWARF is too large to digest.
+ * So copies must have one owner, and with no build ID to vouch for its DWARF, a file stands alone.
+ */
+static void set_origin(struct identity *identity, const struct file_stamp *stamp)
+{
+    bool alone = identity->has_dwarf && identity->build_id_size == 0;
+    identity->origin = alone ? *stamp : (struct file_stamp){.owner = stamp->owner};
+}
+
 static struct binary *recall(struct binary_store *store, struct recall_key key,
-                             const struct sighting *seen, const char *path)
+                             const struct file_stamp *stamp, const struct sighting *seen,
+                             const char *path)
 {
     struct identity identity;
     if (!recall_identity(store_cache(store), key, &identity))
         return NULL;
     guardedfd int debug_fd = open_debug_file(&identity, seen);
+    set_origin(&identity, stamp);
     return debug_fd < 0 ? store_get(store, &identity, NULL, path, NULL) : NULL;
 }
 
 static struct binary *parse(struct binary_store *store, int fd, struct recall_key key,
-                            const struct sighting *seen, const char *path, GError **error)
+                            const struct file_stamp *stamp, const struct sighting *seen,
+                            const char *path, GError **error)
 {
     struct identity identity;
     autoptr(channel) parser = parser_start(fd, cache_secret(store_cache(store)), &identity, error);
@@ -43,6 +56,7 @@ static struct binary *parse(struct binary_store *store, int fd, struct recall_ke
     guardedfd int debug_fd = open_debug_file(&identity, seen);
     if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
         return NULL;
+    set_origin(&identity, stamp);
     return store_get(store, &identity, parser, path, error);
 }
 
@@ -52,7 +66,7 @@ static struct binary *load(struct binary_store *store, int fd, const struct sigh
     struct file_stamp stamp = file_stamp(fd);
     struct recall_key key = recall_key(store_cache(store), fd);
     struct binary *binary =
-        recall(store, key, seen, path) ?: parse(store, fd, key, seen, path, error);
+        recall(store, key, &stamp, seen, path) ?: parse(store, fd, key, &stamp, seen, path, error);
     if (binary)
         trail_add(binary->trail, seen, &stamp);
     return binary;
@@ -157,6 +171,11 @@ const char *binary_path(const struct binary *binary)
 const char *binary_build_id(const struct binary *binary)
 {
     return binary->build_id;
+}
+
+uid_t binary_owner(const struct binary *binary)
+{
+    return (uid_t)binary->identity.origin.owner;
 }
 
 const struct table *binary_table(const struct binary *binary)

@@ -2,8 +2,9 @@
  * A binary: one distinct ELF file, with its unwind table and its saved function names.
  *
  * Its identity is its build ID plus digests of what the table and the names were read from, so all
- * copies of a file are one binary. It is immutable and reference-counted, outlives its file, and
- * holds no descriptor. The store finds or makes binaries, through the disk cache and the workers.
+ * copies of a file share those, and one owner's copies are one binary. It is immutable and
+ * reference-counted, outlives its file, and holds no descriptor. The store finds or makes
+ * binaries, through the disk cache and the workers.
  */
 #pragma once
 
@@ -11,6 +12,7 @@
 #include "base/scope.h"
 
 #include <stdint.h>
+#include <sys/types.h>
 
 struct binary;
 struct binary_store;
@@ -31,7 +33,7 @@ struct binary_store_totals binary_store_totals(struct binary_store *store);
 
 /*
  * These block and are thread-safe; equal files loaded at once are built once. While a binary has
- * a reference, every copy of its file gives that same pointer. An error starts with the path.
+ * a reference, every file with its identity gives that pointer. An error starts with the path.
  */
 struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error);
 /* The running kernel's 64-bit vDSO, from our own mapping of it. */
@@ -52,6 +54,7 @@ AUTOPTR_DEFINE(binary, binary_unref)
 
 const char *binary_path(const struct binary *binary);     /* of the first copy met */
 const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */
+uid_t binary_owner(const struct binary *binary);
 /* Validated. Binaries that differ only in their names give the same pointer. */
 const struct table *binary_table(const struct binary *binary);
 /* Gives back the memory that reading the table and the names took, until they are next read. */

@@ -23,7 +23,13 @@ struct name_range {
     uint32_t name;
 };
 
-void names_digest(Elf *elf, XXH3_state_t *digest)
+static uint32_t flags_of(const struct name_source *source)
+{
+    return (source->facts.dwarf_bytes ? NAMES_HAS_DWARF : 0) |
+           (source->go.function_count ? NAMES_HAS_GO_TABLE : 0);
+}
+
+uint32_t names_digest(Elf *elf, XXH3_state_t *digest)
 {
     struct name_source source;
     name_source_find(elf, &source);
@@ -39,6 +45,7 @@ void names_digest(Elf *elf, XXH3_state_t *digest)
             XXH3_128bits_update(digest, (const char *)data->d_buf + skip, size - skip);
     }
     XXH3_128bits_update(digest, source.go.whole.span.bytes, source.go.whole.span.size);
+    return flags_of(&source);
 }
 
 static bool names_code(const struct name_source *source, const GElf_Sym *symbol, const char *name)
@@ -124,8 +131,7 @@ static GBytes *write_block(const GArray *candidates, const struct name_source *s
     struct names_header header = {
         .magic = NAMES_MAGIC,
         .count = candidates->len,
-        .flags = (source->facts.dwarf_bytes ? NAMES_HAS_DWARF : 0) |
-                 (source->go.function_count ? NAMES_HAS_GO_TABLE : 0),
+        .flags = flags_of(source),
     };
     const char *debuglink = read_debuglink(source->parts[PART_DEBUGLINK], &header.debuglink_crc);
     size_t strings_size = strlen(debuglink) + 1;

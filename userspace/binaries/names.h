@@ -16,8 +16,8 @@
 #include <stdint.h>
 #include <xxhash.h>
 
-/* Feeds @digest the format's version and everything that names_build() reads. */
-void names_digest(Elf *elf, XXH3_state_t *digest);
+/* Feeds @digest the format's version and everything that names_build() reads. Returns its flags. */
+uint32_t names_digest(Elf *elf, XXH3_state_t *digest);
 GBytes *names_build(Elf *elf, GError **error);
 
 /* What else the file holds, which tells the symbolizer whether it is worth opening again. */

@@ -101,7 +101,7 @@ static struct identity identify(const struct job *job)
     identity.table_key = XXH3_128bits_digest(digest);
 
     XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
-    names_digest(job->file.elf, digest);
+    identity.has_dwarf = names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
     identity.names_key = XXH3_128bits_digest(digest);
     XXH3_freeState(digest);
     return identity;

@@ -6,16 +6,19 @@
 #pragma once
 
 #include "binaries/cache.h"
+#include "binaries/trail.h"
 #include "sandbox/worker.h"
 
 #define MAX_BUILD_ID_BYTES 64
 
-/* It has no padding, and equal files have equal bytes. */
+/* It has no padding, and files that are one binary have equal bytes. */
 struct identity {
     XXH128_hash_t table_key;
     XXH128_hash_t names_key;
     uint64_t file_size;
-    uint32_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
+    struct file_stamp origin; /* not the worker's to say; see binary.c */
+    uint16_t has_dwarf;
+    uint16_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
     uint32_t build_id_size;
     uint8_t build_id[MAX_BUILD_ID_BYTES];
 };

@@ -15,6 +15,7 @@ void trail_free(struct trail *trail);
 
 /* What tells a file from its replacement, and from itself rewritten. */
 struct file_stamp {
+    uint64_t owner;
     uint64_t inode_number;
     uint64_t size;
     int64_t mtime_ns;

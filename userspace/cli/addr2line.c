@@ -180,9 +180,7 @@ static int run(char **operands, GError **error)
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     /* A debuglink is looked for beside the file itself, not beside a link to it. */
     g_autofree char *real_path = realpath(elf_path, NULL);
-    struct symbol_subject subject = {.path = real_path ?: elf_path,
-                                     .is_explicit = true,
-                                     .first_segment_vaddr = ANY_SEGMENT_VADDR};
+    struct symbol_subject subject = {.path = real_path ?: elf_path, .is_explicit = true};
     symbol_options.show_progress = isatty(STDERR_FILENO);
     autoptr(symbol_run) symbols = symbol_run_new(&symbol_options);
     unsigned flags = (symbol_options.names_only ? SESSION_NAMES_ONLY : 0) |

@@ -1,5 +1,6 @@
 #include "symbols/finder.h"
 
+#include "base/user.h"
 #include "binaries/binary.h"
 #include "binaries/guarded.h"
 #include "symbols/catalog.h"
@@ -17,6 +18,7 @@ struct finder {
     /* The file whose DWARF is being read, and so the one that names supplements and .dwo files. */
     char *dwarf_path;
     uid_t dwarf_owner;
+    char *dwo_path; /* the last that was found */
 };
 
 /* The search for one file. */
@@ -35,13 +37,14 @@ struct finder *finder_new(struct symbol_run *run, const struct symbol_subject *s
     g_free(run->subject);
     run->subject = g_strdup(subject->path);
     struct finder *finder = g_new(struct finder, 1);
-    *finder = (struct finder){run, subject, g_strdup(subject->path), NO_OWNER};
+    *finder = (struct finder){run, subject, g_strdup(subject->path), NO_OWNER, NULL};
     return finder;
 }
 
 void finder_free(struct finder *finder)
 {
     g_free(finder->dwarf_path);
+    g_free(finder->dwo_path);
     g_free(finder);
 }
 
@@ -89,14 +92,27 @@ static int open_binary(const struct symbol_subject *subject)
     return can_check ? guarded_open(NULL, subject->path, 0) : -1;
 }
 
-static bool may_follow(const struct search *search, int fd)
+static uid_t subject_owner(const struct symbol_subject *subject)
 {
-    uid_t namer = search->namer;
-    if (namer == NO_OWNER) {
-        guardedfd int binary = open_binary(search->finder->subject);
-        namer = file_owner(binary);
-    }
-    return namer != NO_OWNER && (namer == 0 || namer == geteuid() || namer == file_owner(fd));
+    if (subject->binary)
+        return binary_owner(subject->binary);
+    guardedfd int fd = open_binary(subject);
+    return file_owner(fd);
+}
+
+static bool is_trusted(uid_t user)
+{
+    return user == 0 || user == geteuid() || (user_invoking() && user == user_invoking()->uid);
+}
+
+/* A stranger may neither have another's file read, nor supply the names of another's binary. */
+static bool may_follow(const struct search *search, int fd, bool is_system)
+{
+    uid_t namer =
+        search->namer != NO_OWNER ? search->namer : subject_owner(search->finder->subject);
+    uid_t owner = file_owner(fd);
+    return (namer != NO_OWNER && owner == namer) ||
+           (is_trusted(owner) && (is_system || namer == 0 || namer == geteuid()));
 }
 
 /* Looking safely takes a thread and a process, and an agent would look every minute. */
@@ -126,7 +142,7 @@ static void try_linked(struct search *search, const char *folder, const char *na
     if (is_over(search) || (is_system && !search->finder->subject->binary))
         return;
     guardedfd int fd = open_linked(search->finder->subject, path);
-    if (fd >= 0 && !is_system && !may_follow(search, fd))
+    if (fd >= 0 && !may_follow(search, fd, is_system))
         run_report_setback(search->finder->run, NULL,
                            "not using %s for %s: another user owns it; --debug-file overrides",
                            path, search->finder->subject->path);
@@ -273,7 +289,7 @@ static bool find_binary(struct search *search, GError **error)
                                        search->with_dwarf, subject->is_explicit ? error : NULL);
     if (!subject->is_explicit)
         return true;
-    return search->best && (search->best->trailer.first_segment_vaddr != UINT64_MAX ||
+    return search->best && (search->best->trailer.code.start != UINT64_MAX ||
                             fail(error, "it is not a program, a library or a debug file of one"));
 }
 
@@ -288,6 +304,19 @@ static struct file_identity expectation(const struct finder *finder,
     if (request->role == ROLE_DEBUG_FILE && !*expected.build_id.hex && request->expected.has_crc)
         expected = (struct file_identity){.has_crc = true, .crc = request->expected.crc};
     return expected;
+}
+
+/* Once for a binary, which may have thousands of parts. */
+static void report_missing_part(struct finder *finder, const char *fault, const char *path)
+{
+    g_autofree char *once = g_strconcat(fault, finder->dwarf_path, NULL);
+    run_report_setback(finder->run, once, "some inlined frames of %s are missing: %s %s",
+                       finder->subject->path, fault, path);
+}
+
+void finder_report_stale_dwo(struct finder *finder)
+{
+    report_missing_part(finder, "another build has replaced", finder->dwo_path ?: "");
 }
 
 bool finder_find(struct finder *finder, const struct file_request *request,
@@ -314,11 +343,11 @@ bool finder_find(struct finder *finder, const struct file_request *request,
         finder->dwarf_path = g_strdup(search.best->path);
         finder->dwarf_owner = search.best->owner;
     }
-    if (!search.best && (request->role == ROLE_SUPPLEMENT || request->role == ROLE_DWO)) {
-        g_autofree char *once = g_strconcat("part of ", finder->dwarf_path, NULL);
-        run_report_setback(finder->run, once,
-                           "some inlined frames of %s are missing: cannot find %s",
-                           finder->subject->path, path);
+    if (!search.best && (request->role == ROLE_SUPPLEMENT || request->role == ROLE_DWO))
+        report_missing_part(finder, "cannot find", path);
+    if (search.best && request->role == ROLE_DWO) {
+        g_free(finder->dwo_path);
+        finder->dwo_path = g_strdup(search.best->path);
     }
     *found = search.best;
     return readable;

@@ -3,8 +3,8 @@
  *
  * A debuglink, an altlink and a .dwo name are paths written by whoever made the file, and root may
  * be the one to follow them. So such a path is opened only as guarded.h allows, and the file is
- * used only if it is the system's, or has the same owner as the file that named it, or was named
- * by a file of root's or our own.
+ * used only if it has the same owner as the file that named it. One of root's or our own is also
+ * used if it is the system's, or was named by a file of root's or our own.
  */
 #pragma once
 
@@ -19,7 +19,7 @@ struct symbol_subject {
     struct binary *binary;
     /* The user named @path, so it serves whatever its build ID, and must be a program. */
     bool is_explicit;
-    uint64_t first_segment_vaddr; /* as in struct resolver_setup */
+    struct code_span assumed_code; /* as in struct resolver_setup */
 };
 
 struct finder;
@@ -35,6 +35,9 @@ AUTOPTR_DEFINE(finder, finder_free)
  */
 bool finder_find(struct finder *finder, const struct file_request *request,
                  struct debug_file **found, GError **error);
+
+/* Says that the last .dwo file found does not hold the unit that named it. */
+void finder_report_stale_dwo(struct finder *finder);
 
 /* Is there a file in any place where the debug file of a binary with these @names could be? */
 bool finder_may_find_debug_file(struct finder *finder, const struct names *names);

@@ -14,12 +14,11 @@
 
 struct resolver_setup {
     uint64_t memory_bytes;
-    /* Where the asker's addresses assume that the code starts, or ANY_SEGMENT_VADDR. */
-    uint64_t first_segment_vaddr;
+    /* Where the asker's addresses put the code. All zero if they are surely the file's own. */
+    struct code_span assumed_code;
     uint32_t names_only;
     uint32_t keep_mangled;
 };
-#define ANY_SEGMENT_VADDR UINT64_MAX
 
 struct symbol_query {
     uint64_t elf_vaddr;
@@ -37,6 +36,7 @@ enum resolver_message {
     RESOLVER_DONE, /* the same, and the last */
     /* struct file_request. The reply is an empty message, or one for each of the file's halves. */
     RESOLVER_WANTS_FILE,
+    RESOLVER_STALE_DWO, /* the last .dwo file is of another build; no reply */
 };
 #define MAX_RESOLVER_MESSAGE_BYTES (64 << 20)
 

@@ -32,6 +32,7 @@ struct resolver {
     struct unpacked *dwo;
     bool looked_for_go;
     struct go_pclntab go;
+    uint64_t shift; /* from the asker's addresses to the file's; known once a file is open */
 
     /* The batch. */
     const struct symbol_query *queries;
@@ -46,6 +47,24 @@ static int receive_fd(struct resolver *resolver)
     int fd;
     g_bytes_unref(channel_receive(resolver->parent, 0, &fd, &resolver->error));
     return fd;
+}
+
+/*
+ * Another program's profile has file offsets for addresses, and a debug file does not keep the
+ * offsets of its segments. But a mapping of exactly the code's pages can only start at the first.
+ */
+static bool find_shift(struct code_span assumed, struct code_span code, uint64_t *shift)
+{
+    *shift = 0;
+    if ((!assumed.start && !assumed.end) || assumed.start == code.start)
+        return true;
+    for (uint64_t page = 4 << 10; page <= 64 << 10; page *= 4) {
+        uint64_t start = code.start & -page, end = (code.end + page - 1) & -page;
+        *shift = start - assumed.start;
+        if (assumed.start % page == 0 && assumed.end - assumed.start == end - start)
+            return true;
+    }
+    return false;
 }
 
 static struct unpacked *ask(struct resolver *resolver, enum file_role role, const char *path,
@@ -63,11 +82,10 @@ static struct unpacked *ask(struct resolver *resolver, enum file_role role, cons
     struct unpacked *file =
         unpacked_fd >= 0 ? unpacked_open(elf_fd, unpacked_fd, &resolver->error) : NULL;
 
-    uint64_t assumed = resolver->setup.first_segment_vaddr;
-    if (file && role <= ROLE_DEBUG_FILE && assumed != ANY_SEGMENT_VADDR &&
-        assumed != file->trailer.first_segment_vaddr) {
+    if (file && role <= ROLE_DEBUG_FILE &&
+        !find_shift(resolver->setup.assumed_code, file->trailer.code, &resolver->shift)) {
         error_set(&resolver->error, UNSPOOL_ERROR_FAILED,
-                  "the capture's addresses are not the file's virtual addresses");
+                  "the profile's mapping does not match the file's code segment");
         g_clear_pointer(&file, unpacked_close);
     }
     return file;
@@ -144,14 +162,21 @@ static const struct dwarf_file *open_split(const char *dwo_path, void *context)
     return file ? &file->dwarf : NULL;
 }
 
+static void on_stale_dwo(void *context)
+{
+    struct resolver *resolver = context;
+    if (!resolver->error)
+        channel_send(resolver->parent, &(uint32_t){RESOLVER_STALE_DWO}, sizeof(uint32_t), -1,
+                     &resolver->error);
+}
+
 static const char *find_symbol(const struct resolver *resolver, size_t index)
 {
-    const struct symbol_query *query = &resolver->queries[index];
+    uint64_t elf_vaddr = resolver->queries[index].elf_vaddr + resolver->shift;
+    uint64_t function_vaddr = resolver->queries[index].function_vaddr + resolver->shift;
     const struct unpacked *debug_file = resolver->debug_file.file;
-    return names_find(&resolver->names, query->elf_vaddr, query->function_vaddr)
-               ?: (debug_file
-                       ? names_find(&debug_file->names, query->elf_vaddr, query->function_vaddr)
-                       : NULL);
+    return names_find(&resolver->names, elf_vaddr, function_vaddr)
+               ?: (debug_file ? names_find(&debug_file->names, elf_vaddr, function_vaddr) : NULL);
 }
 
 /* Go's main.cold is a function of its own, not a part of main. */
@@ -186,7 +211,8 @@ static void answer_from_go(struct resolver *resolver, size_t count)
     const struct go_pclntab *table = get_go_table(resolver);
     for (size_t i = 0; table && i < count; i++) {
         struct dwarf_frame frames[DWARF_MAX_FRAMES];
-        size_t depth = go_frames_find(table, resolver->queries[i].elf_vaddr, frames);
+        size_t depth =
+            go_frames_find(table, resolver->queries[i].elf_vaddr + resolver->shift, frames);
         if (depth > 0)
             answer(resolver, i, frames, depth);
     }
@@ -202,17 +228,18 @@ static void on_dwarf_found(size_t index, const struct dwarf_frame *frames, size_
 static void answer_from_dwarf(struct resolver *resolver, size_t count)
 {
     g_autofree size_t *indexes = resolver->dwarf_queries = g_new(size_t, count);
-    g_autofree uint64_t *elf_vaddrs = g_new(uint64_t, count);
     size_t left = 0;
     for (size_t i = 0; i < count; i++)
-        if (!resolver->answered[i]) {
-            indexes[left] = i;
-            elf_vaddrs[left++] = resolver->queries[i].elf_vaddr;
-        }
+        if (!resolver->answered[i])
+            indexes[left++] = i;
     const struct dwarf_file *dwarf = left > 0 ? get_dwarf(resolver) : NULL;
-    if (dwarf)
-        dwarf_lookup(dwarf, elf_vaddrs, left,
-                     &(struct dwarf_client){on_dwarf_found, open_split, resolver});
+    if (!dwarf)
+        return;
+    g_autofree uint64_t *elf_vaddrs = g_new(uint64_t, left);
+    for (size_t i = 0; i < left; i++)
+        elf_vaddrs[i] = resolver->queries[indexes[i]].elf_vaddr + resolver->shift;
+    dwarf_lookup(dwarf, elf_vaddrs, left,
+                 &(struct dwarf_client){on_dwarf_found, open_split, resolver, on_stale_dwo});
 }
 
 static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **error)

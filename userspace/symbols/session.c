@@ -20,8 +20,7 @@ struct symbol_session *symbol_session_open(struct symbol_run *run,
                                            const struct symbol_subject *subject, unsigned flags,
                                            GError **error)
 {
-
-    struct resolver_setup setup = {run_memory_bytes(run), subject->first_segment_vaddr,
+    struct resolver_setup setup = {run_memory_bytes(run), subject->assumed_code,
                                    flags & SESSION_NAMES_ONLY, flags & SESSION_KEEP_MANGLED};
     struct worker_limits limits = {setup.memory_bytes + HEAP_SLACK_BYTES, BATCH_SECONDS,
                                    .network = false};
@@ -77,9 +76,11 @@ bool symbol_session_lookup(struct symbol_session *session, const struct symbol_q
         kind = cursor_u32(&bytes);
         if (kind == RESOLVER_WANTS_FILE && files_allowed-- == 0)
             return fail(error, "the worker asked for too many files");
-        if (kind == RESOLVER_WANTS_FILE
-                ? !supply_file(session, message, error)
-                : !answer_reader_read(session->answers, bytes, visit, context, error))
+        if (kind == RESOLVER_STALE_DWO)
+            finder_report_stale_dwo(session->finder);
+        else if (kind == RESOLVER_WANTS_FILE
+                     ? !supply_file(session, message, error)
+                     : !answer_reader_read(session->answers, bytes, visit, context, error))
             return false;
     }
     return true;

@@ -127,8 +127,9 @@ static void name_binary(struct symbol_run *run, struct batch batch)
         .path = profile_string(batch.profile, mapping->path),
         .build_id = build_id_clean(profile_string(batch.profile, mapping->build_id), SIZE_MAX),
         .binary = mapping->binary,
-        .first_segment_vaddr = mapping->binary ? ANY_SEGMENT_VADDR : mapping->elf_vaddr_start,
     };
+    if (!subject.binary)
+        subject.assumed_code = (struct code_span){mapping->elf_vaddr_start, mapping->elf_vaddr_end};
     if (!subject.binary && !*subject.build_id.hex)
         return;
 

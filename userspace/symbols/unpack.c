@@ -227,7 +227,7 @@ bool unpack(int elf_fd, int unpacked_fd, const struct unpack_request *request,
 
     struct name_source source;
     name_source_find(unpacker.elf, &source);
-    unpacker.trailer.first_segment_vaddr = source.facts.code_start;
+    unpacker.trailer.code = (struct code_span){source.facts.code_start, source.facts.code_end};
     return write_part(&unpacker, UNPACKED_NAMES, names_build(unpacker.elf, error), error) &&
            append(&unpacker, &unpacker.trailer, sizeof unpacker.trailer, error);
 }

@@ -13,7 +13,7 @@
 #include "binaries/names.h"
 #include "symbols/dwarf/lookup.h"
 
-#define UNPACKED_MAGIC 0x31504e55 /* "UNP1": the last character is the version */
+#define UNPACKED_MAGIC 0x32504e55 /* "UNP2": the last character is the version */
 #define UNPACKED_MAX_BYTES (16ULL << 30)
 
 /* In hex, and "" if there is none. */
@@ -43,6 +43,12 @@ enum unpacked_part {
     UNPACKED_PART_COUNT,
 };
 
+/* From the first executable segment's start to the last one's end. */
+struct code_span {
+    uint64_t start;
+    uint64_t end;
+};
+
 struct unpacked_trailer {
     struct {
         uint64_t is_in_elf;
@@ -50,9 +56,9 @@ struct unpacked_trailer {
         uint64_t size;
     } parts[UNPACKED_PART_COUNT];
     struct build_id build_id;
-    uint64_t first_code_vaddr;    /* of the executable sections; UINT64_MAX if there are none */
-    uint64_t first_segment_vaddr; /* the same for segments */
-    uint32_t has_dwarf;           /* even if it was left packed */
+    uint64_t first_code_vaddr; /* of the executable sections; UINT64_MAX if there are none */
+    struct code_span code;     /* likewise starts at UINT64_MAX */
+    uint32_t has_dwarf;        /* even if it was left packed */
     uint32_t magic;
 };
 

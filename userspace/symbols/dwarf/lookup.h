@@ -60,6 +60,8 @@ struct dwarf_client {
      */
     const struct dwarf_file *(*open_split)(const char *dwo_path, void *context);
     void *context;
+    /* If not NULL, hears that the last .dwo file lacks the unit that named it. */
+    void (*stale_dwo)(void *context);
 };
 
 /* @elf_vaddrs are in ascending order. */

@@ -113,5 +113,8 @@ bool split_unit_open(struct unit *unit, struct dwarf_file *view, const struct un
     if (!file)
         return false;
     *view = *file;
-    return open_matching_unit(unit, view, skeleton, cache);
+    bool matches = open_matching_unit(unit, view, skeleton, cache);
+    if (!matches && client->stale_dwo)
+        client->stale_dwo(client->context);
+    return matches;
 }
