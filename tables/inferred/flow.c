@@ -99,16 +99,18 @@ static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
     }
 }
 
-/* Do the next few instructions save the frame pointer and point it at its saved value? */
-static bool makes_frame_record(const struct analysis *analysis, uint32_t index)
+/* Do the next few instructions make a frame record, or save the link register? */
+static bool starts_with_prologue(const struct analysis *analysis, uint32_t index)
 {
     struct frame_state state = analysis->entry;
-    for (uint32_t i = index; i < MIN(index + 3, analysis->count); i++) {
+    for (uint32_t i = index; i < MIN(index + 4, analysis->count); i++) {
         if (analysis->nodes[i].instruction.flow != FLOW_NEXT)
             break;
         frame_state_apply(&state, analysis->arch, &analysis->nodes[i].instruction);
     }
-    return frame_state_rule(&state, analysis->arch).cfa_reg == analysis->arch->slot_regs[SLOT_FP];
+    return (analysis->arch->has_link_register &&
+            place_kind(state.places[SLOT_RA]) == PLACE_AT_CFA) ||
+           frame_state_rule(&state, analysis->arch).cfa_reg == analysis->arch->slot_regs[SLOT_FP];
 }
 
 /* Taken for a function's start, does the code soon do what only the middle of one could? */
@@ -169,7 +171,7 @@ static bool runs_into_next(const struct analysis *analysis, uint32_t index,
     if (next->is_called || next->implied_depth == analysis->entry.sp_depth)
         return false;
     if (!is_filler(node) || is_filler(next))
-        return !makes_frame_record(analysis, index + 1);
+        return !starts_with_prologue(analysis, index + 1);
     if (next->implied_depth == DEPTH_UNKNOWN)
         return !follows_call(analysis, index) || acts_like_a_case(analysis, index + 1);
     return next->implied_depth == state->sp_depth || state->sp_depth == DEPTH_UNKNOWN;
@@ -227,7 +229,7 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
                             const struct frame_state *dispatch)
 {
     int32_t depth = analysis->nodes[index].implied_depth;
-    if (depth == analysis->entry.sp_depth || makes_frame_record(analysis, index) ||
+    if (depth == analysis->entry.sp_depth || starts_with_prologue(analysis, index) ||
         (depth == DEPTH_UNKNOWN && !acts_like_a_case(analysis, index))) {
         start_function(analysis, index, false);
         return;

@@ -93,7 +93,8 @@ def test_deep_recursion_keeps_the_newest_frames(shapes):
 @pytest.mark.guest
 def test_an_absent_stack_page_is_a_named_stop(shapes):
     stacks = under(under(shapes, "forgetful"), "spin")
-    assert {stack.user[:3] for stack in stacks} == {("[stack-unreadable]", "forgetful", "spin")}
+    assert {stack.stop for stack in stacks} == {"stack-unreadable"}
+    assert not any("main" in stack.user for stack in stacks)
 
 
 @pytest.mark.parametrize("layout", ["shapes", "shapes_ibt", "shapes_lld", "shapes_mold"])

@@ -1,7 +1,10 @@
 /* Part of machine.h. */
 #pragma once
 
+#include <elf.h>
 #include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
 
 enum {
     CALL_PUSHES_BYTES = 0,
@@ -27,4 +30,26 @@ static inline enum transfer machine_transfer(uint64_t code)
     if (through_register)
         return TRANSFER_INDIRECT;
     return instruction == 0xd4000001 ? TRANSFER_SYSTEM_CALL : TRANSFER_NONE;
+}
+
+/*
+ * A store-exclusive fails after every step, so its loop would never end: do it for the thread.
+ * That is not atomic, but where the processor has atomic instructions only start-up code gets here.
+ */
+static inline bool machine_emulate(pid_t tid, uint64_t code)
+{
+    struct user_regs_struct saved;
+    struct iovec buffer = {&saved, sizeof(saved)};
+    if ((code & 0x3fe00000) != 0x08000000 ||
+        ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &buffer) != 0)
+        return false;
+    unsigned source = code & 31, base = code >> 5 & 31, status = code >> 16 & 31;
+    uint64_t value = source == 31 ? 0 : saved.regs[source];
+    struct iovec local = {&value, 1U << (code >> 30 & 3)};
+    struct iovec remote = {(void *)(base == 31 ? saved.sp : saved.regs[base]), local.iov_len};
+    process_vm_writev(tid, &local, 1, &remote, 1, 0);
+    if (status != 31)
+        saved.regs[status] = 0;
+    saved.pc += 4;
+    return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &buffer) == 0;
 }

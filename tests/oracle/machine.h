@@ -4,6 +4,7 @@
 
 #include "tables/regs.h"
 
+#include <sys/types.h>
 #include <sys/user.h>
 
 enum transfer {

@@ -82,20 +82,28 @@ static void print_stack(uint64_t leaf, const struct call *top)
     fputc('\n', results);
 }
 
+/* Returns the instruction's first bytes. */
+static uint64_t visit(struct thread *thread)
+{
+    const struct frame_regs *regs = &thread->regs;
+    uint64_t leaf = space_frame(&thread->space, regs->runtime_pc), code = 0;
+    if (print_offset && leaf == frame_native(1, (uint32_t)print_offset))
+        print_stack(leaf, thread->top);
+    judge_instruction(&thread->judge, &thread->space, regs, thread->top);
+    instructions_left--;
+    space_read_code(regs->runtime_pc, &code, &thread->space);
+    thread->transfer = machine_transfer(code);
+    return code;
+}
+
 /* Judges the instruction that the thread has come to, and runs it. */
 static void step(struct thread *thread, const struct frame_regs *regs)
 {
     /* A repeated string instruction stops once for each element. */
-    if (regs->runtime_pc != thread->regs.runtime_pc) {
-        uint64_t leaf = space_frame(&thread->space, regs->runtime_pc), code = 0;
-        if (print_offset && leaf == frame_native(1, (uint32_t)print_offset))
-            print_stack(leaf, thread->top);
-        judge_instruction(&thread->judge, &thread->space, regs, thread->top);
-        instructions_left--;
-        space_read_code(regs->runtime_pc, &code, &thread->space);
-        thread->transfer = machine_transfer(code);
-    }
+    bool is_new = regs->runtime_pc != thread->regs.runtime_pc;
     thread->regs = *regs;
+    while (is_new && machine_emulate(thread->space.tid, visit(thread)))
+        is_new = read_regs(thread, &thread->regs);
     resume(thread, 0);
 }
 

@@ -32,3 +32,10 @@ static inline enum transfer machine_transfer(uint64_t code)
         return TRANSFER_INDIRECT;
     return (code & 0xffff) == 0x050f ? TRANSFER_SYSTEM_CALL : TRANSFER_NONE;
 }
+
+/* Every instruction can be stepped. */
+static inline bool machine_emulate(pid_t tid __attribute__((unused)),
+                                   uint64_t code __attribute__((unused)))
+{
+    return false;
+}
