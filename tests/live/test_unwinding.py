@@ -112,7 +112,9 @@ def test_every_layout_has_whole_certain_stacks(record, layout):
 
 def test_a_file_without_section_headers_is_whole(record, tmp_path):
     bare = tmp_path / "bare"
-    subprocess.run([tool("llvm-strip-16"), "--strip-sections", program("shapes"), "-o", bare], check=True)
+    subprocess.run(
+        [tool("llvm-strip-16"), "--strip-sections", program("shapes"), "-o", bare], check=True
+    )
     recording = record("--", bare, 0.1, "wide")
     assert recording.complete_share == 1
     # _start, two in libc, main, wide, realigned and spin.
@@ -137,7 +139,9 @@ def test_assembly_without_cfi_has_a_marked_caller(odd_frames):
 
 
 def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(odd_frames):
-    assert {stack.user for stack in under(odd_frames, "wrong_cfi")} == {("[bad-frame]", "wrong_cfi")}
+    assert {stack.user for stack in under(odd_frames, "wrong_cfi")} == {
+        ("[bad-frame]", "wrong_cfi")
+    }
 
 
 def test_generated_code_keeps_its_caller_or_stops_by_name(odd_frames):
@@ -182,7 +186,9 @@ def test_the_kernel_walks_the_stacks_that_the_oracle_saw(record, tmp_path):
 
     own = sorted({place for stack in truth for path, place in stack if path == str(subject)})
     blocks = ("\n" + unspool("addr2line", "-e", subject, *own).stdout).split("\n0x")[1:]
-    names = {(str(subject), at): text.splitlines()[-2] for at, text in zip(own, blocks, strict=True)}
+    names = {
+        (str(subject), at): text.splitlines()[-2] for at, text in zip(own, blocks, strict=True)
+    }
     expected = Counter(tuple(names.get(place) for place in reversed(stack)) for stack in truth)
 
     seen = Counter()

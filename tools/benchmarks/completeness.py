@@ -56,7 +56,7 @@ def postgres(folder: Path) -> Command | None:
         initdb -N cluster; pg_ctl -D cluster -o "-k {data} -h '' -F" start
         trap 'pg_ctl -D cluster stop' EXIT; pgbench -i; pgbench -n -c 4 -t 1500"""
     nobody = ["--reuid", "65534", "--regid", "65534", "--clear-groups"]
-    return programs and ["setpriv", *nobody, "sh", "-ec", script]
+    return ["setpriv", *nobody, "sh", "-ec", script] if programs else None
 
 
 def rust(folder: Path) -> Command | None:
