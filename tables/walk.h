@@ -129,7 +129,12 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
         return stop;
     if (walk_is_at_entry(walk))
         return STOP_COMPLETE;
-    if (step->rule.kind == RULE_NONE)
+    /*
+     * Inference gives up on V8's interpreter, which sizes its frame in a loop. Like the code that
+     * it calls, it keeps a frame pointer. In a leaf this guess gives wrong frames.
+     */
+    bool given_up = step->rule.kind == RULE_UNSUPPORTED && (step->rule.flags & RULE_GUESSED);
+    if (step->rule.kind == RULE_NONE || (given_up && step->regs.doubts))
         return walk_step_without_rule(walk, DOUBT_GUESSED);
 
     quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
@@ -139,8 +144,7 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
         guess_rebase_rule(&step->rule);
     else if (quick > QUICK_OUTERMOST && quick_step(quick, &step->regs, &walk->source.stack))
         return STOP_NONE;
-    stop = walk_step(walk);
-    return stop == STOP_UNSUPPORTED_RULE && (step->rule.flags & RULE_GUESSED) ? STOP_NO_CFI : stop;
+    return given_up ? STOP_NO_CFI : walk_step(walk);
 }
 
 /* Any frame that the quick cache did not serve. */
