@@ -78,6 +78,15 @@ def test_every_address_agrees_with_llvm(tmp_path, command):
     assert answers(path, addresses) == expected(path, addresses)
 
 
+def test_a_static_function_inlined_into_itself_has_one_name(tmp_path):
+    source = """static long fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+    int main(int count, char **) { return fib(count); }"""
+    run("g++", "-O2", "-g", "-x", "c++", "-", "-o", tmp_path / "fib", input=source)
+    found = addr2line(tmp_path / "fib", function(tmp_path / "fib", "_ZL3fib"))
+    assert any(len(frames) > 1 for frames in found)
+    assert {name for frames in found for name, _ in frames} == {"fib(int)"}
+
+
 def test_rust_agrees_with_llvm(tmp_path):
     source = """#![no_std]
     #[panic_handler] fn stop(_: &core::panic::PanicInfo) -> ! { loop {} }

@@ -214,6 +214,13 @@ def test_filters_select_samples(capture, options, samples):
     assert weight(folded(capture, *options)) == samples
 
 
+def test_a_pasted_name_matches_its_own_function(tmp_path):
+    capture = Pprof().add("main parse(char*)", 2).add("main parse(int)", 1).save(tmp_path / "c")
+    assert weight(folded(capture, "--focus", "parse(char*)")) == 2
+    assert weight(folded(capture, "--ignore", "parse(char*)")) == 1
+    assert weight(folded(capture, "--focus", "(?i)PARSE")) == 3
+
+
 def test_shares_are_of_the_chosen_process_but_ignore_the_focus(capture):
     assert top(capture, "--process", "db")["sort"][3] == "62.50%"
     assert top(capture, "--focus", "sort")["sort"][3] == "25.00%"
@@ -365,6 +372,7 @@ def test_an_empty_capture_gives_an_empty_report(tmp_path, format_name):
         (["-o", "."], "is a folder"),
         (["--by", "colour"], "--by takes"),
         (["--focus", "("], "--focus"),
+        (["--state", "asleep"], "has no state labels"),
         (["--focus", "nowhere"], "no stack is left"),
         (["--process", "nginx"], "the capture has web, db"),
         (["--cgroup", "/system.slice/we"], "no sample passes"),

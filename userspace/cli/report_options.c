@@ -68,8 +68,15 @@ static bool compile(const char *option, const char *pattern, GRegex **regex, GEr
     if (!pattern)
         return true;
     g_autoptr(GError) cause = NULL;
-    *regex = g_regex_new(pattern, G_REGEX_OPTIMIZE, 0, &cause);
-    return *regex || fail_usage(error, "%s: %s", option, cause->message);
+    g_autoptr(GRegex) alone = g_regex_new(pattern, 0, 0, &cause);
+    if (!alone)
+        return fail_usage(error, "%s: %s; start with \\Q to match plain text", option,
+                          cause->message);
+    /* A name pasted from a report, such as parse(char*), does not match itself as a pattern. */
+    g_autofree char *name = g_regex_escape_string(pattern, -1);
+    g_autofree char *either = g_strdup_printf("^%s$|%s", name, pattern);
+    *regex = g_regex_new(either, G_REGEX_OPTIMIZE, 0, NULL) ?: g_steal_pointer(&alone);
+    return true;
 }
 
 static bool is_percentage(double value)
@@ -181,6 +188,10 @@ bool report_fail_empty(const struct profile *profile, GError **error)
 
     g_autoptr(GArray) all = profile_select(profile, NULL);
     g_autoptr(GArray) groups = groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by);
+    if (groups->len == 1 &&
+        g_str_equal(g_array_index(groups, struct group, 0).name, GROUP_WITH_NO_NAME))
+        return fail(error, "no sample passes the filters; the capture has no %s labels",
+                    grouping_name(by));
     g_autoptr(GString) names = g_string_new(NULL);
     for (guint i = 0; i < MIN(groups->len, LISTED_GROUPS); i++)
         g_string_append_printf(names, "%s%.80s", i ? ", " : "",

@@ -189,7 +189,8 @@ static bool is_go_name(const struct resolver *resolver, const char *name)
 
 /*
  * The symbol names the outermost frame, where there is one. It is the same with and without DWARF,
- * and gcc leaves the mangled names of static functions out of DWARF.
+ * and gcc leaves the mangled names of static functions out of DWARF. For that reason it also
+ * names the frames where that function was inlined into itself.
  */
 static void answer(struct resolver *resolver, size_t index, const struct dwarf_frame *found,
                    size_t count)
@@ -198,6 +199,9 @@ static void answer(struct resolver *resolver, size_t index, const struct dwarf_f
     memcpy(frames, found, count * sizeof *frames);
     const char *name = frames[count - 1].function =
         find_symbol(resolver, index) ?: found[count - 1].function;
+    for (size_t i = 0; i + 1 < count; i++)
+        if (found[i].identity && found[i].identity == found[count - 1].identity)
+            frames[i].function = name;
     resolver->answered[index] = true;
     if (*name || count > 1 || *frames[0].file)
         answer_writer_add(resolver->writer, index, frames, count,
@@ -257,7 +261,7 @@ static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **erro
     answer_from_dwarf(resolver, count);
     for (size_t i = 0; i < count; i++)
         if (!answered[i])
-            answer(resolver, i, &(struct dwarf_frame){"", "", 0}, 1);
+            answer(resolver, i, &(struct dwarf_frame){"", "", 0, NULL}, 1);
     if (resolver->error) {
         g_propagate_error(error, resolver->error);
         return false;

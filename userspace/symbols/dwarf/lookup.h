@@ -49,6 +49,7 @@ struct dwarf_frame {
     const char *function; /* mangled; "" if unknown, as is file */
     const char *file;
     uint32_t line;
+    const void *identity; /* equal for an address's frames of one function; NULL if unknown */
 };
 
 struct dwarf_client {

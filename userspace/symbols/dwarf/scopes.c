@@ -225,11 +225,13 @@ static bool prefers_linkage_name(const struct unit *unit, const char *linkage_na
     }
 }
 
-static const char *find_name(const struct unit *unit, struct cursor entry, struct unit *other,
+static const char *find_name(struct scope *scope, const struct unit *unit, struct unit *other,
                              struct abbrev_cache *cache)
 {
     const char *name = "";
+    struct cursor entry = cursor_at(unit->bytes, (uint64_t)(scope->entry - unit->bytes.bytes));
     for (int hops = 0; hops < MAX_ORIGIN_HOPS && cursor_left(&entry); hops++) {
+        scope->named_at = entry.next;
         const struct abbrev *abbrev = unit_read_code(unit, &entry);
         if (!abbrev)
             break;
@@ -251,9 +253,7 @@ const char *scope_name(struct scope *scope, const struct unit *unit, struct abbr
     if (!scope->name) {
         struct unit other;
         other.abbrevs = NULL;
-        scope->name =
-            find_name(unit, cursor_at(unit->bytes, (uint64_t)(scope->entry - unit->bytes.bytes)),
-                      &other, cache);
+        scope->name = find_name(scope, unit, &other, cache);
         unit_clear(&other);
         resident_trim();
     }
