@@ -63,6 +63,7 @@ def test_without_a_build_id_the_debuglinks_checksum_decides(tmp_path, fill):
     bare = tmp_path / "bare"
     run("objcopy", "--remove-section=.note.gnu.build-id", program("inlined"), bare)
     stripped, debug = split_off_debug(tmp_path, bare)
+    assert names(stripped, fill, "--debug-file", debug, complaint="no build ID") == ["??"]
     link(stripped, debug)
     assert names(stripped, fill, "--debug-file", debug) == [FILL]
     debug.write_bytes(debug.read_bytes() + b"\0")
@@ -191,6 +192,7 @@ def test_symbolize_adds_names_keeps_the_old_and_lists_the_missing(tmp_path, arm6
     assert weights == {FILL: 4, "named_before": 3, "libother.so+0x123": 2, "libbare.so+0x456": 1}
     missing = [line.split() for line in messages.splitlines() if "%" in line]
     assert missing == [["20.0%", "ab" * 20, rows[2][0]], ["10.0%", "none", rows[3][0]]]
+    assert "-Wl,--build-id" in messages
     assert symbolize(capture)[0] == weights
 
 

@@ -47,14 +47,18 @@ static void print_missing(const struct profile *profile)
             MAX(width, (int)strnlen(g_array_index(missing, struct unnamed_binary, i).build_id, 64));
     if (missing->len > 0)
         fprintf(stderr, "\nStill without names:\n  Samples  %-*s  Binary\n", width, "Build ID");
+    guint with_id = 0;
     for (guint i = 0; i < missing->len; i++) {
         const struct unnamed_binary *binary = &g_array_index(missing, struct unnamed_binary, i);
         g_autofree char *build_id = text_printable(*binary->build_id ? binary->build_id : "none");
+        with_id += *binary->build_id != '\0';
         g_autofree char *path = text_printable(binary->path);
         fprintf(stderr, "  %6.1f%%  %-*s  %s\n", 100 * binary->sample_share, width, build_id, path);
     }
-    if (missing->len > 0)
+    if (with_id > 0)
         fputs("Give their debug files with --debug-file, --debug-dir or --debuginfod.\n", stderr);
+    if (with_id < missing->len)
+        fputs("No debug file can be matched without a build ID: link with -Wl,--build-id, and record again.\n", stderr);
 }
 
 static bool symbolize(const char *capture_path, GError **error)

@@ -112,7 +112,7 @@ const GArray *catalog_entries(struct symbol_run *run)
 void catalog_note(struct symbol_run *run, const char *build_id)
 {
     const GArray *entries = run->catalog ? run->catalog->entries : NULL;
-    for (guint i = 0; entries && i < entries->len; i++) {
+    for (guint i = 0; entries && *build_id && i < entries->len; i++) {
         struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
         entry->is_wanted |= g_str_equal(entry->build_id.hex, build_id);
     }
@@ -123,10 +123,16 @@ void catalog_report_unused(struct symbol_run *run)
     const GArray *entries = run->catalog ? run->catalog->entries : NULL;
     for (guint i = 0; entries && i < entries->len; i++) {
         const struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
-        if (entry->is_explicit && !entry->is_wanted && *entry->build_id.hex)
+        if (!entry->is_explicit || entry->is_wanted)
+            continue;
+        if (*entry->build_id.hex)
             run_report_setback(run, entry->path,
                                "not using %s: no binary here has its build ID, %s", entry->path,
                                entry->build_id.hex);
+        else if (!g_str_has_suffix(entry->path, ".dwo") && !g_str_has_suffix(entry->path, ".dwp"))
+            run_report_setback(run, entry->path,
+                               "not using %s: it has no build ID, and no debuglink leads to it",
+                               entry->path);
     }
 }
 

@@ -18,8 +18,8 @@ struct catalog;
 
 /* struct catalog_entry: every ELF file, explicit ones first. Made on the first call. */
 const GArray *catalog_entries(struct symbol_run *run);
-/* Says which --debug-file has a build ID that was never met: call catalog_note() for each that is.
- */
+/* Marks the files with a build ID that was met as wanted. */
 void catalog_note(struct symbol_run *run, const char *build_id);
+/* Says which --debug-file was never wanted. */
 void catalog_report_unused(struct symbol_run *run);
 void catalog_free(struct catalog *catalog);

@@ -186,20 +186,22 @@ static unsigned common_tail(const char *a, const char *b)
 static void try_catalog_name(struct search *search, const char *path, const char *explicit_suffix)
 {
     const GArray *entries = is_over(search) ? NULL : catalog_entries(search->finder->run);
-    const char *best = NULL;
+    struct catalog_entry *best = NULL;
     unsigned best_score = 0;
     for (guint i = 0; entries && i < entries->len; i++) {
-        const struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
+        struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
         unsigned score = 2 * common_tail(entry->path, path);
         if (explicit_suffix && entry->is_explicit && !*entry->build_id.hex)
             score += g_str_has_suffix(entry->path, explicit_suffix);
         if (score > best_score) {
             best_score = score;
-            best = entry->path;
+            best = entry;
         }
     }
-    if (best)
-        try_own(search, best);
+    if (!best)
+        return;
+    best->is_wanted = true;
+    try_own(search, best->path);
 }
 
 static void try_server(struct search *search)
