@@ -15,6 +15,7 @@ from contextlib import suppress
 import pytest
 from elves import build_id, build_inlined, function, names, run, split_off_debug
 from harness import UNSPOOL, folded, program, refusal, running, tool, unspool, wait_until
+from pprof_files import Pprof
 
 FILL = "shapes::Box<int>::fill(int)"
 NOBODY = 65534
@@ -211,10 +212,20 @@ def test_a_foreign_profile_is_named_where_offsets_are_not_addresses(tmp_path, fl
     (code,) = (row for row in rows if row[:1] == ["LOAD"] and "E" in row)
     offset, start, size = (int(code[column], 16) for column in (1, 2, 5))
     assert offset != start
-    extent = [(2, bias + start & -4096), (3, bias + start + size + 4095 & -4096), (4, offset & -4096)]
+    extent = [
+        (2, bias + start & -4096),
+        (3, bias + start + size + 4095 & -4096),
+        (4, offset & -4096),
+    ]
     row = ("/gone/inlined", build_id(path), bias + function(path, "IiE4fill").start, "", 1)
     capture = write_capture(tmp_path / "capture", [row], None, extent)
     assert symbolize(capture, "--debug-file", split_off_debug(tmp_path, path)[1])[0] == {FILL: 1}
+
+
+def test_what_lacks_names_is_listed_for_a_profile_with_no_counts(tmp_path):
+    heap = Pprof(types=(("inuse_space", "bytes"),), ours=False, build_id="ab" * 20)
+    heap.add([heap.entry(4, (2, heap.mapping()), (3, 16))], 4096)
+    assert f"100.0%  {heap.build_id}" in symbolize(heap.save(tmp_path / "heap"))[1]
 
 
 def test_a_hundred_binaries_need_only_a_few_descriptors(tmp_path, arm64):

@@ -58,7 +58,9 @@ static void print_missing(const struct profile *profile)
     if (with_id > 0)
         fputs("Give their debug files with --debug-file, --debug-dir or --debuginfod.\n", stderr);
     if (with_id < missing->len)
-        fputs("No debug file can be matched without a build ID: link with -Wl,--build-id, and record again.\n", stderr);
+        fputs("No debug file can be matched without a build ID: link with -Wl,--build-id, and "
+              "record again.\n",
+              stderr);
 }
 
 static bool symbolize(const char *capture_path, GError **error)

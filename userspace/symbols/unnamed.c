@@ -20,8 +20,10 @@ GArray *unnamed_list(const struct profile *profile)
     double total = 0;
     for (guint i = 0; i < profile->samples->len; i++) {
         const struct profile_sample *sample = profile_sample(profile, i);
-        stack_samples[sample->stack] += (double)sample->count;
-        total += (double)sample->count;
+        /* Another program's profile may have only weights. */
+        double samples = (double)(sample->count ?: sample->weight);
+        stack_samples[sample->stack] += samples;
+        total += samples;
     }
 
     g_autofree struct tally {
