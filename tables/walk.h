@@ -77,8 +77,10 @@ ALWAYS_INLINE enum stop_reason walk_step(struct walk *walk)
 ALWAYS_INLINE bool walk_is_at_entry(const struct walk *walk)
 {
     const struct step *step = &walk->step;
+    bool never_called =
+        ARCH_LINK_REG >= 0 && step->regs.value[ARCH_LINK_REG & (REG_COUNT - 1)] == 0;
     return step->regs.value[REG_SP] == walk->entry_sp &&
-           (!step->regs.interrupted || step->rule.kind == RULE_NONE);
+           (!step->regs.interrupted || step->rule.kind == RULE_NONE || never_called);
 }
 
 /* Steps from generated code, whose compilers mostly keep frame pointers, or from code without CFI.

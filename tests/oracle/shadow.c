@@ -8,6 +8,9 @@
 /* The newest call with each return address and stack pointer: where longjmp and fibers resume. */
 static GHashTable *resumable;
 
+/* By stack pointer, the call that a function with no frame was in when it left its stack. */
+static GHashTable *suspended;
+
 static unsigned hash_call(const void *pointer)
 {
     const struct call *call = pointer;
@@ -71,6 +74,25 @@ static bool is_on_stack(const struct call *top, uint64_t sp)
     return !top;
 }
 
+/* glibc's swapcontext() on arm64 resumes inside itself, not at its return address. */
+static const struct call *switch_stacks(const struct call *top, struct space *space,
+                                        const struct frame_regs *regs, const struct call *here)
+{
+    if (!suspended)
+        suspended = g_hash_table_new(g_int64_hash, g_int64_equal);
+    while (top->parent && top->parent->sp == top->sp)
+        top = top->parent;
+    g_hash_table_insert(suspended, (void *)&top->sp, (void *)top);
+
+    const struct call *resumed = g_hash_table_lookup(resumable, here);
+    if (resumed)
+        return resumed->parent;
+    const struct call *inside = g_hash_table_lookup(suspended, &here->sp);
+    bool resumes_inside =
+        inside && !CALL_PUSHES_BYTES && regs->value[RETURN_REG] == regs->runtime_pc;
+    return resumes_inside ? inside : plant(NULL, space, regs);
+}
+
 const struct call *shadow_land(const struct call *top, struct space *space,
                                const struct frame_regs *regs, bool *left)
 {
@@ -86,9 +108,8 @@ const struct call *shadow_land(const struct call *top, struct space *space,
         return top;
 
     *left = true;
-    const struct call *resumed = g_hash_table_lookup(resumable, &here);
     if (!on_stack)
-        return resumed ? resumed->parent : plant(NULL, space, regs);
+        return switch_stacks(top, space, regs, &here);
     /* A signal's own stack may lie above or below the one that it interrupted. */
     while (top && (top->sp <= here.sp || top->sp - here.sp >= MAX_STACK_DISTANCE))
         top = top->parent;
