@@ -71,7 +71,7 @@ static bool is_on_stack(const struct call *top, uint64_t sp)
     for (const struct call *call = top; call; call = call->parent)
         if (sp - call->sp + MAX_STACK_DISTANCE < 2ULL * MAX_STACK_DISTANCE)
             return true;
-    return !top;
+    return false;
 }
 
 /* glibc's swapcontext() on arm64 resumes inside itself, not at its return address. */
@@ -80,9 +80,10 @@ static const struct call *switch_stacks(const struct call *top, struct space *sp
 {
     if (!suspended)
         suspended = g_hash_table_new(g_int64_hash, g_int64_equal);
-    while (top->parent && top->parent->sp == top->sp)
+    while (top && top->parent && top->parent->sp == top->sp)
         top = top->parent;
-    g_hash_table_insert(suspended, (void *)&top->sp, (void *)top);
+    if (top)
+        g_hash_table_insert(suspended, (void *)&top->sp, (void *)top);
 
     const struct call *resumed = g_hash_table_lookup(resumable, here);
     if (resumed)
@@ -98,8 +99,11 @@ const struct call *shadow_land(const struct call *top, struct space *space,
 {
     struct call here = {.return_pc = regs->runtime_pc, .sp = regs->value[REG_SP]};
     *left = false;
+    /* A fiber that has ended has no frames, and may jump to another. */
     if (!top)
-        return NULL;
+        return suspended && g_hash_table_contains(suspended, &here.sp)
+                   ? switch_stacks(top, space, regs, &here)
+                   : NULL;
     if (equal_calls(top, &here))
         return top->parent;
     bool on_stack = is_on_stack(top, here.sp);

@@ -70,7 +70,8 @@ def go(_: Path) -> Command | None:
     if not harness.peer("go"):
         return None
     harness.make("tests/programs/gostacks")
-    return [harness.BUILD / "tests/programs/gostacks", "400"]
+    workloads = ["callbacks", "thread", "calls", "allocate", "clock", "yield", "fault", "preempt"]
+    return [harness.BUILD / "tests/programs/gostacks", "400", *workloads]
 
 
 def musl(folder: Path) -> Command | None:
