@@ -38,7 +38,13 @@ struct site {
     struct arena *arena;
     guint first_block, end_block;
     uint32_t first_line;
-    uint64_t cost; /* 0 for free space; else higher, the more lately those blocks were used */
+    uint64_t cost;
+};
+
+enum {
+    COST_FREE,
+    COST_RETIRED,
+    COST_LOADED, /* plus the clock when a walk last used one of the tables */
 };
 
 struct arenas *arenas_new(struct program *program, uint64_t budget_bytes)
@@ -119,8 +125,8 @@ static struct site site_at(const struct arenas *arenas, struct arena *arena, gui
         const struct block *block = block_at(arena, site.end_block);
         if (block->first_line >= site.first_line + lines)
             break;
-        uint64_t used_at = block->binary_id ? slot_of(arenas, block->binary_id)->used_at : 0;
-        site.cost = MAX(site.cost, used_at + 1);
+        uint64_t used_at = slot_of(arenas, block->binary_id)->used_at;
+        site.cost = MAX(site.cost, block->binary_id ? COST_LOADED + used_at : COST_RETIRED);
     }
     site.arena = arena;
     return site;
@@ -131,7 +137,7 @@ static struct site cheapest_site(struct arenas *arenas, uint32_t lines)
     struct site best = {.cost = UINT64_MAX};
     for (uint32_t i = 0; i < arenas->count; i++) {
         struct arena *arena = &arenas->arenas[i];
-        for (guint first = arena->blocks->len + 1; first-- > 0 && best.cost > 0;) {
+        for (guint first = arena->blocks->len + 1; first-- > 0 && best.cost > COST_FREE;) {
             struct site site = site_at(arenas, arena, first, lines);
             if (site.arena && site.cost < best.cost)
                 best = site;
@@ -166,13 +172,12 @@ static bool evict(struct arenas *arenas, const struct site *site)
 static struct site find_room(struct arenas *arenas, uint32_t lines, bool needed)
 {
     struct site site = cheapest_site(arenas, lines);
-    /* A cost of 1 is space that is retired, or whose tables no walk has ever used. */
-    if (site.cost > (needed ? 1 : 0) && add_arena(arenas, lines))
+    if (site.cost > (needed ? COST_RETIRED : COST_FREE) && add_arena(arenas, lines))
         return cheapest_site(arenas, lines);
-    if (site.cost == 0)
+    if (site.cost == COST_FREE)
         return site;
-    if (needed && site.arena && site.cost + HOT_TICKS <= arenas->program->shared->clock &&
-        evict(arenas, &site))
+    bool cold = site.cost < COST_LOADED + arenas->program->shared->clock - HOT_TICKS;
+    if (needed && cold && evict(arenas, &site))
         return cheapest_site(arenas, lines);
     return (struct site){0};
 }

@@ -24,7 +24,7 @@ struct code_mapping {
     uint32_t mapping;
 };
 
-/* A kernel address (pid 0) or one in generated code. These are named in batches. */
+/* A kernel address (KERNEL_PID) or one in generated code. These are named in batches. */
 struct loose_address {
     uint64_t pid;
     uint64_t address;

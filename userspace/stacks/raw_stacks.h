@@ -2,7 +2,7 @@
  * Raw stacks: the distinct stacks of a recording, as the walks gave them.
  *
  * Adding one costs a single hash lookup. Turning their words into a profile's locations, which
- * means reading kallsyms and perf maps, waits until the recording ends.
+ * means naming kernel and JIT code, waits until the recording ends.
  */
 #pragma once
 

@@ -1,0 +1,82 @@
+/* Arenas, on real BPF maps with no program: the tests play the walks' part. */
+#include "sampler/arenas.h"
+
+#include <bpf/bpf.h>
+#include <criterion/criterion.h>
+#include <string.h>
+
+#define MIB (1U << 20)
+
+static struct shared_state shared = {.clock = 100};
+static struct program program = {.shared = &shared};
+
+static struct arenas *open_arenas(uint64_t budget_bytes)
+{
+    LIBBPF_OPTS(bpf_map_create_opts, inner, .map_flags = BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+    autofd int model = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, TABLE_LINE_BYTES, 1, &inner);
+    if (model < 0)
+        cr_skip_test("makes BPF maps, which needs root");
+    LIBBPF_OPTS(bpf_map_create_opts, outer, .inner_map_fd = (uint32_t)model);
+    program.arenas_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY_OF_MAPS, NULL, 4, 4, MAX_ARENAS, &outer);
+    return arenas_new(&program, budget_bytes);
+}
+
+/* Every byte after the header is @id. */
+static bool load(struct arenas *arenas, uint8_t id, uint32_t bytes, bool needed)
+{
+    g_autofree struct table *table = memset(g_malloc(bytes), id, bytes);
+    table->rules = (struct table_part){1, bytes / TABLE_LINE_BYTES - 1};
+    return arenas_load(arenas, id, table, needed);
+}
+
+/* Reads the table's last line as a walk would. */
+static bool is_loaded(uint8_t id, uint32_t bytes)
+{
+    uint64_t where = shared.slots[id].place;
+    uint32_t arena = (uint8_t)(where >> 32), line = (uint32_t)where + bytes / TABLE_LINE_BYTES - 1;
+    uint32_t map_id;
+    if (where >> 40 != id || bpf_map_lookup_elem(program.arenas_fd, &arena, &map_id) < 0)
+        return false;
+    autofd int fd = bpf_map_get_fd_by_id(map_id);
+    uint8_t found[TABLE_LINE_BYTES];
+    return bpf_map_lookup_elem(fd, &line, found) == 0 && found[0] == id;
+}
+
+Test(arenas, no_table_is_evicted_while_the_budget_has_room)
+{
+    struct arenas *arenas = open_arenas(4 * MIB);
+    for (uint8_t id = 1; id <= 8; id++)
+        cr_assert(load(arenas, id, MIB / 2, id > 2));
+    for (uint8_t id = 1; id <= 8; id++)
+        cr_assert(is_loaded(id, MIB / 2), "table %u", id);
+    cr_assert_eq(arenas_peak_bytes(arenas), 4 * MIB);
+    arenas_free(arenas);
+}
+
+Test(arenas, past_the_budget_a_needed_table_evicts_the_coldest_and_never_a_hot_one)
+{
+    struct arenas *arenas = open_arenas(MIB);
+    for (uint8_t id = 1; id <= 4; id++)
+        cr_assert(load(arenas, id, MIB / 4, true));
+    cr_assert_not(load(arenas, 5, MIB / 4, true));
+
+    shared.clock += 10;
+    shared.slots[1].used_at = shared.slots[2].used_at = shared.slots[4].used_at = shared.clock - 5;
+    cr_assert_not(load(arenas, 5, MIB / 4, false));
+    cr_assert(load(arenas, 5, MIB / 4, true));
+    for (uint8_t id = 1; id <= 5; id++)
+        cr_assert_eq(is_loaded(id, MIB / 4), id != 3, "table %u", id);
+    arenas_free(arenas);
+}
+
+Test(arenas, unloaded_space_is_used_again_before_they_grow)
+{
+    struct arenas *arenas = open_arenas(4 * MIB);
+    cr_assert(load(arenas, 1, MIB, true));
+    arenas_unload(arenas, 1);
+    cr_assert_not(is_loaded(1, MIB));
+    cr_assert(load(arenas, 2, MIB, true));
+    cr_assert(is_loaded(2, MIB));
+    cr_assert_eq(shared.slots[2].place, table_place(2, 0, 0));
+    arenas_free(arenas);
+}

@@ -1,0 +1,55 @@
+#include "stacks/collector.h"
+
+#include "tables/frame.h"
+
+#include <criterion/criterion.h>
+
+/* Gives a path once for each ID, as if the binary were forgotten right after. */
+static struct code_source find_once(uint32_t binary_id, void *context)
+{
+    unsigned *asked = context;
+    cr_assert_eq(asked[binary_id]++, 0);
+    return (struct code_source){NULL, binary_id == 1 ? "/one" : "/two"};
+}
+
+static struct profile *collect(const struct walked_sample *samples, size_t count)
+{
+    unsigned asked[3] = {0};
+    struct collector *collector =
+        collector_new(&(struct collector_sources){.find_code = find_once, .context = asked});
+    for (size_t i = 0; i < count; i++)
+        collector_add(collector, &samples[i]);
+    cr_assert(asked[1] && asked[2]);
+    return collector_finish(collector);
+}
+
+Test(collector, only_samples_with_equal_stacks_and_labels_merge_and_all_are_counted)
+{
+    const uint64_t frames[] = {frame_native(1, 0x10), frame_native(2, 0x10) | FRAME_GUESSED};
+    const struct walked_sample samples[] = {
+        {frames, 2, .tid = 1, .weight = 3},
+        {frames, 2, .tid = 1, .weight = 4, .deferred = true},
+        {frames, 2, .tid = 2, .weight = 10},
+        {frames, 1, .tid = 1, .weight = 20},
+        {frames, 2, .tid = 1, .weight = 30, .stop = STOP_NO_CFI},
+    };
+    autoptr(profile) profile = collect(samples, G_N_ELEMENTS(samples));
+    cr_assert_eq(profile->samples->len, 4);
+    cr_assert_eq(profile_sample(profile, 0)->count, 2);
+    cr_assert_eq(profile_sample(profile, 0)->weight, 7);
+    cr_assert_eq(profile->totals.stops[STOP_COMPLETE], 4);
+    cr_assert_eq(profile->totals.stops[STOP_NO_CFI], 1);
+    cr_assert_eq(profile->totals.guessed, 3);
+    cr_assert_eq(profile->totals.deferred, 1);
+    cr_assert_eq(profile->totals.frames, 9);
+}
+
+Test(collector, a_timeline_keeps_equal_samples_apart)
+{
+    const uint64_t frames[] = {frame_native(1, 0x10), frame_native(2, 0x10)};
+    const struct walked_sample samples[] = {{frames, 2, .weight = 1, .time_ns = 5},
+                                            {frames, 2, .weight = 1, .time_ns = 6}};
+    autoptr(profile) profile = collect(samples, G_N_ELEMENTS(samples));
+    cr_assert_eq(profile->samples->len, 2);
+    cr_assert_eq(profile_sample(profile, 1)->time_ns, 6);
+}
