@@ -20,7 +20,9 @@
 #define PF_USER_WORKER 0x4000
 #define PF_KTHREAD 0x200000
 
-#define TASK_INTERRUPTIBLE 0x1
+#define RWSEM_WRITER_LOCKED 0x1
+#define RWSEM_FLAG_WAITERS 0x2
+
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
@@ -66,8 +68,13 @@ typedef struct {
     atomic64_t id;   /* arm64 */
 } mm_context_t;
 
+struct rw_semaphore {
+    atomic64_t count; /* absent under PREEMPT_RT */
+};
+
 struct mm_struct {
     struct maple_tree mm_mt;
+    struct rw_semaphore mmap_lock;
     unsigned long start_code, end_code, start_stack, arg_start;
     mm_context_t context;
     struct file *exe_file;
@@ -219,7 +226,6 @@ struct kernfs_node {
 
 struct cgroup_subsys_state {
     struct cgroup_subsys_state *parent;
-    struct cgroup *cgroup;
 };
 
 struct cgroup_root {
@@ -242,6 +248,7 @@ struct task_struct {
     unsigned in_execve : 1;
     int pid, tgid;
     int on_cpu;
+    uint64_t start_time;
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;

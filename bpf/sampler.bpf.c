@@ -69,7 +69,7 @@ int on_switch(uint64_t *context)
     bool preempted = context[0];
     struct task_struct *previous = (void *)context[1], *next = (void *)context[2];
     unsigned state = (unsigned)context[3];
-    if (shared.stop_ns)
+    if (shared.closing_waits)
         return 0;
     if (state & TASK_DEAD)
         end_all_waits((uint32_t)previous->pid, 0);
@@ -81,7 +81,7 @@ int on_switch(uint64_t *context)
 
     uint64_t now_ns = bpf_ktime_get_ns();
     if (wait)
-        end_wait(wait, now_ns);
+        end_wait(wait, shared.stop_ns ?: now_ns);
     if (leaving)
         begin_wait(context, previous, waiting_state(preempted ? 0 : state), now_ns);
     return 0;

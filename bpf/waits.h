@@ -16,6 +16,8 @@
 #define LARGEST_WEIGHT_NS 20000000
 /* A sweep leaves younger waits alone: they may be about to end. */
 #define SWEPT_AGE_NS 10000000
+/* Past this age, a wait whose stack cannot be copied is sent with the kernel's alone. */
+#define LOCKED_OUT_AGE_NS 1000000000
 
 struct wait {
     uint64_t start_ns; /* 0 while the thread runs */
@@ -83,7 +85,8 @@ ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thre
 {
     static const struct wait none; /* not on the stack, which the walk needs */
     struct wait *wait = find_or_add_wait(task, &none);
-    if (!wait)
+    /* After the stop, the entry only tells the last sweep that this wait is too late to count. */
+    if (!wait || shared.stop_ns)
         return;
     wait->site = wait_site(task, state);
     uint64_t usual_ns = wait->sites[wait->site % WAIT_SITES].usual_ns;
@@ -162,6 +165,16 @@ OUTLINED int end_all_waits(uint32_t key, uint64_t now_ns)
     return (int)bpf_map_delete_elem(&waits, &key);
 }
 
+/*
+ * Copying another task's memory waits for its mmap_lock. In a hung process that may be for ever,
+ * and neither the ring that holds our reservation nor the recording could go on.
+ */
+ALWAYS_INLINE bool copy_would_block(struct task_struct *task)
+{
+    return bpf_core_field_exists(struct rw_semaphore, count) &&
+           (task->mm->mmap_lock.count.counter & (RWSEM_WRITER_LOCKED | RWSEM_FLAG_WAITERS));
+}
+
 /* Sends a blocked task's stack, for userspace to walk. Sleepable programs only. */
 ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uint64_t start_ns,
                                 uint64_t sweep)
@@ -175,6 +188,10 @@ ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uin
     set_kernel_depth(record, bpf_get_task_stack(task, record->words, 8 * MAX_KERNEL_FRAMES, 0));
     if (!walk_prepare(walk, task))
         return send_sample(walk);
+    if (copy_would_block(task)) {
+        record->header.stop = STOP_MAPPINGS_CHANGED;
+        return send_sample(walk);
+    }
     if (settings.titles && !bpf_copy_from_user_task(title_words(record), 8 * TITLE_WORDS,
                                                     (void *)task->mm->arg_start, task, 0))
         record->header.title_words = TITLE_WORDS;
@@ -194,7 +211,9 @@ ALWAYS_INLINE bool sweep_wait(struct task_struct *task, uint64_t sweep)
 {
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || (task->__state & TASK_DEAD))
         return false;
-    /* The scheduler has not told us of it, so it has waited since before the start. */
+    /* A thread that the scheduler has not told us of has yet to run, or waited before the start. */
+    if (task->start_time > shared.start_ns && !find_wait(task))
+        return false;
     static struct wait from_start; /* one sweep runs at a time, and the stack is short */
     from_start.start_ns = shared.start_ns;
     from_start.woken_ns = task->__state ? 0 : shared.start_ns;
@@ -202,7 +221,9 @@ ALWAYS_INLINE bool sweep_wait(struct task_struct *task, uint64_t sweep)
     uint64_t start_ns = wait ? wait->start_ns : 0;
     if (!start_ns)
         return false;
-    if (start_ns != shared.start_ns && bpf_ktime_get_ns() - start_ns < SWEPT_AGE_NS) {
+    uint64_t age_ns = bpf_ktime_get_ns() - start_ns;
+    if ((start_ns != shared.start_ns && age_ns < SWEPT_AGE_NS) ||
+        (age_ns < LOCKED_OUT_AGE_NS && !shared.stop_ns && copy_would_block(task))) {
         shared.unwalked_waits = true;
         return false;
     }

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from harness import IN_GUEST, folded, program, running, unspool, weight
+from harness import IN_GUEST, folded, program, running, tool, unspool, weight
 
 POINTS = 0.10 if IN_GUEST else 0.03
 
@@ -58,3 +58,27 @@ def test_subsampled_waits_add_up_and_a_long_one_among_them_counts_once(record):
     assert run.stats["samples"] < switches / 4
     assert time_in(stacks, "main", "ping") == pytest.approx(elapsed, rel=0.1)
     assert time_in(stacks, "pong", "usleep") == pytest.approx(400_000, rel=0.1)
+
+
+def test_new_threads_are_not_taken_to_have_waited_since_the_start(record):
+    run = record("--mode", "off-cpu", "--", program("newborn"))
+    assert time_in(run.stacks, "main", "usleep") >= 300_000
+    # A child that has never run is still at the kernel's ret_from_fork.
+    assert weight(run.stacks, lambda stack: stack.frames[-1].startswith("ret_from_fork")) < 300_000
+
+
+@pytest.mark.guest_only
+def test_a_process_that_hangs_with_its_mappings_locked_does_not_hang_the_recording(
+    record, tmp_path
+):
+    image, folder = tmp_path / "image", tmp_path / "mount"
+    folder.mkdir()
+    subprocess.run([tool("mkfs.ext4"), "-q", image, "8M"], check=True)
+    subprocess.run(["mount", "-o", "loop", image, folder], check=True)
+    with running(program("frozen"), folder / "file", stdout=subprocess.PIPE) as frozen:
+        try:
+            assert frozen.stdout.readline() == "ready\n"
+            run = record("--mode", "off-cpu", "-p", frozen.pid, "-d", 0.3)
+        finally:
+            subprocess.run(["fsfreeze", "--unfreeze", folder], check=True)
+    assert weight(run.stacks, lambda stack: "ext4_page_mkwrite" in stack.kernel) >= 300_000

@@ -34,10 +34,11 @@ static bool try_path(struct search *search, const char *root, const char *path)
 static bool try_mapping(struct search *search)
 {
     const struct sighting *seen = search->seen;
-    g_autofree char *link = g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, seen->pid,
-                                            seen->runtime_start, seen->runtime_end);
-    /* Most short processes have gone, and looking at the link itself cannot hang. */
-    return lstat(link, &(struct stat){0}) == 0 && try_path(search, NULL, link);
+    g_autofree char *folder = g_strdup_printf("/proc/%u/map_files", seen->pid);
+    g_autofree char *link =
+        g_strdup_printf("%s/%" PRIx64 "-%" PRIx64, folder, seen->runtime_start, seen->runtime_end);
+    /* Most short processes have gone. Looking at the folder cannot hang; at the link, it can. */
+    return lstat(folder, &(struct stat){0}) == 0 && try_path(search, NULL, link);
 }
 
 /* What follows @folder in @path, or NULL if @path is not below it. */
@@ -122,11 +123,13 @@ int locate_file(const struct sighting *seen, file_accept accept, void *context)
     struct search search = {seen, seen->path, accept, context, -1, ENOENT};
     bool named = seen->path[0] == '/';
     bool foreign = named && !is_ours(seen);
-    bool over =
-        try_mapping(&search) ||
-        (foreign && (try_process(&search, seen->pid) || try_process(&search, seen->parent_pid))) ||
-        (named && try_path(&search, NULL, seen->path)) ||
-        (seen->device_path[0] == '/' && try_device(&search, "", seen->device_path));
+    /* The path comes before the mapping, which waits for a lock that a hung process may hold. */
+    bool over = (foreign ? try_process(&search, seen->pid)
+                         : named && try_path(&search, NULL, seen->path)) ||
+                try_mapping(&search) ||
+                (foreign &&
+                 (try_process(&search, seen->parent_pid) || try_path(&search, NULL, seen->path))) ||
+                (seen->device_path[0] == '/' && try_device(&search, "", seen->device_path));
     /* Last, because it takes time for every process on the machine. */
     if (!over && foreign)
         try_neighbours(&search);
