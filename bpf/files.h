@@ -104,6 +104,13 @@ ALWAYS_INLINE uint64_t own_dentry(uint64_t file, uint64_t inode)
     return alias - bpf_core_field_offset(struct dentry, d_u);
 }
 
+/* Who can lead userspace to the task's files. /proc shows none for a leader that has exited. */
+ALWAYS_INLINE uint32_t guiding_pid(uint64_t task)
+{
+    uint64_t leader = (uint64_t)KERNEL_READ(task_struct, task, group_leader);
+    return visible_tid(KERNEL_READ(task_struct, leader, mm) ? leader : task);
+}
+
 /* Wakes userspace at once: the process may be about to exit. */
 OUTLINED bool report_file(struct vma_search *search, uint64_t task, uint32_t workspace)
 {
@@ -116,7 +123,7 @@ OUTLINED bool report_file(struct vma_search *search, uint64_t task, uint32_t wor
     report->key = search->mapping.key;
     report->runtime_start = search->mapping.runtime_start;
     report->runtime_end = search->mapping.runtime_end;
-    report->pid = visible_pid(task);
+    report->pid = guiding_pid(task);
     report->parent_pid = visible_pid((uint64_t)KERNEL_READ(task_struct, task, real_parent));
     report->mount_namespace = KERNEL_READ(task_struct, task, nsproxy, mnt_ns, ns.inum);
     report->unlinked = KERNEL_READ(inode, inode, i_nlink) == 0;
@@ -128,7 +135,7 @@ OUTLINED bool report_file(struct vma_search *search, uint64_t task, uint32_t wor
 }
 
 /*
- * These two are functions of their own to keep the key off their caller's stack. 6.1 does not take
+ * These are functions of their own to keep the key off their caller's stack. 6.1 does not take
  * a global function's argument as a map key.
  */
 OUTLINED bool read_file_entry(struct vma_search *search)
@@ -151,6 +158,14 @@ OUTLINED int mark_file_pending(struct vma_search *search, uint64_t update_flags)
                                     update_flags);
 }
 
+OUTLINED int forget_file(struct vma_search *search)
+{
+    if (!search)
+        return 0;
+    struct file_key key = search->mapping.key;
+    return (int)bpf_map_delete_elem(&files, &key);
+}
+
 /* Sets search->file_entry for search->mapping, and reports its file if that is new. */
 OUTLINED int resolve_mapping(struct vma_search *search, uint64_t task, uint32_t workspace)
 {
@@ -161,12 +176,19 @@ OUTLINED int resolve_mapping(struct vma_search *search, uint64_t task, uint32_t 
     if (search->mapping.kind == MAPPING_ANONYMOUS)
         return 0;
     bool known = read_file_entry(search);
-    if (known && (entry->state != CODE_FILE_GONE || entry->tried_pid == visible_pid(task)))
+    if (known && (entry->state != CODE_FILE_GONE || entry->tried_pid == EVERY_PID ||
+                  entry->tried_pid == guiding_pid(task)))
         return 0;
 
     *entry = (struct file_entry){.state = CODE_PENDING};
-    /* It counts as reported only once submitted. Userspace may have answered by then. */
-    if (search->file && report_file(search, task, workspace))
-        mark_file_pending(search, known ? BPF_EXIST : BPF_NOEXIST);
+    if (!search->file)
+        return 0;
+    /* Userspace can answer as soon as the report is submitted, and no mark may overwrite that. */
+    if (known)
+        mark_file_pending(search, BPF_EXIST);
+    if (!report_file(search, task, workspace))
+        forget_file(search);
+    else if (!known)
+        mark_file_pending(search, BPF_NOEXIST);
     return 0;
 }

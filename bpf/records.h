@@ -21,7 +21,6 @@ enum scope_kind {
 #define MAX_PIDS (4 << 20) /* PID_MAX_LIMIT */
 
 struct settings {
-    uint64_t cgroup_id;
     uint64_t address_mask;
     uint64_t samples_wake_bytes; /* wake userspace once the samples ring holds this much */
     uint64_t misses_full_bytes;  /* above this, the misses ring takes no more stacks */
@@ -46,11 +45,12 @@ struct file_entry {
     /* CODE_FILE_GONE: the process that could not lead us to it. Another may. */
     uint32_t tried_pid;
 };
+#define EVERY_PID 0xffffffffU /* as tried_pid: enough have been tried */
 
 enum mapping_kind {
     MAPPING_FILE,
     MAPPING_MOVED_TEXT, /* the main program's code, copied to anonymous memory */
-    MAPPING_VDSO,
+    MAPPING_VDSO,       /* we have no table or names for a 32-bit process's */
     MAPPING_ANONYMOUS,
 };
 
@@ -98,6 +98,7 @@ struct table_slot {
 struct shared_state {
     uint64_t clock;       /* in tenths of a second; userspace advances it */
     uint64_t files_epoch; /* rises when a file entry is withdrawn */
+    uint64_t cgroup_id;   /* IN_CGROUP: the one that is at the target's path now */
     uint64_t start_ns;    /* CLOCK_MONOTONIC */
     uint64_t stop_ns;     /* 0 while sampling */
     uint32_t pid_level;   /* the profiler's PID namespace */

@@ -63,7 +63,7 @@ OUTLINED bool is_under_target_cgroup(uint64_t cgroup)
 {
     /* A cgroup starts with its `self` state, whose parent is the parent cgroup's. */
     for (int level = 0; cgroup && level < MAX_ANCESTORS; level++) {
-        if (KERNEL_READ(cgroup, cgroup, kn, id) == settings.cgroup_id)
+        if (KERNEL_READ(cgroup, cgroup, kn, id) == shared.cgroup_id)
             return true;
         cgroup = (uint64_t)KERNEL_READ(cgroup, cgroup, self.parent);
     }
@@ -79,7 +79,7 @@ ALWAYS_INLINE bool in_scope(struct task_struct *task)
     if (settings.scope != IN_CGROUP)
         return true;
     struct cgroup *cgroup = task->cgroups->dfl_cgrp;
-    return cgroup->kn->id == settings.cgroup_id || is_under_target_cgroup(address_of(cgroup));
+    return cgroup->kn->id == shared.cgroup_id || is_under_target_cgroup(address_of(cgroup));
 }
 
 static long match_target(uint32_t index, uint32_t *pid)

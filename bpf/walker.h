@@ -113,6 +113,8 @@ OUTLINED enum stop_reason walk_search_range(struct walk *walk, uint64_t runtime_
     enum stop_reason stop = find_code_mapping(&source->search, source->mm, runtime_pc);
     if (stop != STOP_NONE)
         return stop;
+    if (walk->leaf_only && source->search.mapping.kind == MAPPING_VDSO)
+        return STOP_COMPAT_32;
     resolve_mapping(&source->search, source->task, source->workspace);
     mapping_to_range(&source->search.mapping, &source->search.file_entry, &walk->range);
     if (!code_range_has(&walk->range, runtime_pc))

@@ -98,6 +98,18 @@ def test_a_reload_can_move_to_another_cgroup(agent, cgroup):
         assert 10 < weight(agent.query("--cgroup", folder)) < weight(agent.query()) - 10
 
 
+def test_a_cgroup_that_is_made_again_is_still_sampled(agent, cgroup):
+    agent.cgroup = service = cgroup / "service"
+    service.mkdir()
+    with agent.run(*FAST, "--metrics", agent.port):
+        service.rmdir()
+        service.mkdir()
+        with running(*in_cgroup(service, program("chain"), 600)):
+            agent.wait(lambda: agent.metrics()["samples_total"] > 10, "the new cgroup's samples")
+        agent.stop()
+    assert weight(agent.query("--cgroup", service)) > 10
+
+
 @pytest.mark.usefixtures("busy")
 def test_kill_9_at_any_moment_harms_no_saved_interval(agent):
     delays = random.Random(1)

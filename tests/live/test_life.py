@@ -65,6 +65,11 @@ def test_a_running_program_whose_file_is_deleted_is_read_from_its_mapping(script
     assert_whole(script("exec 3< a; rm a; /proc/self/fd/3 0.2").stacks, "a")
 
 
+def test_a_deleted_program_is_read_through_a_thread_that_outlives_its_leader(script):
+    stacks = script("exec 3< life; rm life; exec /proc/self/fd/3 leaderless").stacks
+    assert share(stacks, lambda stack: stack.has("survivor", "spin") and not stack.stop) > 0.7
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <err.h>
 #include <linux/sched.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -50,6 +51,23 @@ FRAME static void fork_exec(char **command)
     reap();
     spin(SECONDS);
     become(command);
+}
+
+FRAME static void *survivor(void *leader)
+{
+    pthread_join((pthread_t)leader, NULL);
+    /* A new ctime makes the file one that the profiler has not met. */
+    CHECK(fchmod(3, 0700));
+    spin(4 * SECONDS);
+    _exit(0);
+}
+
+/* leaderless: a thread spins after the first has exited. The program's file is descriptor 3. */
+static void leaderless(__attribute__((unused)) char **arguments)
+{
+    pthread_t thread;
+    pthread_create(&thread, NULL, survivor, (void *)pthread_self());
+    syscall(SYS_exit, 0);
 }
 
 /* one_pid PROGRAM...: runs each in turn, all with the same PID. */
@@ -184,8 +202,9 @@ FRAME int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(char **arguments);
-    } scenes[] = {SCENE(fork_exec), SCENE(one_pid), SCENE(swap),  SCENE(confined),
-                  SCENE(secret),    SCENE(flood),   SCENE(storm), SCENE(container)};
+    } scenes[] = {SCENE(fork_exec), SCENE(one_pid),   SCENE(swap),
+                  SCENE(confined),  SCENE(secret),    SCENE(flood),
+                  SCENE(storm),     SCENE(container), SCENE(leaderless)};
     for (size_t i = 0; argc > 1 && i < sizeof(scenes) / sizeof(*scenes); i++) {
         if (strcmp(argv[1], scenes[i].name) == 0) {
             scenes[i].play(argv + 2);

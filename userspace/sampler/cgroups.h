@@ -2,7 +2,7 @@
  * Cgroups (version 2): from a path to the ID that the kernel side uses, and back.
  *
  * Paths are cached by ID, which the kernel never reuses. The cache is emptied when it is full. One
- * thread uses it at a time.
+ * thread uses it at a time, but any may go from a path to an ID.
  */
 #pragma once
 

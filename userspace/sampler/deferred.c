@@ -49,6 +49,8 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
     const struct mapping *mapping = find_mapping(attempt->record, runtime_pc);
     if (!mapping)
         return attempt->record->mappings_cut ? STOP_NO_TABLE : STOP_NOT_CODE;
+    if (attempt->record->leaf_only && mapping->kind == MAPPING_VDSO)
+        return STOP_COMPAT_32;
     if (mapping->kind == MAPPING_ANONYMOUS) {
         mapping_to_range(mapping, &(struct file_entry){.state = CODE_GENERATED}, range);
         return STOP_NONE;

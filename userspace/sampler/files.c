@@ -11,6 +11,8 @@
 /* Loaders mostly wait for workers and disks, and one hung file must not hold up the rest. */
 #define LOADER_THREADS 4
 #define MAX_NOTICES 20
+/* Processes that share a file which we may not read would otherwise take turns for ever. */
+#define MAX_TRIES 64
 /* A frugal sampler forgets what it has not needed for this many ticks: about ten minutes. */
 #define FRUGAL_IDLE_TICKS 6000
 #define FRUGAL_MAX_FILES 1024
@@ -185,7 +187,8 @@ static void order_path(char path[REPORT_PATH_BYTES])
 
 static void start_load(struct files *files, struct file *file, struct file_load *load)
 {
-    file->entry = (struct file_entry){.state = CODE_PENDING, .tried_pid = load->report.pid};
+    uint32_t tried_pid = ++file->tries < MAX_TRIES ? load->report.pid : EVERY_PID;
+    file->entry = (struct file_entry){.state = CODE_PENDING, .tried_pid = tried_pid};
     file->other_pid = 0;
     files->pending++;
     g_thread_pool_push(files->loaders, load, NULL);
@@ -231,7 +234,8 @@ struct file *files_finish(struct files *files, struct file_load *load)
     enum code_state state = state_after(files, load);
     g_clear_error(&load->error);
     files->pending--;
-    if (state == CODE_FILE_GONE && file->other_pid && file->other_pid != load->report.pid) {
+    if (state == CODE_FILE_GONE && file->tries < MAX_TRIES && file->other_pid &&
+        file->other_pid != load->report.pid) {
         load->report.pid = file->other_pid;
         load->report.runtime_start = file->other_start;
         load->report.runtime_end = file->other_end;
@@ -257,9 +261,11 @@ void files_need(struct files *files, struct file *file)
     load_table(files, file->code, true);
 }
 
+/* Use does not keep a file that failed: the cause may pass, and it deserves another try. */
 static uint64_t last_use(const struct files *files, const struct file *file)
 {
-    return file->code ? codes_last_use(files->codes, file->code) : file->added_at;
+    return file->entry.state == CODE_HAS_TABLE ? codes_last_use(files->codes, file->code)
+                                               : file->added_at;
 }
 
 /* Among the copies of one binary, the oldest goes first. */

@@ -19,6 +19,7 @@ struct file {
     /* The last process seen to map it while it was pending. It may outlive the reporter. */
     uint32_t other_pid;
     uint64_t other_start, other_end;
+    unsigned tries;
     uint64_t added_at;
 };
 

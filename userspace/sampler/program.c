@@ -98,6 +98,10 @@ static void choose_programs(struct program *program, const struct sampler_option
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
     bpf_program__set_autoload(bpf->progs.on_exec, options->scope == SCOPE_COMMAND);
     bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(options));
+    /* A lock's tracepoint can fire as this takes the ring's lock, and its sample would deadlock. */
+    bpf_program__set_autoload(bpf->progs.on_cgroup_removed,
+                              trigger != TRIGGER_TRACEPOINT ||
+                                  !g_str_has_prefix(options->event, "lock:"));
 }
 
 static bool inspect(struct program *program, const void *address, struct inspection *inspection)
@@ -158,14 +162,13 @@ static bool check_against_kernel(struct program *program, GError **error)
 }
 
 struct program *program_load(const struct sampler_options *options, enum trigger trigger,
-                             uint64_t cgroup_id, GError **error)
+                             GError **error)
 {
     libbpf_set_print(print_if_debugging);
     autoptr(program) program = g_new0(struct program, 1);
     g_mutex_init(&program->inspecting);
     struct sampler_bpf *bpf = program->skeleton = sampler_bpf__open();
     if (bpf) {
-        bpf->rodata->settings.cgroup_id = cgroup_id;
         configure(program, options, trigger);
         choose_programs(program, options, trigger);
     }

@@ -28,7 +28,7 @@ struct program {
 };
 
 struct program *program_load(const struct sampler_options *options, enum trigger trigger,
-                             uint64_t cgroup_id, GError **error);
+                             GError **error);
 void program_close(struct program *program);
 AUTOPTR_DEFINE(program, program_close)
 

@@ -22,6 +22,7 @@
 struct sampler {
     struct sampler_options options; /* its pointers are not kept */
     char *type;
+    char *cgroup_path; /* NULL in other scopes */
     struct cgroups *cgroups;
     struct program *program;
     struct binary_store *store;
@@ -65,6 +66,10 @@ static void on_finished_sample(const struct sample_record *sample, bool deferred
 static void on_tick(void *context)
 {
     struct sampler *sampler = context;
+    /* A service that restarts gets a new cgroup at the same path. */
+    if (sampler->cgroup_path)
+        cgroups_find_id(sampler->cgroups, sampler->cgroup_path,
+                        &sampler->program->shared->cgroup_id, NULL);
     /* Opening events can take a while, and the drain must not wait. */
     if (!g_mutex_trylock(&sampler->events_lock))
         return;
@@ -109,11 +114,12 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
         (options->scope == SCOPE_CGROUP &&
          !cgroups_find_id(sampler->cgroups, options->cgroup_path, &cgroup_id, error)))
         return false;
-    sampler->program = program_load(options, events_trigger(sampler->events), cgroup_id, error);
+    sampler->program = program_load(options, events_trigger(sampler->events), error);
     if (!sampler->program)
         return false;
 
     struct shared_state *shared = sampler->program->shared;
+    shared->cgroup_id = cgroup_id;
     for (size_t i = 0; options->scope == SCOPE_PROCESSES && i < options->pid_count; i++)
         shared->targets[shared->target_count++] = (uint32_t)options->pids[i];
     if (options->scope == SCOPE_COMMAND)
@@ -145,6 +151,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     g_mutex_init(&sampler->events_lock);
     sampler->options = *options;
     sampler->type = g_strdup(type_name(options));
+    sampler->cgroup_path = options->scope == SCOPE_CGROUP ? g_strdup(options->cgroup_path) : NULL;
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
     sampler->jit_symbols = jit_symbols_new(drain_period_ms(options->frugal));
@@ -168,6 +175,7 @@ void sampler_close(struct sampler *sampler)
     kernel_symbols_free(sampler->kernel_symbols);
     cgroups_free(sampler->cgroups);
     g_mutex_clear(&sampler->events_lock);
+    g_free(sampler->cgroup_path);
     g_free(sampler->type);
     g_free(sampler);
 }
