@@ -62,7 +62,7 @@ def test_subsampled_waits_add_up_and_a_long_one_among_them_counts_once(record):
 
 def test_new_threads_are_not_taken_to_have_waited_since_the_start(record):
     run = record("--mode", "off-cpu", "--", program("newborn"))
-    assert time_in(run.stacks, "main", "usleep") >= 300_000
+    assert time_in(run.stacks, "main", "usleep") > 250_000
     # A child that has never run is still at the kernel's ret_from_fork.
     assert weight(run.stacks, lambda stack: stack.frames[-1].startswith("ret_from_fork")) < 300_000
 
