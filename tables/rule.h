@@ -30,7 +30,7 @@ enum rule_flag {
     RULE_GUESSED = 1,
     /* Just after the clone system call: where that returned 0, the frame is outermost. */
     RULE_CLONES = 16,
-    /* A throw is replacing the saved registers with those of its handler. */
+    /* The frame is not as its rule says: a throw is replacing its saved registers, say. */
     RULE_OVERWRITTEN = 32,
     RULE_ALL_FLAGS = RULE_CLONES | RULE_OVERWRITTEN | 1,
 };
@@ -87,3 +87,10 @@ struct unwind_rule {
     place places[SLOT_COUNT];
 };
 _Static_assert(sizeof(struct unwind_rule) == 40, "shared with BPF");
+
+/* arm64's lazy binding leaves out of its CFA the return address that the PLT pushed. */
+ALWAYS_INLINE bool rule_saves_above_cfa(const struct unwind_rule *rule, unsigned sp_reg)
+{
+    place ra = rule->places[SLOT_RA];
+    return rule->cfa_reg == sp_reg && place_kind(ra) == PLACE_AT_CFA && place_operand(ra) >= 0;
+}

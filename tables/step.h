@@ -143,11 +143,8 @@ ALWAYS_INLINE enum stop_reason step_find_sp(struct step *step, struct stack_read
 
     /* Stacks grow down. Only a frame that was interrupted can have no size. */
     step->value = step->cfa;
-    /* arm64's lazy binding leaves out of its CFA the return address that the PLT pushed. */
-    place ra = step->rule.places[SLOT_RA];
-    if (ARCH_LINK_REG >= 0 && step->rule.cfa_reg == REG_SP && place_kind(ra) == PLACE_AT_CFA &&
-        place_operand(ra) >= 0)
-        step->value += 8 * (place_operand(ra) + 1);
+    if (ARCH_LINK_REG >= 0 && rule_saves_above_cfa(&step->rule, REG_SP))
+        step->value += 8 * (place_operand(step->rule.places[SLOT_RA]) + 1);
     uint64_t least = step->regs.value[REG_SP] + !step->regs.interrupted;
     return step->cfa >= least ? STOP_NONE : STOP_BAD_FRAME;
 }

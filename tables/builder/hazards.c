@@ -87,12 +87,22 @@ static void mark_throw(struct row_set *rows, struct region function)
     }
 }
 
+/* The first instruction is a landing pad, and only the row after it tells of the push. */
+static bool is_entered_after_push(const struct row_set *rows, uint64_t start_vaddr)
+{
+    return rows->arch->has_link_register &&
+           rule_saves_above_cfa(rows_rule_at(rows, start_vaddr + 4),
+                                rows->arch->slot_regs[SLOT_SP]);
+}
+
 void mark_hazards(struct row_set *rows)
 {
     for (unsigned i = 0; i < rows->watched->len; i++) {
         struct region function = g_array_index(rows->watched, struct region, i);
         if (rows_rule_at(rows, function.elf_vaddr)->kind == RULE_OUTERMOST)
             mark_clone(rows, function.elf_vaddr);
+        else if (is_entered_after_push(rows, function.elf_vaddr))
+            rows_add_flag(rows, function.elf_vaddr, function.elf_vaddr + 4, RULE_OVERWRITTEN);
         else
             mark_throw(rows, function);
     }

@@ -94,7 +94,8 @@ void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule
     if (distance >= function->end_offset - function->start_offset || rows->overflowed)
         return;
 
-    if (rule->kind == RULE_OUTERMOST && distance == 0)
+    if ((rule->kind == RULE_OUTERMOST && distance == 0) ||
+        (distance == 4 && rows->arch && rule_saves_above_cfa(rule, rows->arch->slot_regs[SLOT_SP])))
         rows_watch_function(rows);
     struct row row = {function->start_offset + distance,
                       pool_intern(&rows->rules, rule, sizeof(*rule))};

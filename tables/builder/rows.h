@@ -68,7 +68,7 @@ const struct unwind_rule *rows_rule_at(const struct row_set *rows, uint64_t elf_
 /* The code of at least @min_size bytes that they leave uncovered: struct region, in order. */
 GArray *rows_gaps(const struct row_set *rows, size_t min_size);
 
-/* Lists the function that is being added in @watched. One with RULE_OUTERMOST is listed unasked. */
+/* Lists the function that is being added in @watched. rows_add() lists some by their rules. */
 void rows_watch_function(struct row_set *rows);
 /* Between sources: adds @flag to the rules of a range that lies inside one function. */
 void rows_add_flag(struct row_set *rows, uint64_t start_vaddr, uint64_t end_vaddr,
