@@ -167,7 +167,10 @@ struct program *program_load(const struct sampler_options *options, enum trigger
     libbpf_set_print(print_if_debugging);
     autoptr(program) program = g_new0(struct program, 1);
     g_mutex_init(&program->inspecting);
-    struct sampler_bpf *bpf = program->skeleton = sampler_bpf__open();
+    /* Or libbpf 1.1 seeks the types that a kernel lacks in its modules, which takes CAP_SYS_ADMIN.
+     */
+    LIBBPF_OPTS(bpf_object_open_opts, how, .btf_custom_path = "/sys/kernel/btf/vmlinux");
+    struct sampler_bpf *bpf = program->skeleton = sampler_bpf__open_opts(&how);
     if (bpf) {
         configure(program, options, trigger);
         choose_programs(program, options, trigger);
