@@ -103,6 +103,8 @@ def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
     """QEMU's command line, but for the shared folders."""
     return [
         *QEMU[guest.architecture],
+        # The guest's clock counts instructions, so a busy host does not change what a test sees.
+        *("-icount", "shift=1,sleep=on"),
         *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
