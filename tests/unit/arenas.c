@@ -9,6 +9,7 @@
 
 static struct shared_state shared = {.clock = 100};
 static struct program program = {.shared = &shared};
+static struct table *tables[16];
 
 static struct arenas *open_arenas(uint64_t budget_bytes)
 {
@@ -24,9 +25,10 @@ static struct arenas *open_arenas(uint64_t budget_bytes)
 /* Every byte after the header is @id. */
 static bool load(struct arenas *arenas, uint8_t id, uint32_t bytes, bool needed)
 {
-    g_autofree struct table *table = memset(g_malloc(bytes), id, bytes);
-    table->rules = (struct table_part){1, bytes / TABLE_LINE_BYTES - 1};
-    return arenas_load(arenas, id, table, needed);
+    if (!tables[id])
+        tables[id] = memset(g_malloc(bytes), id, bytes);
+    tables[id]->rules = (struct table_part){1, bytes / TABLE_LINE_BYTES - 1};
+    return arenas_load(arenas, id, tables[id], needed);
 }
 
 /* Reads the table's last line as a walk would. */
@@ -78,5 +80,20 @@ Test(arenas, unloaded_space_is_used_again_before_they_grow)
     cr_assert(load(arenas, 2, MIB, true));
     cr_assert(is_loaded(2, MIB));
     cr_assert_eq(shared.slots[2].place, table_place(2, 0, 0));
+    arenas_free(arenas);
+}
+
+Test(arenas, binaries_with_one_table_share_it_until_the_last_is_unloaded)
+{
+    struct arenas *arenas = open_arenas(MIB);
+    cr_assert(load(arenas, 1, MIB, true));
+    cr_assert(arenas_load(arenas, 2, tables[1], true));
+    cr_assert_eq(shared.slots[2].place, table_place(2, 0, 0));
+    cr_assert_eq(arenas_peak_bytes(arenas), MIB);
+
+    arenas_unload(arenas, 1);
+    cr_assert_not(load(arenas, 3, MIB, true));
+    arenas_unload(arenas, 2);
+    cr_assert(load(arenas, 3, MIB, true));
     arenas_free(arenas);
 }

@@ -11,11 +11,12 @@
 /* A table that a walk has used within this many ticks of the clock is not evicted. */
 #define HOT_TICKS 2
 
-/* A table's place. With binary_id 0, space that a walk may still be reading. */
+/* A table's place. With no users it is retired: space that a walk may still be reading. */
 struct block {
     uint32_t first_line;
     uint32_t lines;
-    uint32_t binary_id;
+    const struct table *table; /* only compared; a user keeps it alive */
+    GSList *users;             /* binary IDs */
 };
 
 struct arena {
@@ -57,6 +58,8 @@ struct arenas *arenas_new(struct program *program, uint64_t budget_bytes)
 
 static void close_arena(struct arena *arena)
 {
+    for (guint i = 0; i < arena->blocks->len; i++)
+        g_slist_free(g_array_index(arena->blocks, struct block, i).users);
     munmap(arena->bytes, (size_t)arena->lines * TABLE_LINE_BYTES);
     close(arena->fd);
     g_array_unref(arena->blocks);
@@ -125,8 +128,10 @@ static struct site site_at(const struct arenas *arenas, struct arena *arena, gui
         const struct block *block = block_at(arena, site.end_block);
         if (block->first_line >= site.first_line + lines)
             break;
-        uint64_t used_at = slot_of(arenas, block->binary_id)->used_at;
-        site.cost = MAX(site.cost, block->binary_id ? COST_LOADED + used_at : COST_RETIRED);
+        site.cost = MAX(site.cost, COST_RETIRED);
+        for (const GSList *user = block->users; user; user = user->next)
+            site.cost = MAX(site.cost,
+                            COST_LOADED + slot_of(arenas, GPOINTER_TO_UINT(user->data))->used_at);
     }
     site.arena = arena;
     return site;
@@ -146,13 +151,18 @@ static struct site cheapest_site(struct arenas *arenas, uint32_t lines)
     return best;
 }
 
+static void remove_user(struct arenas *arenas, struct block *block, uint32_t binary_id)
+{
+    __atomic_store_n(&slot_of(arenas, binary_id)->place, 0, __ATOMIC_SEQ_CST);
+    block->users = g_slist_remove(block->users, GUINT_TO_POINTER(binary_id));
+    if (!block->users)
+        arenas->loaded_lines -= block->lines;
+}
+
 static void retire(struct arenas *arenas, struct block *block)
 {
-    if (!block->binary_id)
-        return;
-    __atomic_store_n(&slot_of(arenas, block->binary_id)->place, 0, __ATOMIC_SEQ_CST);
-    arenas->loaded_lines -= block->lines;
-    block->binary_id = 0;
+    while (block->users)
+        remove_user(arenas, block, GPOINTER_TO_UINT(block->users->data));
 }
 
 /* Empties the site. One wait for the walks also frees all other space that was retired. */
@@ -164,7 +174,7 @@ static bool evict(struct arenas *arenas, const struct site *site)
         return false;
     for (uint32_t i = 0; i < arenas->count; i++)
         for (guint block = arenas->arenas[i].blocks->len; block-- > 0;)
-            if (!block_at(&arenas->arenas[i], block)->binary_id)
+            if (!block_at(&arenas->arenas[i], block)->users)
                 g_array_remove_index(arenas->arenas[i].blocks, block);
     return true;
 }
@@ -182,27 +192,52 @@ static struct site find_room(struct arenas *arenas, uint32_t lines, bool needed)
     return (struct site){0};
 }
 
+/* The block that holds @table, and in @index its arena's number. NULL if there is none. */
+static struct block *find_block(struct arenas *arenas, const struct table *table, uint32_t *index)
+{
+    for (*index = 0; *index < arenas->count; ++*index) {
+        const struct arena *arena = &arenas->arenas[*index];
+        for (guint i = 0; i < arena->blocks->len; i++)
+            if (block_at(arena, i)->users && block_at(arena, i)->table == table)
+                return block_at(arena, i);
+    }
+    return NULL;
+}
+
+/* As find_block(), for a new block with no users yet. */
+static struct block *add_block(struct arenas *arenas, const struct table *table, bool needed,
+                               uint32_t *index)
+{
+    size_t size = table_figures(table).bytes;
+    uint32_t lines = (uint32_t)(size / TABLE_LINE_BYTES);
+    struct site site = find_room(arenas, lines, needed);
+    if (!site.arena)
+        return NULL;
+
+    memcpy(site.arena->bytes + (size_t)site.first_line * TABLE_LINE_BYTES, table, size);
+    struct block block = {site.first_line, lines, table, NULL};
+    g_array_insert_val(site.arena->blocks, site.first_block, block);
+    arenas->loaded_lines += lines;
+    arenas->peak_lines = MAX(arenas->peak_lines, arenas->loaded_lines);
+    *index = (uint32_t)(site.arena - arenas->arenas);
+    return block_at(site.arena, site.first_block);
+}
+
 bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed)
 {
     struct table_slot *slot = slot_of(arenas, binary_id);
     if (slot->place)
         return false;
-    size_t size = table_figures(table).bytes;
-    uint32_t lines = (uint32_t)(size / TABLE_LINE_BYTES);
-    struct site site = find_room(arenas, lines, needed);
-    if (!site.arena)
+    uint32_t index;
+    struct block *block =
+        find_block(arenas, table, &index) ?: add_block(arenas, table, needed, &index);
+    if (!block)
         return false;
 
-    memcpy(site.arena->bytes + (size_t)site.first_line * TABLE_LINE_BYTES, table, size);
-    struct block block = {site.first_line, lines, binary_id};
-    g_array_insert_val(site.arena->blocks, site.first_block, block);
+    block->users = g_slist_prepend(block->users, GUINT_TO_POINTER(binary_id));
     slot->used_at = needed ? arenas->program->shared->clock : 0;
-    uint32_t index = (uint32_t)(site.arena - arenas->arenas);
-    __atomic_store_n(&slot->place, table_place(binary_id, index, site.first_line),
+    __atomic_store_n(&slot->place, table_place(binary_id, index, block->first_line),
                      __ATOMIC_RELEASE);
-
-    arenas->loaded_lines += lines;
-    arenas->peak_lines = MAX(arenas->peak_lines, arenas->loaded_lines);
     return true;
 }
 
@@ -211,8 +246,8 @@ void arenas_unload(struct arenas *arenas, uint32_t binary_id)
     uint64_t where = slot_of(arenas, binary_id)->place;
     const struct arena *arena = &arenas->arenas[(uint8_t)(where >> 32) % MAX_ARENAS];
     for (guint i = 0; where && i < arena->blocks->len; i++)
-        if (block_at(arena, i)->binary_id == binary_id)
-            retire(arenas, block_at(arena, i));
+        if (block_at(arena, i)->first_line == (uint32_t)where)
+            remove_user(arenas, block_at(arena, i), binary_id);
 }
 
 uint64_t arenas_peak_bytes(const struct arenas *arenas)

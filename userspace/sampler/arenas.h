@@ -3,7 +3,8 @@
  *
  * They start small, and each new one doubles the total, up to the budget. Past it, the tables that
  * walks have used least recently are evicted. A table that is not here costs time, never a sample:
- * walks that need it are finished in userspace. One thread calls these functions.
+ * walks that need it are finished in userspace. Binaries that have the same table share one copy.
+ * One thread calls these functions.
  */
 #pragma once
 
