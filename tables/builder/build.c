@@ -28,6 +28,12 @@ static void digest_region(XXH3_state_t *digest, struct region region)
     XXH3_128bits_update(digest, region.span.bytes, region.span.size);
 }
 
+static void digest_lead(XXH3_state_t *digest, const struct image *image, struct region code)
+{
+    struct span lead = image_bytes(image, code.elf_vaddr - LEAD_BYTES);
+    XXH3_128bits_update(digest, lead.bytes, MIN(lead.size, LEAD_BYTES));
+}
+
 /*
  * Digests the code that no FDE covers, which is what the later sources read. Going by the index
  * is much quicker than parsing. A file whose index lies gets a digest of its own.
@@ -57,8 +63,25 @@ static bool digest_gaps(XXH3_state_t *digest, const struct image *image, struct 
         if (gap.span.size > GAP_MAX_BYTES)
             gap.span.size = 0;
         digest_region(digest, gap);
+        digest_lead(digest, image, gap);
     }
     return !index.entries.failed;
+}
+
+/* The code that is read for an FDE can be anywhere, so the rows that come of it stand for it. */
+static void digest_peculiar_rows(XXH3_state_t *digest, const struct image *image)
+{
+    __attribute__((cleanup(rows_clear))) struct row_set rows;
+    rows_init(&rows, image);
+    if (!rows.arch)
+        return;
+    source_peculiar_fdes(&rows);
+    rows_end_source(&rows);
+    mark_hazards(&rows);
+    for (unsigned i = 0; i < rows.watched->len; i++)
+        digest_lead(digest, image, g_array_index(rows.watched, struct region, i));
+    XXH3_128bits_update(digest, rows.rows, rows.row_count * sizeof(*rows.rows));
+    XXH3_128bits_update(digest, rows.rules.items, rows.rules.count * sizeof(struct unwind_rule));
 }
 
 static void digest_code(XXH3_state_t *digest, const struct image *image, bool whole)
@@ -77,14 +100,15 @@ static void digest_code(XXH3_state_t *digest, const struct image *image, bool wh
 }
 
 /* @holder is the binary or its debug file. */
-static void digest_debug_frame(XXH3_state_t *digest, const struct image *holder)
+static bool digest_debug_frame(XXH3_state_t *digest, const struct image *holder)
 {
     struct image_section section = cfi_find_debug_frame(holder);
     if (!section.handle)
-        return;
+        return false;
     const uint64_t form[] = {section.flags, holder->pointer_size};
     XXH3_128bits_update(digest, form, sizeof(form));
     digest_region(digest, section.region);
+    return true;
 }
 
 static bool digest_go(XXH3_state_t *digest, const struct image *image)
@@ -108,12 +132,18 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     XXH3_128bits_update(digest, &image.entry_vaddr, sizeof(image.entry_vaddr));
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_region(digest, eh_frame);
-    bool is_go = digest_go(digest, &image);
-    digest_code(digest, &image,
-                is_go || code_is_small(&image) || !digest_gaps(digest, &image, eh_frame));
-    digest_debug_frame(digest, &image);
-    if (debug_elf && image_open(&image, debug_elf, NULL))
-        digest_debug_frame(digest, &image);
+
+    /* Only .eh_frame has an index that tells which code need not be read. */
+    bool whole = code_is_small(&image);
+    whole |= digest_go(digest, &image);
+    whole |= digest_debug_frame(digest, &image);
+    struct image debug_image;
+    if (debug_elf && image_open(&debug_image, debug_elf, NULL))
+        whole |= digest_debug_frame(digest, &debug_image);
+    whole = whole || !digest_gaps(digest, &image, eh_frame);
+    digest_code(digest, &image, whole);
+    if (!whole)
+        digest_peculiar_rows(digest, &image);
 }
 
 static void add_sources(struct row_set *rows, Elf *debug_elf)

@@ -2,7 +2,7 @@
 #include "tables/builder/sources.h"
 
 /* From the start of the clone system call to the child's own code. */
-#define MAX_CLONE_WINDOW_BYTES 32
+#define MAX_CLONE_WINDOW_BYTES LEAD_BYTES
 #define MAX_THROWER_BYTES 4096
 /* From the call that installs a context to the debugger's hook. */
 #define MAX_INSTALL_GAP_BYTES 32

@@ -8,9 +8,12 @@
 
 /*
  * A source may read code only where table_digest() does, or one file could spoil the table of
- * another. Of large code that is the PLT, and gaps that are neither padding nor longer than this.
+ * another. Of large code that is the PLT, what it takes to make the rows of the peculiar FDEs, and
+ * gaps that are neither padding nor longer than this.
  */
 #define GAP_MAX_BYTES (4U << 20)
+/* Before a gap or a watched function, so much is digested too: clone() ends there. */
+#define LEAD_BYTES 32
 
 /* Is @gap shorter than the alignment of the function after it? gold often pads twice to 16. */
 static inline bool gap_could_be_padding(struct region gap)
@@ -22,6 +25,8 @@ static inline bool gap_could_be_padding(struct region gap)
 }
 
 void source_eh_frame(struct row_set *rows);
+/* Only the few FDEs whose rows may depend on their code: signal frames, and watched functions. */
+void source_peculiar_fdes(struct row_set *rows);
 void source_go(struct row_set *rows);
 /* @holder is the binary or its debug file. */
 void source_debug_frame(struct row_set *rows, const struct image *holder);

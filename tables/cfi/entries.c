@@ -18,6 +18,7 @@ struct entries {
     bool is_eh_frame;
     /* Section offset → struct cie, for those met so far. A CIE comes before its FDEs. */
     GHashTable *cies;
+    bool only_peculiar;
 };
 
 static bool read_augmentation(const struct entries *entries, const Dwarf_CIE *entry,
@@ -86,12 +87,16 @@ static void add_fde(struct entries *entries, const Dwarf_FDE *entry)
     uint64_t size = cfi_read_pointer(&cursor, encoding & 0x0f, &entries->section, pointer_size);
     if (cie->has_augmentation_size)
         cursor_span(&cursor, cursor_uleb(&cursor));
+    struct span instructions = cursor_span(&cursor, cursor_left(&cursor));
+    if (cursor.failed ||
+        (entries->only_peculiar && !cie->is_signal_frame && !fde_may_be_watched(cie, instructions)))
+        return;
     /* A function that the linker discarded keeps its FDE, at address 0. */
-    if (cursor.failed || start_vaddr == 0 || !rows_begin_function(rows, start_vaddr, size))
+    if (start_vaddr == 0 || !rows_begin_function(rows, start_vaddr, size))
         return;
 
     if (cie->is_understood && !cie->is_signal_frame)
-        return fde_run(cie, cursor_span(&cursor, cursor_left(&cursor)), start_vaddr, rows);
+        return fde_run(cie, instructions, start_vaddr, rows);
     bool is_trampoline = cie->is_understood && is_kernel_trampoline(rows, start_vaddr, size);
     rows_add(rows, start_vaddr,
              &(struct unwind_rule){.kind = is_trampoline ? RULE_SIGNAL : RULE_UNSUPPORTED});
@@ -125,7 +130,14 @@ static void add_entries(struct entries *entries)
 
 void source_eh_frame(struct row_set *rows)
 {
-    add_entries(&(struct entries){rows, rows->image, cfi_find_eh_frame(rows->image), true, NULL});
+    add_entries(
+        &(struct entries){rows, rows->image, cfi_find_eh_frame(rows->image), .is_eh_frame = true});
+}
+
+void source_peculiar_fdes(struct row_set *rows)
+{
+    add_entries(&(struct entries){rows, rows->image, cfi_find_eh_frame(rows->image),
+                                  .is_eh_frame = true, .only_peculiar = true});
 }
 
 void source_debug_frame(struct row_set *rows, const struct image *holder)
@@ -135,5 +147,5 @@ void source_debug_frame(struct row_set *rows, const struct image *holder)
     if (!contents)
         return;
     struct span span = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};
-    add_entries(&(struct entries){rows, holder, {0, span}, false, NULL});
+    add_entries(&(struct entries){rows, holder, {0, span}, .is_eh_frame = false});
 }

@@ -177,6 +177,14 @@ void cie_run(struct cie *cie, const struct arch *arch, struct span instructions)
     cie->initial = program.state;
 }
 
+bool fde_may_be_watched(const struct cie *cie, struct span instructions)
+{
+    const uint8_t ends_walk[] = {DW_CFA_undefined, (uint8_t)cie->ra_column};
+    return cie->initial.is_outermost ||
+           memchr(instructions.bytes, DW_CFA_offset, instructions.size) ||
+           span_find(instructions, (struct span){ends_walk, sizeof(ends_walk)}) < instructions.size;
+}
+
 void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vaddr,
              struct row_set *rows)
 {

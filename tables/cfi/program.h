@@ -26,6 +26,9 @@ struct cie {
 /* Runs @cie's initial instructions. */
 void cie_run(struct cie *cie, const struct arch *arch, struct span instructions);
 
+/* A quick test, without running them. True of every FDE that fde_run() watches, and a few more. */
+bool fde_may_be_watched(const struct cie *cie, struct span instructions);
+
 /*
  * Adds the rows of the function that @rows has just begun at @start_vaddr. From an instruction
  * that is damaged or unknown, the rest of the function is RULE_UNSUPPORTED.

@@ -253,6 +253,32 @@ def test_changed_code_in_a_gap_of_a_large_program_is_not_served_from_the_cache(t
     assert Dump(path).rule_at(gap) != "signal"
 
 
+SIGNAL_FDE = ".cfi_startproc\n.cfi_signal_frame\nhere: mov $15, %eax\nsyscall\n.cfi_endproc"
+CLONE_FDES = """.cfi_startproc\n.skip 40, 0x90\nsyscall\nhere: test %rax, %rax\njz 1f\nret
+.cfi_endproc\n.cfi_startproc\n.cfi_undefined rip\n1: hlt\n.cfi_endproc"""
+THROW_FDE = """.cfi_startproc\n.cfi_offset rax, -16\nhere: call 1f\ncall 2f\nret\n.cfi_endproc
+.cfi_startproc\n1: hlt\n2: ret\n.ascii "hook"\n.cfi_endproc"""
+
+
+@pytest.mark.parametrize(
+    ("code", "mark", "genuine", "forged"),
+    [
+        (SIGNAL_FDE, "signal", b"\xb8\x0f\0\0\0", b"\xb8\x0e\0\0\0"),
+        (CLONE_FDES, "clones", b"\x90\x0f\x05", b"\x90\x90\x90"),
+        (THROW_FDE, "overwritten", b"\xc3hook", b"\xf4hook"),
+    ],
+    ids=["signal", "clone", "throw"],
+)
+def test_a_copy_with_other_code_in_an_fde_shares_no_rows(tmp_path, code, mark, genuine, forged):
+    large = ".cfi_startproc\n.skip 5 << 20\n.cfi_endproc\n"
+    preamble = f"{large}{code}\n{large}"
+    path, _ = assemble(tmp_path, "x86_64", "-static", "-Wl,--eh-frame-hdr", preamble=preamble)
+    here = symbols(path)["here"]
+    assert mark in Dump(path).rule_at(here)
+    path.write_bytes(path.read_bytes().replace(genuine, forged))
+    assert mark not in Dump(path).rule_at(here)
+
+
 def test_bad_input_gets_one_line_that_names_the_cause(tmp_path):
     (tmp_path / "text").write_text("#!/bin/sh\n")
     os.mkfifo(tmp_path / "fifo")
