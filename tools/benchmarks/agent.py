@@ -1,14 +1,11 @@
 """The agent's CPU and memory on a busy machine, a soak of 1,000 intervals, and query's speed."""
 
 import argparse
-import ctypes
 import gzip
 import os
-import platform
 import re
 import shutil
 import socket
-import struct
 import subprocess
 import sys
 import tempfile
@@ -20,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from . import harness
+from . import harness, sampling
 
 MB = 1e6
 STORES = ("pyroscope", "otlp", "parca")
@@ -33,27 +30,8 @@ while True:
 """
 
 
-@contextmanager
-def cgroup(name: str) -> Iterator[Path]:
-    """A new cgroup below our own. Whatever runs in it is killed at the end."""
-    mounts = map(str.split, Path("/proc/self/mounts").read_text().splitlines())
-    root = next(mount[1] for mount in mounts if mount[2] == "cgroup2")
-    own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-    path = Path(root + own) / f"unspool-bench-{os.getpid()}-{name}"
-    path.mkdir()
-    try:
-        yield path
-    finally:
-        (path / "cgroup.kill").write_text("1")
-        while "populated 1" in (path / "cgroup.events").read_text():
-            time.sleep(0.01)
-        for folder, _, _ in os.walk(path, topdown=False):
-            os.rmdir(folder)
-
-
 def start_in(group: Path, *command: str | Path) -> subprocess.Popen[bytes]:
-    enter = 'echo $$ > "$0/cgroup.procs" && exec "$@"'
-    return subprocess.Popen(["sh", "-c", enter, group, *command], stdout=subprocess.DEVNULL)
+    return subprocess.Popen(sampling.in_cgroup(group, command), stdout=subprocess.DEVNULL)
 
 
 @contextmanager
@@ -68,7 +46,7 @@ def mixed_workload(folder: Path) -> Iterator[Path]:
         pgbench -iq -s 5 2>/dev/null && exec pgbench -n -c 4 -T 86400"""
     build = f"while make -s -B -C {harness.ROOT} BUILD={folder}/build objects; do :; done"
     nobody = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
-    with cgroup("work.service") as group:
+    with sampling.new_cgroup("work.service") as group:
         start_in(group, *nobody, "sh", "-c", database)
         start_in(group, "sh", "-c", build)
         start_in(group, sys.executable, "-c", PYTHON_WORK)
@@ -94,13 +72,6 @@ def sink() -> Iterator[tuple[str, Counter[str]]]:
         server.shutdown()
 
 
-def enable_bpf_statistics() -> int:
-    """They stay on while the descriptor is open."""
-    bpf, enable_stats = {"x86_64": 321, "aarch64": 280}[platform.machine()], 32
-    fd = int(ctypes.CDLL(None).syscall(bpf, enable_stats, struct.pack("I", 0), 4))
-    return fd if fd >= 0 else sys.exit("this benchmark needs root")
-
-
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
@@ -116,7 +87,7 @@ class Profiler:
 
     def __init__(self, stack: ExitStack, name: str, *command: str | Path) -> None:
         self.name = name
-        self.group = stack.enter_context(cgroup(name))
+        self.group = stack.enter_context(sampling.new_cgroup(name))
         self.process = start_in(self.group, *command)
         self.peak_bytes = self.peak_rss = 0
         while not self.pids():
@@ -143,7 +114,7 @@ class Profiler:
     def cpu_seconds(self) -> tuple[float, float]:
         """In its processes, and in BPF."""
         bpf_ns = sum(number(info, "run_time_ns") for info in self.bpf_objects("prog"))
-        return number((self.group / "cpu.stat").read_text(), "usage_usec") / 1e6, bpf_ns / 1e9
+        return sampling.cpu_seconds(self.group), bpf_ns / 1e9
 
     def map_bytes(self) -> int:
         ring = 27  # before Linux 6.4, a ring buffer's memlock is 0
@@ -233,8 +204,7 @@ def steady(folder: Path, options: argparse.Namespace) -> None:
 
     A higher rate stands for a larger machine: it takes as many samples, of fewer processes.
     """
-    enable_bpf_statistics()
-    with ExitStack() as stack:
+    with sampling.bpf_statistics(), ExitStack() as stack:
         url, received = stack.enter_context(sink())
         work = stack.enter_context(mixed_workload(folder))
         rates = {f"three-stores-{hz}-Hz": hz for hz in (19, 76, 608)}
@@ -273,7 +243,7 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
     image = (harness.BUILD / "tests/programs/chain").read_bytes()
     with ExitStack() as stack:
         url, _ = stack.enter_context(sink())
-        work = stack.enter_context(cgroup("work"))
+        work = stack.enter_context(sampling.new_cgroup("work"))
         flags = (
             "--frequency=499",
             "--interval=100ms",

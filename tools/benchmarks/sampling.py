@@ -48,12 +48,12 @@ def has_perf_event(pid: int) -> bool:
 
 
 @contextmanager
-def new_cgroup() -> Iterator[Path]:
+def new_cgroup(name: str = "work") -> Iterator[Path]:
     """A cgroup below our own. Whatever still runs in it at the end is killed."""
     mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
     root = next(mount[1] for mount in mounts if mount[2] == "cgroup2")
     own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
-    path = Path(root + own) / f"unspool-bench-{os.getpid()}"
+    path = Path(root + own) / f"unspool-bench-{os.getpid()}-{name}"
     path.mkdir()
     try:
         yield path
@@ -61,7 +61,8 @@ def new_cgroup() -> Iterator[Path]:
         (path / "cgroup.kill").write_text("1")
         while "populated 1" in (path / "cgroup.events").read_text():
             time.sleep(0.01)
-        path.rmdir()
+        for folder, _, _ in os.walk(path, topdown=False):
+            os.rmdir(folder)
 
 
 def in_cgroup(cgroup: Path, command: Command) -> Command:

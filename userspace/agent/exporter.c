@@ -1,8 +1,8 @@
 #include "agent/exporter.h"
 
-#include "agent/library.h"
 #include "base/text.h"
 #include "base/times.h"
+#include "sandbox/library.h"
 #include "sandbox/worker.h"
 
 #include <microhttpd.h>

@@ -1,7 +1,7 @@
 #include "agent/http.h"
 
-#include "agent/library.h"
 #include "base/times.h"
+#include "sandbox/library.h"
 
 #include <curl/curl.h>
 #include <string.h>

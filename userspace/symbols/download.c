@@ -1,8 +1,8 @@
 #include "symbols/download.h"
 
 #include "binaries/cache.h"
+#include "sandbox/library.h"
 
-#include <dlfcn.h>
 #include <elfutils/debuginfod.h>
 #include <stdlib.h>
 
@@ -42,31 +42,29 @@ static bool configure(struct channel *parent, GError **error)
     return true;
 }
 
-#define LOAD(library, name) __typeof__(name) *name##_call = (library) ? dlsym(library, #name) : NULL
+#define FUNCTIONS(X) X(debuginfod_begin) X(debuginfod_set_progressfn) X(debuginfod_find_debuginfo)
 
 static bool download_main(struct channel *parent, GError **error)
 {
     if (!configure(parent, error))
         return false;
-    void *library = dlopen(LIBRARY, RTLD_NOW);
-    LOAD(library, debuginfod_begin);
-    LOAD(library, debuginfod_set_progressfn);
-    LOAD(library, debuginfod_find_debuginfo);
-    if (!debuginfod_begin_call || !debuginfod_set_progressfn_call ||
-        !debuginfod_find_debuginfo_call)
+    struct {
+        FUNCTIONS(LIBRARY_POINTER)
+    } library;
+    if (!library_load(LIBRARY, (const char *[]){FUNCTIONS(LIBRARY_NAME) NULL}, &library, NULL))
         return fail(error, "cannot load " LIBRARY ": install libdebuginfod1");
-    debuginfod_client *client = debuginfod_begin_call();
+    debuginfod_client *client = library.debuginfod_begin();
     if (!client)
         return fail(error, "cannot start libdebuginfod");
     parent_channel = parent;
-    debuginfod_set_progressfn_call(client, on_progress);
+    library.debuginfod_set_progressfn(client, on_progress);
 
     for (;;) {
         g_autoptr(GBytes) hex = channel_receive(parent, sizeof(struct build_id), NULL, error);
         if (!hex)
             return false;
         autofd int fd =
-            debuginfod_find_debuginfo_call(client, g_bytes_get_data(hex, NULL), 0, NULL);
+            library.debuginfod_find_debuginfo(client, g_bytes_get_data(hex, NULL), 0, NULL);
         if (fd < 0 && fd != -ENOENT)
             return fail(error, "%s", g_strerror(-fd));
         if (!channel_send(parent, "", 0, MAX(fd, -1), error))

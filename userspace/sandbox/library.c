@@ -1,4 +1,4 @@
-#include "agent/library.h"
+#include "sandbox/library.h"
 
 #include <dlfcn.h>
 #include <string.h>
