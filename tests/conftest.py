@@ -12,8 +12,9 @@ pytest.register_assert_rewrite("harness")
 import harness  # noqa: E402
 
 # The tests must not depend on how they were started, nor reach the network.
-for variable in ("SUDO_UID", "SUDO_GID", "SUDO_USER", "PKEXEC_UID", "DOAS_USER", "DEBUGINFOD_URLS"):
-    os.environ.pop(variable, None)
+for variable in list(os.environ):
+    if variable.startswith(("SUDO_", "PKEXEC_", "DOAS_", "DEBUGINFOD_URLS")):
+        del os.environ[variable]
 
 
 def pytest_configure(config: pytest.Config) -> None:

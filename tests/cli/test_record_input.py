@@ -26,6 +26,7 @@ from harness import UNSPOOL, refusal, running, unspool, wait_until
         (["--mode", "idle", "true"], "not 'idle'"),
         (["--mode", "wall", "-e", "cycles", "true"], "only one of"),
         (["--table-memory", "lots", "true"], "not a size"),
+        (["--table-memory", "64", "true"], "holds no table"),
         (["--user", "no such user", "true"], "no user"),
         (["--user", "root", "-p", "1"], "only to a command"),
         (["-o", "-", "true"], "would mix"),
@@ -67,6 +68,19 @@ def test_a_folder_that_is_no_cgroup_is_refused(tmp_path):
 def test_an_unwritable_output_fails_before_the_command_runs(flag, path, tmp_path):
     assert "cannot write" in refusal("record", flag, path, "touch", "ran", cwd=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("verb", [["record", "true"], ["import", "/dev/null"]])
+def test_the_totals_cannot_replace_the_capture_through_a_link(tmp_path, verb):
+    (tmp_path / "capture").write_text("earlier")
+    (tmp_path / "link").symlink_to("capture")
+    paths = ["-o", tmp_path / "capture", "--stats", tmp_path / "link"]
+    assert "same file" in refusal(verb[0], *paths, verb[1], status=2)
+    assert (tmp_path / "capture").read_text() == "earlier"
+
+
+def test_help_takes_the_name_of_a_command():
+    assert unspool("help", "record").stdout == unspool("record", "--help").stdout
 
 
 def test_top_needs_a_terminal():

@@ -159,6 +159,8 @@ Test(history, refuses_a_folder_that_is_in_use_newer_or_open_to_all)
     expect_refusal("later release");
     chmod(folder, 0777);
     expect_refusal("another user");
+    if (chmod(folder, 0770) == 0 && chown(folder, (uid_t)-1, getegid() + 12345) == 0)
+        expect_refusal("another user");
 }
 
 Test(history, ranges_that_meet_share_no_interval)

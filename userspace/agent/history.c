@@ -75,7 +75,8 @@ static bool lock_folder(struct history *history, GError **error)
     /* Whoever can write there could steer what root creates and deletes. */
     const struct user *invoker = user_invoking();
     bool trusted = status.st_uid == geteuid() || (invoker && status.st_uid == invoker->uid);
-    if (!trusted || status.st_mode & S_IWOTH)
+    bool is_own_group = status.st_gid == getegid() || (invoker && status.st_gid == invoker->gid);
+    if (!trusted || status.st_mode & (is_own_group ? S_IWOTH : S_IWOTH | S_IWGRP))
         return fail(error, "another user can write to %s; give the agent a folder of its own",
                     history->folder);
     if (flock(history->lock, LOCK_EX | LOCK_NB) == 0)

@@ -14,6 +14,11 @@ struct output {
     char *draft_name; /* in folder, while a draft has a name */
 };
 
+static bool is_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
 static char *descriptor_path(int fd)
 {
     return g_strdup_printf("/proc/self/fd/%d", fd);
@@ -45,8 +50,8 @@ static int standard_stream_of(const struct stat *file)
 {
     struct stat stream;
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fstat(fd, &stream) == 0 && stream.st_dev == file->st_dev &&
-            stream.st_ino == file->st_ino && (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
+        if (fstat(fd, &stream) == 0 && is_same_file(&stream, file) &&
+            (fcntl(fd, F_GETFL) & O_ACCMODE) != O_RDONLY)
             return fd;
     return -1;
 }
@@ -73,6 +78,7 @@ static bool open_stream(void *context, GError **error)
 {
     struct output *output = context;
     const char *path = output->path;
+    const struct user *user = user_invoking();
     autofd int handle = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat link;
     if (handle >= 0 && fstat(handle, &link) == 0 && S_ISLNK(link.st_mode)) {
@@ -87,6 +93,8 @@ static bool open_stream(void *context, GError **error)
         fd = open_existing(output, handle);
     else if (errno == ENOENT && *path && !g_str_has_suffix(path, "/"))
         fd = open_draft(output, path);
+    if (fd < 0 && errno == EACCES && user && user->name)
+        return fail_errno(error, "cannot write %s as %s, who ran sudo", path, user->name);
     if (fd < 0 || !(output->stream = fdopen(fd, "w")))
         return fail_errno(error, "cannot write %s", path);
     g_steal_fd(&fd);
@@ -155,9 +163,22 @@ void output_close(struct output *output)
     g_free(output);
 }
 
+/* The folder of a draft, or else the stream itself. */
+static bool find_place(const struct output *output, struct stat *place)
+{
+    return fstat(output->folder >= 0 ? output->folder : fileno(output->stream), place) == 0;
+}
+
+bool outputs_collide(const struct output *a, const struct output *b)
+{
+    struct stat first, second;
+    return find_place(a, &first) && find_place(b, &second) && !S_ISCHR(first.st_mode) &&
+           is_same_file(&first, &second) && g_strcmp0(a->name, b->name) == 0;
+}
+
 bool output_would_replace(const char *path, const char *input)
 {
     struct stat a, b;
     return stat(path, &a) == 0 && stat(input, &b) == 0 && S_ISREG(a.st_mode) &&
-           a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+           is_same_file(&a, &b);
 }

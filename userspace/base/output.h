@@ -22,5 +22,7 @@ bool output_commit(struct output *output, GError **error);
 void output_close(struct output *output);
 AUTOPTR_DEFINE(output, output_close)
 
+/* Would one replace the other, or be mixed into it, whatever paths led to them? */
+bool outputs_collide(const struct output *a, const struct output *b);
 /* Would writing to @path replace the file @input? */
 bool output_would_replace(const char *path, const char *input);

@@ -44,10 +44,18 @@ void user_free(struct user *user)
     g_free(user);
 }
 
+/* After `sudo -i`, `sudo -s` or `sudo su`, the user works as root, in root's folders. */
+static bool is_in_root_shell(void)
+{
+    return g_regex_match_simple("^\\S*/(su|(a|ba|c|da|fi|k|tc|z)?sh)$",
+                                g_getenv("SUDO_COMMAND") ?: "", G_REGEX_RAW, 0);
+}
+
 static void *find_invoking(void *unused G_GNUC_UNUSED)
 {
     const char *name = g_getenv("SUDO_UID") ?: g_getenv("PKEXEC_UID") ?: g_getenv("DOAS_USER");
-    autoptr(user) user = name && geteuid() == 0 ? user_find(name, NULL) : NULL;
+    autoptr(user) user =
+        name && geteuid() == 0 && !is_in_root_shell() ? user_find(name, NULL) : NULL;
     if (!user || user->uid == 0)
         return NULL;
     parse_id(g_getenv("SUDO_GID"), &user->gid);

@@ -25,7 +25,7 @@ struct user *user_find(const char *name, GError **error);
 void user_free(struct user *user);
 AUTOPTR_DEFINE(user, user_free)
 
-/* The user who became root to run us, or NULL. */
+/* The user who became root to run us. NULL if none did, or did so to get a shell. */
 const struct user *user_invoking(void);
 
 /* For good, in a process that has one thread. Sets errno. */

@@ -1,15 +1,12 @@
 /* unspool import: turns a perf.data into a capture. */
 #include "import/import.h"
-#include "base/output.h"
+#include "cli/results.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
-#include "profile/capture.h"
-#include "profile/totals.h"
 #include "record/summary.h"
 #include "sandbox/worker.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 static char *output_path;
 static char *stats_path;
@@ -30,9 +27,8 @@ static const GOptionEntry entries[] = {
 
 static bool keeps_input(int input, const char *path, GError **error)
 {
-    struct stat in, out;
-    if (path && fstat(input, &in) == 0 && stat(path, &out) == 0 && S_ISREG(in.st_mode) &&
-        in.st_dev == out.st_dev && in.st_ino == out.st_ino)
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", input);
+    if (path && output_would_replace(path, link))
         return fail_usage(error, "writing %s would replace the recording itself", path);
     return true;
 }
@@ -51,23 +47,18 @@ static bool import(int input, const char *name, GError **error)
 {
     if (!keeps_input(input, output_path, error) || !keeps_input(input, stats_path, error))
         return false;
-    autoptr(output) capture = output_open(output_path, 0600, error);
-    autoptr(output) stats = capture && stats_path ? output_open(stats_path, 0666, error) : NULL;
-    if (!capture || (stats_path && !stats))
-        return false;
-    autoptr(profile) profile = read_profile(input, name, error);
+    autoptr(results) results = results_open(output_path, stats_path, error);
+    autoptr(profile) profile = results ? read_profile(input, name, error) : NULL;
     if (!profile)
         return false;
 
     symbol_options.show_progress = !quiet && isatty(STDERR_FILENO);
     symbolize_profile(profile, &symbol_options);
-    if (!capture_write(profile, output_stream(capture), error) || !output_commit(capture, error))
+    if (!results_save_capture(results, profile, error))
         return false;
     if (!quiet)
         summary_print(profile, output_path, stderr);
-    if (stats)
-        totals_write_json(&profile->totals, output_stream(stats));
-    return !stats || output_commit(stats, error);
+    return results_save_stats(results, profile, error);
 }
 
 static bool import_path(const char *path, GError **error)

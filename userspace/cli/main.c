@@ -83,6 +83,10 @@ static int dispatch(int argc, char **argv, GError **error)
 {
     if (argc < 2)
         return print_help(stderr);
+    if (argc == 3 && g_str_equal(argv[1], "help")) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (g_strv_contains((const char *[]){"--help", "-h", "help", NULL}, argv[1]))
         return print_help(stdout);
     if (g_str_equal(argv[1], "--version")) {

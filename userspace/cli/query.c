@@ -1,10 +1,9 @@
 #include "agent/config.h"
 #include "agent/range.h"
-#include "base/output.h"
 #include "base/text.h"
 #include "base/times.h"
+#include "cli/results.h"
 #include "cli/verb.h"
-#include "profile/capture.h"
 
 #include <inttypes.h>
 
@@ -99,13 +98,11 @@ static void list_intervals(const GArray *intervals)
 
 static bool write_capture(const GArray *intervals, GError **error)
 {
-    autoptr(output) output = output_open(options.output, 0600, error);
-    if (!output)
+    autoptr(results) results = results_open(options.output, NULL, error);
+    if (!results)
         return false;
-    if (isatty(fileno(output_stream(output))))
-        return fail_usage(error, "a capture is not text: pipe it to `unspool report -`");
     autoptr(profile) sum = range_merge(options.state_dir, intervals, &options.filter, error);
-    if (!sum || !capture_write(sum, output_stream(output), error) || !output_commit(output, error))
+    if (!sum || !results_save_capture(results, sum, error))
         return false;
 
     int64_t samples = 0;

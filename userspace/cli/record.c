@@ -1,9 +1,8 @@
-#include "base/output.h"
 #include "base/text.h"
+#include "cli/results.h"
 #include "cli/session_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
-#include "profile/capture.h"
 #include "profile/totals.h"
 #include "record/interrupt.h"
 #include "record/progress.h"
@@ -12,8 +11,6 @@
 #include <inttypes.h>
 
 #define PROGRESS_MS 500
-#define CAPTURE_MODE 0600
-#define STATS_MODE 0666
 
 static char *capture_path;
 static char *stats_path;
@@ -37,18 +34,10 @@ static char *dated_name(void)
     return g_strdup_printf("unspool-%s-%d.pb.gz", date, getpid());
 }
 
-static bool check_paths(const struct session_options *options, GError **error)
+static bool check_path(const struct session_options *options, GError **error)
 {
-    if (g_str_equal(capture_path, "-") && options->command[0])
-        return fail_usage(error, "-o - would mix the capture with the command's output");
-    if (g_str_equal(capture_path, "-") && isatty(STDOUT_FILENO))
-        return fail_usage(error, "-o - would write a binary file to the terminal");
-    if (!stats_path)
-        return true;
-    g_autofree char *capture = g_canonicalize_filename(capture_path, NULL);
-    g_autofree char *stats = g_canonicalize_filename(stats_path, NULL);
-    return !g_str_equal(capture, stats) || g_str_equal(capture, "/dev/null") ||
-           fail_usage(error, "-o and --stats name the same file");
+    return !g_str_equal(capture_path, "-") || !options->command[0] ||
+           fail_usage(error, "-o - would mix the capture with the command's output");
 }
 
 static void show_progress(struct session *session)
@@ -76,11 +65,6 @@ static struct profile *sample_and_name(struct session *session)
     return profile;
 }
 
-static bool save(const struct profile *profile, struct output *output, GError **error)
-{
-    return capture_write(profile, output_stream(output), error) && output_commit(output, error);
-}
-
 /* What was sampled may never happen again, so a full disk or a removed folder must not lose it. */
 static void rescue(const struct profile *profile, GError **error)
 {
@@ -90,8 +74,8 @@ static void rescue(const struct profile *profile, GError **error)
         /* These folders are shared, so the name must not be one that another user could plant. */
         g_autofree char *token = g_uuid_string_random();
         g_autofree char *path = g_strdup_printf("%s/%.8s-%s", folders[i], token, name);
-        autoptr(output) output = output_open(path, CAPTURE_MODE, NULL);
-        if (output && save(profile, output, NULL)) {
+        autoptr(results) results = results_open(path, NULL, NULL);
+        if (results && results_save_capture(results, profile, NULL)) {
             g_prefix_error(error, "saved the capture as %s instead: ", path);
             return;
         }
@@ -101,32 +85,25 @@ static void rescue(const struct profile *profile, GError **error)
 static int record(const struct session_options *options, GError **error)
 {
     autoptr(session) session = session_open(options, error);
-    autoptr(output) capture = session ? output_open(capture_path, CAPTURE_MODE, error) : NULL;
-    autoptr(output) stats = NULL;
-    if (!capture || (stats_path && !(stats = output_open(stats_path, STATS_MODE, error))) ||
-        !session_start(session, error))
+    autoptr(results) results = session ? results_open(capture_path, stats_path, error) : NULL;
+    if (!results || !session_start(session, error))
         return session_failure_status(*error, VERB_FAILED);
 
     autoptr(profile) profile = sample_and_name(session);
-    if (!save(profile, capture, error)) {
+    if (!results_save_capture(results, profile, error)) {
         rescue(profile, error);
         return VERB_FAILED;
     }
     if (!quiet)
         summary_print(profile, capture_path, stderr);
-    if (stats) {
-        totals_write_json(&profile->totals, output_stream(stats));
-        if (!output_commit(stats, error))
-            return VERB_FAILED;
-    }
-    return session_finish(session);
+    return results_save_stats(results, profile, error) ? session_finish(session) : VERB_FAILED;
 }
 
 static int run(char **operands, GError **error)
 {
     struct session_options options;
     capture_path = capture_path ?: dated_name();
-    if (!session_options_get(operands, false, &options, error) || !check_paths(&options, error))
+    if (!session_options_get(operands, false, &options, error) || !check_path(&options, error))
         return VERB_FAILED;
     options.sampler.timeline = timeline;
     return record(&options, error);

@@ -7,6 +7,7 @@
 #define DEFAULT_MACHINE_HZ 99
 /* The kernel's timer fires at most every 10 microseconds. */
 #define MAX_HZ 100000
+#define MIN_TABLE_BYTES 4096
 
 static struct {
     gboolean machine;
@@ -132,6 +133,13 @@ static bool parse_duration(double *seconds, GError **error)
            fail_usage(error, "-d takes a time such as 30, 0.5 or 5m, not '%s'", given.duration);
 }
 
+static bool parse_table_memory(uint64_t *bytes, GError **error)
+{
+    return text_parse_size(given.table_memory, bytes, error) &&
+           (*bytes >= MIN_TABLE_BYTES ||
+            fail_usage(error, "--table-memory %s holds no table; give a size such as 64M", given.table_memory));
+}
+
 bool session_options_get(char **operands, bool machine_by_default, struct session_options *options,
                          GError **error)
 {
@@ -147,6 +155,5 @@ bool session_options_get(char **operands, bool machine_by_default, struct sessio
     return parse_target(machine_by_default, options, error) &&
            parse_mode(&options->sampler, error) && parse_frequency(&options->sampler, error) &&
            (!given.duration || parse_duration(&options->duration_seconds, error)) &&
-           (!given.table_memory ||
-            text_parse_size(given.table_memory, &options->sampler.table_memory_bytes, error));
+           (!given.table_memory || parse_table_memory(&options->sampler.table_memory_bytes, error));
 }
