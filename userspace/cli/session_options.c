@@ -137,7 +137,8 @@ static bool parse_table_memory(uint64_t *bytes, GError **error)
 {
     return text_parse_size(given.table_memory, bytes, error) &&
            (*bytes >= MIN_TABLE_BYTES ||
-            fail_usage(error, "--table-memory %s holds no table; give a size such as 64M", given.table_memory));
+            fail_usage(error, "--table-memory %s holds no table; give a size such as 64M",
+                       given.table_memory));
 }
 
 bool session_options_get(char **operands, bool machine_by_default, struct session_options *options,

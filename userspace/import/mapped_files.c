@@ -12,6 +12,7 @@
 
 #define VDSO "[vdso]"
 #define MAX_NOTICES 10
+#define MAX_SEARCHES_AT_ONCE 4
 #define LARGEST_PAGE_BYTES (64 << 10)
 
 struct mapped_files {
@@ -22,7 +23,19 @@ struct mapped_files {
     GPtrArray *by_id; /* the first file that had each binary ID */
     GHashTable *ids;  /* a binary to its ID */
     unsigned notices;
+    GThreadPool *searchers;
+    GMutex lock;
+    GCond search_ended;
 };
+
+/* Finding and loading one file's binary, which may be on another thread. */
+struct binary_search {
+    GPtrArray *build_ids;
+    GError *error;
+    bool ended; /* under the lock; until then the file's binary is the searcher's */
+};
+
+static void search_binary(void *file, void *files);
 
 static unsigned hash_file(const void *key)
 {
@@ -44,6 +57,11 @@ static void free_file(void *data)
 {
     struct mapped_file *file = data;
     g_clear_pointer(&file->binary, binary_unref);
+    if (file->search) {
+        g_ptr_array_unref(file->search->build_ids);
+        g_clear_error(&file->search->error);
+        g_free(file->search);
+    }
     g_free(file->path);
     g_free(file);
 }
@@ -59,6 +77,9 @@ struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binar
         .all = g_hash_table_new_full(hash_file, equal_files, free_file, NULL),
         .by_id = g_ptr_array_new(),
         .ids = g_hash_table_new(NULL, NULL),
+        .searchers =
+            g_thread_pool_new(search_binary, files,
+                              MIN((int)g_get_num_processors(), MAX_SEARCHES_AT_ONCE), false, NULL),
     };
     g_ptr_array_add(files->by_id, NULL);
     return files;
@@ -66,6 +87,7 @@ struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binar
 
 void mapped_files_free(struct mapped_files *files)
 {
+    g_thread_pool_free(files->searchers, true, true);
     if (files->notices > MAX_NOTICES)
         notice("%u more binaries could not be used", files->notices - MAX_NOTICES);
     g_hash_table_unref(files->all);
@@ -84,32 +106,17 @@ static bool is_anonymous(const char *path)
     return path[0] != '/' && !g_str_equal(path, VDSO);
 }
 
-struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
-{
-    struct mapped_file sought = {(char *)record->parts[PART_TEXT].bytes, record->mapping,
-                                 .state = CODE_PENDING};
-    if (is_anonymous(sought.path))
-        return NULL;
-    struct mapped_file *file = g_hash_table_lookup(files->all, &sought);
-    if (!file) {
-        file = g_memdup2(&sought, sizeof(sought));
-        file->path = g_strdup(sought.path);
-        g_hash_table_add(files->all, file);
-    }
-    return file;
-}
-
 /* The build IDs that perf noted for the file: one if it is sure, and perhaps none. */
 static GPtrArray *recorded_build_ids(const struct mapped_files *files,
                                      const struct mapped_file *file)
 {
     const struct perf_file_id *id = &file->first_mapping.file;
     GPtrArray *listed = g_hash_table_lookup(files->meta->build_ids, file->path);
-    if (listed && id->build_id_size == 0)
-        return g_ptr_array_ref(listed);
     GPtrArray *own = g_ptr_array_new_with_free_func(g_free);
     if (id->build_id_size > 0)
         g_ptr_array_add(own, span_to_hex((struct span){id->build_id, id->build_id_size}));
+    for (unsigned i = 0; listed && id->build_id_size == 0 && i < listed->len; i++)
+        g_ptr_array_add(own, g_strdup(listed->pdata[i]));
     return own;
 }
 
@@ -213,16 +220,64 @@ static struct binary *load_perfs_copy(const struct mapped_files *files,
                : NULL;
 }
 
+static struct mapped_file *prepare_search(const struct mapped_files *files,
+                                          struct mapped_file *file)
+{
+    file->search = g_new0(struct binary_search, 1);
+    file->search->build_ids = recorded_build_ids(files, file);
+    return file;
+}
+
+static void search_binary(void *file_pointer, void *files_pointer)
+{
+    struct mapped_files *files = files_pointer;
+    struct mapped_file *file = file_pointer;
+    struct binary_search *search = file->search;
+    file->binary = (g_str_equal(file->path, VDSO) ? load_vdso : load_from_path)(
+                       files, file, search->build_ids, &search->error)
+                       ?: load_perfs_copy(files, file, search->build_ids);
+    LOCK_SCOPE(&files->lock);
+    search->ended = true;
+    g_cond_signal(&files->search_ended);
+}
+
+struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
+{
+    struct mapped_file sought = {(char *)record->parts[PART_TEXT].bytes, record->mapping,
+                                 .state = CODE_PENDING};
+    if (is_anonymous(sought.path))
+        return NULL;
+    struct mapped_file *file = g_hash_table_lookup(files->all, &sought);
+    if (file)
+        return file;
+    file = g_memdup2(&sought, sizeof(sought));
+    file->path = g_strdup(sought.path);
+    g_hash_table_add(files->all, file);
+    /* perf lists the files that had samples, so these will be needed. */
+    if (files->store && file->path[0] == '/' &&
+        g_hash_table_contains(files->meta->build_ids, file->path))
+        g_thread_pool_push(files->searchers, prepare_search(files, file), NULL);
+    return file;
+}
+
+static const struct binary_search *await_search(struct mapped_files *files,
+                                                struct mapped_file *file)
+{
+    if (!file->search)
+        search_binary(prepare_search(files, file), files);
+    LOCK_SCOPE(&files->lock);
+    while (!file->search->ended)
+        g_cond_wait(&files->search_ended, &files->lock);
+    return file->search;
+}
+
 static enum code_state find_binary(struct mapped_files *files, struct mapped_file *file)
 {
-    g_autoptr(GPtrArray) build_ids = recorded_build_ids(files, file);
-    g_autoptr(GError) error = NULL;
-    file->binary =
-        (g_str_equal(file->path, VDSO) ? load_vdso : load_from_path)(files, file, build_ids, &error)
-            ?: load_perfs_copy(files, file, build_ids);
+    const struct binary_search *search = await_search(files, file);
+    const GError *error = search->error;
     if (file->binary)
         return CODE_HAS_TABLE;
-    if (g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF) && build_ids->len == 0)
+    if (g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF) && search->build_ids->len == 0)
         return CODE_GENERATED;
     if (files->notices++ < MAX_NOTICES)
         notice("stacks stop at %s", error->message);

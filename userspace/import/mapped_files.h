@@ -1,8 +1,9 @@
 /*
  * The files that a recording's processes mapped, and the binaries that they turn out to be.
  *
- * perf.data holds no binary, only paths. A file is read when a stack first reaches it, and is used
- * only if it is still the one that ran: otherwise its stacks stop as file-gone, with a notice.
+ * perf.data holds no binary, only paths. A file that perf says had samples is read on another
+ * thread as soon as it is mapped, and any other when a stack first reaches it. It is used only if
+ * it is still the one that ran: otherwise its stacks stop as file-gone, with a notice.
  */
 #pragma once
 
@@ -13,6 +14,7 @@
 struct mapped_file {
     char *path;
     struct perf_mapping first_mapping;
+    struct binary_search *search;
     /* The rest is set by mapped_files_load(). */
     enum code_state state;
     uint32_t binary_id;

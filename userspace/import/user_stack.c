@@ -37,7 +37,7 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
         mapped_files_load(lookup->files, mapping->file);
         range->binary_id = mapping->file->binary_id;
         range->state = mapping->file->state;
-        *table = mapping->file->binary ? binary_table(mapping->file->binary) : NULL;
+        *table = range->state == CODE_HAS_TABLE ? binary_table(mapping->file->binary) : NULL;
     }
     return STOP_NONE;
 }
