@@ -5,6 +5,9 @@
 /* Compilers nest DW_CFA_remember_state one deep. */
 #define MAX_REMEMBERED 16
 #define PRIMARY_OPERAND_MASK 0x3f
+/* Registers 0 and 1 pass an exception to its handler. Hardly anything but an unwinder saves them.
+ */
+#define EXCEPTION_REGISTERS 3
 
 struct program {
     const struct cie *cie;
@@ -13,8 +16,7 @@ struct program {
     struct cfi_state state;
     size_t remembered_count;
     struct cfi_state *remembered; /* MAX_REMEMBERED of them */
-    /* Register 0 passes the exception to a handler. Hardly anything but an unwinder saves it. */
-    bool may_throw;
+    uint64_t saved_registers;     /* a bit for each */
 };
 
 static unsigned slot_of(const struct cie *cie, uint64_t reg)
@@ -112,7 +114,7 @@ static void execute(struct program *program, uint8_t opcode)
 {
     switch (opcode) {
     case DW_CFA_offset ... DW_CFA_offset + PRIMARY_OPERAND_MASK:
-        program->may_throw |= opcode == DW_CFA_offset;
+        program->saved_registers |= 1ULL << (opcode - DW_CFA_offset);
         return cfi_set_offset(&program->state, slot_of(program->cie, opcode - DW_CFA_offset),
                               PLACE_AT_CFA, factored(program, cursor_uleb(&program->code)));
     case DW_CFA_restore ... DW_CFA_restore + PRIMARY_OPERAND_MASK:
@@ -181,7 +183,8 @@ bool fde_may_be_watched(const struct cie *cie, struct span instructions)
 {
     const uint8_t ends_walk[] = {DW_CFA_undefined, (uint8_t)cie->ra_column};
     return cie->initial.is_outermost ||
-           memchr(instructions.bytes, DW_CFA_offset, instructions.size) ||
+           (memchr(instructions.bytes, DW_CFA_offset + 1, instructions.size) &&
+            memchr(instructions.bytes, DW_CFA_offset, instructions.size)) ||
            span_find(instructions, (struct span){ends_walk, sizeof(ends_walk)}) < instructions.size;
 }
 
@@ -204,6 +207,6 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
         rows->raw_rows++;
         elf_vaddr += advance * cie->code_alignment;
     }
-    if (program.may_throw)
+    if ((program.saved_registers & EXCEPTION_REGISTERS) == EXCEPTION_REGISTERS)
         rows_watch_function(rows);
 }

@@ -256,7 +256,8 @@ def test_changed_code_in_a_gap_of_a_large_program_is_not_served_from_the_cache(t
 SIGNAL_FDE = ".cfi_startproc\n.cfi_signal_frame\nhere: mov $15, %eax\nsyscall\n.cfi_endproc"
 CLONE_FDES = """.cfi_startproc\n.skip 40, 0x90\nsyscall\nhere: test %rax, %rax\njz 1f\nret
 .cfi_endproc\n.cfi_startproc\n.cfi_undefined rip\n1: hlt\n.cfi_endproc"""
-THROW_FDE = """.cfi_startproc\n.cfi_offset rax, -16\nhere: call 1f\ncall 2f\nret\n.cfi_endproc
+THROW_FDE = """.cfi_startproc\n.cfi_offset rax, -16\n.cfi_offset rdx, -24
+here: call 1f\ncall 2f\nret\n.cfi_endproc
 .cfi_startproc\n1: hlt\n2: ret\n.ascii "hook"\n.cfi_endproc"""
 
 
