@@ -31,6 +31,9 @@ BOOT_MODULES = [
     "crc32c_generic",
 ]
 BOOT_MODULES += ["ext4", "loop"]
+# A clock that counts instructions, so that a busy host does not change what a test sees. A guest
+# with systemd does not finish booting with it.
+STEADY_CLOCK = ["-icount", "shift=1,sleep=on"]
 TIMED_OUT = 124
 GUEST_FAILED = 125
 
@@ -103,8 +106,6 @@ def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
     """QEMU's command line, but for the shared folders."""
     return [
         *QEMU[guest.architecture],
-        # The guest's clock counts instructions, so a busy host does not change what a test sees.
-        *("-icount", "shift=1,sleep=on"),
         *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
@@ -135,6 +136,7 @@ def boot(
         qemu = [
             *("timeout", "--foreground", str(timeout_seconds)),
             *hardware(guest, cpus, disk, console),
+            *([] if system else STEADY_CLOCK),
             *share("usr", root / "usr"),
             *share("etc", root / "etc"),
             *share("kernel", guest.kernel()),
