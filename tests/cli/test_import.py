@@ -5,13 +5,25 @@ import os
 import random
 import re
 import shutil
+import signal
 import subprocess
 from collections import Counter
 from functools import cache
 from pathlib import Path
 
 import pytest
-from harness import Recording, program, refusal, share, tool, unspool, weight
+from harness import (
+    UNSPOOL,
+    Recording,
+    folded,
+    program,
+    refusal,
+    running,
+    share,
+    tool,
+    unspool,
+    weight,
+)
 from perf_files import PAGE_FAULTS, PerfData
 from twins import BUILD_ID, assert_whole
 
@@ -242,6 +254,19 @@ def test_a_compressed_pipe_is_read_from_standard_input(imported, perf_record):
     data = perf_record(*options, program("twin_a"), "0.05", piped=True)
     with subprocess.Popen(["cat", data], stdout=subprocess.PIPE) as pipe:
         assert_whole(imported("-", stdin=pipe.stdout).stacks, "a")
+
+
+def test_ctrl_c_in_a_pipeline_keeps_what_perf_wrote(perf_record, shared_cache, tmp_path):
+    options = ["-e", "cpu-clock", "--call-graph", "dwarf"]
+    data = perf_record(*options, program("twin_a"), "0.1", piped=True).read_bytes()
+    command = [UNSPOOL, "import", "-q", "-", "-o", tmp_path / "out", "--cache-dir", shared_cache]
+    with running(*command, stdin=subprocess.PIPE) as process:
+        assert len(data) > 1 << 17  # more than a pipe holds, so import has begun to read
+        process.stdin.buffer.write(data)
+        process.send_signal(signal.SIGINT)
+        process.stdin.close()
+        assert process.wait() == 0
+    assert_whole(folded(tmp_path / "out"), "a")
 
 
 def test_a_stack_larger_than_perfs_copy_is_cut_and_says_so(imported, perf_record):

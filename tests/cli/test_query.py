@@ -100,6 +100,7 @@ def test_the_list_gives_start_length_and_file(state):
         (("--since", "1m"), "the history runs from 2025-01-0"),
         (("--since", "1m", "--until", "2m"), "is after --until"),
         (("--since", "yesterday-ish"), "--since: 'yesterday-ish' is not a time"),
+        (("--container", ""), "is empty"),
         (("--state-dir", "/absent"), "cannot read the history in /absent"),
     ],
 )

@@ -175,7 +175,9 @@ def test_under_sudo_the_command_and_the_files_are_the_users(record_command, home
     assert unspool(*command, "--user", "root", "id", "-u", env=SUDO, cwd=home).stdout == "0\n"
 
 
-def test_in_a_root_shell_that_sudo_started_the_command_and_the_files_are_roots(record_command, home):
+def test_in_a_root_shell_that_sudo_started_the_command_and_the_files_are_roots(
+    record_command, home
+):
     shell = {**SUDO, "SUDO_COMMAND": "/bin/bash"}
     assert unspool(*record_command, "-o", home / "capture", "id", "-u", env=shell).stdout == "0\n"
     assert (home / "capture").owner() == "root"

@@ -163,6 +163,13 @@ Test(history, refuses_a_folder_that_is_in_use_newer_or_open_to_all)
         expect_refusal("another user");
 }
 
+Test(history, a_folder_that_was_removed_is_locked_again)
+{
+    tear_down();
+    cr_assert(save(START_MS));
+    expect_refusal("another agent");
+}
+
 Test(history, ranges_that_meet_share_no_interval)
 {
     save_minutes(10);

@@ -65,11 +65,12 @@ static bool lay_out(const char *state_dir, GError **error)
 static bool lock_folder(struct history *history, GError **error)
 {
     struct stat status;
+    autofd int lock = -1;
     g_autofree char *parent = g_path_get_dirname(history->folder);
     if (g_mkdir_with_parents(parent, 0755) != 0 ||
         (mkdir(history->folder, 0700) != 0 && errno != EEXIST) ||
-        (history->lock = open(history->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
-        fstat(history->lock, &status) != 0)
+        (lock = open(history->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fstat(lock, &status) != 0)
         return fail_errno(error, "cannot use the state folder %s", history->folder);
 
     /* Whoever can write there could steer what root creates and deletes. */
@@ -79,10 +80,26 @@ static bool lock_folder(struct history *history, GError **error)
     if (!trusted || status.st_mode & (is_own_group ? S_IWOTH : S_IWOTH | S_IWGRP))
         return fail(error, "another user can write to %s; give the agent a folder of its own",
                     history->folder);
-    if (flock(history->lock, LOCK_EX | LOCK_NB) == 0)
-        return true;
-    return errno == EWOULDBLOCK ? fail(error, "another agent is using %s", history->folder)
-                                : fail_errno(error, "cannot lock %s", history->folder);
+    if (flock(lock, LOCK_EX | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK ? fail(error, "another agent is using %s", history->folder)
+                                    : fail_errno(error, "cannot lock %s", history->folder);
+    fd_clear(&history->lock);
+    history->lock = g_steal_fd(&lock);
+    return true;
+}
+
+static bool is_locked_folder_in_place(const struct history *history)
+{
+    struct stat locked, named;
+    return fstat(history->lock, &locked) == 0 && stat(history->folder, &named) == 0 &&
+           locked.st_dev == named.st_dev && locked.st_ino == named.st_ino;
+}
+
+/* An operator who is short of space may empty or remove the folder at any time. */
+static bool claim_folder(struct history *history, GError **error)
+{
+    return (is_locked_folder_in_place(history) || lock_folder(history, error)) &&
+           lay_out(history->folder, error);
 }
 
 static void count_in(struct history *history, struct interval *interval, uint64_t file_bytes)
@@ -118,7 +135,7 @@ struct history *history_open(const char *state_dir, GError **error)
     *history = (struct history){
         .folder = g_canonicalize_filename(state_dir, NULL), .lock = -1, .next_sequence = 1};
     g_mutex_init(&history->mutex);
-    if (!lock_folder(history, error) || !lay_out(history->folder, error) ||
+    if (!claim_folder(history, error) ||
         !(history->intervals = intervals_list(history->folder, error)))
         return NULL;
 
@@ -171,7 +188,7 @@ static void discard_draft(struct history *history)
 
 void history_save_draft(struct history *history, const struct profile *profile)
 {
-    if (history->waiting.length)
+    if (history->waiting.length || !claim_folder(history, NULL))
         return;
     discard_draft(history);
     struct interval interval = interval_of(history, profile);
@@ -200,8 +217,7 @@ static bool write_oldest_waiting(struct history *history, GError **error)
     g_autofree char *path = interval_path(history->folder, &interval);
     size_t size;
     const void *capture = g_bytes_get_data(oldest->capture, &size);
-    /* An operator who is short of space may have emptied the folder. */
-    if (!lay_out(history->folder, error) || !write_durably(path, capture, size, error))
+    if (!claim_folder(history, error) || !write_durably(path, capture, size, error))
         return false;
     stop_waiting(history);
 

@@ -7,6 +7,7 @@
 #include "sandbox/worker.h"
 
 #include <fcntl.h>
+#include <signal.h>
 
 static char *output_path;
 static char *stats_path;
@@ -43,10 +44,24 @@ static struct profile *read_profile(int input, const char *name, GError **error)
     return profile;
 }
 
+static void on_first_interrupt(G_GNUC_UNUSED int number)
+{
+}
+
+/* Ctrl-C is how `perf record -o - |` is ended, and it reaches the whole pipeline. */
+static void outlive_writer(int input)
+{
+    struct sigaction once = {.sa_handler = on_first_interrupt,
+                             .sa_flags = SA_RESTART | SA_RESETHAND};
+    if (lseek(input, 0, SEEK_CUR) < 0 && errno == ESPIPE && !isatty(input))
+        sigaction(SIGINT, &once, NULL);
+}
+
 static bool import(int input, const char *name, GError **error)
 {
     if (!keeps_input(input, output_path, error) || !keeps_input(input, stats_path, error))
         return false;
+    outlive_writer(input);
     autoptr(results) results = results_open(output_path, stats_path, error);
     autoptr(profile) profile = results ? read_profile(input, name, error) : NULL;
     if (!profile)

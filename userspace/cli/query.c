@@ -120,6 +120,12 @@ static bool query(char **operands, GError **error)
         return fail_usage(error, "unexpected '%s'; see `unspool query --help`", operands[0]);
     if (!options.output == !options.list)
         return fail_usage(error, "give either -o FILE or --list");
+    /* More likely an unset variable than a wish for everything, or for nothing. */
+    const struct profile_filter *filter = &options.filter;
+    const char *names[] = {filter->process, filter->unit, filter->container, filter->cgroup};
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
+        if (names[i] && !*names[i])
+            return fail_usage(error, "the process, unit, container or cgroup to look for is empty");
     options.state_dir = options.state_dir ?: config_default_state_dir();
     g_autoptr(GArray) intervals = NULL;
     if (!find_intervals(&intervals, error))
