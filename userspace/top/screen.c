@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 
 #define BINARY_COLUMNS 18
+#define CONTROL_L 12
 #define ESCAPE 27
 #define ESCAPE_WAIT_MS 50
 #define MAX_HELD_MESSAGES 20
@@ -169,6 +170,11 @@ enum screen_request screen_read_key(struct browser *browser)
     switch (key) {
     case ERR:
         return REQUEST_NOTHING;
+    /* A terminal that shrank and grew back has lost its text, though its size is the same. */
+    case KEY_RESIZE:
+    case CONTROL_L:
+        clearok(curscr, true);
+        break;
     case 'q':
         return REQUEST_QUIT;
     case ' ':
