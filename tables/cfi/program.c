@@ -179,13 +179,20 @@ void cie_run(struct cie *cie, const struct arch *arch, struct span instructions)
     cie->initial = program.state;
 }
 
+/* Only the first row counts, and in most FDEs that is the CIE's. */
+static bool may_start_outermost(const struct cie *cie, struct span instructions)
+{
+    uint8_t first = span_uint(instructions, 0, 1);
+    bool advances = first > DW_CFA_advance_loc && first < DW_CFA_offset;
+    return cie->initial.is_outermost ||
+           (!advances && memchr(instructions.bytes, DW_CFA_undefined, instructions.size));
+}
+
 bool fde_may_be_watched(const struct cie *cie, struct span instructions)
 {
-    const uint8_t ends_walk[] = {DW_CFA_undefined, (uint8_t)cie->ra_column};
-    return cie->initial.is_outermost ||
+    return may_start_outermost(cie, instructions) ||
            (memchr(instructions.bytes, DW_CFA_offset + 1, instructions.size) &&
-            memchr(instructions.bytes, DW_CFA_offset, instructions.size)) ||
-           span_find(instructions, (struct span){ends_walk, sizeof(ends_walk)}) < instructions.size;
+            memchr(instructions.bytes, DW_CFA_offset, instructions.size));
 }
 
 void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vaddr,
