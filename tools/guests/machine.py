@@ -31,8 +31,7 @@ BOOT_MODULES = [
     "crc32c_generic",
 ]
 BOOT_MODULES += ["ext4", "loop"]
-# A clock that counts instructions, so that a busy host does not change what a test sees. A guest
-# with systemd does not finish booting with it.
+# A clock that counts instructions, so that a busy host does not change what a test sees.
 STEADY_CLOCK = ["-icount", "shift=1,sleep=on"]
 TIMED_OUT = 124
 GUEST_FAILED = 125
@@ -45,13 +44,15 @@ class Guest:
     architecture: str
     metapackage: str
     suite: str = debian.SUITE
+    steady_clock: bool = True
 
     def kernel(self) -> Path:
         return debian.kernel(self.suite, self.architecture, self.metapackage)
 
 
 GUESTS = {
-    "6.1": Guest("amd64", "linux-image-amd64"),
+    # With the steady clock, this kernel hangs as it starts its second CPU.
+    "6.1": Guest("amd64", "linux-image-amd64", steady_clock=False),
     "6.12": Guest("amd64", "linux-image-6.12-amd64"),
     "arm64": Guest("arm64", "linux-image-arm64"),
     "arm64-16k": Guest("arm64", "linux-image-arm64-16k", suite="trixie"),
@@ -106,6 +107,7 @@ def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
     """QEMU's command line, but for the shared folders."""
     return [
         *QEMU[guest.architecture],
+        *(STEADY_CLOCK if guest.steady_clock else []),
         *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
@@ -136,7 +138,6 @@ def boot(
         qemu = [
             *("timeout", "--foreground", str(timeout_seconds)),
             *hardware(guest, cpus, disk, console),
-            *([] if system else STEADY_CLOCK),
             *share("usr", root / "usr"),
             *share("etc", root / "etc"),
             *share("kernel", guest.kernel()),
