@@ -131,8 +131,7 @@ Test(worker, a_parser_has_no_files_sockets_processes_or_environment)
 static void *resolve(void *host)
 {
     struct addrinfo *found = NULL;
-    getaddrinfo(host, "80", NULL, &found);
-    return found;
+    return getaddrinfo(host, "80", NULL, &found) == 0 ? found : NULL;
 }
 
 static bool use_the_network(G_GNUC_UNUSED struct channel *parent, GError **error)

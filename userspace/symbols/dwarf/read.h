@@ -25,7 +25,8 @@ static inline uint64_t cursor_sized(struct cursor *cursor, unsigned size)
 {
     if (G_UNLIKELY(cursor_left(cursor) < 8))
         return size ? cursor_uint(cursor, size) : 0;
-    uint64_t value = span_uint((struct span){cursor_span(cursor, size).bytes, 8}, 0, 8);
+    uint64_t value = span_uint((struct span){cursor->next, 8}, 0, 8);
+    cursor_skip(cursor, size);
     return size < 8 ? value & ((1ULL << 8 * size) - 1) : value;
 }
 
