@@ -1,6 +1,7 @@
 """Markers, skips and fixtures for tests/cli and tests/live."""
 
 import os
+import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
