@@ -16,6 +16,10 @@ import harness  # noqa: E402
 for variable in list(os.environ):
     if variable.startswith(("SUDO_", "PKEXEC_", "DOAS_", "DEBUGINFOD_URLS")):
         del os.environ[variable]
+# A shell starts background jobs with these ignored, and our children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGQUIT, signal.SIGHUP):
+    signal.signal(number, signal.SIG_DFL)
 
 
 def pytest_configure(config: pytest.Config) -> None:
