@@ -39,7 +39,8 @@ ALWAYS_INLINE quick_rule quick_from_rule(const struct unwind_rule *rule)
     uint32_t fp_depth = (uint32_t)-place_operand(fp);
     if (fp != PLACE_SAME && (place_kind(fp) != PLACE_AT_CFA || fp_depth - 1 >= QUICK_FP_DEPTH_MASK))
         return 0;
-    if (rule->places[SLOT_RA] != place_make(PLACE_AT_CFA, -(int)arch_ra_depth(fp_depth)))
+    int ra_depth = (int)arch_ra_depth(fp_depth);
+    if (ra_depth < 1 || rule->places[SLOT_RA] != place_make(PLACE_AT_CFA, -ra_depth))
         return 0;
     return (rule->cfa_reg == REG_FP ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT | fp_depth;
 }
