@@ -79,8 +79,14 @@ def verdict(ours: Frames, theirs: Frames, addresses: dict[str, set[int]]) -> str
         return "no line in either; llvm takes a file name from the symbol table"
     if [place for _, place in ours] != [place for _, place in theirs]:
         return "DIFFERENT: a file or line"
-    if ours[:-1] == theirs[:-1] and addresses[ours[-1][0]] & addresses[theirs[-1][0]]:
+    symbol = ours[-1][0]
+    if symbol != theirs[-1][0] and not addresses[symbol] & addresses[theirs[-1][0]]:
+        return "DIFFERENT: a function"
+    if ours[:-1] == theirs[:-1]:
         return "the same, by another symbol at the same address"
+    pairs = zip(ours[:-1], theirs[:-1], strict=True)
+    if all(a == b or (a[0] == symbol and not b[0].startswith("_Z")) for a, b in pairs):
+        return "the same, inlined into itself: llvm has only its plain name"
     return "DIFFERENT: a function"
 
 

@@ -5,6 +5,7 @@
 #include "symbols/protocol.h"
 
 #include "symbols/answers.h"
+#include "symbols/demangle.h"
 #include "symbols/go_frames.h"
 #include "symbols/resident.h"
 
@@ -199,8 +200,9 @@ static void answer(struct resolver *resolver, size_t index, const struct dwarf_f
     memcpy(frames, found, count * sizeof *frames);
     const char *name = frames[count - 1].function =
         find_symbol(resolver, index) ?: found[count - 1].function;
-    for (size_t i = 0; i + 1 < count; i++)
-        if (found[i].identity && found[i].identity == found[count - 1].identity)
+    for (size_t i = 0; i + 1 < count && symbol_is_mangled(name); i++)
+        if (found[i].identity && found[i].identity == found[count - 1].identity &&
+            !symbol_is_mangled(found[i].function))
             frames[i].function = name;
     resolver->answered[index] = true;
     if (*name || count > 1 || *frames[0].file)
