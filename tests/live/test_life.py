@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from fuse_server import failing_mount
-from harness import UNSPOOL, folded, program, running, share, tool, unspool, weight
+from harness import IN_GUEST, UNSPOOL, folded, program, running, share, tool, unspool, weight
 from twins import assert_whole, make_image
 
 
@@ -58,7 +58,9 @@ def test_one_build_id_on_two_files_and_none_on_a_third_confuse_nothing(script):
     ["rm a; cp b a", "cp b new; mv new a", pytest.param("cat b > a", marks=pytest.mark.guest)],
 )
 def test_each_version_of_a_file_keeps_its_own_table_and_names(script, change):
-    assert_whole(script(f"./a 0.2; {change}; ./a 0.2; rm a b").stacks, "ab")
+    # Each version must live long enough to be read, or it is rightly reported as gone.
+    run_a = f"./a 0.2; sleep {1 if IN_GUEST else 0.1}"
+    assert_whole(script(f"{run_a}; {change}; {run_a}; rm a b").stacks, "ab")
 
 
 def test_a_running_program_whose_file_is_deleted_is_read_from_its_mapping(script):
