@@ -72,7 +72,8 @@ def test_node_is_whole_and_named(record):
     flags = ["--perf-basic-prof", "--no-logfile-per-isolate", "--logfile=-"]
     recording = record("--names-only", *contained(tool("node"), *flags, "-e", script))
     assert recording.complete_share >= 0.97
-    assert leaf_share(recording, r"^fibonacci \[eval\]:2:\d+_\[j\]") > 0.4
+    # node 18 gives no column.
+    assert leaf_share(recording, r"^fibonacci \[eval\]:2(:\d+)?_\[j\]") > 0.4
     assert "--perf-basic-prof" not in recording.stderr
 
 

@@ -8,6 +8,10 @@ static char *folder;
 
 static void enter_folder(void)
 {
+    /* Under sudo, outputs are made as a user who cannot write in our folder. */
+    g_unsetenv("SUDO_UID");
+    g_unsetenv("PKEXEC_UID");
+    g_unsetenv("DOAS_USER");
     folder = g_dir_make_tmp("unspool-output-XXXXXX", NULL);
     cr_assert_eq(chdir(folder), 0);
     cr_assert(g_file_set_contents("file", "earlier", -1, NULL));
