@@ -116,6 +116,8 @@ static void *run(void *context)
         if (job) {
             quit = job->kind == JOB_QUIT;
             run_job(keeper, job);
+            if (g_async_queue_length(keeper->jobs) <= 0)
+                unwinder_close_files(keeper->unwinder);
             LOCK_SCOPE(&keeper->lock);
             keeper->queued_jobs--;
             keeper->pending_files = files_pending(keeper->files);

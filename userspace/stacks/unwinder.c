@@ -28,15 +28,23 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
 }
 
 #define CODE_WORD_BITS 11
+#define MAX_OPEN_FILES 16
 
 /*
- * Eight bytes of a binary, since opening its file is slow. The key is a frame word, which always
+ * Eight bytes of a binary, which saves a system call. The key is a frame word, which always
  * means the same bytes; an entry lasts until another takes its place.
  */
 struct code_word {
     uint64_t frame;
     uint64_t bytes;
     bool readable;
+};
+
+/* A guarded open costs a hundred reads. The file that was opened longest ago makes room. */
+struct open_files {
+    uint32_t binary_ids[MAX_OPEN_FILES];
+    int fds[MAX_OPEN_FILES]; /* -1 if the file is gone */
+    size_t opened;
 };
 
 struct walk_source {
@@ -46,6 +54,7 @@ struct walk_source {
     struct quick_cache *quick_cache;
     uint64_t *frames;
     struct code_word code_words[1 << CODE_WORD_BITS];
+    struct open_files files;
 };
 
 #include "tables/walk.h"
@@ -67,15 +76,29 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
     return true;
 }
 
-static bool read_binary(struct walk *walk, uint64_t runtime_pc)
+static int file_of_range(struct walk *walk, uint64_t runtime_pc)
 {
     const struct unwind_input *input = walk->source.input;
+    struct open_files *files = &walk->source.files;
+    for (size_t i = 0; i < MIN(files->opened, MAX_OPEN_FILES); i++)
+        if (files->binary_ids[i] == walk->range.binary_id)
+            return files->fds[i];
+
+    size_t slot = files->opened++ % MAX_OPEN_FILES;
+    if (files->opened > MAX_OPEN_FILES)
+        guarded_close(&files->fds[slot]);
+    files->binary_ids[slot] = walk->range.binary_id;
+    return files->fds[slot] = binary_open_file(input->find_binary(runtime_pc, input->context));
+}
+
+static bool read_binary(struct walk *walk, uint64_t runtime_pc)
+{
     uint32_t file_offset = (uint32_t)(runtime_pc - walk->range.runtime_base);
     uint64_t frame = frame_native(walk->range.binary_id, file_offset);
     struct code_word *word =
         &walk->source.code_words[frame * 0x9e3779b97f4a7c15ULL >> (64 - CODE_WORD_BITS)];
     if (word->frame != frame) {
-        guardedfd int fd = binary_open_file(input->find_binary(runtime_pc, input->context));
+        int fd = file_of_range(walk, runtime_pc);
         *word = (struct code_word){.frame = frame};
         word->readable = fd >= 0 && pread(fd, &word->bytes, sizeof(word->bytes), file_offset) > 0;
     }
@@ -119,8 +142,17 @@ struct unwinder *unwinder_new(void)
     return unwinder;
 }
 
+void unwinder_close_files(struct unwinder *unwinder)
+{
+    struct open_files *files = &unwinder->walk.source.files;
+    for (size_t i = 0; i < MIN(files->opened, MAX_OPEN_FILES); i++)
+        guarded_close(&files->fds[i]);
+    files->opened = 0;
+}
+
 void unwinder_free(struct unwinder *unwinder)
 {
+    unwinder_close_files(unwinder);
     g_aligned_free(unwinder);
 }
 

@@ -54,5 +54,8 @@ AUTOPTR_DEFINE(unwinder, unwinder_free)
 enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
                                uint64_t *frames, uint32_t *depth);
 
+/* Walks leave a few binaries' files open, which keeps their file systems from being unmounted. */
+void unwinder_close_files(struct unwinder *unwinder);
+
 /* Covers every address that a process on this kernel has by default. */
 uint64_t user_address_mask(void);
