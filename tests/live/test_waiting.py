@@ -1,9 +1,11 @@
 """Off-CPU and wall modes, against the clocks of the programs that wait."""
 
+import os
 import subprocess
+from time import monotonic
 
 import pytest
-from harness import IN_GUEST, folded, program, running, tool, unspool, weight
+from harness import IN_GUEST, UNSPOOL, folded, program, running, tool, unspool, weight
 
 POINTS = 0.10 if IN_GUEST else 0.03
 
@@ -51,6 +53,21 @@ def test_threads_blocked_from_start_to_end_are_counted_with_their_stacks(record)
     assert in_main >= 300_000
     assert time_in(run.stacks, "worker", "stuck") == pytest.approx(20 * in_main, rel=0.05)
     assert run.complete_share == 1
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/ns/time"), reason="no time namespaces")
+def test_in_a_time_namespace_waits_keep_their_lengths_and_times(tmp_path, shared_cache):
+    capture = tmp_path / "capture.pb.gz"
+    shifted = [tool("unshare"), "--fork", "--time", "--monotonic=-5", UNSPOOL]
+    options = ["--mode=off-cpu", "--timeline", "--names-only", "--cache-dir", shared_cache]
+    with running(program("hung"), 1, stdout=subprocess.PIPE) as hung:
+        hung.stdout.readline()
+        before = monotonic()
+        target = ["-p", str(hung.pid), "-d", "0.2", "-o", capture]
+        subprocess.run([*shifted, "record", "-q", *options, *target], check=True)
+        elapsed = monotonic() - before
+    assert 0.2 <= time_in(folded(capture), "main", "pause") / 1e6 <= elapsed
+    assert 0 < time_in(folded(capture, "--to", 0.1), "main", "pause") / 1e6 < 0.2
 
 
 def test_subsampled_waits_add_up_and_a_long_one_among_them_counts_once(record):

@@ -1,12 +1,13 @@
 #include "sampler/intake.h"
 
+#include "sampler/clock.h"
 #include "sampler/waits.h"
 
 struct intake {
     struct collector_sources sources;
     enum sampler_mode mode;
     bool timeline, from_tracepoint;
-    int64_t unix_offset_ns; /* from CLOCK_MONOTONIC */
+    int64_t unix_offset_ns; /* from the kernel side's clock */
 
     GMutex lock; /* for the rest */
     struct collector *collector;
@@ -58,12 +59,13 @@ struct intake *intake_new(const struct sampler_options *options, bool from_trace
                           const struct collector_sources *sources, struct cgroups *cgroups)
 {
     struct intake *intake = g_new(struct intake, 1);
+    int64_t kernel_ns = kernel_clock_ns();
     *intake = (struct intake){
         .sources = *sources,
         .mode = options->mode,
         .timeline = options->timeline,
         .from_tracepoint = from_tracepoint,
-        .unix_offset_ns = (g_get_real_time() - g_get_monotonic_time()) * 1000,
+        .unix_offset_ns = g_get_real_time() * 1000 - kernel_ns,
         .collector = collector_new(sources),
         .cgroups = cgroups,
         .waits = waits_new(collect, intake),

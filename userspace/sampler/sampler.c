@@ -2,6 +2,7 @@
 
 #include "binaries/binary.h"
 #include "profile/totals.h"
+#include "sampler/clock.h"
 #include "sampler/drain.h"
 #include "sampler/events.h"
 #include "sampler/preflight.h"
@@ -209,7 +210,7 @@ bool sampler_start(struct sampler *sampler, GError **error)
         return false;
     sampler->since_us = g_get_monotonic_time();
     sampler->since_unix_us = g_get_real_time();
-    program->shared->start_ns = (uint64_t)sampler->since_us * 1000;
+    program->shared->start_ns = (uint64_t)kernel_clock_ns();
     if (mode_times_waits(sampler->options.mode))
         sampler->sweeper = sweeper_start(program, pace_pass, sampler);
     return true;
@@ -226,7 +227,7 @@ void sampler_stop(struct sampler *sampler)
 {
     g_mutex_lock(&sampler->events_lock);
     sampler->stopped_us = g_get_monotonic_time();
-    sampler->program->shared->stop_ns = (uint64_t)sampler->stopped_us * 1000;
+    sampler->program->shared->stop_ns = (uint64_t)kernel_clock_ns();
     sampler->throttled += events_take_throttles(sampler->events);
     events_stop(sampler->events);
     g_mutex_unlock(&sampler->events_lock);
