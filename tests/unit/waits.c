@@ -2,6 +2,7 @@
 
 #include <criterion/criterion.h>
 #include <glib.h>
+#include <unistd.h>
 
 /* Weights by the stack's one frame, and by state. */
 struct sums {
@@ -15,10 +16,10 @@ static void add_up(const struct sample_record *record, struct sample_header head
     sums->ns[record->words[0]][header.state] += header.weight;
 }
 
-static void add_stack(struct waits *waits, uint64_t start_ns, uint64_t frame)
+static void add_stack(struct waits *waits, uint32_t tid, uint64_t start_ns, uint64_t frame)
 {
     struct sample_record sample = {
-        .header = {.state = THREAD_ASLEEP, .user_depth = 1, .tid = 7, .time_ns = start_ns},
+        .header = {.state = THREAD_ASLEEP, .user_depth = 1, .tid = tid, .time_ns = start_ns},
         .words = {frame},
     };
     waits_add_stack(waits, &sample, false);
@@ -30,12 +31,12 @@ Test(waits, a_stack_and_its_end_meet_in_either_order_and_a_lone_half_counts_noth
     struct waits *waits = waits_new(add_up, &sums);
     struct wait_end_record end = {
         .scale = 1, .tid = 7, .start_ns = 1, .blocked_ns = 900, .runnable_ns = 100};
-    add_stack(waits, 1, 0);
+    add_stack(waits, 7, 1, 0);
     waits_add_end(waits, &end);
     end.start_ns = 2;
     waits_add_end(waits, &end);
-    add_stack(waits, 2, 0);
-    add_stack(waits, 3, 1);
+    add_stack(waits, 7, 2, 0);
+    add_stack(waits, 7, 3, 1);
     waits_flush(waits);
     waits_free(waits);
 
@@ -60,7 +61,7 @@ Test(waits, subsampling_keeps_a_sites_total_and_splits_it_by_time_not_by_count)
             passed_over_ns += length_ns;
             continue;
         }
-        add_stack(waits, start_ns, frame);
+        add_stack(waits, 7, start_ns, frame);
         waits_add_end(waits, &(struct wait_end_record){.scale = scale,
                                                        .tid = 7,
                                                        .start_ns = start_ns,
@@ -75,4 +76,34 @@ Test(waits, subsampling_keeps_a_sites_total_and_splits_it_by_time_not_by_count)
     double total_ns = (double)(sums.ns[0][THREAD_ASLEEP] + sums.ns[1][THREAD_ASLEEP]);
     cr_assert_float_eq(total_ns / (double)(truth_ns[0] + truth_ns[1]), 1, 1e-5);
     cr_assert_float_eq((double)sums.ns[1][THREAD_ASLEEP] / (double)truth_ns[1], 1, 0.02);
+}
+
+static void add_end(struct waits *waits, uint32_t tid, uint64_t start_ns, uint64_t blocked_ns)
+{
+    waits_add_end(waits,
+                  &(struct wait_end_record){
+                      .scale = 1, .tid = tid, .start_ns = start_ns, .blocked_ns = blocked_ns});
+}
+
+Test(waits, a_half_is_kept_while_its_thread_may_be_waiting_and_dropped_long_after_it_cannot_be)
+{
+    const uint32_t sleeper = (uint32_t)getppid(), busy = (uint32_t)getpid(), gone = MAX_PIDS;
+    struct sums sums = {0};
+    struct waits *waits = waits_new(add_up, &sums);
+    add_stack(waits, sleeper, 1, 0);
+    add_stack(waits, busy, 1, 0);
+    add_stack(waits, gone, 1, 0);
+    add_end(waits, gone, 2, 1000);
+    for (uint64_t hour = 1; hour <= 2; hour++) {
+        add_stack(waits, busy, hour * 3600000000000, 1);
+        add_end(waits, busy, hour * 3600000000000, 1);
+        waits_flush(waits);
+    }
+    add_end(waits, sleeper, 1, 1);
+    add_end(waits, busy, 1, 10);
+    add_end(waits, gone, 1, 100);
+    add_stack(waits, gone, 2, 0);
+    waits_flush(waits);
+    waits_free(waits);
+    cr_assert_eq(sums.ns[0][THREAD_ASLEEP], 1);
 }

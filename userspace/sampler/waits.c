@@ -1,13 +1,18 @@
 #include "sampler/waits.h"
 
+#include <errno.h>
 #include <glib.h>
+#include <signal.h>
 
 #define MAX_HELD_WAITS 32768
+/* Longer than a record stays in a ring, or a deferred stack waits for its table. */
+#define PARTNER_WAIT_NS 120000000000ULL
 
 struct wait {
     struct wait_end_record end; /* its tid and start_ns are the key */
     struct sample_record *sample;
     bool deferred;
+    uint64_t overdue_since_ns; /* of a half: 0 while its thread may still be in this wait */
 };
 
 struct site {
@@ -22,6 +27,7 @@ struct waits {
     GHashTable *halves; /* waits that lack their stack or their end */
     GHashTable *sites;
     size_t held;
+    uint64_t now_ns; /* the latest start of a wait */
 };
 
 static guint hash_wait(const void *key)
@@ -54,9 +60,12 @@ static void free_site(void *data)
 struct waits *waits_new(wait_sink sink, void *context)
 {
     struct waits *waits = g_new(struct waits, 1);
-    *waits = (struct waits){sink, context,
+    *waits = (struct waits){sink,
+                            context,
                             g_hash_table_new_full(hash_wait, equal_waits, free_wait, NULL),
-                            g_hash_table_new_full(NULL, NULL, NULL, free_site), 0};
+                            g_hash_table_new_full(NULL, NULL, NULL, free_site),
+                            0,
+                            0};
     return waits;
 }
 
@@ -67,9 +76,14 @@ void waits_free(struct waits *waits)
     g_free(waits);
 }
 
+static void *site_key(uint32_t tid, size_t site)
+{
+    return GSIZE_TO_POINTER((size_t)tid * WAIT_SITES + site);
+}
+
 static struct site *site_of(struct waits *waits, const struct wait_end_record *end)
 {
-    void *key = GSIZE_TO_POINTER((size_t)end->tid * WAIT_SITES + end->site);
+    void *key = site_key(end->tid, end->site);
     struct site *site = g_hash_table_lookup(waits->sites, key);
     if (!site) {
         site = g_new0(struct site, 1);
@@ -130,15 +144,40 @@ static gboolean flush_site(void *key G_GNUC_UNUSED, void *value, void *waits)
     return false;
 }
 
+/* A thread may wait for days, but not once it has ended a later wait, or has itself ended. */
+static bool is_over(const struct waits *waits, const struct wait *half)
+{
+    uint32_t tid = half->end.tid;
+    /* All threads outside our PID namespace have the ID 0. */
+    for (size_t i = 0; tid && i < WAIT_SITES; i++) {
+        const struct site *site = g_hash_table_lookup(waits->sites, site_key(tid, i));
+        if (site && site->last && site->last->end.start_ns > half->end.start_ns)
+            return true;
+    }
+    return !half->sample || (kill((pid_t)tid, 0) != 0 && errno == ESRCH);
+}
+
+/* Its partner was lost to a full ring, or its thread ran while a sweep copied its stack. */
+static gboolean is_orphan(void *key, void *value G_GNUC_UNUSED, void *context)
+{
+    const struct waits *waits = context;
+    struct wait *half = key;
+    if (!half->overdue_since_ns && is_over(waits, half))
+        half->overdue_since_ns = waits->now_ns;
+    return half->overdue_since_ns && waits->now_ns - half->overdue_since_ns > PARTNER_WAIT_NS;
+}
+
 void waits_flush(struct waits *waits)
 {
     g_hash_table_foreach_remove(waits->sites, flush_site, waits);
+    g_hash_table_foreach_remove(waits->halves, is_orphan, waits);
     waits->held = 0;
 }
 
 /* Takes @half's sample. */
 static void add_half(struct waits *waits, struct wait half)
 {
+    waits->now_ns = MAX(waits->now_ns, half.end.start_ns);
     struct wait *other = g_hash_table_lookup(waits->halves, &half);
     if (!other || !other->sample == !half.sample) {
         g_hash_table_add(waits->halves, g_memdup2(&half, sizeof(half)));
@@ -146,7 +185,7 @@ static void add_half(struct waits *waits, struct wait half)
     }
     g_hash_table_steal(waits->halves, other);
     if (half.sample)
-        *other = (struct wait){other->end, half.sample, half.deferred};
+        *other = (struct wait){other->end, half.sample, half.deferred, 0};
     else
         other->end = half.end;
 
@@ -160,9 +199,9 @@ static void add_half(struct waits *waits, struct wait half)
 void waits_add_stack(struct waits *waits, const struct sample_record *sample, bool deferred)
 {
     const struct sample_header *header = &sample->header;
-    add_half(waits, (struct wait){{.tid = header->tid, .start_ns = header->time_ns},
-                                  g_memdup2(sample, sample_bytes(header)),
-                                  deferred});
+    add_half(waits, (struct wait){.end = {.tid = header->tid, .start_ns = header->time_ns},
+                                  .sample = g_memdup2(sample, sample_bytes(header)),
+                                  .deferred = deferred});
 }
 
 void waits_add_end(struct waits *waits, const struct wait_end_record *end)

@@ -22,5 +22,5 @@ void waits_free(struct waits *waits);
 void waits_add_stack(struct waits *waits, const struct sample_record *sample, bool deferred);
 void waits_add_end(struct waits *waits, const struct wait_end_record *end);
 
-/* Passes on every wait that has both. */
+/* Passes on every wait that has both, and drops the halves whose partner is minutes overdue. */
 void waits_flush(struct waits *waits);
