@@ -97,3 +97,21 @@ Test(arenas, binaries_with_one_table_share_it_until_the_last_is_unloaded)
     cr_assert(load(arenas, 3, MIB, true));
     arenas_free(arenas);
 }
+
+Test(arenas, a_table_larger_than_every_arena_is_loaded_once_the_hot_ones_leave_it_room)
+{
+    struct arenas *arenas = open_arenas(4 * MIB);
+    for (uint8_t id = 1; id <= 8; id++)
+        cr_assert(load(arenas, id, MIB / 2, true));
+    cr_assert_not(load(arenas, 9, 3 * MIB, true));
+    cr_assert(is_loaded(8, MIB / 2));
+
+    shared.clock += 10;
+    shared.slots[4].used_at = shared.slots[8].used_at = shared.clock;
+    cr_assert(load(arenas, 9, 3 * MIB, true));
+    cr_assert(load(arenas, 4, MIB / 2, true) && load(arenas, 8, MIB / 2, true));
+    cr_assert(is_loaded(9, 3 * MIB) && is_loaded(4, MIB / 2) && is_loaded(8, MIB / 2));
+    cr_assert_eq(shared.slots[1].place, 0);
+    cr_assert_eq(arenas_peak_bytes(arenas), 4 * MIB);
+    arenas_free(arenas);
+}

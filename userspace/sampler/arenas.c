@@ -10,6 +10,8 @@
 #define MAX_ARENA_LINES ((1U << 30) / TABLE_LINE_BYTES)
 /* A table that a walk has used within this many ticks of the clock is not evicted. */
 #define HOT_TICKS 2
+/* Starting afresh costs a miss for every hot table, so it is done at most this often. */
+#define AFRESH_TICKS 100
 
 /* A table's place. With no users it is retired: space that a walk may still be reading. */
 struct block {
@@ -30,6 +32,7 @@ struct arenas {
     struct program *program;
     uint64_t budget_lines, total_lines, loaded_lines;
     _Atomic uint64_t peak_lines;
+    uint64_t next_afresh_at; /* shared_state.clock */
     uint32_t count;
     struct arena arenas[MAX_ARENAS];
 };
@@ -114,6 +117,19 @@ static struct arena *add_arena(struct arenas *arenas, uint32_t needed_lines)
     return arena;
 }
 
+static uint64_t block_cost(const struct arenas *arenas, const struct block *block)
+{
+    uint64_t cost = COST_RETIRED;
+    for (const GSList *user = block->users; user; user = user->next)
+        cost = MAX(cost, COST_LOADED + slot_of(arenas, GPOINTER_TO_UINT(user->data))->used_at);
+    return cost;
+}
+
+static bool is_cold(const struct arenas *arenas, uint64_t cost)
+{
+    return cost < COST_LOADED + arenas->program->shared->clock - HOT_TICKS;
+}
+
 /* The site that starts where block @first's predecessor ends. Its arena is NULL if none fits. */
 static struct site site_at(const struct arenas *arenas, struct arena *arena, guint first,
                            uint32_t lines)
@@ -128,10 +144,7 @@ static struct site site_at(const struct arenas *arenas, struct arena *arena, gui
         const struct block *block = block_at(arena, site.end_block);
         if (block->first_line >= site.first_line + lines)
             break;
-        site.cost = MAX(site.cost, COST_RETIRED);
-        for (const GSList *user = block->users; user; user = user->next)
-            site.cost = MAX(site.cost,
-                            COST_LOADED + slot_of(arenas, GPOINTER_TO_UINT(user->data))->used_at);
+        site.cost = MAX(site.cost, block_cost(arenas, block));
     }
     site.arena = arena;
     return site;
@@ -179,6 +192,43 @@ static bool evict(struct arenas *arenas, const struct site *site)
     return true;
 }
 
+static uint64_t hot_lines(const struct arenas *arenas)
+{
+    uint64_t lines = 0;
+    for (const struct arena *arena = arenas->arenas; arena < arenas->arenas + arenas->count;
+         arena++)
+        for (guint i = 0; i < arena->blocks->len; i++)
+            if (!is_cold(arenas, block_cost(arenas, block_at(arena, i))))
+                lines += block_at(arena, i)->lines;
+    return lines;
+}
+
+/*
+ * For a table that the budget has room for, but that is larger than every arena, or than every gap
+ * between hot tables: replaces all arenas with one. The hot tables return as walks miss them.
+ */
+static bool start_afresh(struct arenas *arenas, uint32_t lines)
+{
+    uint64_t now = arenas->program->shared->clock;
+    uint64_t room = MIN(MIN(arenas->budget_lines, MAX_ARENA_LINES), arenas->total_lines + lines);
+    if (now < arenas->next_afresh_at || hot_lines(arenas) + lines > room)
+        return false;
+    arenas->next_afresh_at = now + AFRESH_TICKS;
+    while (arenas->count) {
+        uint32_t index = arenas->count - 1;
+        struct arena *arena = &arenas->arenas[index];
+        for (guint i = 0; i < arena->blocks->len; i++)
+            retire(arenas, block_at(arena, i));
+        /* This too waits, so no walk takes an old place to be in the new arena. */
+        if (bpf_map_delete_elem(arenas->program->arenas_fd, &index) != 0)
+            return false;
+        arenas->total_lines -= arena->lines;
+        arenas->count--;
+        close_arena(arena);
+    }
+    return add_arena(arenas, (uint32_t)room);
+}
+
 static struct site find_room(struct arenas *arenas, uint32_t lines, bool needed)
 {
     struct site site = cheapest_site(arenas, lines);
@@ -186,8 +236,7 @@ static struct site find_room(struct arenas *arenas, uint32_t lines, bool needed)
         return cheapest_site(arenas, lines);
     if (site.cost == COST_FREE)
         return site;
-    bool cold = site.cost < COST_LOADED + arenas->program->shared->clock - HOT_TICKS;
-    if (needed && cold && evict(arenas, &site))
+    if (needed && (is_cold(arenas, site.cost) ? evict(arenas, &site) : start_afresh(arenas, lines)))
         return cheapest_site(arenas, lines);
     return (struct site){0};
 }
