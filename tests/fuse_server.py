@@ -1,7 +1,8 @@
 """A mock FUSE server that serves one program, and fails the profiler.
 
 It takes one kind of request from the profiler and never answers: "open", which no signal can then
-interrupt, or a worker's "read". It prints the PID that it leaves waiting. All others are served.
+interrupt, a worker's "read", or a "reread" of the file once it has been loaded. It prints the PID
+that it leaves waiting. All others are served.
 """
 
 import ctypes
@@ -18,6 +19,8 @@ LOOKUP, FORGET, GETATTR, OPEN, READ, STATFS, RELEASE, INIT = 1, 2, 3, 14, 15, 17
 INTERRUPT, BATCH_FORGET = 36, 42
 ROOT_NODE, FILE_NODE = 1, 2
 ASYNC_READ = 1
+# A scout's and the profiler's own to load the file, and the same again.
+OPENS_TO_REREAD = 4
 
 
 def attributes(node: int, size: int) -> bytes:
@@ -40,11 +43,19 @@ def answer(opcode: int, node: int, body: bytes, content: bytes) -> bytes | None:
     }.get(opcode)
 
 
-def is_withheld(request: str, opcode: int, pid: int) -> bool:
+def is_profiler(pid: int) -> bool:
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/exe").readlink().name == "unspool"
+    return False
+
+
+def is_withheld(request: str, opcode: int, pid: int, opens: int) -> bool:
+    if request == "reread":
+        return opcode == READ and opens >= OPENS_TO_REREAD and is_profiler(pid)
     with suppress(OSError):
         if request == "read":
             return opcode == READ and Path(f"/proc/{pid}/comm").read_text() == "unspool-worker\n"
-        return opcode == OPEN and Path(f"/proc/{pid}/exe").readlink().name == "unspool"
+        return opcode == OPEN and is_profiler(pid)
     return False
 
 
@@ -55,12 +66,14 @@ def serve(folder: str, file: str, request: str) -> None:
     if ctypes.CDLL(None).mount(b"mock", folder.encode(), b"fuse", 0, options.encode()):
         sys.exit("cannot mount")
     print("mounted", flush=True)
+    opens = 0
     while True:
         message = os.read(device, 1 << 17)
         _, opcode, unique, node, _, _, pid = struct.unpack_from("<IIQQIII", message)
         if opcode in (FORGET, BATCH_FORGET, INTERRUPT):
             continue
-        if is_withheld(request, opcode, pid):
+        opens += opcode == OPEN and is_profiler(pid)
+        if is_withheld(request, opcode, pid, opens):
             print(pid, flush=True)
             continue
         reply = answer(opcode, node, message[40:], content)

@@ -179,6 +179,16 @@ def test_a_file_system_that_hangs_costs_its_binary_and_lets_the_profiler_exit(sc
     assert share(hung, lambda s: s.stop == "bad-binary") > 0.7
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
+def test_a_file_that_hangs_once_its_code_is_needed_holds_up_no_other_walk(script, tmp_path):
+    with failing_mount(tmp_path / "fuse", program("shapes_no_cfi"), "reread") as (server, app):
+        recording = script(unheard(f"{app} 0.05 ends_in_call; ./b 0.05"), "--names-only")
+        server.kill()
+        assert server.stdout.readline(), "no read was left waiting"
+    assert_whole(recording.stacks, "b")
+    assert share([s for s in recording.stacks if s.process == "app"], lambda s: s.stop) > 0.7
+
+
 @pytest.mark.guest_only
 def test_a_cpu_is_sampled_after_it_comes_online_and_again_after_it_was_offline(script):
     online = Path("/sys/devices/system/cpu/cpu1/online")

@@ -52,16 +52,20 @@ def test_a_debug_file_is_found_inside_the_targets_container(record, tmp_path):
     assert any(map(is_in_fill, folded(recording.capture)))
 
 
-@pytest.mark.parametrize("difference", ["owner", "no build ID"])
+@pytest.mark.parametrize("difference", ["owner", "container", "no build ID"])
 def test_a_copy_with_other_dwarf_does_not_name_the_original(record, tmp_path, difference):
     original, forged = tmp_path / "original", tmp_path / "forged"
-    flags = [] if difference == "owner" else ["--remove-section=.note.gnu.build-id"]
+    flags = ["--remove-section=.note.gnu.build-id"] * (difference == "no build ID")
     run("objcopy", *flags, program("inlined"), original)
     shutil.copy(original, forged)
     forged.write_bytes(original.read_bytes().replace(b"6middle", b"6forged"))
     if difference == "owner":
         os.chown(forged, 65534, 65534)
-    stacks = folded(record("--", "sh", "-c", '"$0"; "$1"', forged, original).capture)
+    script = '"$0"; "$1"'
+    if difference == "container":
+        (tmp_path / "private").mkdir()
+        script = 'unshare --mount sh -ec "mount --bind . private; private/forged"; "$1"'
+    stacks = folded(record("--", "sh", "-c", script, forged, original, cwd=tmp_path).capture)
     assert any(is_in_fill(stack) for stack in stacks if stack.process == "original")
     assert {stack.process for stack in stacks if "::forged" in str(stack.frames)} == {"forged"}
 

@@ -4,10 +4,10 @@
 #include "binaries/recall.h"
 #include "binaries/store.h"
 #include "binaries/trail.h"
-#include "bpf/file_report.h"
 
 #include <elf.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -22,30 +22,55 @@ static int open_debug_file(const struct identity *identity, const struct sightin
     return fd >= 0 ? fd : locate_beside(seen, path);
 }
 
+/* Where a file is, which with its owner says who could have written it. */
+enum home {
+    HOME_HOST,
+    HOME_CONTAINER,
+    HOME_BOTH, /* seen in another mount namespace, as a sandboxed service sees the host's files */
+};
+
+struct provenance {
+    struct file_stamp stamp;
+    enum home home;
+};
+
+static struct provenance provenance_of(int fd, const struct sighting *seen)
+{
+    struct file_stamp stamp = file_stamp(fd);
+    if (sighting_is_ours(seen))
+        return (struct provenance){stamp, HOME_HOST};
+    guardedfd int ours = guarded_open(NULL, seen->path, seen->device);
+    struct file_stamp our_stamp = file_stamp(ours);
+    bool same = memcmp(&stamp, &our_stamp, sizeof(stamp)) == 0;
+    return (struct provenance){stamp, same ? HOME_BOTH : HOME_CONTAINER};
+}
+
 /*
  * Any copy may later supply the DWARF or the debug file for all, and DWARF is too large to digest.
- * So copies must have one owner, and with no build ID to vouch for its DWARF, a file stands alone.
+ * So copies must have one owner and one home: a container's root is not the host's. A file stands
+ * alone if it has two homes, or no build ID to vouch for its DWARF.
  */
-static void set_origin(struct identity *identity, const struct file_stamp *stamp)
+static void set_origin(struct identity *identity, const struct provenance *from)
 {
-    bool alone = identity->has_dwarf && identity->build_id_size == 0;
-    identity->origin = alone ? *stamp : (struct file_stamp){.owner = stamp->owner};
+    bool alone = from->home == HOME_BOTH || (identity->has_dwarf && identity->build_id_size == 0);
+    identity->origin = alone ? from->stamp : (struct file_stamp){.owner = from->stamp.owner};
+    identity->in_container = from->home == HOME_CONTAINER;
 }
 
 static struct binary *recall(struct binary_store *store, struct recall_key key,
-                             const struct file_stamp *stamp, const struct sighting *seen,
+                             const struct provenance *from, const struct sighting *seen,
                              const char *path)
 {
     struct identity identity;
     if (!recall_identity(store_cache(store), key, &identity))
         return NULL;
     guardedfd int debug_fd = open_debug_file(&identity, seen);
-    set_origin(&identity, stamp);
+    set_origin(&identity, from);
     return debug_fd < 0 ? store_get(store, &identity, NULL, path, NULL) : NULL;
 }
 
 static struct binary *parse(struct binary_store *store, int fd, struct recall_key key,
-                            const struct file_stamp *stamp, const struct sighting *seen,
+                            const struct provenance *from, const struct sighting *seen,
                             const char *path, GError **error)
 {
     struct identity identity;
@@ -56,19 +81,19 @@ static struct binary *parse(struct binary_store *store, int fd, struct recall_ke
     guardedfd int debug_fd = open_debug_file(&identity, seen);
     if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
         return NULL;
-    set_origin(&identity, stamp);
+    set_origin(&identity, from);
     return store_get(store, &identity, parser, path, error);
 }
 
 static struct binary *load(struct binary_store *store, int fd, const struct sighting *seen,
                            const char *path, GError **error)
 {
-    struct file_stamp stamp = file_stamp(fd);
+    struct provenance from = provenance_of(fd, seen);
     struct recall_key key = recall_key(store_cache(store), fd);
     struct binary *binary =
-        recall(store, key, &stamp, seen, path) ?: parse(store, fd, key, &stamp, seen, path, error);
+        recall(store, key, &from, seen, path) ?: parse(store, fd, key, &from, seen, path, error);
     if (binary)
-        trail_add(binary->trail, seen, &stamp);
+        trail_add(binary->trail, seen, &from.stamp);
     return binary;
 }
 
@@ -105,18 +130,6 @@ struct binary *binary_load_vdso(struct binary_store *store, GError **error)
     return fd < 0 ? NULL : binary_load_fd(store, fd, "[vdso]", error);
 }
 
-struct report_check {
-    const struct file_report *report;
-    file_check check;
-    void *context;
-};
-
-static bool is_reported_file(int fd, void *data)
-{
-    const struct report_check *expected = data;
-    return expected->check(fd, expected->report, expected->context);
-}
-
 static void explain_missing(GError **error)
 {
     if (errno == ETIMEDOUT)
@@ -126,40 +139,28 @@ static void explain_missing(GError **error)
                   errno == EACCES ? "no permission to read it" : "it was removed or replaced");
 }
 
-static struct binary *find_and_load(struct binary_store *store, struct report_check *expected,
-                                    GError **error)
+static struct binary *find_and_load(struct binary_store *store, const struct sighting *seen,
+                                    file_accept accept, void *context, GError **error)
 {
-    const struct file_report *report = expected->report;
-    struct sighting seen = {
-        .runtime_start = report->runtime_start,
-        .runtime_end = report->runtime_end,
-        .pid = report->pid,
-        .parent_pid = report->parent_pid,
-        .mount_namespace = report->mount_namespace,
-        .device = report->key.device,
-        .path = report->path,
-        .device_path = report->device_path,
-    };
-    guardedfd int fd = locate_file(&seen, is_reported_file, expected);
+    guardedfd int fd = locate_file(seen, accept, context);
     if (fd < 0) {
         explain_missing(error);
         return NULL;
     }
-    autoptr(binary) binary = load(store, fd, &seen, report->path, error);
-    if (is_reported_file(fd, expected))
+    autoptr(binary) binary = load(store, fd, seen, seen->path, error);
+    if (accept(fd, context))
         return g_steal_pointer(&binary);
     g_clear_error(error);
     error_set(error, UNSPOOL_ERROR_GONE, "it changed while it was read");
     return NULL;
 }
 
-struct binary *binary_load_reported(struct binary_store *store, const struct file_report *report,
-                                    file_check check, void *context, GError **error)
+struct binary *binary_load_seen(struct binary_store *store, const struct sighting *seen,
+                                file_accept accept, void *context, GError **error)
 {
-    struct binary *binary =
-        find_and_load(store, &(struct report_check){report, check, context}, error);
+    struct binary *binary = find_and_load(store, seen, accept, context, error);
     if (!binary)
-        g_prefix_error(error, "%s: ", report->path);
+        g_prefix_error(error, "%s: ", seen->path);
     return binary;
 }
 

@@ -10,13 +10,13 @@
 
 #include "base/error.h"
 #include "base/scope.h"
+#include "binaries/locate.h"
 
 #include <stdint.h>
 #include <sys/types.h>
 
 struct binary;
 struct binary_store;
-struct file_report;
 struct table; /* tables/table.h */
 
 /* @cache_dir NULL means the default. An unusable cache costs only time, so this cannot fail. */
@@ -39,14 +39,12 @@ struct binary *binary_load_fd(struct binary_store *store, int fd, const char *pa
 /* The running kernel's 64-bit vDSO, from our own mapping of it. */
 struct binary *binary_load_vdso(struct binary_store *store, GError **error);
 
-/* Is @fd the file that @report's key describes? */
-typedef bool (*file_check)(int fd, const struct file_report *report, void *context);
 /*
- * Finds the reported file, even after its process has gone, and checks it before and after
+ * Finds the file, even after its process has gone, and has @accept check it before and after
  * parsing. Fails with UNSPOOL_ERROR_GONE or UNSPOOL_ERROR_NOT_ELF where those are the cause.
  */
-struct binary *binary_load_reported(struct binary_store *store, const struct file_report *report,
-                                    file_check check, void *context, GError **error);
+struct binary *binary_load_seen(struct binary_store *store, const struct sighting *seen,
+                                file_accept accept, void *context, GError **error);
 
 struct binary *binary_ref(struct binary *binary);
 void binary_unref(struct binary *binary);

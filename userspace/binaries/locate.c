@@ -113,7 +113,7 @@ static bool try_device(struct search *search, const char *layer, const char *pat
     return false;
 }
 
-static bool is_ours(const struct sighting *seen)
+bool sighting_is_ours(const struct sighting *seen)
 {
     return seen->mount_namespace == 0 || shares_namespace(seen, "self");
 }
@@ -122,7 +122,7 @@ int locate_file(const struct sighting *seen, file_accept accept, void *context)
 {
     struct search search = {seen, seen->path, accept, context, -1, ENOENT};
     bool named = seen->path[0] == '/';
-    bool foreign = named && !is_ours(seen);
+    bool foreign = named && !sighting_is_ours(seen);
     /* The path comes before the mapping, which waits for a lock that a hung process may hold. */
     bool over = (foreign ? try_process(&search, seen->pid)
                          : named && try_path(&search, NULL, seen->path)) ||
@@ -153,7 +153,7 @@ int locate_beside(const struct sighting *seen, const char *path)
     struct search search = {seen, path, .fd = -1};
     if (path[0] != '/' || try_process(&search, seen->pid))
         return search.fd;
-    if (is_ours(seen))
+    if (sighting_is_ours(seen))
         try_path(&search, NULL, path);
     else if (!try_neighbours(&search))
         try_layer(&search);

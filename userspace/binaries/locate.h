@@ -20,6 +20,9 @@ struct sighting {
     const char *device_path;
 };
 
+/* Was it in our own mount namespace? */
+bool sighting_is_ours(const struct sighting *seen);
+
 typedef bool (*file_accept)(int fd, void *context);
 
 /*

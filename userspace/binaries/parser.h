@@ -17,8 +17,9 @@ struct identity {
     XXH128_hash_t names_key;
     uint64_t file_size;
     struct file_stamp origin; /* not the worker's to say; see binary.c */
-    uint16_t has_dwarf;
-    uint16_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
+    uint16_t in_container;    /* nor is this */
+    uint8_t has_dwarf;
+    uint8_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
     uint32_t build_id_size;
     uint8_t build_id[MAX_BUILD_ID_BYTES];
 };

@@ -30,6 +30,7 @@ struct binary {
     char *path;
     char *build_id;
     struct trail *trail;
+    _Atomic bool has_hung; /* see reader.h */
 };
 
 struct cache *store_cache(const struct binary_store *store);

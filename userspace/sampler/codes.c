@@ -17,12 +17,16 @@ struct codes {
     GHashTable *by_binary;
     GArray *retired; /* oldest first */
     uint32_t last_id;
+    void (*forget_ids)(void *);
+    void *context;
 };
 
-struct codes *codes_new(struct program *program)
+struct codes *codes_new(struct program *program, void (*forget_ids)(void *), void *context)
 {
     struct codes *codes = g_new0(struct codes, 1);
     codes->program = program;
+    codes->forget_ids = forget_ids;
+    codes->context = context;
     codes->by_binary = g_hash_table_new(NULL, NULL);
     codes->retired = g_array_new(false, false, sizeof(struct retired_code));
     g_mutex_init(&codes->lock);
@@ -52,7 +56,7 @@ static uint32_t next_id(struct codes *codes)
     for (size_t tries = 0; tries <= TABLE_SLOTS; tries++) {
         codes->last_id = (codes->last_id + 1) & BINARY_ID_MASK;
         if (!codes->last_id)
-            program_clear_quick_cache(codes->program);
+            codes->forget_ids(codes->context);
         else if (!codes->slots[codes->last_id % TABLE_SLOTS])
             return codes->last_id;
     }
@@ -88,6 +92,7 @@ void codes_retire(struct codes *codes, struct code *code)
 void codes_collect(struct codes *codes)
 {
     guint count = 0;
+    bool outlived_wrap = false; /* so it may have been cached since, and its ID is still to come */
     for (; count < codes->retired->len; count++) {
         struct retired_code *retired = &g_array_index(codes->retired, struct retired_code, count);
         if (codes_last_use(codes, retired->code) + RETIRED_TICKS > codes->program->shared->clock ||
@@ -96,8 +101,11 @@ void codes_collect(struct codes *codes)
         g_mutex_lock(&codes->lock);
         codes->slots[retired->code->id % TABLE_SLOTS] = NULL;
         g_mutex_unlock(&codes->lock);
+        outlived_wrap |= retired->code->id > codes->last_id;
         free_code(retired->code);
     }
+    if (outlived_wrap)
+        codes->forget_ids(codes->context);
     g_array_remove_range(codes->retired, 0, count);
 }
 

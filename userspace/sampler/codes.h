@@ -21,7 +21,8 @@ struct code {
 
 struct codes;
 
-struct codes *codes_new(struct program *program);
+/* @forget_ids must clear every cache that is keyed by ID. It is called before one is used again. */
+struct codes *codes_new(struct program *program, void (*forget_ids)(void *), void *context);
 void codes_free(struct codes *codes);
 
 /* The code of @binary, or without one a new code. NULL if every slot is taken. */

@@ -15,10 +15,14 @@
 #define MAX_TRIES 64
 /* A frugal sampler forgets what it has not needed for this many ticks: about ten minutes. */
 #define FRUGAL_IDLE_TICKS 6000
-#define FRUGAL_MAX_FILES 1024
+/* The other slots are left for new codes and for retired ones. */
+#define MAX_FILES (TABLE_SLOTS / 4 * 3)
 
+/* Every file on the machine may be queued at once, so it keeps only what it needs of a report. */
 struct file_load {
-    struct file_report report;
+    struct program *program;
+    struct file_key key;
+    struct sighting seen; /* its paths are the load's */
     struct binary *binary;
     GError *error;
 };
@@ -47,23 +51,24 @@ static gboolean equal_keys(const void *a, const void *b)
 }
 
 /* The inode's address changes when the kernel evicts it, and its ctime when it is unlinked. */
-static bool is_reported_file(int fd, const struct file_report *report, void *program)
+static bool is_reported_file(int fd, void *context)
 {
+    const struct file_load *load = context;
     struct file_key key;
-    if (!program_file_key(program, fd, &key))
+    if (!program_file_key(load->program, fd, &key))
         return false;
-    key.inode_address = report->key.inode_address;
+    key.inode_address = load->key.inode_address;
     if (file_stamp(fd).ctime_ns == 0)
-        key.ctime_ns = report->key.ctime_ns;
-    return equal_keys(&key, &report->key);
+        key.ctime_ns = load->key.ctime_ns;
+    return equal_keys(&key, &load->key);
 }
 
 static void run_load(void *job, void *context)
 {
     struct file_load *load = job;
     struct files *files = context;
-    load->binary = binary_load_reported(files->store, &load->report, is_reported_file,
-                                        files->program, &load->error);
+    load->binary =
+        binary_load_seen(files->store, &load->seen, is_reported_file, load, &load->error);
     files->loaded(load, files->context);
 }
 
@@ -71,21 +76,23 @@ void file_load_free(struct file_load *load)
 {
     g_clear_pointer(&load->binary, binary_unref);
     g_clear_error(&load->error);
+    g_free((char *)load->seen.path);
+    g_free((char *)load->seen.device_path);
     g_free(load);
 }
 
-struct files *files_new(struct program *program, struct binary_store *store, bool frugal,
-                        uint64_t table_memory_bytes, file_loaded loaded, void *context)
+struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
+                        bool frugal, uint64_t table_memory_bytes, file_loaded loaded, void *context)
 {
     struct files *files = g_new(struct files, 1);
     *files = (struct files){
         .program = program,
         .store = store,
-        .codes = codes_new(program),
+        .codes = codes,
         .arenas = arenas_new(program, table_memory_bytes),
         .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, g_free),
-        .loaders = g_thread_pool_new_full(run_load, files, g_free, frugal ? 2 : LOADER_THREADS,
-                                          true, NULL),
+        .loaders = g_thread_pool_new_full(run_load, files, (GDestroyNotify)file_load_free,
+                                          frugal ? 2 : LOADER_THREADS, true, NULL),
         .loaded = loaded,
         .context = context,
         .frugal = frugal,
@@ -98,7 +105,6 @@ void files_free(struct files *files)
     g_thread_pool_free(files->loaders, true, true);
     g_hash_table_unref(files->by_key);
     arenas_free(files->arenas);
-    codes_free(files->codes);
     g_free(files);
 }
 
@@ -170,11 +176,11 @@ bool files_add_vdso(struct files *files, GError **error)
 }
 
 /* "c/b/a/" becomes "/a/b/c". */
-static void order_path(char path[REPORT_PATH_BYTES])
+static char *ordered_path(const char reported[REPORT_PATH_BYTES])
 {
-    path[REPORT_PATH_BYTES - 1] = '\0';
+    char *path = g_strndup(reported, strnlen(reported, REPORT_PATH_BYTES - 1));
     if (!*path || *path == '/')
-        return;
+        return path;
     g_strreverse(path);
     for (char *name = path + 1, *end; name[-1]; name = end + 1) {
         end = strchrnul(name, '/');
@@ -183,13 +189,29 @@ static void order_path(char path[REPORT_PATH_BYTES])
         g_strreverse(name);
         *end = separator;
     }
+    return path;
+}
+
+static struct sighting sighting_of(const struct file_report *report)
+{
+    return (struct sighting){
+        .runtime_start = report->runtime_start,
+        .runtime_end = report->runtime_end,
+        .pid = report->pid,
+        .parent_pid = report->parent_pid,
+        .mount_namespace = report->mount_namespace,
+        .device = report->key.device,
+        .path = ordered_path(report->path),
+        .device_path = ordered_path(report->device_path),
+    };
 }
 
 static void start_load(struct files *files, struct file *file, struct file_load *load)
 {
-    uint32_t tried_pid = ++file->tries < MAX_TRIES ? load->report.pid : EVERY_PID;
+    uint32_t tried_pid = ++file->tries < MAX_TRIES ? load->seen.pid : EVERY_PID;
     file->entry = (struct file_entry){.state = CODE_PENDING, .tried_pid = tried_pid};
     file->other_pid = 0;
+    file->unhurried_load = load;
     files->pending++;
     g_thread_pool_push(files->loaders, load, NULL);
 }
@@ -208,10 +230,8 @@ void files_report(struct files *files, const struct file_report *report)
     else
         file = add_file(files, &report->key);
 
-    struct file_load *load = g_new0(struct file_load, 1);
-    load->report = *report;
-    order_path(load->report.path);
-    order_path(load->report.device_path);
+    struct file_load *load = g_new(struct file_load, 1);
+    *load = (struct file_load){files->program, report->key, .seen = sighting_of(report)};
     start_load(files, file, load);
 }
 
@@ -230,20 +250,21 @@ static enum code_state state_after(struct files *files, const struct file_load *
 
 struct file *files_finish(struct files *files, struct file_load *load)
 {
-    struct file *file = files_find(files, &load->report.key);
+    struct file *file = files_find(files, &load->key);
     enum code_state state = state_after(files, load);
     g_clear_error(&load->error);
+    file->unhurried_load = NULL;
     files->pending--;
     if (state == CODE_FILE_GONE && file->tries < MAX_TRIES && file->other_pid &&
-        file->other_pid != load->report.pid) {
-        load->report.pid = file->other_pid;
-        load->report.runtime_start = file->other_start;
-        load->report.runtime_end = file->other_end;
+        file->other_pid != load->seen.pid) {
+        load->seen.pid = file->other_pid;
+        load->seen.runtime_start = file->other_start;
+        load->seen.runtime_end = file->other_end;
         start_load(files, file, load);
         return file;
     }
 
-    settle(files, file, state, load->binary, load->report.path);
+    settle(files, file, state, load->binary, load->seen.path);
     file_load_free(load);
     return file;
 }
@@ -255,6 +276,8 @@ unsigned files_pending(const struct files *files)
 
 void files_need(struct files *files, struct file *file)
 {
+    if (file->unhurried_load)
+        g_thread_pool_move_to_front(files->loaders, g_steal_pointer(&file->unhurried_load));
     if (file->entry.state != CODE_HAS_TABLE)
         return;
     file->code->used_at = files->program->shared->clock;
@@ -278,38 +301,41 @@ static int compare_use(const void *a, const void *b, void *files)
     return (first > second) - (first < second);
 }
 
+static void forget(struct files *files, struct file *file)
+{
+    bpf_map_delete_elem(files->program->files_fd, &file->key);
+    release_code(files, file);
+    g_hash_table_remove(files->by_key, &file->key);
+}
+
+static bool is_worth_keeping(const struct files *files, const struct file *file)
+{
+    bool got_no_slot = !file->code && file->entry.state != CODE_GENERATED;
+    return !got_no_slot && (!files->frugal || last_use(files, file) + FRUGAL_IDLE_TICKS >=
+                                                  files->program->shared->clock);
+}
+
 void files_forget_unused(struct files *files)
 {
     codes_collect(files->codes);
-    g_autoptr(GPtrArray) order = g_ptr_array_new();
-    GHashTableIter each;
-    struct file *file;
-    g_hash_table_iter_init(&each, files->by_key);
-    while (g_hash_table_iter_next(&each, NULL, (void **)&file))
-        if (file->entry.state != CODE_PENDING && file->key.inode_address)
-            g_ptr_array_add(order, file);
-    g_ptr_array_sort_with_data(order, compare_use, files);
-
-    /* Half the slots are left for new codes and for retired ones. */
-    guint most = files->frugal ? FRUGAL_MAX_FILES : TABLE_SLOTS / 2;
-    uint64_t now = files->program->shared->clock;
-    guint count = 0;
-    for (; count < order->len; count++) {
-        file = order->pdata[count];
-        bool idle = files->frugal && last_use(files, file) + FRUGAL_IDLE_TICKS < now;
-        if (order->len - count <= most && !idle)
-            break;
-        bpf_map_delete_elem(files->program->files_fd, &file->key);
-        release_code(files, file);
-        g_hash_table_remove(files->by_key, &file->key);
+    guint before = g_hash_table_size(files->by_key);
+    g_autoptr(GList) all = g_hash_table_get_values(files->by_key);
+    g_autoptr(GPtrArray) kept = g_ptr_array_new();
+    for (const GList *link = all; link; link = link->next) {
+        struct file *file = link->data;
+        if (file->entry.state == CODE_PENDING || !file->key.inode_address)
+            continue;
+        if (is_worth_keeping(files, file))
+            g_ptr_array_add(kept, file);
+        else
+            forget(files, file);
     }
-    if (count)
+    if (kept->len > MAX_FILES)
+        g_ptr_array_sort_with_data(kept, compare_use, files);
+    for (guint i = 0; i + MAX_FILES < kept->len; i++)
+        forget(files, kept->pdata[i]);
+    if (g_hash_table_size(files->by_key) < before)
         __atomic_fetch_add(&files->program->shared->files_epoch, 1, __ATOMIC_SEQ_CST);
-}
-
-struct codes *files_codes(const struct files *files)
-{
-    return files->codes;
 }
 
 uint64_t files_table_bytes(const struct files *files)

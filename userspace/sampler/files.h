@@ -19,6 +19,7 @@ struct file {
     /* The last process seen to map it while it was pending. It may outlive the reporter. */
     uint32_t other_pid;
     uint64_t other_start, other_end;
+    struct file_load *unhurried_load; /* while it is pending, and no sample has needed it */
     unsigned tries;
     uint64_t added_at;
 };
@@ -29,8 +30,10 @@ struct file_load;
 /* Called on a loader's thread. It must get @load to files_finish(), on the owner's. */
 typedef void (*file_loaded)(struct file_load *load, void *context);
 
-struct files *files_new(struct program *program, struct binary_store *store, bool frugal,
-                        uint64_t table_memory_bytes, file_loaded loaded, void *context);
+/* It uses @store and @codes for as long as it lives. */
+struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
+                        bool frugal, uint64_t table_memory_bytes, file_loaded loaded,
+                        void *context);
 /* Waits for the loads under way. */
 void files_free(struct files *files);
 
@@ -43,10 +46,9 @@ void file_load_free(struct file_load *load);
 unsigned files_pending(const struct files *files);
 
 struct file *files_find(const struct files *files, const struct file_key *key);
-/* A sample needed the file: puts its table in the kernel, so that the next one need not wait. */
+/* A sample needed the file: loads it before the others, or puts its table in the kernel. */
 void files_need(struct files *files, struct file *file);
 /* Call now and then. */
 void files_forget_unused(struct files *files);
 
-struct codes *files_codes(const struct files *files);
 uint64_t files_table_bytes(const struct files *files);

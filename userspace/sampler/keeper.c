@@ -27,6 +27,8 @@ struct job {
 };
 
 struct keeper {
+    struct program *program;
+    struct codes *codes;
     struct files *files;
     struct unwinder *unwinder;
     GHashTable *waiting; /* the set of samples that are in some file's queue */
@@ -136,13 +138,22 @@ static void on_loaded(struct file_load *load, void *keeper)
     push(keeper, JOB_LOADED, load, 0);
 }
 
+static void forget_ids(void *context)
+{
+    struct keeper *keeper = context;
+    program_clear_quick_cache(keeper->program);
+    unwinder_forget(keeper->unwinder);
+}
+
 struct keeper *keeper_start(struct program *program, struct binary_store *store,
                             const struct sampler_options *options, sample_sink sink, void *context,
                             GError **error)
 {
     uint64_t table_bytes = options->frugal ? FRUGAL_TABLE_BYTES : DEFAULT_TABLE_BYTES;
     struct keeper *keeper = g_new0(struct keeper, 1);
-    keeper->files = files_new(program, store, options->frugal,
+    keeper->program = program;
+    keeper->codes = codes_new(program, forget_ids, keeper);
+    keeper->files = files_new(program, store, keeper->codes, options->frugal,
                               options->table_memory_bytes ?: table_bytes, on_loaded, keeper);
     keeper->unwinder = unwinder_new();
     keeper->waiting = g_hash_table_new(NULL, NULL);
@@ -166,6 +177,7 @@ void keeper_free(struct keeper *keeper)
         g_thread_join(keeper->thread);
     }
     files_free(keeper->files);
+    codes_free(keeper->codes);
     /* With the other threads gone, only loads that ended late can be left. */
     for (struct job *job; (job = g_async_queue_try_pop(keeper->jobs)); g_free(job))
         file_load_free(job->data);
@@ -221,7 +233,7 @@ void keeper_flush(struct keeper *keeper)
 struct code_source keeper_describe(uint32_t binary_id, void *context)
 {
     const struct keeper *keeper = context;
-    return codes_describe(binary_id, files_codes(keeper->files));
+    return codes_describe(binary_id, keeper->codes);
 }
 
 uint64_t keeper_table_bytes(const struct keeper *keeper)

@@ -69,7 +69,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->initial_pid_namespace = in_initial_pid_namespace();
 
     size_rings(bpf, options, trigger);
-    bpf_map__set_max_entries(bpf->maps.files, options->frugal ? 4096 : 16384);
+    bpf_map__set_max_entries(bpf->maps.files, 16384);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.members,

@@ -1,12 +1,10 @@
 #include "stacks/unwinder.h"
 
-#include "binaries/binary.h"
-#include "binaries/guarded.h"
+#include "binaries/reader.h"
 #include "tables/table.h"
 
 #include <string.h>
 #include <sys/auxv.h>
-#include <unistd.h>
 
 struct stack_reader {
     struct stack_copy copy;
@@ -31,8 +29,8 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
 #define MAX_OPEN_FILES 16
 
 /*
- * Eight bytes of a binary, which saves a system call. The key is a frame word, which always
- * means the same bytes; an entry lasts until another takes its place.
+ * Eight bytes of a binary, which saves a system call. The key is a frame word; an entry lasts
+ * until another takes its place, or unwinder_forget().
  */
 struct code_word {
     uint64_t frame;
@@ -43,7 +41,7 @@ struct code_word {
 /* A guarded open costs a hundred reads. The file that was opened longest ago makes room. */
 struct open_files {
     uint32_t binary_ids[MAX_OPEN_FILES];
-    int fds[MAX_OPEN_FILES]; /* -1 if the file is gone */
+    struct binary_reader *readers[MAX_OPEN_FILES];
     size_t opened;
 };
 
@@ -76,19 +74,20 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
     return true;
 }
 
-static int file_of_range(struct walk *walk, uint64_t runtime_pc)
+static struct binary_reader *reader_of_range(struct walk *walk, uint64_t runtime_pc)
 {
     const struct unwind_input *input = walk->source.input;
     struct open_files *files = &walk->source.files;
     for (size_t i = 0; i < MIN(files->opened, MAX_OPEN_FILES); i++)
         if (files->binary_ids[i] == walk->range.binary_id)
-            return files->fds[i];
+            return files->readers[i];
 
     size_t slot = files->opened++ % MAX_OPEN_FILES;
     if (files->opened > MAX_OPEN_FILES)
-        guarded_close(&files->fds[slot]);
+        binary_reader_close(files->readers[slot]);
     files->binary_ids[slot] = walk->range.binary_id;
-    return files->fds[slot] = binary_open_file(input->find_binary(runtime_pc, input->context));
+    return files->readers[slot] =
+               binary_reader_open(input->find_binary(runtime_pc, input->context));
 }
 
 static bool read_binary(struct walk *walk, uint64_t runtime_pc)
@@ -98,9 +97,9 @@ static bool read_binary(struct walk *walk, uint64_t runtime_pc)
     struct code_word *word =
         &walk->source.code_words[frame * 0x9e3779b97f4a7c15ULL >> (64 - CODE_WORD_BITS)];
     if (word->frame != frame) {
-        int fd = file_of_range(walk, runtime_pc);
         *word = (struct code_word){.frame = frame};
-        word->readable = fd >= 0 && pread(fd, &word->bytes, sizeof(word->bytes), file_offset) > 0;
+        word->readable =
+            binary_reader_word(reader_of_range(walk, runtime_pc), file_offset, &word->bytes);
     }
     walk->code = word->bytes;
     return word->readable;
@@ -146,8 +145,15 @@ void unwinder_close_files(struct unwinder *unwinder)
 {
     struct open_files *files = &unwinder->walk.source.files;
     for (size_t i = 0; i < MIN(files->opened, MAX_OPEN_FILES); i++)
-        guarded_close(&files->fds[i]);
+        binary_reader_close(files->readers[i]);
     files->opened = 0;
+}
+
+void unwinder_forget(struct unwinder *unwinder)
+{
+    unwinder_close_files(unwinder);
+    memset(unwinder->walk.source.code_words, 0, sizeof(unwinder->walk.source.code_words));
+    memset(&unwinder->quick_cache, 0, sizeof(unwinder->quick_cache));
 }
 
 void unwinder_free(struct unwinder *unwinder)

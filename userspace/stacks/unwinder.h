@@ -31,7 +31,7 @@ struct unwind_input {
     bool all_regs;     /* take no short cut; the frames are the same */
     /*
      * Finds the executable mapping that holds @runtime_pc, and with CODE_HAS_TABLE its table, or
-     * gives a stop reason. For the unwinder's life, a binary ID must always mean the same table.
+     * gives a stop reason. Until unwinder_forget(), a binary ID must always mean the same table.
      */
     enum stop_reason (*find_code)(uint64_t runtime_pc, struct code_range *range,
                                   const struct table **table, void *context);
@@ -49,6 +49,9 @@ struct unwinder;
 struct unwinder *unwinder_new(void);
 void unwinder_free(struct unwinder *unwinder);
 AUTOPTR_DEFINE(unwinder, unwinder_free)
+
+/* Drops all that it has cached by binary ID. */
+void unwinder_forget(struct unwinder *unwinder);
 
 /* Appends to the *@depth words already in @frames, which has room for MAX_USER_FRAMES. */
 enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
