@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "leaks")
 
 import harness  # noqa: E402
 
@@ -32,6 +32,20 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         pytest.skip("changes or samples the whole machine, so it runs only in a guest")
     if item.path.parent.name == "live" and os.geteuid() != 0:
         pytest.skip("loads BPF programs, which needs root")
+
+
+@pytest.fixture(autouse=harness.SANITIZED)
+def sanitizer_reports(
+    tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
+) -> Iterator[None]:
+    """Fails a test in which any unspool had a finding, whatever became of its status."""
+    folder = tmp_path_factory.mktemp("sanitizer")
+    monkeypatch.setenv("ASAN_OPTIONS", f"log_path={folder}/report:allocator_may_return_null=1")
+    # Or GLib's own allocator would keep what leaked reachable.
+    monkeypatch.setenv("G_SLICE", "always-malloc")
+    yield
+    reports = [path.read_text() for path in folder.iterdir()]
+    assert not reports, "\n".join(reports)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,8 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = (ROOT / os.environ.get("UNSPOOL_BUILD", "build")).resolve()
-UNSPOOL = BUILD / "unspool"
+SANITIZED = "UNSPOOL_SANITIZED" in os.environ
+UNSPOOL = BUILD / ("fuzz/unspool" if SANITIZED else "unspool")
 IN_GUEST = "UNSPOOL_GUEST" in os.environ
 TIMEOUT_SECONDS = 300 if IN_GUEST else 120
 

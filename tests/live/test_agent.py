@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 from agents import CHAIN, Agent, fetch, free_port
 from harness import in_cgroup, program, refusal, running, share, tool, unspool, wait_until, weight
+from leaks import family
 
 FAST = ("-F", 499, "--interval", 0.1)
 
@@ -39,11 +40,6 @@ def spans(agent):
         _, start, length = path.name.removesuffix("ms.pb.gz").split("_")
         whole = calendar.timegm(time.strptime(start[:15], "%Y%m%dT%H%M%S"))
         yield whole + float(start[15:-1]), int(length) / 1000
-
-
-def family(pid):
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return [pid, *(member for child in children for member in family(int(child)))]
 
 
 def network_workers(agent):

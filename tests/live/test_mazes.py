@@ -1,15 +1,34 @@
 """Random call chains whose every edge can be checked, in calm and under stress."""
 
+import gzip
+import json
 import os
 import re
+import subprocess
+from contextlib import nullcontext
 from itertools import pairwise
 
 import pytest
-from harness import IN_GUEST, program, share, weight
+from agents import Agent
+from harness import (
+    IN_GUEST,
+    UNSPOOL,
+    Recording,
+    in_cgroup,
+    program,
+    running,
+    share,
+    wait_until,
+    weight,
+)
+from leaks import is_sampling, watch_until_end
 
 MAZES = (61, 67, 71, 73, 79, 83)
 # The long run: UNSPOOL_STRESS_SECONDS=600.
 STRESS_SECONDS = float(os.environ.get("UNSPOOL_STRESS_SECONDS", "1.5"))
+STRESS_HZ = 499 if IN_GUEST else 10_000
+# A stack takes 8 bytes a frame in memory and 2 in a capture; its labels take less.
+MEMORY_PER_CAPTURE_BYTE = 4
 
 
 def links(stack):
@@ -42,25 +61,62 @@ def test_every_edge_of_a_random_deep_chain_is_a_real_call(record):
     assert share(inside, lambda stack: stack.frames[0] == "_start") == 1
 
 
-@pytest.mark.guest
-@pytest.mark.parametrize("libc_fits", [False, True])
-def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame(record, libc_fits):
-    """Without libc's table every walk ends in userspace; with it, the mazes evict each other."""
-    budget = 6 << 10
-    if libc_fits:
-        budget += record("--", program("churn"), 0).stats["table_bytes"]
-    mazes = [program(f"libmaze-{size}.so") for size in MAZES]
-    options = ["-F", 499 if IN_GUEST else 10_000, "--table-memory", budget]
-    run = record(*options, "--", program("churn"), STRESS_SECONDS, *mazes, timeout=None)
-    stats = run.stats
-    print(stats)
-
-    inside = [stack for stack in run.stacks if links(stack) and not stack.stop]
+def assert_right_mazes(stacks):
+    inside = [stack for stack in stacks if links(stack) and not stack.stop]
     assert weight(inside) > 20
     for stack in inside:
         assert stack.has("main", "run_maze"), stack
         entry = stack.user[stack.user.index("run_maze") + 1]
         assert is_right(stack, entry, int(entry.removeprefix("maze_")), 6), stack
+
+
+def record_storm(agent, options, watched):
+    """Records the storm in the agent's cgroup. Gives the recording, and a watch on each process."""
+    capture, stats = agent.folder / "capture.pb.gz", agent.folder / "stats.json"
+    places = ["-o", capture, "--stats", stats, "--cache-dir", agent.cache]
+    mazes = [program(f"libmaze-{size}.so") for size in MAZES]
+    storm = in_cgroup(agent.cgroup, program("churn"), STRESS_SECONDS, *mazes)
+    with (
+        running("sh", "-c", 'read go; exec "$@"', "-", *storm, stdin=subprocess.PIPE) as target,
+        running(UNSPOOL, "record", "-q", *places, *options, "-p", target.pid) as profiler,
+    ):
+        wait_until(lambda: is_sampling(profiler.pid), "sampling to start")
+        target.stdin.close()
+        watches = watch_until_end(target, STRESS_SECONDS, profiler.pid, *watched)
+        assert (target.returncode, profiler.wait()) == (0, 0)
+    return Recording(capture, json.loads(stats.read_text()), "", ""), watches
+
+
+@pytest.mark.guest
+@pytest.mark.parametrize("libc_fits", [False, True])
+def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_or_leak(
+    record, libc_fits, tmp_path, cgroup, shared_cache
+):
+    """Without libc's table every walk ends in userspace; with it, the mazes evict each other.
+
+    A recording grows with its capture, which could hide a small leak. An agent's memory must not
+    grow at all, so one samples the same storm.
+    """
+    budget = 6 << 10
+    if libc_fits:
+        budget += record("--", program("churn"), 0).stats["table_bytes"]
+    options = ["-F", STRESS_HZ, "--table-memory", budget]
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    interval = min(STRESS_SECONDS / 10, 2)
+    with nullcontext() if IN_GUEST else agent.run(*options, "--interval", interval):
+        run, watches = record_storm(agent, options, [] if IN_GUEST else [agent.process.pid])
+        if not IN_GUEST:
+            agent.stop()
+            assert_right_mazes(agent.query())
+            watches[1].assert_flat()
+    capture_bytes = len(gzip.decompress(run.capture.read_bytes()))
+    watches[0].assert_flat(more_bytes=MEMORY_PER_CAPTURE_BYTE * capture_bytes)
+    for watch in watches:
+        watch.assert_nothing_is_left()
+
+    stats = run.stats
+    print(stats)
+    assert_right_mazes(run.stacks)
     assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(
         stats["stops"].values()
     )

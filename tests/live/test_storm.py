@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from fuse_server import failing_mount
 from harness import UNSPOOL, folded, program, running, unspool, wait_until, weight
+from leaks import assert_gone, bpf_ids, children
 from twins import assert_whole, distinct_twins
 
 
@@ -81,37 +82,12 @@ def test_a_secret_reaches_no_capture_cache_file_or_message(record, tmp_path):
     assert not [piece for piece in pieces for content in written if piece in content]
 
 
-def children(pid):
-    tasks = Path(f"/proc/{pid}/task").glob("*/children")
-    with suppress(OSError):
-        return [int(child) for task in tasks for child in task.read_text().split()]
-    return []
-
-
-def is_running(pid):
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    return False
-
-
 def template_of(pid):
     for child in children(pid):
         with suppress(OSError):
             if Path(f"/proc/{child}/comm").read_text() == "unspool-sandbox\n":
                 return child
     return None
-
-
-def bpf_ids(pid):
-    """The BPF programs and maps that a process holds, as bpftool's arguments."""
-    found = set()
-    for info in Path(f"/proc/{pid}/fdinfo").iterdir():
-        with suppress(OSError):
-            fields = dict(line.partition(":")[::2] for line in info.read_text().splitlines())
-            found |= {
-                (k, fields[f"{k}_id"].strip()) for k in ("prog", "map") if f"{k}_id" in fields
-            }
-    return found
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
@@ -141,11 +117,7 @@ def test_kill_9_leaves_no_bpf_object_process_or_bad_cache_entry(record, tmp_path
                 Path(f"/proc/{template}/{part}").read_bytes() for part in ("cmdline", "environ")
             ]
             helpers = [template, *children(template)]
-    assert objects
     assert [part.strip(b"\0") for part in seen] == [b"unspool-worker", b""]
-    wait_until(lambda: not any(map(is_running, helpers)), "the workers to end")
-    for kind, number in objects:
-        show = ["/usr/sbin/bpftool", kind, "show", "id", number]
-        wait_until(lambda s=show: subprocess.run(s, capture_output=True).returncode, "BPF to go")
+    assert_gone(helpers, objects)
     assert not (tmp_path / "capture.pb.gz").exists()
     assert_own_frames(record("--cache-dir", cache, "--", *storm[:2], 60, *storm[3:]).stacks)

@@ -153,7 +153,7 @@ static bool set(struct config *config, enum setting setting, const char *value, 
     case SETTING_CACHE_DIR:
         return set_path(&config->cache_dir, value, error);
     case SETTING_TABLE_MEMORY:
-        return ini_set_size(&config->table_memory_bytes, value, "1M", "16G", error);
+        return ini_set_size(&config->table_memory_bytes, value, "4K", "16G", error);
     case SETTING_SYMBOL_MEMORY:
         return ini_set_size(&config->symbol_memory_bytes, value, "4M", "64G", error);
     case SETTING_NAMES_ONLY:
