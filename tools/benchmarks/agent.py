@@ -30,8 +30,14 @@ while True:
 """
 
 
-def start_in(group: Path, *command: str | Path) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(sampling.in_cgroup(group, command), stdout=subprocess.DEVNULL)
+def start_in(
+    group: Path, *command: str | Path, terminal: int | None = None
+) -> subprocess.Popen[bytes]:
+    output = terminal or subprocess.DEVNULL
+    environment = {**os.environ, "TERM": "xterm"}
+    return subprocess.Popen(
+        sampling.in_cgroup(group, command), stdin=terminal, stdout=output, env=environment
+    )
 
 
 @contextmanager
@@ -85,17 +91,19 @@ def number(text: str, key: str) -> int:
 class Profiler:
     """A profiler in a cgroup of its own, and what all its processes and BPF objects use."""
 
-    def __init__(self, stack: ExitStack, name: str, *command: str | Path) -> None:
+    def __init__(
+        self, stack: ExitStack, name: str, *command: str | Path, terminal: int | None = None
+    ) -> None:
         self.name = name
         self.group = stack.enter_context(sampling.new_cgroup(name))
-        self.process = start_in(self.group, *command)
+        self.process = start_in(self.group, *command, terminal=terminal)
         self.peak_bytes = self.peak_rss = 0
         while not self.pids():
             time.sleep(0.01)
 
     def pids(self) -> list[int]:
-        if self.process.poll() is not None:
-            sys.exit(f"{self.name} has ended")
+        if self.process.poll():
+            sys.exit(f"{self.name} has failed")
         return list(map(int, (self.group / "cgroup.procs").read_text().split()))
 
     def descriptors(self) -> list[str]:
@@ -143,7 +151,7 @@ class Profiler:
     def watch(self) -> None:
         """Call it often. The exact figure is slow, so it is taken only when a rough one peaks."""
         rss = harness.rss_bytes(self.pids())
-        if rss > self.peak_rss:
+        if rss > self.peak_rss * 1.02:
             self.peak_rss = rss
             self.peak_bytes = max(self.peak_bytes, self.process_bytes() + self.map_bytes())
 
