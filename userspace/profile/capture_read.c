@@ -1,6 +1,5 @@
 #include "profile/capture.h"
 #include "profile/capture_reader.h"
-#include "profile/wire.h"
 
 #include <fcntl.h>
 #include <stddef.h>
@@ -15,17 +14,6 @@
 /* Leaves room to add and compare profiles: 36 years in nanoseconds. */
 #define MAX_TOTAL ((uint64_t)1 << 60)
 
-enum {
-    SAMPLE_LOCATION_ID = 1,
-    SAMPLE_VALUE = 2,
-    SAMPLE_LABEL = 3
-};
-enum {
-    LABEL_KEY = 1,
-    LABEL_STR = 2,
-    LABEL_NUM = 3
-};
-
 enum label_role {
     ROLE_IGNORED,
 #define X(name) ROLE_##name,
@@ -38,7 +26,9 @@ enum label_role {
 
 struct sample_reader {
     struct capture_tables tables;
-    uint8_t *roles; /* enum label_role, for each string of the profile */
+    const char *sample_type;
+    uint32_t *frames_at; /* for each location: how many frames it stands for */
+    uint8_t *roles;      /* enum label_role, for each string of the profile */
     uint64_t samples, distinct_frames, total_count, total_weight;
 
     /* The sample being read. */
@@ -139,7 +129,7 @@ static bool check_new_stack(struct sample_reader *reader, GError **error)
 {
     uint64_t depth = 0;
     for (uint32_t i = 0; i < reader->depth; i++)
-        depth += MAX(1, profile_location(reader->tables.profile, reader->frames[i])->line_count);
+        depth += reader->frames_at[reader->frames[i]];
     if (depth > MAX_DEPTH)
         return fail(error, "a stack is deeper than %d frames", MAX_DEPTH);
     reader->distinct_frames += depth;
@@ -153,7 +143,7 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
     struct sample_reader *reader = context;
     struct profile *profile = reader->tables.profile;
     struct profile_sample *sample = &reader->sample;
-    if (field->number != PROFILE_SAMPLE_FIELD)
+    if (field->number != PROFILE_SAMPLE)
         return true;
     if (!parse_sample(reader, field->content))
         return wire_malformed(error);
@@ -177,6 +167,48 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
     return true;
 }
 
+static bool begin_samples(struct sample_reader *reader, GError **error)
+{
+    if (!capture_tables_unpack(&reader->tables, reader->sample_type, error))
+        return false;
+    const struct profile *profile = reader->tables.profile;
+    reader->roles = find_label_roles(&reader->tables);
+    reader->frames = g_new(uint32_t, MAX_DEPTH + 1);
+    reader->frames_at = g_new(uint32_t, profile->locations->len);
+    for (uint32_t i = 0; i < profile->locations->len; i++)
+        reader->frames_at[i] = MAX(1, profile_location(profile, i)->line_count);
+    return true;
+}
+
+/* Fails unless the samples come last. */
+static bool read_in_order(const struct wire_field *field, struct wire whole, void *context,
+                          GError **error)
+{
+    struct sample_reader *reader = context;
+    bool gathering = reader->tables.gathered;
+    if (field->number != PROFILE_SAMPLE)
+        return gathering && capture_tables_gather(field, whole, &reader->tables, error);
+    return (!gathering || begin_samples(reader, error)) && read_sample(field, whole, reader, error);
+}
+
+static struct profile *decode(const void *bytes, size_t size, const char *sample_type,
+                              bool in_order, GError **error)
+{
+    struct sample_reader reader = {.sample_type = sample_type};
+    capture_tables_init(&reader.tables);
+    bool done = in_order ? wire_scan(bytes, size, read_in_order, &reader, error) &&
+                               (!reader.tables.gathered || begin_samples(&reader, error))
+                         : wire_scan(bytes, size, capture_tables_gather, &reader.tables, error) &&
+                               begin_samples(&reader, error) &&
+                               wire_scan(bytes, size, read_sample, &reader, error);
+    struct profile *profile = done ? g_steal_pointer(&reader.tables.profile) : NULL;
+    g_free(reader.roles);
+    g_free(reader.frames);
+    g_free(reader.frames_at);
+    capture_tables_clear(&reader.tables);
+    return profile;
+}
+
 struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
                                GError **error)
 {
@@ -185,18 +217,9 @@ struct profile *capture_decode(const void *bytes, size_t size, const char *sampl
                   size ? "`unspool import` makes one from perf.data" : "the file is empty");
         return NULL;
     }
-    struct sample_reader reader = {0};
-    struct profile *profile = NULL;
-    if (capture_tables_read(&reader.tables, bytes, size, sample_type, error)) {
-        reader.roles = find_label_roles(&reader.tables);
-        reader.frames = g_new(uint32_t, MAX_DEPTH + 1);
-        if (wire_scan(bytes, size, read_sample, &reader, error))
-            profile = g_steal_pointer(&reader.tables.profile);
-        g_free(reader.roles);
-        g_free(reader.frames);
-    }
-    capture_tables_clear(&reader.tables);
-    return profile;
+    /* Our own captures take one pass. Most other programs write the samples first. */
+    return decode(bytes, size, sample_type, true, NULL)
+               ?: decode(bytes, size, sample_type, false, error);
 }
 
 static GBytes *read_pipe(int fd, GError **error)

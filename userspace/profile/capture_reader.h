@@ -1,13 +1,12 @@
 /*
- * Reading a pprof file takes two passes, because its samples may come before the tables that they
- * refer to: capture_tables.c reads all but the samples, and capture_read.c then streams those.
+ * Reading a pprof file. capture_tables.c gathers all but the samples and unpacks it, and
+ * capture_read.c then streams the samples, which refer to those tables.
  */
 #pragma once
 
 #include "profile/intern.h"
 #include "profile/profile.h"
-
-#define PROFILE_SAMPLE_FIELD 2
+#include "profile/wire.h"
 
 /* From a file's IDs, which may be any numbers, to positions in the profile. */
 struct id_map {
@@ -35,6 +34,7 @@ static inline uint32_t id_map_find(const struct id_map *map, uint64_t id)
 }
 
 struct capture_tables {
+    GByteArray *gathered; /* NULL once it has been unpacked */
     struct profile *profile;
     GArray *strings; /* string_id: where each of the file's strings went */
     struct id_map mappings, functions, locations;
@@ -42,7 +42,11 @@ struct capture_tables {
     size_t value_count, weight_value, count_value;
 };
 
-/* Fills @tables, which must be cleared even on failure, and all of its profile but the samples. */
-bool capture_tables_read(struct capture_tables *tables, const uint8_t *bytes, size_t size,
-                         const char *sample_type, GError **error);
+void capture_tables_init(struct capture_tables *tables);
 void capture_tables_clear(struct capture_tables *tables);
+
+/* A wire_visitor that keeps every field but the samples. */
+bool capture_tables_gather(const struct wire_field *field, struct wire whole, void *tables,
+                           GError **error);
+/* Fills the tables from what was gathered, and all of their profile but the samples. */
+bool capture_tables_unpack(struct capture_tables *tables, const char *sample_type, GError **error);

@@ -2,7 +2,6 @@
 #include "profile/capture_reader.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/totals.h"
-#include "profile/wire.h"
 
 #include <string.h>
 
@@ -46,12 +45,12 @@ static void arena_keep(G_GNUC_UNUSED void *context, G_GNUC_UNUSED void *pointer)
 {
 }
 
-static bool gather_field(const struct wire_field *field, struct wire whole, void *context,
-                         GError **error)
+bool capture_tables_gather(const struct wire_field *field, struct wire whole, void *tables,
+                           GError **error)
 {
-    GByteArray *gathered = context;
+    GByteArray *gathered = ((struct capture_tables *)tables)->gathered;
     size_t size = (size_t)(whole.end - whole.at);
-    if (field->number == PROFILE_SAMPLE_FIELD)
+    if (field->number == PROFILE_SAMPLE)
         return true;
     if (gathered->len + size > MAX_TABLE_BYTES)
         return fail(error, "its names and locations take more than %d MiB", MAX_TABLE_BYTES >> 20);
@@ -200,8 +199,8 @@ static bool read_location(struct capture_tables *tables, const Pprof__Profile *f
         address += profile_mapping(profile, mapping)->elf_vaddr_start -
                    file->mapping[mapping]->memory_start;
     return id_map_add(&tables->locations, in->id,
-                      profile_add_named_location(profile, mapping, address, in->guessed, lines,
-                                                 (uint32_t)in->n_line));
+                      profile_append_location(profile, mapping, address, in->guessed, lines,
+                                              (uint32_t)in->n_line));
 }
 
 static bool read_entries(struct capture_tables *tables, const Pprof__Profile *file)
@@ -218,20 +217,21 @@ static bool read_entries(struct capture_tables *tables, const Pprof__Profile *fi
     return true;
 }
 
-bool capture_tables_read(struct capture_tables *tables, const uint8_t *bytes, size_t size,
-                         const char *sample_type, GError **error)
+void capture_tables_init(struct capture_tables *tables)
 {
     *tables = (struct capture_tables){
+        .gathered = g_byte_array_new(),
         .profile = profile_new(),
         .strings = array_of(string_id),
         .mappings.entries = array_of(struct id_entry),
         .functions.entries = array_of(struct id_entry),
         .locations.entries = array_of(struct id_entry),
     };
-    g_autoptr(GByteArray) gathered = g_byte_array_new();
-    if (!wire_scan(bytes, size, gather_field, gathered, error))
-        return false;
+}
 
+bool capture_tables_unpack(struct capture_tables *tables, const char *sample_type, GError **error)
+{
+    g_autoptr(GByteArray) gathered = g_steal_pointer(&tables->gathered);
     g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
     size_t budget = (size_t)MAX_GROWTH * (gathered->len + ARENA_BLOCK_BYTES);
     struct arena arena = {.blocks = blocks, .budget = MIN(budget, MAX_UNPACKED_BYTES)};
@@ -261,5 +261,6 @@ void capture_tables_clear(struct capture_tables *tables)
         intern_index_clear(&maps[i]->index);
     }
     g_array_unref(tables->strings);
+    g_clear_pointer(&tables->gathered, g_byte_array_unref);
     g_clear_pointer(&tables->profile, profile_free);
 }

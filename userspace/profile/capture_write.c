@@ -1,14 +1,13 @@
 /* Protobuf messages merge when concatenated, so a capture is written one small Profile at a time.
  */
+#include "base/gzip.h"
 #include "profile/capture.h"
-#include "profile/intern.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/totals.h"
+#include "profile/wire.h"
 
-#include <isa-l/igzip_lib.h>
 #include <string.h>
 
-#define BATCH_BYTES (256 << 10)
 /* One absurd name must not take the whole capture past what a reader accepts. */
 #define MAX_STRING_BYTES (256 << 10)
 
@@ -27,41 +26,28 @@ enum word {
     WORD_TOTALS,
 };
 
+/* Bounds a sample but for its frames: for each label, and twice more, a length and three numbers.
+ */
+#define MAX_FRAMELESS_BYTES ((size_t)(WORD_TIME + 3) * 4 * (1 + WIRE_MAX_VARINT_BYTES))
+
 struct writer {
     const struct profile *profile;
     uint64_t first_word;
-    GByteArray *batch;
-    struct isal_zstream *deflater; /* NULL for no compression */
+    GByteArray *scratch;
     FILE *stream;
 };
 
-static void flush_batch(struct writer *writer, bool last)
+static uint8_t *scratch_of_size(struct writer *writer, size_t size)
 {
-    struct isal_zstream *deflater = writer->deflater;
-    if (!deflater) {
-        fwrite(writer->batch->data, 1, writer->batch->len, writer->stream);
-    } else {
-        deflater->next_in = writer->batch->data;
-        deflater->avail_in = writer->batch->len;
-        deflater->end_of_stream = last;
-        do {
-            uint8_t out[32 << 10];
-            deflater->next_out = out;
-            deflater->avail_out = sizeof(out);
-            isal_deflate(deflater);
-            fwrite(out, 1, sizeof(out) - deflater->avail_out, writer->stream);
-        } while (last ? deflater->internal_state.state != ZSTATE_END : deflater->avail_in > 0);
-    }
-    g_byte_array_set_size(writer->batch, 0);
+    if (size > writer->scratch->len)
+        g_byte_array_set_size(writer->scratch, (guint)size);
+    return writer->scratch->data;
 }
 
 static void put(struct writer *writer, const Pprof__Profile *part)
 {
-    guint start = writer->batch->len;
-    g_byte_array_set_size(writer->batch, start + (guint)pprof__profile__get_packed_size(part));
-    pprof__profile__pack(part, writer->batch->data + start);
-    if (writer->batch->len >= BATCH_BYTES)
-        flush_batch(writer, false);
+    uint8_t *bytes = scratch_of_size(writer, pprof__profile__get_packed_size(part));
+    fwrite_unlocked(bytes, 1, pprof__profile__pack(part, bytes), writer->stream);
 }
 
 #define PUT_ENTRY(writer, field, entry)             \
@@ -186,55 +172,85 @@ static void put_location(struct writer *writer, uint32_t position)
     PUT_ENTRY(writer, location, &out);
 }
 
-static void put_sample(struct writer *writer, const struct profile_sample *sample, GArray *ids)
+/* Starts a field whose content follows. Its length has one byte until close_field() knows better.
+ */
+static uint8_t *open_field(uint8_t *at, unsigned number)
 {
-    const struct profile *profile = writer->profile;
-    const struct profile_labels *labels = profile_labels(profile, sample->labels);
-    Pprof__Label stored[WORD_TIME + 1], *pointers[WORD_TIME + 1];
-    int64_t values[] = {
+    *at = (uint8_t)(number << 3 | WIRE_DELIMITED);
+    return at + 2;
+}
+
+/* Returns the field's end, which a long one has moved. */
+static uint8_t *close_field(uint8_t *content, uint8_t *end)
+{
+    uint8_t length[WIRE_MAX_VARINT_BYTES];
+    size_t size = (size_t)(end - content),
+           more = (size_t)(wire_put_varint(length, size) - length) - 1;
+    if (more)
+        memmove(content + more, content, size);
+    wire_put_varint(content - 1, size);
+    return end + more;
+}
+
+static uint8_t *pack_number(uint8_t *at, unsigned number, uint64_t value)
+{
+    *at = (uint8_t)(number << 3 | WIRE_VARINT);
+    return wire_put_varint(at + 1, value);
+}
+
+static uint8_t *pack_labels(const struct writer *writer, const struct profile_sample *sample,
+                            uint8_t *at)
+{
+    const struct profile_labels *labels = profile_labels(writer->profile, sample->labels);
+    uint64_t values[] = {
 #define X(name) labels->name,
         PROFILE_TEXT_LABELS(X)
 #undef X
             labels->pid,
-        labels->tid, sample->time_ns};
-
-    Pprof__Sample out = PPROF__SAMPLE__INIT;
-    out.label = pointers;
+        labels->tid, (uint64_t)sample->time_ns};
     for (enum word word = 0; word <= WORD_TIME; word++) {
         if (!values[word])
             continue;
-        Pprof__Label *label = pointers[out.n_label++] = &stored[word];
-        pprof__label__init(label);
-        label->key = writer->first_word + word;
-        label->str = word < WORD_PID ? (uint64_t)values[word] : 0;
-        label->num = word < WORD_PID ? 0 : values[word];
-        label->num_unit = word == WORD_TIME ? writer->first_word + WORD_NANOSECONDS : 0;
+        uint8_t *label = open_field(at, SAMPLE_LABEL);
+        at = pack_number(label, LABEL_KEY, writer->first_word + word);
+        at = pack_number(at, word < WORD_PID ? LABEL_STR : LABEL_NUM, values[word]);
+        if (word == WORD_TIME)
+            at = pack_number(at, LABEL_NUM_UNIT, writer->first_word + WORD_NANOSECONDS);
+        at = close_field(label, at);
     }
-
-    const uint32_t *frames = profile_frames(profile, sample->stack);
-    out.n_location_id = profile_stack(profile, sample->stack)->depth;
-    out.location_id = (uint64_t *)g_array_set_size(ids, (guint)out.n_location_id)->data;
-    for (size_t i = 0; i < out.n_location_id; i++)
-        out.location_id[i] = frames[i] + 1;
-    out.n_value = 2;
-    out.value = (int64_t[]){sample->count, sample->weight};
-    PUT_ENTRY(writer, sample, &out);
+    return at;
 }
 
+static void put_sample(struct writer *writer, const struct profile_sample *sample)
+{
+    const uint32_t *frames = profile_frames(writer->profile, sample->stack);
+    size_t depth = profile_stack(writer->profile, sample->stack)->depth;
+    uint8_t *start = scratch_of_size(writer, depth * WIRE_MAX_VARINT_BYTES + MAX_FRAMELESS_BYTES);
+    uint8_t *content = open_field(start, PROFILE_SAMPLE), *at = content;
+    if (depth) {
+        uint8_t *ids = at = open_field(at, SAMPLE_LOCATION_ID);
+        for (size_t i = 0; i < depth; i++)
+            at = wire_put_varint(at, frames[i] + 1);
+        at = close_field(ids, at);
+    }
+    uint8_t *values = open_field(at, SAMPLE_VALUE);
+    at = wire_put_varint(values, (uint64_t)sample->count);
+    at = close_field(values, wire_put_varint(at, (uint64_t)sample->weight));
+    at = close_field(content, pack_labels(writer, sample, at));
+    fwrite_unlocked(start, 1, (size_t)(at - start), writer->stream);
+}
+
+static void put_compressed(const void *bytes, size_t size, void *stream)
+{
+    fwrite(bytes, 1, size, stream);
+}
+
+/* The samples come last, so that a reader needs only one pass. */
 static void put_profile(const struct profile *profile, bool gzip, FILE *stream)
 {
-    g_autoptr(GByteArray) batch = g_byte_array_new();
-    g_autofree struct isal_zstream *deflater = gzip ? g_new0(struct isal_zstream, 1) : NULL;
-    g_autofree uint8_t *level_buffer = gzip ? g_malloc0(ISAL_DEF_LVL2_DEFAULT) : NULL;
-    if (gzip) {
-        isal_deflate_init(deflater);
-        deflater->gzip_flag = IGZIP_GZIP;
-        deflater->level = 2;
-        deflater->level_buf = level_buffer;
-        deflater->level_buf_size = ISAL_DEF_LVL2_DEFAULT;
-    }
-    struct writer writer = {profile, profile_string_count(profile), batch, deflater, stream};
-
+    g_autoptr(GByteArray) scratch = g_byte_array_new();
+    struct writer writer = {profile, profile_string_count(profile), scratch,
+                            gzip ? gzip_open(put_compressed, stream) : stream};
     put_header(&writer);
     put_strings(&writer);
     put_mappings(&writer);
@@ -242,10 +258,10 @@ static void put_profile(const struct profile *profile, bool gzip, FILE *stream)
         put_function(&writer, i);
     for (uint32_t i = 0; i < profile->locations->len; i++)
         put_location(&writer, i);
-    g_autoptr(GArray) ids = array_of(uint64_t);
     for (uint32_t i = 0; i < profile->samples->len; i++)
-        put_sample(&writer, profile_sample(profile, i), ids);
-    flush_batch(&writer, true);
+        put_sample(&writer, profile_sample(profile, i));
+    if (gzip)
+        fclose(writer.stream);
 }
 
 bool capture_write(const struct profile *profile, FILE *stream, GError **error)

@@ -3,6 +3,7 @@
 #include "profile/intern.h"
 
 #include <stddef.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 /* Mappings and named locations are found by a digest of all that tells them apart. */
@@ -15,6 +16,11 @@ struct profile_index {
     struct string_set strings;
     struct intern_index functions, locations, stacks, labels, samples, digests;
     GArray *digest_entries;
+    /*
+     * For each stack, the position + 1 of its first merged sample. Most stacks have no other, and
+     * only the others are in the index of samples.
+     */
+    GArray *first_samples;
 };
 
 _Static_assert(sizeof(struct profile_stack) == sizeof(struct word_run), "stacks are word runs");
@@ -32,6 +38,7 @@ struct profile *profile_new(void)
     profile->samples = array_of(struct profile_sample);
     profile->index = g_new0(struct profile_index, 1);
     profile->index->digest_entries = array_of(struct digest_entry);
+    profile->index->first_samples = array_of(uint32_t);
     string_set_init(&profile->index->strings);
     return profile;
 }
@@ -43,9 +50,10 @@ void profile_free(struct profile *profile)
             profile->release_binary(profile_mapping(profile, i)->binary);
 
     struct profile_index *index = profile->index;
-    GArray *arrays[] = {profile->mappings,  profile->functions, profile->lines,
-                        profile->locations, profile->frames,    profile->stacks,
-                        profile->labels,    profile->samples,   index->digest_entries};
+    GArray *arrays[] = {profile->mappings,   profile->functions, profile->lines,
+                        profile->locations,  profile->frames,    profile->stacks,
+                        profile->labels,     profile->samples,   index->digest_entries,
+                        index->first_samples};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     struct intern_index *indexes[] = {&index->functions, &index->locations, &index->stacks,
@@ -108,19 +116,23 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
                       offsetof(struct profile_location, guessed) + sizeof(location.guessed));
 }
 
+uint32_t profile_append_location(struct profile *profile, uint32_t mapping, uint64_t address,
+                                 bool guessed, const struct profile_line *lines, uint32_t count)
+{
+    struct profile_location location = {address, mapping, guessed, profile->lines->len, count};
+    g_array_append_vals(profile->lines, lines, count);
+    return g_array_append_val(profile->locations, location)->len - 1;
+}
+
 uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
                                     bool guessed, const struct profile_line *lines, uint32_t count)
 {
     XXH128_hash_t names = XXH3_128bits(lines, count * sizeof(*lines));
     uint64_t key[] = {mapping, address, guessed, names.low64, names.high64};
     uint32_t position = position_of(profile, key, sizeof(key), profile->locations->len);
-    if (position == profile->locations->len) {
-        struct profile_location added = {
-            .address = address, .mapping = mapping, .guessed = guessed};
-        g_array_append_val(profile->locations, added);
-        profile_set_lines(profile, position, lines, count);
-    }
-    return position;
+    return position < profile->locations->len
+               ? position
+               : profile_append_location(profile, mapping, address, guessed, lines, count);
 }
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth)
@@ -133,15 +145,28 @@ uint32_t profile_add_labels(struct profile *profile, const struct profile_labels
     return intern_row(&profile->index->labels, profile->labels, labels, sizeof(*labels));
 }
 
+static uint32_t find_or_add_sample(struct profile *profile, uint32_t stack, uint32_t labels)
+{
+    struct profile_sample empty = {.stack = stack, .labels = labels};
+    GArray *first_samples = profile->index->first_samples;
+    if (stack >= first_samples->len)
+        g_array_set_size(first_samples, stack + stack / 8 + 64);
+    uint32_t *first = &g_array_index(first_samples, uint32_t, stack);
+    if (!*first)
+        *first = g_array_append_val(profile->samples, empty)->len;
+    if (profile_sample(profile, *first - 1)->labels == labels)
+        return *first - 1;
+    return intern_row(&profile->index->samples, profile->samples, &empty,
+                      offsetof(struct profile_sample, count));
+}
+
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
     if (sample->time_ns) {
         g_array_append_vals(profile->samples, sample, 1);
         return;
     }
-    struct profile_sample empty = {.stack = sample->stack, .labels = sample->labels};
-    uint32_t position = intern_row(&profile->index->samples, profile->samples, &empty,
-                                   offsetof(struct profile_sample, count));
+    uint32_t position = find_or_add_sample(profile, sample->stack, sample->labels);
     profile_sample(profile, position)->count += sample->count;
     profile_sample(profile, position)->weight += sample->weight;
 }

@@ -145,6 +145,9 @@ const char *profile_string(const struct profile *profile, string_id id);
 
 /* Always appends: two files can share a path and a build ID. */
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
+/* Always appends, for a file's locations: a rare twin does no harm, and the search is slow. */
+uint32_t profile_append_location(struct profile *profile, uint32_t mapping, uint64_t address,
+                                 bool guessed, const struct profile_line *lines, uint32_t count);
 
 /* These return the index of an equal entry if there is one. */
 uint32_t profile_share_mapping(struct profile *profile, const struct profile_mapping *mapping);

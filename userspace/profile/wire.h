@@ -2,7 +2,8 @@
  * Splitting protobuf messages into fields, without allocating.
  *
  * protobuf-c unpacks a message whole, at some 700 bytes for each sample. Samples are nearly all of
- * a long timeline, so they alone are read through this cursor, one at a time as the file inflates.
+ * a long timeline, so they alone are read through this cursor, one at a time as the file inflates,
+ * and written without it too.
  */
 #pragma once
 
@@ -11,8 +12,27 @@
 
 #include <stdint.h>
 
+/* The numbers that pprof.proto gives to the fields of samples. */
+enum {
+    PROFILE_SAMPLE = 2,
+    SAMPLE_LOCATION_ID = 1,
+    SAMPLE_VALUE = 2,
+    SAMPLE_LABEL = 3,
+    LABEL_KEY = 1,
+    LABEL_STR = 2,
+    LABEL_NUM = 3,
+    LABEL_NUM_UNIT = 4
+};
+
 struct wire {
     const uint8_t *at, *end;
+};
+
+enum wire_type {
+    WIRE_VARINT = 0,
+    WIRE_FIXED_64 = 1,
+    WIRE_DELIMITED = 2,
+    WIRE_FIXED_32 = 5
 };
 
 struct wire_field {
@@ -36,34 +56,39 @@ static inline bool wire_varint(struct wire *wire, uint64_t *value)
     return false;
 }
 
+#define WIRE_MAX_VARINT_BYTES 10
+
+/* Returns the end of what it wrote. */
+static inline uint8_t *wire_put_varint(uint8_t *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (uint8_t)(value | 0x80);
+    *at++ = (uint8_t)value;
+    return at;
+}
+
 /* False, with @wire unchanged, unless a whole and valid field comes next. */
 static inline bool wire_next(struct wire *wire, struct wire_field *field)
 {
-    enum {
-        VARINT = 0,
-        FIXED_64 = 1,
-        DELIMITED = 2,
-        FIXED_32 = 5
-    };
     struct wire rest = *wire;
     uint64_t tag, length = 0;
     if (!wire_varint(&rest, &tag) || tag >> 3 == 0)
         return false;
     *field = (struct wire_field){.number = tag >> 3, .content.at = rest.at};
     switch (tag & 7) {
-    case VARINT:
+    case WIRE_VARINT:
         if (!wire_varint(&rest, &field->value))
             return false;
         break;
-    case DELIMITED:
+    case WIRE_DELIMITED:
         if (!wire_varint(&rest, &length))
             return false;
         field->content.at = rest.at;
         break;
-    case FIXED_64:
+    case WIRE_FIXED_64:
         length = 8;
         break;
-    case FIXED_32:
+    case WIRE_FIXED_32:
         length = 4;
         break;
     default:
