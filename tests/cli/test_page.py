@@ -163,7 +163,7 @@ def test_hostile_names_stay_text(show):
     assert plain <= set(tab.evaluate(f"{cells}.map((cell) => cell.title)"))
     for i in range(len(HOSTILE_NAMES)):
         tab.hover(*flame_point(tab, (i + 0.5) / len(HOSTILE_NAMES), 3))
-    assert tab.evaluate("document.querySelectorAll('script, img, b').length") == 2
+    assert tab.evaluate("document.querySelectorAll('script, img, b').length") == 3
 
 
 def test_a_diff_shows_changes_and_marks_noise(show):

@@ -1,5 +1,7 @@
 """`unspool report`: its formats, filters and splitting."""
 
+import base64
+import gzip
 import json
 import os
 import pty
@@ -310,6 +312,10 @@ def test_each_kind_of_profile_has_its_unit(tmp_path, types, values, shown, folde
 @pytest.mark.parametrize("format_name", TEXT_FORMATS)
 def test_hostile_names_leave_no_control_character_in_any_format(tmp_path, format_name):
     text = report(hostile().save(tmp_path / "\x1b[0m<i>.pb.gz"), format_name)
+    if format_name == "html":
+        text += gzip.decompress(
+            base64.b64decode(re.search('id="names".*?>(.*?)<', text)[1])
+        ).decode()
     assert "right-to-left" in text
     assert not re.search("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028\u202e\uffff]", text)
 

@@ -81,6 +81,7 @@ class Browser:
         self.call("Page.navigate", url=page.resolve().as_uri() + fragment)
         while not self.loaded:
             self.receive()
+        self.evaluate("window.ready")
         self.painted()
 
     def evaluate(self, script: str) -> Any:

@@ -8,8 +8,26 @@
 
 #include "report/view.h"
 
-/* The view's paths as uint32_t, in alphabetical order, each before those that continue it. */
-GArray *paths_sorted(const struct view *view);
+struct sorted_path {
+    uint32_t path;
+    struct word_run frames; /* in view->path_frames */
+    uint32_t shared;        /* how many of them it has in common with the path before */
+    uint32_t next_rank;     /* the alphabetical place of its frame after those; 0 if it has none */
+};
+
+/* Each of the view's paths, in alphabetical order, each before those that continue it. */
+struct sorted_path *paths_sorted(const struct view *view);
+
+/* The frames of paths[@place], for a caller that goes through them in order. */
+static inline const uint32_t *sorted_frames(const struct view *view,
+                                            const struct sorted_path *paths, uint32_t place)
+{
+    const uint32_t *frames = (const uint32_t *)view->path_frames->data;
+    const struct sorted_path *later = &paths[MIN(place + 8, view->paths->len - 1)];
+    __builtin_prefetch(frames + later->frames.first + later->shared);
+    __builtin_prefetch(frames + later->frames.first + later->frames.length - 1);
+    return frames + paths[place].frames.first;
+}
 
 struct call_node {
     uint32_t frame;

@@ -124,7 +124,7 @@ char *name_without_build_suffixes(const char *name)
 char *name_as_json(const char *name)
 {
     json_object *string = json_object_new_string(name);
-    g_auto(GStrv) parts = g_strsplit(json_object_to_json_string(string), "<", -1);
+    char *json = g_strdup(json_object_to_json_string(string));
     json_object_put(string);
-    return g_strjoinv("\\u003c", parts);
+    return json;
 }

@@ -17,5 +17,5 @@ char *name_fitted(const char *name, int columns);
 /* Without the hashes and clone numbers that change from one build to the next. */
 char *name_without_build_suffixes(const char *name);
 
-/* In quotes, and safe inside an HTML script element too. */
+/* In quotes. */
 char *name_as_json(const char *name);

@@ -9,7 +9,7 @@ static GString *render_frame(const struct view *view, uint32_t frame)
 {
     GString *text = frame_with_suffixes(view, frame);
     g_strdelimit(text->str, ";", ':');
-    return text;
+    return g_string_append_c(text, ';');
 }
 
 /* Counts compare only at one rate. Two profiles may have two, and one with no period has several.
@@ -26,19 +26,25 @@ void write_folded(const struct report *report)
 {
     const struct view *view = report->view;
     g_autoptr(GPtrArray) rendered = frames_rendered(view, render_frame);
-    g_autoptr(GArray) paths = paths_sorted(view);
+    g_autofree struct sorted_path *paths = paths_sorted(view);
+    g_autoptr(GString) line = g_string_new(NULL);
+    g_autoptr(GArray) length_at_depth = array_of(gsize);
     bool counts = counts_samples(view);
     int64_t nanoseconds = unit_nanoseconds(view->sides[BEFORE].profile);
 
-    for (guint i = 0; i < paths->len; i++) {
-        uint32_t path = g_array_index(paths, uint32_t, i);
-        const uint32_t *frames = view_path(view, path);
-        for (uint32_t j = 0; j < view_depth(view, path); j++) {
-            if (j)
-                putc_unlocked(';', report->stream);
-            put_rendered(rendered, frames[j], report->stream);
+    for (uint32_t place = 0; place < view->paths->len; place++) {
+        const struct sorted_path *path = &paths[place];
+        const uint32_t *frames = sorted_frames(view, paths, place);
+        for (uint32_t i = path->shared; i < path->frames.length; i++)
+            __builtin_prefetch(((const GString *)rendered->pdata[frames[i]])->str);
+        gsize *lengths = (gsize *)g_array_set_size(length_at_depth, path->frames.length + 1)->data;
+        g_string_truncate(line, lengths[path->shared]);
+        for (uint32_t i = path->shared; i < path->frames.length; i++) {
+            const GString *text = rendered->pdata[frames[i]];
+            lengths[i + 1] = g_string_append_len(line, text->str, (gssize)text->len)->len;
         }
-        const struct tally *tally = view_tally(view, path);
+        fwrite_unlocked(line->str, 1, line->len - 1, report->stream);
+        const struct tally *tally = view_tally(view, path->path);
         for (enum side side = BEFORE; side <= view->comparing; side++)
             if (counts || !nanoseconds)
                 fprintf(report->stream, " %" PRId64, counts ? tally->count : tally->weight[side]);

@@ -1,10 +1,12 @@
 /*
  * One self-contained page: the sources in report/page, and the view as data.
  *
- * Names are JSON. The numbers, of which there can be millions, are varints in base64, and each path
- * holds only what differs from the one before. page/profile.js reads them in the order written
- * here.
+ * The data is two blocks, each gzipped and in base64. Names are JSON. The numbers, of which there
+ * can be millions, are varints, and each path holds only what differs from the one before.
+ * page/profile.js reads them in the order written here.
  */
+#include "base/gzip.h"
+#include "profile/wire.h"
 #include "report/call_tree.h"
 #include "report/format.h"
 #include "report/names.h"
@@ -27,65 +29,65 @@ EMBED(page_script,
 
 #define INSERTION_MARK "<!-- The style, the data and the scripts go here. -->"
 
-/* Encodes as it goes, so that the numbers are never all in memory. */
-struct packer {
-    FILE *stream;
-    uint8_t bytes[12 << 10];
-    size_t length;
-    int state, saved;
+/* Encodes as it goes, so that the data is never all in memory. */
+struct block {
+    FILE *page, *content;
+    int state, saved; /* base64's */
 };
 
-static void flush_numbers(struct packer *packer, bool last)
+static void put_base64(const void *bytes, size_t size, void *context)
 {
-    char text[2 * sizeof(packer->bytes)];
-    size_t length = g_base64_encode_step(packer->bytes, packer->length, false, text, &packer->state,
-                                         &packer->saved);
-    if (last)
-        length += g_base64_encode_close(false, text + length, &packer->state, &packer->saved);
-    fwrite(text, 1, length, packer->stream);
-    packer->length = 0;
+    struct block *block = context;
+    g_autofree char *text = g_malloc(2 * size + 8);
+    fwrite(text, 1, g_base64_encode_step(bytes, size, false, text, &block->state, &block->saved),
+           block->page);
 }
 
-static inline void pack(struct packer *packer, uint64_t number)
+static FILE *block_open(struct block *block, FILE *page, const char *id)
 {
-    if (packer->length + 10 > sizeof(packer->bytes))
-        flush_numbers(packer, false);
-    for (; number >= 0x80; number >>= 7)
-        packer->bytes[packer->length++] = (uint8_t)(number | 0x80);
-    packer->bytes[packer->length++] = (uint8_t)number;
+    fprintf(page, "<script id=\"%s\" type=\"text/plain\">", id);
+    *block = (struct block){.page = page, .content = gzip_open(put_base64, block)};
+    return block->content;
 }
 
-static void pack_frames(struct packer *packer, const struct view *view)
+static void block_close(struct block *block)
 {
-    pack(packer, view->frames->len);
+    char text[8];
+    fclose(block->content);
+    fwrite(text, 1, g_base64_encode_close(false, text, &block->state, &block->saved), block->page);
+    fputs("</script>\n", block->page);
+}
+
+static inline void pack(FILE *stream, uint64_t number)
+{
+    uint8_t bytes[WIRE_MAX_VARINT_BYTES], *end = wire_put_varint(bytes, number);
+    for (const uint8_t *at = bytes; at < end; at++)
+        putc_unlocked(*at, stream);
+}
+
+static void pack_frames(FILE *stream, const struct view *view)
+{
+    pack(stream, view->frames->len);
     for (uint32_t i = 0; i < view->frames->len; i++) {
-        pack(packer, view_frame(view, i)->function);
-        pack(packer, view_frame(view, i)->flags);
+        pack(stream, view_frame(view, i)->function);
+        pack(stream, view_frame(view, i)->flags);
     }
 }
 
 /* Returns each path's place in the order packed. */
-static uint32_t *pack_paths(struct packer *packer, const struct view *view)
+static uint32_t *pack_paths(FILE *stream, const struct view *view)
 {
-    g_autoptr(GArray) sorted = paths_sorted(view);
-    uint32_t *places = g_new(uint32_t, sorted->len);
-    pack(packer, sorted->len);
-    pack(packer, view->path_frames->len);
-    const uint32_t *previous = NULL;
-    uint32_t previous_depth = 0;
-    for (uint32_t i = 0; i < sorted->len; i++) {
-        uint32_t path = g_array_index(sorted, uint32_t, i), depth = view_depth(view, path);
-        const uint32_t *frames = view_path(view, path);
-        uint32_t shared = 0;
-        while (shared < MIN(depth, previous_depth) && frames[shared] == previous[shared])
-            shared++;
-        pack(packer, shared);
-        pack(packer, depth - shared);
-        for (uint32_t j = shared; j < depth; j++)
-            pack(packer, frames[j]);
-        places[path] = i;
-        previous = frames;
-        previous_depth = depth;
+    g_autofree struct sorted_path *sorted = paths_sorted(view);
+    uint32_t *places = g_new(uint32_t, view->paths->len);
+    pack(stream, view->paths->len);
+    pack(stream, view->path_frames->len);
+    for (uint32_t i = 0; i < view->paths->len; i++) {
+        const uint32_t *frames = sorted_frames(view, sorted, i);
+        pack(stream, sorted[i].shared);
+        pack(stream, sorted[i].frames.length - sorted[i].shared);
+        for (uint32_t j = sorted[i].shared; j < sorted[i].frames.length; j++)
+            pack(stream, frames[j]);
+        places[sorted[i].path] = i;
     }
     return places;
 }
@@ -107,31 +109,31 @@ static void name_groups(const struct view *view, struct label_row *row, struct s
 }
 
 /* An entry that was filtered out has the path after the last, and counts only towards shares. */
-static void pack_entries(struct packer *packer, const struct view *view, const uint32_t *places,
+static void pack_entries(FILE *stream, const struct view *view, const uint32_t *places,
                          struct string_set *group_names)
 {
     g_autoptr(GArray) rows = array_of(struct label_row);
     struct intern_index index = {0};
-    pack(packer, view->entries->len);
+    pack(stream, view->entries->len);
     for (uint32_t i = 0; i < view->entries->len; i++) {
         const struct view_entry *entry = view_entry(view, i);
         struct label_row key = {.side = entry->side, .labels = entry->labels};
-        pack(packer, entry->path == INTERN_NONE ? view->paths->len : places[entry->path]);
-        pack(packer, intern_row(&index, rows, &key, offsetof(struct label_row, names)));
-        pack(packer, (uint64_t)entry->tally.weight[BEFORE]);
-        pack(packer, (uint64_t)entry->tally.weight[AFTER]);
-        pack(packer, (uint64_t)entry->tally.count);
+        pack(stream, entry->path == INTERN_NONE ? view->paths->len : places[entry->path]);
+        pack(stream, intern_row(&index, rows, &key, offsetof(struct label_row, names)));
+        pack(stream, (uint64_t)entry->tally.weight[BEFORE]);
+        pack(stream, (uint64_t)entry->tally.weight[AFTER]);
+        pack(stream, (uint64_t)entry->tally.count);
         /* In sixteenths, because the deviation of a small count is not whole. */
-        pack(packer, view->comparing ? (uint64_t)MIN(16 * sqrt(entry->tally.variance), 0x1p63) : 0);
+        pack(stream, view->comparing ? (uint64_t)MIN(16 * sqrt(entry->tally.variance), 0x1p63) : 0);
     }
     intern_index_clear(&index);
 
-    pack(packer, rows->len);
+    pack(stream, rows->len);
     for (guint i = 0; i < rows->len; i++) {
         struct label_row *row = &g_array_index(rows, struct label_row, i);
         name_groups(view, row, group_names);
         for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++)
-            pack(packer, row->names[by]);
+            pack(stream, row->names[by]);
     }
 }
 
@@ -157,11 +159,10 @@ static void write_functions(FILE *stream, const struct view *view)
     fputc(']', stream);
 }
 
-static void write_data(const struct report *report)
+static void write_names(FILE *stream, const struct report *report, const GPtrArray *group_names)
 {
     const struct view *view = report->view;
     const struct profile *profile = view->sides[BEFORE].profile;
-    FILE *stream = report->stream;
     write_string(stream, "{\"title\":", report->title);
     for (enum side side = BEFORE; side <= view->comparing; side++) {
         g_autofree char *line = describe_side(view, side);
@@ -170,22 +171,26 @@ static void write_data(const struct report *report)
     fprintf(stream, "],\"unitNanoseconds\":%" PRId64 ",\"unitIsBytes\":%s",
             unit_nanoseconds(profile), unit_is_bytes(profile) ? "true" : "false");
     write_functions(stream, view);
+    for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++)
+        write_string(stream, by == BY_NOTHING + 1 ? ",\n\"groupings\":[" : ",", grouping_name(by));
+    for (guint i = 0; i < group_names->len; i++)
+        write_string(stream, i ? "," : "],\"groupNames\":[", group_names->pdata[i]);
+    fputs("]}", stream);
+}
 
+static void write_data(const struct report *report)
+{
     struct string_set group_names;
     string_set_init(&group_names);
-    struct packer packer = {.stream = stream};
-    fputs(",\n\"numbers\":\"", stream);
-    pack_frames(&packer, view);
-    g_autofree uint32_t *places = pack_paths(&packer, view);
-    pack_entries(&packer, view, places, &group_names);
-    flush_numbers(&packer, true);
+    struct block block;
+    FILE *numbers = block_open(&block, report->stream, "numbers");
+    pack_frames(numbers, report->view);
+    g_autofree uint32_t *places = pack_paths(numbers, report->view);
+    pack_entries(numbers, report->view, places, &group_names);
+    block_close(&block);
 
-    for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++)
-        write_string(stream, by == BY_NOTHING + 1 ? "\",\n\"groupings\":[" : ",",
-                     grouping_name(by));
-    for (guint i = 0; i < group_names.strings->len; i++)
-        write_string(stream, i ? "," : "],\"groupNames\":[", group_names.strings->pdata[i]);
-    fputs("]}", stream);
+    write_names(block_open(&block, report->stream, "names"), report, group_names.strings);
+    block_close(&block);
     string_set_clear(&group_names);
 }
 
@@ -193,9 +198,7 @@ void write_html(const struct report *report)
 {
     const char *mark = strstr(page_markup, INSERTION_MARK);
     fwrite(page_markup, 1, (size_t)(mark - page_markup), report->stream);
-    fprintf(report->stream, "<style>\n%s</style>\n<script id=\"data\" type=\"application/json\">",
-            page_style);
+    fprintf(report->stream, "<style>\n%s</style>\n", page_style);
     write_data(report);
-    fprintf(report->stream, "</script>\n<script>\n%s</script>%s", page_script,
-            mark + strlen(INSERTION_MARK));
+    fprintf(report->stream, "<script>\n%s</script>%s", page_script, mark + strlen(INSERTION_MARK));
 }

@@ -49,15 +49,18 @@ static GArray *split_into_lanes(const struct view *view)
     return lanes;
 }
 
-static GString *render_number(G_GNUC_UNUSED const struct view *view, uint32_t frame)
+/* Every frame of every sample is a number, and printf() would take most of the time. */
+static void write_number(FILE *stream, uint32_t number)
 {
-    GString *number = g_string_new(NULL);
-    g_string_printf(number, "%u", frame);
-    return number;
+    char digits[10], *at = digits;
+    do
+        *at++ = (char)('0' + number % 10);
+    while (number /= 10);
+    while (at > digits)
+        putc_unlocked(*--at, stream);
 }
 
-static void write_lane(const struct report *report, const struct lane *lane,
-                       const GPtrArray *numbers)
+static void write_lane(const struct report *report, const struct lane *lane)
 {
     const struct view *view = report->view;
     const struct profile *profile = view->sides[BEFORE].profile;
@@ -76,7 +79,7 @@ static void write_lane(const struct report *report, const struct lane *lane,
         uint32_t depth = view_depth(view, samples[i].path), first = depth > 1 ? skipped : 0;
         fputs_unlocked(i ? ",\n[" : "[", stream);
         for (uint32_t j = first; j < depth; j++) {
-            put_rendered(numbers, frames[j], stream);
+            write_number(stream, frames[j]);
             putc_unlocked(j + 1 < depth ? ',' : ']', stream);
         }
     }
@@ -102,11 +105,10 @@ void write_speedscope(const struct report *report)
     }
 
     fputs("]},\n\"profiles\":[", report->stream);
-    g_autoptr(GPtrArray) numbers = frames_rendered(view, render_number);
     g_autoptr(GArray) lanes = split_into_lanes(view);
     for (guint i = 0; i < lanes->len; i++) {
         fputs(i ? ",\n" : "\n", report->stream);
-        write_lane(report, &g_array_index(lanes, struct lane, i), numbers);
+        write_lane(report, &g_array_index(lanes, struct lane, i));
     }
     fputs("]}\n", report->stream);
 }

@@ -30,8 +30,8 @@ function matcher(query) {
 }
 
 class Page {
-  constructor(data) {
-    this.profile = new Profile(data);
+  constructor(data, numbers) {
+    this.profile = new Profile(data, numbers);
     this.figures = new Figures(this.profile, data);
     this.choices = new Map();
     this.inverted = false;
@@ -275,6 +275,17 @@ class Page {
   }
 }
 
-document.addEventListener("DOMContentLoaded", () => {
-  window.page = new Page(JSON.parse(byId("data").textContent));
-});
+/* The content of a block of data, which is gzipped and in base64. */
+function unpack(id) {
+  const text = atob(byId(id).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip")));
+}
+
+async function load() {
+  const [data, numbers] = await Promise.all([unpack("names").json(), unpack("numbers").arrayBuffer()]);
+  window.page = new Page(data, new Uint8Array(numbers));
+}
+
+document.addEventListener("DOMContentLoaded", () => (window.ready = load()));

@@ -31,13 +31,12 @@ class Tallies {
 }
 
 /* Returns a function that gives the next number. */
-function numberReader(base64) {
-  const bytes = atob(base64);
+function numberReader(bytes) {
   let at = 0;
   return () => {
     let number = 0;
     for (let scale = 1; ; scale *= 128) {
-      const byte = bytes.charCodeAt(at++);
+      const byte = bytes[at++];
       number += (byte & 127) * scale;
       if (!(byte & 128)) return number;
     }
@@ -45,7 +44,7 @@ function numberReader(base64) {
 }
 
 class Profile {
-  constructor(data) {
+  constructor(data, numbers) {
     this.comparing = data.sides.length === 2;
     this.groupings = data.groupings;
     this.groupNames = data.groupNames;
@@ -56,7 +55,7 @@ class Profile {
       flags,
       isCode: !(flags & (FLAG.stop | FLAG.group)),
     }));
-    const next = numberReader(data.numbers);
+    const next = numberReader(numbers);
     this.readFrames(next);
     this.readPaths(next);
     this.readEntries(next);

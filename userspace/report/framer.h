@@ -1,0 +1,55 @@
+/*
+ * Turns the locations of a profile into the frames of a view.
+ *
+ * Its two caches, of locations and of functions, are direct-mapped and no larger than the stacks
+ * can fill, so that the view of one small process in a large profile costs little. A miss only
+ * repeats work. In both, an entry's key is its position in the profile + 1.
+ */
+#pragma once
+
+#include "report/view.h"
+
+/* What a function of the profile became. */
+struct named {
+    uint32_t key;
+    uint32_t name;
+    bool focused, ignored;
+    /* Its last frame, and what that was made from. No name is 0, so at first nothing matches. */
+    uint32_t frame;
+    struct view_function framed;
+};
+
+/* What a location became. It is small, because every frame of every stack looks one up. */
+struct resolved {
+    uint32_t key;
+    uint32_t frame;
+    uint32_t first_inlined; /* in framer->inlined, outermost first */
+    uint32_t inlined_count : 29, focused : 1, ignored : 1, in_kernel : 1;
+};
+
+struct framer {
+    struct view *view;
+    const struct profile *profile;
+    struct resolved *locations;
+    struct named *functions, uncached;
+    uint32_t location_mask, function_mask;
+    uint32_t mapping, binary; /* the last mapping met + 1, and its name */
+    GArray *inlined;          /* uint32_t: a frame */
+};
+
+/* @stacks is how many will be looked at. */
+void framer_init(struct framer *framer, struct view *view, const struct profile *profile,
+                 uint32_t stacks);
+void framer_clear(struct framer *framer);
+
+/* Where the location at @position is cached, if it is. */
+static inline struct resolved *framer_slot(const struct framer *framer, uint32_t position)
+{
+    return &framer->locations[position & framer->location_mask];
+}
+
+/* What belongs in that slot. */
+struct resolved framer_resolve(struct framer *framer, uint32_t position);
+
+/* A frame that is no function. */
+uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flags);
