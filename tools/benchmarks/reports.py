@@ -21,13 +21,17 @@ PARTS = ["merged", "timeline", "page"]
 FORMATS = ["top", "tree", "folded", "svg", "dot", "speedscope", "html"]
 
 
-def make_capture(folder: Path, scale: float, kind: str, seed: int = 1) -> Path:
-    path = folder / f"{kind}-{seed}.pb.gz"
-    sizes = [str(round(size * scale)) for size in (1_000_000, 100_000)]
+def make_sized_capture(path: Path, samples: int, stacks: int, kind: str, seed: int = 1) -> Path:
+    maker = harness.BUILD / "make_capture"
+    command: harness.Command = [maker, str(samples), str(stacks), str(seed), kind]
     with path.open("wb") as file:
-        command: harness.Command = [harness.BUILD / "make_capture", *sizes, str(seed), kind]
         subprocess.run(command, stdout=file, check=True)
     return path
+
+
+def make_capture(folder: Path, scale: float, kind: str, seed: int = 1) -> Path:
+    samples, stacks = round(1_000_000 * scale), round(100_000 * scale)
+    return make_sized_capture(folder / f"{kind}-{seed}.pb.gz", samples, stacks, kind, seed)
 
 
 def pprof(*arguments: str | Path) -> harness.Command | None:

@@ -64,6 +64,10 @@ def address_lists(functions: list[Function]) -> dict[str, list[int]]:
     }
 
 
+def write_addresses(path: Path, addresses: list[int]) -> None:
+    path.write_text("".join(f"{address:#x}\n" for address in addresses))
+
+
 def read_answers(path: Path) -> list[Frames]:
     text = re.sub(r" \(discriminator \d+\)", "", path.read_text(errors="replace"))
     blocks = (block.splitlines() for block in re.split(r"(?m)^0x[0-9a-f]+\n", text)[1:])
@@ -126,7 +130,7 @@ def measure_file(name: str, debug_file: Path, options: argparse.Namespace, folde
     functions, addresses = read_functions(debug_file)
     lists = address_lists(functions)
     for title, chosen in lists.items():
-        listing.write_text("".join(f"{address:#x}\n" for address in chosen))
+        write_addresses(listing, chosen)
         cold, warm, peer = [], [], []
         for _ in range(options.runs):
             shutil.rmtree(cache, ignore_errors=True)
@@ -142,7 +146,7 @@ def measure_file(name: str, debug_file: Path, options: argparse.Namespace, folde
     print_footprint(cache, debug_file)
     if theirs:
         everything = sorted({address for chosen in lists.values() for address in chosen})
-        listing.write_text("".join(f"{address:#x}\n" for address in everything))
+        write_addresses(listing, everything)
         compare_answers([ours, theirs], listing, addresses)
 
 
