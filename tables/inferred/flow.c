@@ -1,10 +1,7 @@
 #include "tables/inferred/flow.h"
 
-/* A piece ends at the first padding after this many instructions, or else after twice as many. */
-#define PIECE_NODES 65536U
-#define NO_NODE UINT32_MAX
 /* Each pass carries depths back over one more jump to a lower address. */
-#define BACKWARD_PASSES 3
+#define BACKWARD_PASSES 2
 /* A new thread clears its frame pointer this soon after the system call that made it. */
 #define CLONE_WINDOW_NODES 6
 #define TRIAL_NODES 64
@@ -12,70 +9,41 @@
 struct analysis {
     const struct row_set *rows;
     const struct arch *arch;
-    struct region code;
+    const struct piece *piece;
     struct flow_node *nodes;
     uint32_t count;
     struct frame_state entry;
     uint32_t origin;
-    /* Nodes whose state has yet to go on. Calls wait for the rest, since some never return. */
-    GArray *work, *calls;
+    bool trusts_tail_calls;
+    /* Stacks of nodes whose state has yet to go on. Calls wait, since some never return. */
+    uint32_t waiting, waiting_calls;
 };
-
-static bool is_filler(const struct flow_node *node)
-{
-    return node->instruction.flow == FLOW_PADDING || node->instruction.flow == FLOW_TRAP;
-}
-
-static size_t decode_piece(GArray *nodes, const struct arch *arch, struct span code)
-{
-    g_array_set_size(nodes, 0);
-    size_t offset = 0;
-    for (bool ended = false; offset < code.size && nodes->len < 2 * PIECE_NODES;) {
-        struct flow_node node = {offset, NO_NODE, arch->decode(span_from(code, offset)),
-                                 .implied_depth = DEPTH_UNKNOWN};
-        if (ended && is_filler(&node) && nodes->len >= PIECE_NODES)
-            break;
-        ended = !instruction_goes_on(&node.instruction);
-        offset += node.instruction.size;
-        g_array_append_val(nodes, node);
-    }
-    return MIN(offset, code.size);
-}
-
-static uint32_t node_at(const struct analysis *analysis, uint64_t offset)
-{
-    uint32_t index = 0;
-    for (uint32_t count = analysis->count; count > 1; count -= count / 2)
-        if (analysis->nodes[index + count / 2].offset <= offset)
-            index += count / 2;
-    return analysis->nodes[index].offset == offset ? index : NO_NODE;
-}
-
-static void link_targets(struct analysis *analysis)
-{
-    for (struct flow_node *node = analysis->nodes; node < analysis->nodes + analysis->count;
-         node++) {
-        if (node->instruction.is_direct)
-            node->target = node_at(analysis, (int64_t)node->offset + node->instruction.distance);
-        if (node->target != NO_NODE && node->instruction.flow == FLOW_CALL)
-            analysis->nodes[node->target].is_called = true;
-        else if (node->target != NO_NODE)
-            analysis->nodes[node->target].is_jumped_to = true;
-    }
-}
 
 static int32_t depth_at_target(const struct analysis *analysis, const struct flow_node *node)
 {
     if (node->target != NO_NODE)
         return analysis->nodes[node->target].implied_depth;
-    if (!node->instruction.is_direct)
+    if (!node->instruction.is_direct || !analysis->trusts_tail_calls)
         return DEPTH_UNKNOWN;
-    const struct unwind_rule *rule = rows_rule_at(
-        analysis->rows, analysis->code.elf_vaddr + node->offset + node->instruction.distance);
+    const struct unwind_rule *rule =
+        rows_rule_at(analysis->rows,
+                     analysis->piece->code.elf_vaddr + node->offset + node->instruction.distance);
     if (rule->kind == RULE_NONE && node->instruction.flow == FLOW_JUMP)
         return analysis->entry.sp_depth; /* most likely a tail call */
     bool from_sp = rule->kind == RULE_OFFSET && rule->cfa_reg == analysis->arch->slot_regs[SLOT_SP];
     return from_sp ? rule->cfa_offset : DEPTH_UNKNOWN;
+}
+
+/* Does the code from @index on leave a frame by a frame pointer that it did not set? */
+static bool implies_record(const struct analysis *analysis, uint32_t index)
+{
+    const struct flow_node *node = &analysis->nodes[index];
+    const struct instruction *instruction = &node->instruction;
+    bool after =
+        instruction_goes_on(instruction) && index + 1 < analysis->count && node[1].implies_record;
+    if (node->target != NO_NODE && instruction->flow != FLOW_CALL)
+        after |= analysis->nodes[node->target].implies_record;
+    return needs_record_before(analysis->arch, instruction, after);
 }
 
 static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
@@ -96,6 +64,21 @@ static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
         return next == analysis->entry.sp_depth ? DEPTH_UNKNOWN : next;
     default:
         return sp_depth_before(analysis->arch, &node->instruction, next);
+    }
+}
+
+/* Returns speak first: V8 pushes arguments for a tail call, which then implies a wrong depth. */
+static void imply_depths(struct analysis *analysis)
+{
+    for (int pass = 0; pass < 2 * BACKWARD_PASSES; pass++) {
+        analysis->trusts_tail_calls = pass >= BACKWARD_PASSES;
+        for (uint32_t i = analysis->count; i-- > 0;) {
+            struct flow_node *node = &analysis->nodes[i];
+            if (node->implied_depth != DEPTH_UNKNOWN || node->implies_record)
+                continue;
+            node->implied_depth = implied_depth(analysis, i);
+            node->implies_record = implies_record(analysis, i);
+        }
     }
 }
 
@@ -137,14 +120,22 @@ static bool acts_like_a_case(const struct analysis *analysis, uint32_t index)
 static void reach(struct analysis *analysis, uint32_t index, const struct frame_state *state)
 {
     struct flow_node *node = &analysis->nodes[index];
+    /* An outermost frame is certain, so it claims no code that could be a function of its own. */
+    if (state->outermost && node->implied_depth != DEPTH_UNKNOWN)
+        return;
     if (!node->origin) {
         node->origin = analysis->origin;
         node->state = *state;
     } else if (node->origin != analysis->origin || !frame_state_meet(&node->state, state)) {
         return;
     }
-    g_array_append_val(node->instruction.flow == FLOW_CALL ? analysis->calls : analysis->work,
-                       index);
+    uint32_t *top =
+        node->instruction.flow == FLOW_CALL ? &analysis->waiting_calls : &analysis->waiting;
+    if (!node->is_waiting) {
+        node->is_waiting = true;
+        node->next_waiting = *top;
+        *top = index;
+    }
 }
 
 static bool follows_call(const struct analysis *analysis, uint32_t index)
@@ -160,15 +151,17 @@ static bool runs_into_next(const struct analysis *analysis, uint32_t index,
                            const struct frame_state *state)
 {
     const struct flow_node *node = &analysis->nodes[index], *next = node + 1;
-    if (!instruction_goes_on(&node->instruction) || index + 1 == analysis->count)
+    if (!instruction_goes_on(&node->instruction) || index + 1 == analysis->count || next->is_called)
+        return false;
+    if (state->outermost && starts_with_prologue(analysis, index + 1))
         return false;
     if (node->instruction.flow != FLOW_CALL && node->instruction.flow != FLOW_PADDING)
         return true;
     if (next->origin)
         return next->state.sp_depth == state->sp_depth || next->state.sp_depth == DEPTH_UNKNOWN;
     if (state->sp_depth == analysis->entry.sp_depth)
-        return !next->is_called;
-    if (next->is_called || next->implied_depth == analysis->entry.sp_depth)
+        return true;
+    if (next->implied_depth == analysis->entry.sp_depth)
         return false;
     if (!is_filler(node) || is_filler(next))
         return !starts_with_prologue(analysis, index + 1);
@@ -181,13 +174,17 @@ static void start_at(struct analysis *analysis, uint32_t start, const struct fra
 {
     analysis->origin++;
     reach(analysis, start, first);
-    while (analysis->work->len || analysis->calls->len) {
-        GArray *list = analysis->work->len ? analysis->work : analysis->calls;
-        uint32_t index = g_array_index(list, uint32_t, --list->len);
-        const struct flow_node *node = &analysis->nodes[index];
+    while (analysis->waiting != NO_NODE || analysis->waiting_calls != NO_NODE) {
+        uint32_t *top =
+            analysis->waiting != NO_NODE ? &analysis->waiting : &analysis->waiting_calls;
+        uint32_t index = *top;
+        struct flow_node *node = &analysis->nodes[index];
+        *top = node->next_waiting;
+        node->is_waiting = false;
         struct frame_state state = node->state;
         frame_state_apply(&state, analysis->arch, &node->instruction);
-        if (node->target != NO_NODE && !analysis->nodes[node->target].is_called)
+        if (node->target != NO_NODE && !node->is_tail_call &&
+            !analysis->nodes[node->target].is_called)
             reach(analysis, node->target, &state);
         if (runs_into_next(analysis, index, &state))
             reach(analysis, index + 1, &state);
@@ -205,18 +202,19 @@ static void start_function(struct analysis *analysis, uint32_t index, bool outer
 /* The program's entry, and the first instruction that only the child of clone() runs. */
 static void start_outermost(struct analysis *analysis)
 {
-    uint32_t entry =
-        node_at(analysis, analysis->rows->image->entry_vaddr - analysis->code.elf_vaddr);
+    uint32_t entry = piece_node_at(analysis->piece, analysis->rows->image->entry_vaddr -
+                                                        analysis->piece->code.elf_vaddr);
     /* A library's entry is often just the start of its code, which returns. */
     if (entry != NO_NODE && analysis->nodes[entry].implied_depth == DEPTH_UNKNOWN &&
         !analysis->nodes[entry].is_called)
         start_function(analysis, entry, true);
 
-    /* The parent goes on to return; the child branches off, and never does. */
+    /* The parent goes on to return, with no frame to leave; the child branches off for good. */
     uint32_t window_end = 0;
     for (uint32_t i = 0; i < analysis->count; i++) {
         const struct flow_node *node = &analysis->nodes[i];
-        if (node->instruction.flow == FLOW_SYSTEM_CALL && node->implied_depth != DEPTH_UNKNOWN)
+        if (node->instruction.flow == FLOW_SYSTEM_CALL &&
+            node->implied_depth == analysis->entry.sp_depth)
             window_end = i + CLONE_WINDOW_NODES;
         else if (i < window_end && node->instruction.clears_fp &&
                  node[-1].instruction.flow >= FLOW_BRANCH && node->implied_depth == DEPTH_UNKNOWN)
@@ -229,13 +227,19 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
                             const struct frame_state *dispatch)
 {
     int32_t depth = analysis->nodes[index].implied_depth;
+    /* Code that leaves with more than it came with has pushed arguments. */
+    if (depth < analysis->entry.sp_depth)
+        depth = DEPTH_UNKNOWN;
+    bool has_record = depth == DEPTH_UNKNOWN && analysis->nodes[index].implies_record;
     if (depth == analysis->entry.sp_depth || starts_with_prologue(analysis, index) ||
-        (depth == DEPTH_UNKNOWN && !acts_like_a_case(analysis, index))) {
+        (depth == DEPTH_UNKNOWN && !has_record && !acts_like_a_case(analysis, index))) {
         start_function(analysis, index, false);
         return;
     }
     bool is_case = dispatch && (depth == DEPTH_UNKNOWN || depth == dispatch->sp_depth);
     struct frame_state state = is_case ? *dispatch : frame_state_at_depth(analysis->arch, depth);
+    if (has_record && !(is_case && frame_state_has_record(&state, analysis->arch)))
+        state = frame_state_at_record(analysis->arch);
     start_at(analysis, index, &state);
 }
 
@@ -252,30 +256,24 @@ static void start_all_unreached(struct analysis *analysis, bool only_if_alone)
         if (node->starts_function || (!node->origin && node->instruction.flow == FLOW_TRAP))
             dispatch = NULL;
         if (node->origin && node->instruction.flow == FLOW_JUMP && !node->instruction.is_direct &&
-            node->state.sp_depth != analysis->entry.sp_depth)
+            node->state.sp_depth != analysis->entry.sp_depth && !node->state.outermost)
             dispatch = &node->state;
     }
 }
 
-size_t flow_analyze(GArray *nodes, const struct row_set *rows, struct region code)
+void flow_analyze(const struct piece *piece, const struct row_set *rows)
 {
-    size_t size = decode_piece(nodes, rows->arch, code.span);
-    g_autoptr(GArray) work = g_array_new(false, false, sizeof(uint32_t));
-    g_autoptr(GArray) calls = g_array_new(false, false, sizeof(uint32_t));
     struct analysis analysis = {
         .rows = rows,
         .arch = rows->arch,
-        .code = code,
-        .nodes = (struct flow_node *)nodes->data,
-        .count = nodes->len,
+        .piece = piece,
+        .nodes = piece->nodes,
+        .count = piece->count,
         .entry = frame_state_at_entry(rows->arch),
-        .work = work,
-        .calls = calls,
+        .waiting = NO_NODE,
+        .waiting_calls = NO_NODE,
     };
-    link_targets(&analysis);
-    for (int pass = 0; pass < BACKWARD_PASSES; pass++)
-        for (uint32_t i = analysis.count; i-- > 0;)
-            analysis.nodes[i].implied_depth = implied_depth(&analysis, i);
+    imply_depths(&analysis);
 
     /* The surest starts go first, and what they reach is theirs. */
     start_outermost(&analysis);
@@ -284,5 +282,4 @@ size_t flow_analyze(GArray *nodes, const struct row_set *rows, struct region cod
             start_function(&analysis, i, false);
     start_all_unreached(&analysis, true);
     start_all_unreached(&analysis, false);
-    return size;
 }

@@ -21,30 +21,31 @@ static place place_at_depth(int32_t depth)
     return fits ? place_make(PLACE_AT_CFA, -depth / 8) : PLACE_LOST;
 }
 
-/* Does @reg hold the caller's value for @slot? */
-static bool holds(const struct frame_state *state, const struct arch *arch, unsigned reg,
-                  unsigned slot)
+/* The bit of the register that holds the caller's value for @slot, or 0. */
+static uint32_t holder(const struct frame_state *state, const struct arch *arch, unsigned slot)
 {
-    if (state->places[slot] == PLACE_SAME)
-        return slot != SLOT_SP && arch->slot_regs[slot] == reg;
-    return state->places[slot] == place_make(PLACE_IN_REG, (int)reg);
+    place where = state->places[slot];
+    if (where == PLACE_SAME)
+        return slot == SLOT_SP ? 0 : 1U << arch->slot_regs[slot];
+    return place_kind(where) == PLACE_IN_REG ? 1U << place_operand(where) : 0;
 }
 
-static void clobber(struct frame_state *state, const struct arch *arch, unsigned reg)
+/* @regs has a bit for each register. */
+static void clobber(struct frame_state *state, const struct arch *arch, uint32_t regs)
 {
-    if (reg == arch->slot_regs[SLOT_SP])
+    if (regs >> arch->slot_regs[SLOT_SP] & 1)
         state->sp_depth = DEPTH_UNKNOWN;
-    if (reg == state->anchor_reg)
+    if (regs >> state->anchor_reg & 1)
         state->anchor_depth = DEPTH_UNKNOWN;
     for (unsigned slot = 0; slot < arch->slot_count; slot++)
-        if (holds(state, arch, reg, slot))
+        if (regs & holder(state, arch, slot))
             state->places[slot] = PLACE_LOST;
 }
 
 static void apply_set(struct frame_state *state, const struct arch *arch, unsigned reg,
                       int32_t depth)
 {
-    clobber(state, arch, reg);
+    clobber(state, arch, 1U << reg);
     bool has_frame_pointer =
         state->anchor_depth != DEPTH_UNKNOWN && state->anchor_reg == arch->slot_regs[SLOT_FP];
     if (reg == arch->slot_regs[SLOT_SP]) {
@@ -60,7 +61,7 @@ static void apply_store(struct frame_state *state, const struct arch *arch, unsi
                         place where)
 {
     for (unsigned slot = 0; slot < arch->slot_count && where != PLACE_LOST; slot++) {
-        if (holds(state, arch, reg, slot))
+        if (holder(state, arch, slot) == 1U << reg)
             state->places[slot] = where;
         else if (state->places[slot] == where && arch->slot_regs[slot] != reg)
             state->places[slot] = PLACE_LOST;
@@ -73,7 +74,7 @@ static void apply_load(struct frame_state *state, const struct arch *arch, unsig
 {
     place where = place_at_depth(depth);
     bool popped = state->sp_depth != DEPTH_UNKNOWN && depth > state->sp_depth;
-    clobber(state, arch, reg);
+    clobber(state, arch, 1U << reg);
     for (unsigned slot = 0; slot < arch->slot_count && where != PLACE_LOST; slot++) {
         if (state->places[slot] == where && arch->slot_regs[slot] == reg)
             state->places[slot] = PLACE_SAME;
@@ -105,8 +106,8 @@ void frame_state_apply(struct frame_state *state, const struct arch *arch,
     }
     uint32_t clobbers =
         instruction->flow == FLOW_CALL ? call_clobbers(arch) : instruction->clobbers;
-    for (; clobbers; clobbers &= clobbers - 1)
-        clobber(state, arch, __builtin_ctz(clobbers));
+    if (clobbers)
+        clobber(state, arch, clobbers);
 
     /* A callee overwrites what was popped. */
     for (unsigned slot = 0; instruction->flow == FLOW_CALL && slot < arch->slot_count; slot++)
@@ -128,6 +129,19 @@ int32_t sp_depth_before(const struct arch *arch, const struct instruction *instr
     return instruction->clobbers >> sp & 1 ? DEPTH_UNKNOWN : after;
 }
 
+bool needs_record_before(const struct arch *arch, const struct instruction *instruction, bool after)
+{
+    unsigned fp = arch->slot_regs[SLOT_FP];
+    for (unsigned i = instruction->effect_count; i-- > 0;) {
+        const struct effect *effect = &instruction->effects[i];
+        if (effect->kind == EFFECT_SET && effect->reg == arch->slot_regs[SLOT_SP])
+            after |= effect->base == fp && !arch->has_link_register;
+        else if (effect->kind != EFFECT_STORE && effect->reg == fp)
+            after = false;
+    }
+    return after && !(instruction->clobbers >> fp & 1);
+}
+
 struct frame_state frame_state_at_entry(const struct arch *arch)
 {
     struct unwind_rule rule = arch_leaf_rule(arch, 0);
@@ -146,8 +160,26 @@ struct frame_state frame_state_at_depth(const struct arch *arch, int32_t sp_dept
     return state;
 }
 
+struct frame_state frame_state_at_record(const struct arch *arch)
+{
+    struct frame_state state = frame_state_at_depth(arch, DEPTH_UNKNOWN);
+    state.anchor_reg = arch->slot_regs[SLOT_FP];
+    state.anchor_depth = 16;
+    state.places[SLOT_FP] = place_at_depth(state.anchor_depth);
+    return state;
+}
+
+bool frame_state_has_record(const struct frame_state *state, const struct arch *arch)
+{
+    return state->anchor_reg == arch->slot_regs[SLOT_FP] &&
+           place_kind(state->places[SLOT_FP]) == PLACE_AT_CFA &&
+           state->places[SLOT_FP] == place_at_depth(state->anchor_depth);
+}
+
 bool frame_state_meet(struct frame_state *state, const struct frame_state *other)
 {
+    if (frame_state_equals(state, other))
+        return false;
     struct frame_state before = *state;
     if (state->sp_depth != other->sp_depth)
         state->sp_depth = DEPTH_UNKNOWN;
@@ -156,8 +188,7 @@ bool frame_state_meet(struct frame_state *state, const struct frame_state *other
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
         if (state->places[slot] != other->places[slot])
             state->places[slot] = PLACE_LOST;
-    return state->sp_depth != before.sp_depth || state->anchor_depth != before.anchor_depth ||
-           memcmp(state->places, before.places, sizeof(before.places)) != 0;
+    return !frame_state_equals(state, &before);
 }
 
 struct unwind_rule frame_state_rule(const struct frame_state *state, const struct arch *arch)
@@ -165,10 +196,7 @@ struct unwind_rule frame_state_rule(const struct frame_state *state, const struc
     if (state->outermost)
         return (struct unwind_rule){.kind = RULE_OUTERMOST};
     /* A frame pointer is right even where a callee pops its own arguments. */
-    bool has_record = state->anchor_reg == arch->slot_regs[SLOT_FP] &&
-                      place_kind(state->places[SLOT_FP]) == PLACE_AT_CFA &&
-                      state->places[SLOT_FP] == place_at_depth(state->anchor_depth);
-    bool from_sp = state->sp_depth != DEPTH_UNKNOWN && !has_record;
+    bool from_sp = state->sp_depth != DEPTH_UNKNOWN && !frame_state_has_record(state, arch);
     struct unwind_rule rule = {
         .kind = RULE_OFFSET,
         .flags = RULE_GUESSED,

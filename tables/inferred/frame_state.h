@@ -17,11 +17,23 @@ struct frame_state {
     place places[SLOT_COUNT];
 };
 
+_Static_assert(sizeof(struct frame_state) == 10 + sizeof(place) * SLOT_COUNT, "has no padding");
+
+static inline bool frame_state_equals(const struct frame_state *left,
+                                      const struct frame_state *right)
+{
+    return memcmp(left, right, sizeof(*left)) == 0;
+}
+
 /* At a function's first instruction. */
 struct frame_state frame_state_at_entry(const struct arch *arch);
 /* Somewhere inside a function, with nothing known but the stack pointer's depth. */
 struct frame_state frame_state_at_depth(const struct arch *arch, int32_t sp_depth);
+/* The same, with nothing known but that the frame pointer leads to the return address. */
+struct frame_state frame_state_at_record(const struct arch *arch);
 
+/* Does the frame pointer point to where the caller's is saved? */
+bool frame_state_has_record(const struct frame_state *state, const struct arch *arch);
 void frame_state_apply(struct frame_state *state, const struct arch *arch,
                        const struct instruction *instruction);
 /* Forgets what @other does not agree with. True if that was anything. */
@@ -32,3 +44,6 @@ struct unwind_rule frame_state_rule(const struct frame_state *state, const struc
 /* The stack pointer's depth before @instruction, from its depth after. */
 int32_t sp_depth_before(const struct arch *arch, const struct instruction *instruction,
                         int32_t after);
+/* Must the frame pointer point to a record before @instruction, given whether it must after? */
+bool needs_record_before(const struct arch *arch, const struct instruction *instruction,
+                         bool after);

@@ -12,25 +12,25 @@ static void add_function(struct row_set *rows, uint64_t piece_vaddr, const struc
     uint32_t size = end[-1].offset + end[-1].instruction.size - first->offset;
     if (!rows_begin_function(rows, piece_vaddr + first->offset, size))
         return;
-    struct unwind_rule last = {0};
-    /* Data among the code must not use up the table's rules. */
+    const struct frame_state *last = NULL;
     for (const struct flow_node *node = first; node < end; node++) {
+        if (!node->origin || (last && frame_state_equals(&node->state, last)))
+            continue;
+        last = &node->state;
         struct unwind_rule rule = {.kind = RULE_UNSUPPORTED, .flags = RULE_GUESSED};
-        if (node->origin && rows->rules.count < TABLE_MAX_RULES / 2)
+        /* Data among the code must not use up the table's rules. */
+        if (rows->rules.count < TABLE_MAX_RULES / 2)
             rule = frame_state_rule(&node->state, rows->arch);
-        if (node->origin && memcmp(&rule, &last, sizeof(rule)) != 0) {
-            rows_add(rows, piece_vaddr + node->offset, &rule);
-            last = rule;
-        }
+        rows_add(rows, piece_vaddr + node->offset, &rule);
     }
 }
 
 /* A function lasts until the next, less the padding between them. */
-static void add_piece(struct row_set *rows, uint64_t piece_vaddr, const GArray *nodes)
+static void add_piece(struct row_set *rows, const struct piece *piece)
 {
+    uint64_t piece_vaddr = piece->code.elf_vaddr;
     const struct flow_node *first = NULL, *end = NULL;
-    for (unsigned i = 0; i < nodes->len; i++) {
-        const struct flow_node *node = &g_array_index(nodes, struct flow_node, i);
+    for (const struct flow_node *node = piece->nodes; node < piece->nodes + piece->count; node++) {
         if (!node->origin)
             continue;
         if (first && node->starts_function)
@@ -46,7 +46,7 @@ static void add_piece(struct row_set *rows, uint64_t piece_vaddr, const GArray *
 void source_inferred(struct row_set *rows, bool reads_every_gap)
 {
     g_autoptr(GArray) gaps = rows_gaps(rows, 1);
-    g_autoptr(GArray) nodes = g_array_new(false, false, sizeof(struct flow_node));
+    __attribute__((cleanup(piece_clear))) struct piece piece = {0};
     size_t budget = MAX_INFERRED_BYTES;
     for (unsigned i = 0; i < gaps->len; i++) {
         struct region gap = g_array_index(gaps, struct region, i);
@@ -54,8 +54,10 @@ void source_inferred(struct row_set *rows, bool reads_every_gap)
             continue;
         budget -= gap.span.size;
         while (gap.span.size) {
-            size_t size = flow_analyze(nodes, rows, gap);
-            add_piece(rows, gap.elf_vaddr, nodes);
+            piece_decode(&piece, rows->arch, gap);
+            flow_analyze(&piece, rows);
+            add_piece(rows, &piece);
+            size_t size = piece.code.span.size;
             gap = (struct region){gap.elf_vaddr + size, span_from(gap.span, size)};
         }
     }

@@ -5,7 +5,8 @@
 enum {
     RBP = 6,
     RSP = 7,
-    NO_REG = -1
+    NO_REG = -1,
+    INT3 = 0xcc,
 };
 
 /* The DWARF number of the general register that @reg is, or is part of. */
@@ -19,7 +20,8 @@ static int reg_number(ZydisRegister reg)
 
 static int whole_reg(const ZydisDecodedOperand *operand)
 {
-    bool whole = operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size == 64;
+    bool whole = operand->type == ZYDIS_OPERAND_TYPE_REGISTER && operand->size == 64 &&
+                 operand->visibility != ZYDIS_OPERAND_VISIBILITY_HIDDEN;
     return whole ? reg_number(operand->reg.value) : NO_REG;
 }
 
@@ -46,7 +48,10 @@ static bool add_move(struct instruction *result, const ZydisDecodedOperand *to,
            add_effect(result, EFFECT_STORE, whole_reg(from), base_reg(to), to->mem.disp.value);
 }
 
-/* False if the effects do not tell all that the instruction does to general registers. */
+/*
+ * False if the effects do not tell all that the instruction does to general registers. With the
+ * hidden ones, each of these instructions has two operands or more.
+ */
 static bool add_effects(struct instruction *result, ZydisMnemonic mnemonic,
                         const ZydisDecodedOperand *to, const ZydisDecodedOperand *from)
 {
@@ -120,11 +125,12 @@ static uint32_t written_regs(const ZydisDecodedOperand *operands, size_t count)
 struct instruction x86_64_decode(struct span code)
 {
     /* Zeros pad sections in any number, and an odd one would swallow the next instruction. */
-    uint8_t zeros = 0;
-    while (zeros < code.size && zeros < UINT8_MAX && code.bytes[zeros] == 0)
-        zeros++;
-    if (zeros > 1)
-        return (struct instruction){.size = zeros, .flow = FLOW_TRAP};
+    uint8_t filler = code.bytes[0] == INT3 ? INT3 : 0, size = 0;
+    while (size < code.size && size < UINT8_MAX && code.bytes[size] == filler)
+        size++;
+    /* A call may run into a row of int3. The last stands alone, so it still parts two functions. */
+    if (size > 1)
+        return (struct instruction){.size = size - (filler == INT3), .flow = FLOW_TRAP};
 
     ZydisDecoder decoder;
     ZydisDecoderContext context;
@@ -141,7 +147,6 @@ struct instruction x86_64_decode(struct span code)
         return result;
 
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    memset(operands, 0, 2 * sizeof(*operands));
     ZydisDecoderDecodeOperands(&decoder, &context, &decoded, operands, decoded.operand_count);
     if (!add_effects(&result, decoded.mnemonic, &operands[0], &operands[1]))
         result.clobbers = written_regs(operands, decoded.operand_count);

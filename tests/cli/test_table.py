@@ -44,10 +44,10 @@ def symbols(path):
     return {name: int(address, 16) for address, name in found}
 
 
-def assemble(folder, arch, *flags, preamble=""):
-    """Links rules_ARCH.s, and returns the file and each address's expected rule."""
+def assemble(folder, arch, *flags, preamble="", name="rules"):
+    """Links NAME_ARCH.s, and returns the file and each address's expected rule."""
     rules, lines = [], [preamble]
-    for line in (PROGRAMS / f"rules_{arch}.s").read_text().splitlines():
+    for line in (PROGRAMS / f"{name}_{arch}.s").read_text().splitlines():
         expected = re.search(r" expect (.*)", line)
         lines.append(f"at_{len(rules)}: {line}" if expected else line)
         rules += expected.groups() if expected else []
@@ -165,6 +165,11 @@ def test_a_plt_without_cfi_has_exact_rules(tmp_path, arch, linker):
     assert max(depths.values()) == 16
     form = "cfa=sp+{0}" if arch == "aarch64" else "cfa=rsp+{1} ra=[cfa-8]"
     assert_rules(path, {at: form.format(depth, depth + 8) for at, depth in depths.items()})
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+def test_code_without_cfi_has_the_rules_that_its_instructions_imply(tmp_path, arch):
+    assert_rules(*assemble(tmp_path, arch, "-static", name="inferred"))
 
 
 def test_a_32_bit_program_has_function_starts_and_no_rules(tmp_path):

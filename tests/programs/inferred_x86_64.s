@@ -1,0 +1,83 @@
+# As rules_x86_64.s, for code that has no CFI.
+
+.text
+# The entry ends in a system call that never returns, and other functions follow at once.
+.globl _start
+_start:
+call called # expect outermost
+mov $60, %eax
+syscall
+called:
+push %rbx # expect cfa=rsp+8 ra=[cfa-8] guessed
+pushfq
+popfq # expect cfa=rsp+24 ra=[cfa-8] rbx=[cfa-16] guessed
+call *%rax # expect cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16] guessed
+pop %rbx
+ret # expect cfa=rsp+8 ra=[cfa-8] guessed
+
+# As clone(), whose child ends in a jump. What follows is not a case of that.
+.balign 64, 0xcc
+syscall
+test %eax, %eax # expect cfa=rsp+8 ra=[cfa-8] guessed clones
+jz 1f
+ret
+1: xor %ebp, %ebp # expect outermost
+and $-16, %rsp
+jmp *%r9
+call *%rax # expect unsupported guessed
+ud2
+
+# Compiled code only looks like it.
+.balign 64, 0xcc
+push %rbp
+syscall
+test %eax, %eax
+js 1f
+xor %ebp, %ebp # expect cfa=rsp+16 ra=[cfa-8] rbp=[cfa-16] guessed
+2: jmp 2b
+1: pop %rbp
+ret
+
+# The first way out is a tail call with arguments on the stack, as in V8's builtins.
+.balign 64, 0xcc
+test %eax, %eax # expect cfa=rsp+8 ra=[cfa-8] guessed
+jz 1f
+push %rcx
+push %rdx
+jmp _start - 4096
+1: ret # expect cfa=rsp+8 ra=[cfa-8] guessed
+
+# The only way out is such a tail call.
+.balign 64, 0xcc
+push %rcx # expect cfa=rsp+8 ra=[cfa-8] guessed
+push %rdx # expect cfa=rsp+16 ra=[cfa-8] guessed
+jmp _start - 4096
+
+# Only a later function, which has lost its stack pointer, is seen to lead here.
+.balign 64, 0xcc
+tail_called:
+test %eax, %eax # expect cfa=rsp+8 ra=[cfa-8] guessed
+ret
+.balign 64, 0xcc
+sub %rax, %rsp
+jmp tail_called # expect unsupported guessed
+
+# It is jumped to with a frame, and leaves that.
+.balign 64, 0xcc
+push %rax # expect cfa=rbp+16 ra=[cfa-8] rbp=[cfa-16] rbx=lost r12=lost r13=lost r14=lost r15=lost guessed
+call *%rax
+mov %rbp, %rsp
+pop %rbp
+jmp *%rcx # expect cfa=rsp+8 ra=[cfa-8] rbx=lost r12=lost r13=lost r14=lost r15=lost guessed
+
+# It returns inside a frame that it made for its caller, so neither pointer leads to that.
+.balign 64, 0xcc
+mov (%rdi), %r8 # expect unsupported guessed
+incl (%r8)
+pop %r15
+push %rbp
+mov %rsp, %rbp
+push %rsi
+push %rdi
+push %r15 # expect unsupported guessed
+ret
