@@ -174,6 +174,7 @@ OUTLINED bool guess_rule(struct walk *walk)
     /* After a call that never returns, the next function may start. */
     if (depth >= 0 && (step->regs.interrupted || (ARCH_LINK_REG < 0 && depth > 8))) {
         guess_frameless_rule(&step->rule, depth);
+        step->rule.flags = ARCH_LINK_REG >= 0 && depth ? RULE_GUESSED : 0;
         return true;
     }
 

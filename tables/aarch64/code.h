@@ -34,7 +34,7 @@ ALWAYS_INLINE int arch_frameless_depth(uint64_t code)
 {
     if (arch_starts_frame(code) || (uint32_t)code == 0xd65f03c0) /* ret */
         return 0;
-    /* mov x29, sp. The record's size is unknown, and 16 bytes is by far the commonest. */
+    /* mov x29, sp. The record's size is unknown, so 16 bytes, the commonest, is a guess. */
     return (uint32_t)code == 0x910003fd ? 16 : -1;
 }
 
