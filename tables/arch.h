@@ -12,6 +12,8 @@ struct go_arch;
 struct row_set;
 
 #define ARCH_MAX_REGS 32
+/* The size of endbr64 and of bti, which may come before a function's first real instruction. */
+#define LANDING_PAD_BYTES 4
 
 struct arch {
     uint16_t machine; /* EM_* */

@@ -126,6 +126,8 @@ ALWAYS_INLINE uint64_t cursor_u64(struct cursor *cursor)
 
 ALWAYS_INLINE uint64_t cursor_leb(struct cursor *cursor, bool is_signed)
 {
+    if (!is_signed && cursor->next != cursor->end && *cursor->next < 0x80)
+        return *cursor->next++;
     uint64_t value = 0;
     for (unsigned shift = 0; shift < 64; shift += 7) {
         uint8_t byte = cursor_u8(cursor);

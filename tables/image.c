@@ -116,6 +116,22 @@ bool image_next_section(const struct image *image, struct image_section *section
     return false;
 }
 
+bool image_next_code_section(const struct image *image, struct image_section *section)
+{
+    uint64_t seen_vaddr = section->region.elf_vaddr + section->region.span.size;
+    while (image_next_section(image, section)) {
+        struct region *region = &section->region;
+        const struct table_segment *segment =
+            segment_at_vaddr(image->segments, image->segment_count, region->elf_vaddr);
+        if (!(section->flags & SHF_EXECINSTR) || !segment || region->elf_vaddr < seen_vaddr)
+            continue;
+        region->span = span_slice(image_segment_region(image, segment - image->segments).span,
+                                  region->elf_vaddr - segment->elf_vaddr, region->span.size);
+        return true;
+    }
+    return false;
+}
+
 struct image_section image_find_section(const struct image *image, const char *name)
 {
     for (struct image_section section = {0}; image_next_section(image, &section);)

@@ -51,6 +51,8 @@ struct image_section {
 };
 /* Steps through the sections that have bytes. Start with @section zeroed. */
 bool image_next_section(const struct image *image, struct image_section *section);
+/* The same for code: each lies inside an executable segment, and after the one before. */
+bool image_next_code_section(const struct image *image, struct image_section *section);
 /* All zero if there is none. */
 struct image_section image_find_section(const struct image *image, const char *name);
 

@@ -28,6 +28,15 @@ static void digest_region(XXH3_state_t *digest, struct region region)
     XXH3_128bits_update(digest, region.span.bytes, region.span.size);
 }
 
+/* Of a section that will be refused, the size says enough. */
+static void digest_cfi(XXH3_state_t *digest, struct region section)
+{
+    if (section.span.size > CFI_MAX_BYTES)
+        XXH3_128bits_update(digest, &section.span.size, sizeof(section.span.size));
+    else
+        digest_region(digest, section);
+}
+
 static void digest_lead(XXH3_state_t *digest, const struct image *image, struct region code)
 {
     struct span lead = image_bytes(image, code.elf_vaddr - LEAD_BYTES);
@@ -90,11 +99,11 @@ static void digest_code(XXH3_state_t *digest, const struct image *image, bool wh
     for (size_t i = 0; whole && i < image->segment_count; i++)
         digest_region(digest, image_segment_region(image, i));
 
-    for (struct image_section section = {0}; image_next_section(image, &section);) {
+    for (struct image_section section = {0}; image_next_code_section(image, &section);) {
         const uint64_t bounds[] = {section.region.elf_vaddr, section.region.span.size};
         if (section_is_plt(&section))
             digest_region(digest, section.region);
-        else if (section.flags & SHF_EXECINSTR)
+        else
             XXH3_128bits_update(digest, bounds, sizeof(bounds));
     }
 }
@@ -107,7 +116,7 @@ static bool digest_debug_frame(XXH3_state_t *digest, const struct image *holder)
         return false;
     const uint64_t form[] = {section.flags, holder->pointer_size};
     XXH3_128bits_update(digest, form, sizeof(form));
-    digest_region(digest, section.region);
+    digest_cfi(digest, section.region);
     return true;
 }
 
@@ -131,7 +140,7 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     XXH3_128bits_update(digest, kind, sizeof(kind));
     XXH3_128bits_update(digest, &image.entry_vaddr, sizeof(image.entry_vaddr));
     struct region eh_frame = cfi_find_eh_frame(&image);
-    digest_region(digest, eh_frame);
+    digest_cfi(digest, eh_frame);
 
     /* Only .eh_frame has an index that tells which code need not be read. */
     bool whole = code_is_small(&image);
@@ -161,7 +170,7 @@ static void add_sources(struct row_set *rows, Elf *debug_elf)
         source_debug_frame(rows, &debug_image);
         rows_end_source(rows);
     }
-    if (!rows->arch)
+    if (!rows->arch || rows->excess)
         return;
 
     source_plt(rows);
@@ -182,9 +191,8 @@ GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
     __attribute__((cleanup(rows_clear))) struct row_set rows;
     rows_init(&rows, &image);
     add_sources(&rows, debug_elf);
-    if (rows.overflowed) {
-        g_set_error(error, TABLE_ERROR, 0, "more than %u unwind rows or %u distinct rules",
-                    ROWS_MAX, TABLE_MAX_RULES);
+    if (rows.excess) {
+        g_set_error(error, TABLE_ERROR, 0, "more than %s", rows.excess);
         return NULL;
     }
     return encode_table(&rows);

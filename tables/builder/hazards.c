@@ -91,7 +91,7 @@ static void mark_throw(struct row_set *rows, struct region function)
 static bool is_entered_after_push(const struct row_set *rows, uint64_t start_vaddr)
 {
     return rows->arch->has_link_register &&
-           rule_saves_above_cfa(rows_rule_at(rows, start_vaddr + 4),
+           rule_saves_above_cfa(rows_rule_at(rows, start_vaddr + LANDING_PAD_BYTES),
                                 rows->arch->slot_regs[SLOT_SP]);
 }
 
@@ -102,7 +102,8 @@ void mark_hazards(struct row_set *rows)
         if (rows_rule_at(rows, function.elf_vaddr)->kind == RULE_OUTERMOST)
             mark_clone(rows, function.elf_vaddr);
         else if (is_entered_after_push(rows, function.elf_vaddr))
-            rows_add_flag(rows, function.elf_vaddr, function.elf_vaddr + 4, RULE_OVERWRITTEN);
+            rows_add_flag(rows, function.elf_vaddr, function.elf_vaddr + LANDING_PAD_BYTES,
+                          RULE_OVERWRITTEN);
         else
             mark_throw(rows, function);
     }

@@ -3,8 +3,6 @@
 
 #include "tables/format.h"
 
-#include <stdlib.h>
-
 static struct row_function *function_at(const struct row_set *rows, uint32_t index)
 {
     return &g_array_index(rows->functions, struct row_function, index);
@@ -55,12 +53,13 @@ static uint32_t code_from(const struct row_set *rows, uint64_t elf_vaddr, uint32
     return segment->size - distance;
 }
 
-static void append_row(struct row_set *rows, struct row row)
+ALWAYS_INLINE void append_row(struct row_set *rows, struct row row)
 {
     if (rows->row_count == rows->row_capacity) {
-        rows->overflowed |= rows->row_capacity == ROWS_MAX;
-        if (rows->overflowed)
+        if (rows->row_capacity == ROWS_MAX) {
+            rows->excess = ROWS_EXCESS;
             return;
+        }
         rows->row_capacity = MAX(rows->row_capacity * 2, 1024);
         rows->rows = g_renew(struct row, rows->rows, rows->row_capacity);
     }
@@ -72,7 +71,9 @@ bool rows_begin_function(struct row_set *rows, uint64_t start_vaddr, uint64_t si
 {
     uint32_t start = 0;
     uint32_t available = code_from(rows, start_vaddr, &start);
-    if (available == 0 || size == 0 || rows->overflowed)
+    if (rows->functions->len == ROWS_MAX_FUNCTIONS)
+        rows->excess = "16 million functions";
+    if (available == 0 || size == 0 || rows->excess)
         return false;
 
     struct row_function function = {start, start + MIN(size, available), rows->row_count, 0};
@@ -84,22 +85,28 @@ bool rows_begin_function(struct row_set *rows, uint64_t start_vaddr, uint64_t si
     rows->current = function_at(rows, rows->functions->len - 1);
     rows->current_vaddr = start_vaddr;
     append_row(rows, (struct row){start, 0});
-    return !rows->overflowed;
+    return !rows->excess;
 }
 
 void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule *rule)
 {
     struct row_function *function = rows->current;
     uint64_t distance = elf_vaddr - rows->current_vaddr;
-    if (distance >= function->end_offset - function->start_offset || rows->overflowed)
+    if (distance >= function->end_offset - function->start_offset || rows->excess)
         return;
 
+    /* glibc's _start says that it has no caller only after its first instruction, a landing pad. */
+    if (rule->kind == RULE_OUTERMOST && elf_vaddr == rows->image->entry_vaddr + LANDING_PAD_BYTES &&
+        distance == LANDING_PAD_BYTES)
+        distance = 0;
     if ((rule->kind == RULE_OUTERMOST && distance == 0) ||
-        (distance == 4 && rows->arch && rule_saves_above_cfa(rule, rows->arch->slot_regs[SLOT_SP])))
+        (distance == LANDING_PAD_BYTES && rows->arch &&
+         rule_saves_above_cfa(rule, rows->arch->slot_regs[SLOT_SP])))
         rows_watch_function(rows);
     struct row row = {function->start_offset + distance,
                       pool_intern(&rows->rules, rule, sizeof(*rule))};
-    rows->overflowed |= row.rule >= TABLE_MAX_RULES;
+    if (row.rule >= TABLE_MAX_RULES)
+        rows->excess = "65,536 distinct unwind rules";
     if (row.file_offset < rows->rows[rows->row_count - 1].file_offset)
         return;
     if (row.file_offset == rows->rows[rows->row_count - 1].file_offset) {
@@ -119,23 +126,28 @@ static int compare_functions(const void *left_pointer, const void *right_pointer
     return left->first_row > right->first_row ? -1 : 1;
 }
 
-/* The settled functions are in order already, and a later source adds few. */
+/* Most functions come in order, so only the strays are sorted, and then merged with the rest. */
 static void sort_functions(struct row_set *rows)
 {
-    uint32_t settled = rows->settled_count, added = rows->functions->len - settled;
-    qsort(function_at(rows, settled), added, sizeof(struct row_function), compare_functions);
-    if (settled == 0)
-        return;
-
-    g_autofree struct row_function *waiting =
-        g_memdup2(function_at(rows, settled), added * sizeof(*waiting));
-    while (added > 0) {
-        struct row_function *last = function_at(rows, settled + added - 1);
-        if (settled > 0 &&
-            compare_functions(function_at(rows, settled - 1), &waiting[added - 1]) > 0)
-            *last = *function_at(rows, --settled);
+    g_autoptr(GArray) strays = g_array_new(false, false, sizeof(struct row_function));
+    uint32_t kept = MAX(rows->settled_count, 1);
+    for (uint32_t i = kept; i < rows->functions->len; i++) {
+        if (compare_functions(function_at(rows, kept - 1), function_at(rows, i)) < 0)
+            *function_at(rows, kept++) = *function_at(rows, i);
         else
-            *last = waiting[--added];
+            g_array_append_vals(strays, function_at(rows, i), 1);
+    }
+    g_array_sort(strays, compare_functions);
+
+    for (uint32_t left = strays->len; left > 0;) {
+        const struct row_function *stray = &g_array_index(strays, struct row_function, left - 1);
+        struct row_function *last = function_at(rows, kept + left - 1);
+        if (kept > 0 && compare_functions(function_at(rows, kept - 1), stray) > 0) {
+            *last = *function_at(rows, --kept);
+        } else {
+            *last = *stray;
+            left--;
+        }
     }
 }
 
@@ -179,8 +191,8 @@ static void append_gaps(GArray *gaps, const struct row_set *rows, struct region 
                         size_t min_size)
 {
     uint32_t start = 0;
-    uint32_t available = code_from(rows, code.elf_vaddr, &start);
-    uint32_t end = start + MIN(available, code.span.size);
+    code_from(rows, code.elf_vaddr, &start);
+    uint32_t end = start + code.span.size;
 
     for (uint32_t offset = start, i = first_ending_after(rows, start); offset < end; i++) {
         const struct row_function *next = i < rows->settled_count ? function_at(rows, i) : NULL;
@@ -200,14 +212,8 @@ GArray *rows_gaps(const struct row_set *rows, size_t min_size)
     GArray *gaps = g_array_new(false, false, sizeof(struct region));
 
     /* Sections tell code from the constants that share its segment. */
-    uint64_t seen_vaddr = 0;
-    for (struct image_section section = {0}; image_next_section(image, &section);) {
-        if ((section.flags & SHF_EXECINSTR) && section.region.elf_vaddr >= seen_vaddr &&
-            segment_at_vaddr(image->segments, image->segment_count, section.region.elf_vaddr)) {
-            append_gaps(gaps, rows, section.region, min_size);
-            seen_vaddr = section.region.elf_vaddr + section.region.span.size;
-        }
-    }
+    for (struct image_section section = {0}; image_next_code_section(image, &section);)
+        append_gaps(gaps, rows, section.region, min_size);
     for (size_t i = 0; !image->has_sections && i < image->segment_count; i++)
         append_gaps(gaps, rows, image_segment_region(image, i), min_size);
     return gaps;

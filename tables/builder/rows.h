@@ -15,7 +15,9 @@
 
 #define ROWS_MAX_WATCHED 1024
 #define ROWS_MAX_FLAGGED 256 /* in a function that rows_add_flag() changes */
-#define ROWS_MAX (1U << 27)
+#define ROWS_MAX (1U << 26)
+#define ROWS_EXCESS "67 million unwind rows"
+#define ROWS_MAX_FUNCTIONS (1U << 24)
 
 /* A rule holds from its row's offset to the next row's, or to the function's end. */
 struct row {
@@ -33,8 +35,10 @@ struct row_function {
 struct row_set {
     const struct image *image;
     const struct arch *arch; /* NULL: functions have bounds, but no rule that we can follow */
-    /* Rows as the sources describe them, before equal neighbours merge. Sources count them. */
+    /* Rows as the sources describe them, before equal neighbours merge. */
     uint32_t raw_rows;
+    /* The limit that the file is past, or NULL. Once it is set, nothing more is added. */
+    const char *excess;
     GArray *watched; /* struct region: the functions that mark_hazards() looks at */
 
     /* The rest is for rows.c and the encoder. */
@@ -48,7 +52,6 @@ struct row_set {
     /* The function that is being added, and its first address. */
     struct row_function *current;
     uint64_t current_vaddr;
-    bool overflowed;
 };
 
 void rows_init(struct row_set *rows, const struct image *image);
@@ -62,6 +65,14 @@ bool rows_begin_function(struct row_set *rows, uint64_t start_vaddr, uint64_t si
  */
 void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule *rule);
 void rows_end_source(struct row_set *rows);
+
+/* Counts a row as a source describes it. False if the source should stop. */
+static inline bool rows_count_raw(struct row_set *rows)
+{
+    if (++rows->raw_rows >= ROWS_MAX)
+        rows->excess = ROWS_EXCESS;
+    return !rows->excess;
+}
 
 /* The rule that the finished sources give @elf_vaddr. Valid until the next rows_add(). */
 const struct unwind_rule *rows_rule_at(const struct row_set *rows, uint64_t elf_vaddr);

@@ -1,6 +1,7 @@
 /*
  * The sources of rows. build.c runs them in this order; see rows.h for how they combine. None can
- * fail: what is damaged or not understood is left without rows, or is RULE_UNSUPPORTED.
+ * fail, other than by a limit (see row_set.excess): what is damaged or not understood is left
+ * without rows, or is RULE_UNSUPPORTED.
  */
 #pragma once
 

@@ -6,12 +6,12 @@
 bool section_is_plt(const struct image_section *section)
 {
     static const char *const names[] = {".plt", ".plt.got", ".plt.sec", ".plt.bnd", ".iplt", NULL};
-    return (section->flags & SHF_EXECINSTR) && g_strv_contains(names, section->name);
+    return g_strv_contains(names, section->name);
 }
 
 void source_plt(struct row_set *rows)
 {
-    for (struct image_section section = {0}; image_next_section(rows->image, &section);)
+    for (struct image_section section = {0}; image_next_code_section(rows->image, &section);)
         if (section_is_plt(&section))
             rows->arch->add_plt(rows, section.region);
 }

@@ -100,7 +100,7 @@ static void add_fde(struct entries *entries, const Dwarf_FDE *entry)
     bool is_trampoline = cie->is_understood && is_kernel_trampoline(rows, start_vaddr, size);
     rows_add(rows, start_vaddr,
              &(struct unwind_rule){.kind = is_trampoline ? RULE_SIGNAL : RULE_UNSUPPORTED});
-    rows->raw_rows++;
+    rows_count_raw(rows);
 }
 
 static void add_entries(struct entries *entries)
@@ -110,7 +110,7 @@ static void add_entries(struct entries *entries)
     Elf_Data data = {.d_buf = (void *)bytes.bytes, .d_size = bytes.size};
     entries->cies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
 
-    for (Dwarf_Off offset = 0, next; offset < bytes.size; offset = next) {
+    for (Dwarf_Off offset = 0, next; offset < bytes.size && !entries->rows->excess; offset = next) {
         Dwarf_CFI_Entry entry;
         next = offset;
         int status =
@@ -128,22 +128,31 @@ static void add_entries(struct entries *entries)
     g_hash_table_unref(entries->cies);
 }
 
+static void add_eh_frame(struct row_set *rows, bool only_peculiar)
+{
+    struct region section = cfi_find_eh_frame(rows->image);
+    if (section.span.size > CFI_MAX_BYTES)
+        rows->excess = CFI_MAX_TEXT " of .eh_frame";
+    add_entries(&(struct entries){rows, rows->image, section, .is_eh_frame = true,
+                                  .only_peculiar = only_peculiar});
+}
+
 void source_eh_frame(struct row_set *rows)
 {
-    add_entries(
-        &(struct entries){rows, rows->image, cfi_find_eh_frame(rows->image), .is_eh_frame = true});
+    add_eh_frame(rows, false);
 }
 
 void source_peculiar_fdes(struct row_set *rows)
 {
-    add_entries(&(struct entries){rows, rows->image, cfi_find_eh_frame(rows->image),
-                                  .is_eh_frame = true, .only_peculiar = true});
+    add_eh_frame(rows, true);
 }
 
 void source_debug_frame(struct row_set *rows, const struct image *holder)
 {
     struct image_section section = cfi_find_debug_frame(holder);
-    g_autoptr(GBytes) contents = cfi_inflate(holder, &section);
+    if (MAX(section.region.span.size, cfi_inflated_size(holder, &section)) > CFI_MAX_BYTES)
+        rows->excess = CFI_MAX_TEXT " of .debug_frame";
+    g_autoptr(GBytes) contents = rows->excess ? NULL : cfi_inflate(holder, &section);
     if (!contents)
         return;
     struct span span = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};

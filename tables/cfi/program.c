@@ -5,8 +5,9 @@
 /* Compilers nest DW_CFA_remember_state one deep. */
 #define MAX_REMEMBERED 16
 #define PRIMARY_OPERAND_MASK 0x3f
-/* Registers 0 and 1 pass an exception to its handler. Hardly anything but an unwinder saves them.
- */
+/* DW_CFA_AARCH64_negate_ra_state_with_pc, which Debian 12's dwarf.h lacks. */
+#define NEGATE_RA_STATE_WITH_PC 0x2c
+/* Registers 0 and 1 pass an exception to its handler. Little but an unwinder saves them. */
 #define EXCEPTION_REGISTERS 3
 
 struct program {
@@ -137,6 +138,7 @@ static void execute(struct program *program, uint8_t opcode)
     case DW_CFA_nop:
     /* The walker strips authentication bits from every return address, signed or not. */
     case DW_CFA_AARCH64_negate_ra_state:
+    case NEGATE_RA_STATE_WITH_PC:
         return;
     default:
         return cursor_fail(&program->code);
@@ -202,7 +204,7 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
     struct program program = {cie, rows->arch, cursor_over(instructions), cie->initial,
                               .remembered = remembered};
     uint64_t elf_vaddr = start_vaddr;
-    for (bool more = true; more;) {
+    for (bool more = true; more && rows_count_raw(rows);) {
         uint32_t advance = 0;
         more = run_row(&program, &advance);
         if (program.code.failed) {
@@ -211,7 +213,6 @@ void fde_run(const struct cie *cie, struct span instructions, uint64_t start_vad
         }
         struct unwind_rule room;
         rows_add(rows, elf_vaddr, cfi_state_rule(&program.state, rows->arch, &room));
-        rows->raw_rows++;
         elf_vaddr += advance * cie->code_alignment;
     }
     if ((program.saved_registers & EXCEPTION_REGISTERS) == EXCEPTION_REGISTERS)

@@ -84,8 +84,10 @@ struct region cfi_find_eh_frame(const struct image *image)
         return section;
     struct region header = image_find_header(image, PT_GNU_EH_FRAME);
     if (header.span.size)
-        return eh_frame_by_header(image, header);
-    return image->has_sections ? (struct region){0} : eh_frame_by_search(image);
+        section = eh_frame_by_header(image, header);
+    else if (!image->has_sections)
+        section = eh_frame_by_search(image);
+    return (struct region){section.elf_vaddr, span_slice(section.span, 0, CFI_MAX_BYTES)};
 }
 
 bool cfi_index_open(struct cfi_index *index, const struct image *image, struct region eh_frame)
@@ -117,6 +119,14 @@ struct image_section cfi_find_debug_frame(const struct image *image)
     return image_find_section(image, ".debug_frame");
 }
 
+/* An Elf32_Chdr or Elf64_Chdr is three words: type, size and alignment. */
+uint64_t cfi_inflated_size(const struct image *image, const struct image_section *section)
+{
+    struct span stored = section->region.span;
+    size_t word = image->pointer_size;
+    return section->flags & SHF_COMPRESSED ? span_uint(stored, word, word) : stored.size;
+}
+
 /* libelf 0.188 knows no zstd, and would change a handle that others read too. */
 GBytes *cfi_inflate(const struct image *image, const struct image_section *section)
 {
@@ -124,12 +134,10 @@ GBytes *cfi_inflate(const struct image *image, const struct image_section *secti
     if (!(section->flags & SHF_COMPRESSED))
         return g_bytes_new_static(stored.bytes, stored.size);
 
-    /* An Elf32_Chdr or Elf64_Chdr is three words: type, size and alignment. */
-    size_t word = image->pointer_size;
     uint32_t type = span_uint(stored, 0, 4);
-    uLongf size = span_uint(stored, word, word);
-    struct span packed = span_from(stored, 3 * word);
-    g_autofree uint8_t *bytes = size <= DEBUG_FRAME_MAX_BYTES ? g_try_malloc(size) : NULL;
+    uLongf size = cfi_inflated_size(image, section);
+    struct span packed = span_from(stored, 3UL * image->pointer_size);
+    g_autofree uint8_t *bytes = g_try_malloc(size);
     if (!bytes || packed.size == 0)
         return NULL;
 

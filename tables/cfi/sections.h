@@ -3,12 +3,13 @@
 
 #include "tables/image.h"
 
-/* .debug_frame is refused if it inflates to more than this. */
-#define DEBUG_FRAME_MAX_BYTES (1U << 30)
+/* A file is refused if its .eh_frame or its inflated .debug_frame is larger. */
+#define CFI_MAX_BYTES (512U << 20)
+#define CFI_MAX_TEXT "512 MiB"
 
 /*
  * .eh_frame, by its section header, or else by PT_GNU_EH_FRAME, or else by its first CIE. In the
- * last two cases the region runs to the end of its segment.
+ * last two cases the region runs to the end of its segment, or for CFI_MAX_BYTES.
  */
 struct region cfi_find_eh_frame(const struct image *image);
 
@@ -25,6 +26,8 @@ bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *en
 
 /* .debug_frame as the file holds it. */
 struct image_section cfi_find_debug_frame(const struct image *image);
+/* What the section's header claims. */
+uint64_t cfi_inflated_size(const struct image *image, const struct image_section *section);
 /* The section's contents, inflated if need be. NULL if they are damaged. */
 GBytes *cfi_inflate(const struct image *image, const struct image_section *section);
 

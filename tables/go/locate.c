@@ -121,18 +121,14 @@ static bool find_module(const struct image *image, struct go_pclntab *table)
         if (value == table->whole.elf_vaddr && tries-- > 0 && use_module(image, elf_vaddr, table))
             return true;
 
-    struct span pointer = {(const uint8_t *)&table->whole.elf_vaddr, 8};
     for (size_t i = 0; i < image->header_count; i++) {
         if (image->headers[i].p_type != PT_LOAD || !(image->headers[i].p_flags & PF_W))
             continue;
         struct region data = image_header_region(image, &image->headers[i]);
-        for (size_t at = 0; tries > 0; at++, tries--) {
-            at += span_find(span_from(data.span, at), pointer);
-            if (at >= data.span.size)
-                break;
-            if (use_module(image, data.elf_vaddr + at, table))
+        for (size_t at = -data.elf_vaddr % 8; at < data.span.size; at += 8)
+            if (span_uint(data.span, at, 8) == table->whole.elf_vaddr && tries-- > 0 &&
+                use_module(image, data.elf_vaddr + at, table))
                 return true;
-        }
     }
     return false;
 }

@@ -125,7 +125,7 @@ static struct unwind_rule rule_of_form(const struct go_position *at)
     return at->form == GO_POPPED_RA ? UNSUPPORTED : rule_after_switch(at);
 }
 
-struct unwind_rule go_rule(const struct go_position *at)
+static struct unwind_rule rule_with_marks(const struct go_position *at)
 {
     struct unwind_rule rule = rule_of_form(at);
     if (at->form == GO_CLONING)
@@ -133,4 +133,9 @@ struct unwind_rule go_rule(const struct go_position *at)
     if (at->loses_g && rule.kind == RULE_OFFSET)
         rule.places[at->arch->go->g_slot] = place_make(PLACE_LOST, 0);
     return rule;
+}
+
+struct unwind_rule go_rule(const struct go_position *at)
+{
+    return at->form == GO_CLONING || at->loses_g ? rule_with_marks(at) : rule_of_form(at);
 }

@@ -97,8 +97,7 @@ static void add_rows(struct go_source *source, const struct go_function *functio
     };
     size_t next = 0;
     struct go_values depths = go_values_begin(&source->table, function, function->depth_table);
-    while (go_values_next(&depths)) {
-        source->rows->raw_rows++;
+    while (go_values_next(&depths) && rows_count_raw(source->rows)) {
         at.depth = depths.value;
         uint64_t elf_vaddr = depths.start_vaddr;
         if (at.depth > 0 && !at.has_saved_fp) {
@@ -158,7 +157,7 @@ void source_go(struct row_set *rows)
 
     /* Only functions in order: then no table, however damaged, makes more rows than code bytes. */
     uint64_t done_vaddr = 0;
-    for (uint32_t i = 0; i < source.table.function_count; i++) {
+    for (uint32_t i = 0; i < source.table.function_count && !rows->excess; i++) {
         struct go_function function;
         if (!go_function_at(&source.table, i, &function) || function.start_vaddr < done_vaddr)
             continue;

@@ -8,6 +8,7 @@
 .text
 .globl _start
 _start: .cfi_startproc
+nop // expect outermost
 .cfi_undefined x30
 nop // expect outermost
 

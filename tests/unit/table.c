@@ -166,9 +166,9 @@ Test(table, more_distinct_rules_than_the_limit_are_refused)
     rows_begin_function(&model->rows, CODE_VADDR, 1);
     for (int32_t rule = 1; rule < (int32_t)TABLE_MAX_RULES; rule++)
         add_row(model, 0, rule);
-    cr_expect(!model->rows.overflowed);
+    cr_expect(!model->rows.excess);
     add_row(model, 0, -1);
-    cr_expect(model->rows.overflowed);
+    cr_expect(model->rows.excess);
     rows_clear(&model->rows);
 }
 

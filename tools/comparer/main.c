@@ -24,6 +24,7 @@ struct comparison {
     Dwarf_CFI *eh_frame;
     Dwarf_CFI *debug_frame;
     bool is_go;
+    uint64_t entry_vaddr;
     uint64_t rows;
     uint64_t overlapped_functions;
 
@@ -109,8 +110,10 @@ static enum verdict compare_at(const struct comparison *state, const struct list
         return INEXPRESSIBLE;
     if (depth_only && (rule->kind != RULE_OFFSET || rule->places[SLOT_SP]))
         return rule->kind == RULE_NONE ? DISAGREES : AGREES;
+    /* Nothing calls a program's entry, whatever its CFI says of the first instruction. */
     if (rule->kind == RULE_OUTERMOST)
-        return is_outermost(state, row) ? AGREES : DISAGREES;
+        return is_outermost(state, row) || row->elf_vaddr == state->entry_vaddr ? AGREES
+                                                                                : DISAGREES;
     if (rule->kind == RULE_SIGNAL)
         return is_signal_frame(state, cfa) ? AGREES : DISAGREES;
     if (rule->kind == RULE_NONE || (rule->flags & RULE_GUESSED) || cfa.state != VALUE_KNOWN ||
@@ -215,6 +218,7 @@ static bool compare_file(const char *path, const char *debug_path, GError **erro
         .table = table_check(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error),
         .arch = arch_find(image.machine, image.pointer_size),
         .is_go = go_pclntab_find(&image, &go_table),
+        .entry_vaddr = image.entry_vaddr,
         .eh_frame = dwarf_getcfi_elf(elf),
     };
     if (!state.table)
