@@ -241,6 +241,12 @@ static void search_binary(void *file_pointer, void *files_pointer)
     g_cond_signal(&files->search_ended);
 }
 
+void mapped_files_expect(struct mapped_files *files, struct mapped_file *file)
+{
+    if (files->store && !file->search && file->path[0] == '/')
+        g_thread_pool_push(files->searchers, prepare_search(files, file), NULL);
+}
+
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
 {
     struct mapped_file sought = {(char *)record->parts[PART_TEXT].bytes, record->mapping,
@@ -254,9 +260,8 @@ struct mapped_file *mapped_files_add(struct mapped_files *files, const struct pe
     file->path = g_strdup(sought.path);
     g_hash_table_add(files->all, file);
     /* perf lists the files that had samples, so these will be needed. */
-    if (files->store && file->path[0] == '/' &&
-        g_hash_table_contains(files->meta->build_ids, file->path))
-        g_thread_pool_push(files->searchers, prepare_search(files, file), NULL);
+    if (g_hash_table_contains(files->meta->build_ids, file->path))
+        mapped_files_expect(files, file);
     return file;
 }
 

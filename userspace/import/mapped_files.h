@@ -30,6 +30,8 @@ void mapped_files_free(struct mapped_files *files);
 
 /* NULL for anonymous memory. */
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record);
+/* Starts to read a file that will probably be needed. */
+void mapped_files_expect(struct mapped_files *files, struct mapped_file *file);
 /* Does nothing unless the state is CODE_PENDING. */
 void mapped_files_load(struct mapped_files *files, struct mapped_file *file);
 const struct mapped_file *mapped_files_by_id(const struct mapped_files *files, uint32_t binary_id);

@@ -10,6 +10,7 @@
 
 #define WORD sizeof(uint64_t)
 #define CACHE_LINE_BYTES 64
+#define LARGE_CODE_BYTES (4 << 20)
 
 struct lookup {
     struct mapped_files *files;
@@ -19,6 +20,20 @@ struct lookup {
 bool user_stack_knows_arch(const char *arch)
 {
     return g_str_equal(arch, PERF_ARCH);
+}
+
+/*
+ * perf's list of the files that had samples may be absent or partial. A process's large libraries
+ * take the longest to load and are seldom idle, so they need not wait for each other.
+ */
+static void expect_large_files(const struct lookup *lookup)
+{
+    const GArray *mappings = lookup->process->mappings;
+    for (unsigned i = 0; i < mappings->len; i++) {
+        const struct task_mapping *mapping = &g_array_index(mappings, struct task_mapping, i);
+        if (mapping->file && mapping->runtime_end - mapping->runtime_start >= LARGE_CODE_BYTES)
+            mapped_files_expect(lookup->files, mapping->file);
+    }
 }
 
 static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
@@ -34,6 +49,8 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
                                  .state = CODE_GENERATED};
     *table = NULL;
     if (mapping->file) {
+        if (mapping->file->state == CODE_PENDING)
+            expect_large_files(lookup);
         mapped_files_load(lookup->files, mapping->file);
         range->binary_id = mapping->file->binary_id;
         range->state = mapping->file->state;
