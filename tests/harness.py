@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import shutil
 import subprocess
 import time
@@ -53,6 +54,16 @@ def refusal(*arguments: object, status: int | None = None, **options: Any) -> st
     assert result.stderr.startswith("unspool: "), result.stderr
     assert result.stderr.count("\n") == 1, result.stderr
     return result.stderr.strip()
+
+
+def capped(mebibytes: int = 512) -> Callable[[], None]:
+    """A preexec_fn that leaves each process this much memory, and ten seconds of CPU time."""
+
+    def cap() -> None:
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes << 20, mebibytes << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    return cap
 
 
 @contextmanager

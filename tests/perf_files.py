@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 LOST, COMM, EXIT, FORK, SAMPLE, MMAP2 = 2, 3, 4, 7, 9, 10
-HEADER_ATTR, FINISHED_ROUND = 64, 68
+HEADER_ATTR, FINISHED_ROUND, COMPRESSED = 64, 68, 81
 MISC_USER, MISC_EXEC, MISC_BUILD_ID = 2, 1 << 13, 1 << 14
 CONTEXT_USER = 2**64 - 512
 # The fields of each sample: IP, TID, TIME, CALLCHAIN, PERIOD and IDENTIFIER.

@@ -3,11 +3,10 @@
 import gzip
 import json
 import re
-import resource
 
 import pytest
-from harness import ROOT, folded, refusal, unspool, weight
-from pprof_files import Pprof, message, server
+from harness import ROOT, capped, folded, refusal, unspool, weight
+from pprof_files import Pprof, message, server, varint
 
 VERSION_1 = ROOT / "tests/fixtures/capture-v1.pb.gz"
 HEAP_TYPES = (("alloc_objects", "count"), ("alloc_space", "bytes"), ("inuse_space", "bytes"))
@@ -44,6 +43,20 @@ def test_plain_gzipped_and_piped_files_read_alike(tmp_path):
     for content in plain, halves:
         piped = unspool("report", "-", "-f", "folded", input=content, text=False)
         assert piped.stdout.decode() == expected
+
+
+@pytest.mark.parametrize("tables_before", [0, 1, 2])
+def test_the_samples_may_come_before_between_or_after_the_tables(tmp_path, tables_before):
+    profile = Pprof().add("main early", 1)
+    first = message(*profile.tables)
+    profile.add("main late", 2)
+    second, samples = message(*profile.tables)[len(first) :], message(*profile.samples)
+    profile.tables, profile.samples = [], []
+    parts = [profile.encode() + first, second]
+    parts.insert(tables_before, samples)
+    (tmp_path / "a.pprof").write_bytes(b"".join(parts))
+    output = unspool("report", tmp_path / "a.pprof", "-f", "folded").stdout
+    assert output == "app;main;early 1\napp;main;late 2\n"
 
 
 def test_a_heap_profile_reports_its_last_sample_type_or_the_one_asked_for(tmp_path):
@@ -93,6 +106,15 @@ def too_deep():
     return profile.add([profile.location(("f",) * 1100)] * 1000, 1).encode()
 
 
+def too_many_frames():
+    """Each stack is just within the limit on depth."""
+    profile = Pprof()
+    deep = [profile.location(("f",) * 10_000)] * 99
+    for i in range(510):
+        profile.add([*deep, f"leaf{i}"], 1)
+    return profile.encode()
+
+
 BAD_FILES = {
     "empty": (lambda: b"", "the file is empty"),
     "text": (lambda: b"main;work 12\n", "not a capture"),
@@ -104,6 +126,11 @@ BAD_FILES = {
     "negative": (lambda: Pprof().add("main", -1).encode(), "negative values"),
     "overflow": (lambda: Pprof().add("a", 1, 2**62).add("b", 1, 2**62).encode(), "add up to"),
     "too deep": (too_deep, "deeper than"),
+    "too many frames": (too_many_frames, "hold more than 500000000 frames"),
+    "endless entry": (
+        lambda: gzip.compress(b"\x32" + varint(2**60) + bytes(5 << 20)),
+        "over 4 MiB",
+    ),
     "bomb of zeros": (lambda: repeated(b"\0", 10_000), "not a capture"),
     "bomb of samples": (lambda: repeated(message((2, b"\x10\x01" * 2)), 10_000), "inflates"),
     "flood of locations": (lambda: repeated(message((4, b"")), 8), "too much memory"),
@@ -112,13 +139,9 @@ BAD_FILES = {
 
 @pytest.mark.parametrize("kind", BAD_FILES)
 def test_a_bad_file_is_refused_in_little_time_and_memory(tmp_path, kind):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (512 << 20,) * 2)
-        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
-
     make, cause = BAD_FILES[kind]
     (tmp_path / "bad").write_bytes(make())
-    assert cause in refusal("report", tmp_path / "bad", status=1, preexec_fn=cap)
+    assert cause in refusal("report", tmp_path / "bad", status=1, preexec_fn=capped())
 
 
 def test_a_missing_capture_is_named(tmp_path):

@@ -1,13 +1,12 @@
 """Files that claim or expand to far too much, under a cap on memory and CPU time."""
 
 import os
-import resource
 import struct
 import zlib
 
 import pytest
 from elves import run
-from harness import refusal, unspool
+from harness import capped, refusal, unspool
 
 SECTION_HEADER = struct.Struct("<IIQQQQ24s")
 SHF_COMPRESSED = 0x800
@@ -22,11 +21,6 @@ _start: .cfi_startproc
 jmp *0(%rip)
 .endr
 """
-
-
-def cap():
-    resource.setrlimit(resource.RLIMIT_DATA, (256 << 20, 256 << 20))
-    resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
 
 
 class Program:
@@ -77,17 +71,17 @@ def test_a_small_section_that_inflates_to_too_many_rows_is_refused(tmp_path, cla
     contents = debug_frame_start(program.headers[program.index(".plt")][3], rows) + b"\x41" * rows
     header = struct.pack("<3Q", 1, claimed or len(contents), 8)
     program.replace(".debug_frame", header + zlib.compress(contents, 1), SHF_COMPRESSED)
-    assert cause in refusal(*program.table_arguments(), preexec_fn=cap)
+    assert cause in refusal(*program.table_arguments(), preexec_fn=capped(256))
 
 
 def test_an_eh_frame_with_room_for_a_billion_rows_is_refused(tmp_path):
     program = Program(tmp_path)
     program.replace(".eh_frame", b"", size=BILLION)
-    assert "512 MiB of .eh_frame" in refusal(*program.table_arguments(), preexec_fn=cap)
+    assert "512 MiB of .eh_frame" in refusal(*program.table_arguments(), preexec_fn=capped(256))
 
 
 def test_code_that_thousands_of_sections_claim_is_read_once(tmp_path):
     program = Program(tmp_path)
     program.headers += [program.headers[program.index(".plt")]] * 60_000
-    lines = unspool(*program.table_arguments(), preexec_fn=cap).stdout.splitlines()
+    lines = unspool(*program.table_arguments(), preexec_fn=capped(256)).stdout.splitlines()
     assert ["functions", "10001"] in [line.split() for line in lines]

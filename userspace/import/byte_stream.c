@@ -18,10 +18,13 @@ static size_t inflate_more(struct byte_stream *stream, void *into, size_t room)
 {
     ZSTD_outBuffer out = {into, room, 0};
     ZSTD_inBuffer *in = &stream->compressed;
+    if (stream->allowance < 0)
+        return 0;
     do
         stream->corrupt =
             stream->corrupt || ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, in));
     while (out.pos == 0 && in->pos < in->size && !stream->corrupt);
+    stream->allowance -= (int64_t)out.pos;
     return out.pos;
 }
 

@@ -12,7 +12,7 @@
 /* Several times the largest record, and small enough to stay in the processor's cache. */
 #define WINDOW_BYTES (256 << 10)
 
-/* Set `fd` and `unread_bytes`, or `zstd` and `compressed`; the rest starts as zero. */
+/* Set `fd` and `unread_bytes`, or `zstd`, `compressed` and `allowance`; the rest starts as zero. */
 struct byte_stream {
     int fd;
     uint64_t unread_bytes; /* stop after reading this many more */
@@ -21,6 +21,7 @@ struct byte_stream {
     ZSTD_DStream *zstd;
     ZSTD_inBuffer compressed; /* what has arrived so far */
     bool corrupt;
+    int64_t allowance; /* less what it has inflated; nothing more comes once that is negative */
 
     size_t start;
     size_t end;

@@ -34,6 +34,7 @@ struct import {
     uint64_t lost;
     uint64_t throttled;
     uint64_t malformed;
+    GError *excess; /* the limit that was passed */
 };
 
 static struct code_source find_code(uint32_t binary_id, void *files)
@@ -116,6 +117,8 @@ static void add_mapping(struct import *import, const struct perf_record *record)
 static void apply_record(const struct perf_record *record, void *context)
 {
     struct import *import = context;
+    if (import->excess || !tasks_check_size(import->tasks, &import->excess))
+        return;
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         add_sample(import, record);
@@ -170,7 +173,7 @@ static bool wants_sample(struct import *import, struct perf_event *event)
 static bool read_records(struct import *import, struct perf_file *file, GError **error)
 {
     autoptr(sorter) sorter = sorter_new(apply_record, import);
-    for (struct span raw; (raw = perf_file_next(file)).size > 0;) {
+    for (struct span raw; !import->excess && (raw = perf_file_next(file)).size > 0;) {
         const char *arch = import->meta->arch;
         struct perf_record record;
         if (span_uint(raw, 0, 4) == PERF_RECORD_FINISHED_ROUND)
@@ -184,7 +187,7 @@ static bool read_records(struct import *import, struct perf_file *file, GError *
             sorter_add(sorter, &record);
     }
     sorter_flush(sorter);
-    return true;
+    return !import->excess || fail(error, "%s", import->excess->message);
 }
 
 static char *list_other_events(const struct import *import)
@@ -256,6 +259,7 @@ static void import_free(struct import *import)
     unwinder_free(import->user.unwinder);
     g_hash_table_unref(import->cgroups);
     g_free(import->event_name);
+    g_clear_error(&import->excess);
     g_free(import);
 }
 AUTOPTR_DEFINE(import, import_free)

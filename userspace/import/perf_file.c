@@ -3,6 +3,13 @@
 #include "import/byte_stream.h"
 
 #define MAX_SECTION_BYTES (64 << 20)
+/*
+ * zstd can reach 32,000 to 1, and the largest stack copies of a tight loop reach 3,500 to 1. Each
+ * record counts for more than its size, which bounds their number too.
+ */
+#define MAX_RATIO 16000
+#define RATIO_FREE_BYTES (256 << 20)
+#define RECORD_CHARGE_BYTES 256
 #define PIPE_HEADER_BYTES 16
 #define FOLDER_ADVICE \
     "for a recording that is a folder, run `perf inject -i FOLDER -o - | unspool import - ...`"
@@ -148,6 +155,7 @@ struct perf_file *perf_file_open(int fd, GError **error)
     file->section_budget = MAX_SECTION_BYTES;
     file->plain.fd = fd;
     file->plain.unread_bytes = UINT64_MAX;
+    file->inflated.allowance = RATIO_FREE_BYTES;
     file->inflated.zstd = ZSTD_createDStream();
     return read_header(file, error) ? g_steal_pointer(&file) : NULL;
 }
@@ -179,12 +187,14 @@ static struct span take_record(struct byte_stream *stream)
     if (size < sizeof(struct perf_event_header) || record.size < size)
         return (struct span){0};
     stream->start += size;
+    stream->allowance -= RECORD_CHARGE_BYTES;
     return record;
 }
 
 static void feed_inflater(struct perf_file *file, struct span compressed)
 {
     file->inflated.compressed = (ZSTD_inBuffer){compressed.bytes, compressed.size, 0};
+    file->inflated.allowance += MAX_RATIO * (int64_t)compressed.size;
 }
 
 /* True if the record was perf's own, and has been dealt with. */
@@ -217,6 +227,8 @@ static const char *find_damage(const struct perf_file *file)
     const struct byte_stream *plain = &file->plain;
     if (plain->read_error)
         return g_strerror(plain->read_error);
+    if (file->inflated.allowance < 0)
+        return "it inflates to far more than any real recording does";
     if (plain->corrupt || file->inflated.corrupt)
         return "it is damaged";
     bool cut = plain->start < plain->end || file->inflated.start < file->inflated.end ||
@@ -230,7 +242,7 @@ struct span perf_file_next(struct perf_file *file)
         /* The inflater's input is in the plain window, so it is used up before that moves. */
         struct byte_stream *from = &file->inflated;
         struct span record = from->compressed.src ? take_record(from) : (struct span){0};
-        if (record.size == 0 && !from->corrupt) {
+        if (record.size == 0 && !from->corrupt && from->allowance >= 0) {
             feed_inflater(file, (struct span){0});
             record = take_record(from = &file->plain);
         }

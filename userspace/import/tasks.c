@@ -3,17 +3,32 @@
 #define EXITED_KEPT 1024
 /* The kernel's default for vm.max_map_count. */
 #define MAX_MAPPINGS 65530
+/* One small record of a fork copies all of a process's mappings. */
+#define MAX_ALL_MAPPINGS 10000000
+/* The most that the kernel's pid_max can be. */
+#define MAX_THREADS 4194304
 
 struct tasks {
     GHashTable *threads;   /* a TID to struct thread, each with a reference to its process */
     GHashTable *processes; /* a PID to the struct process that has it now, with a reference */
     uint32_t exited[EXITED_KEPT];
     size_t exit_count;
+    size_t mapping_count; /* of all processes */
 };
 
-static void clear_process(void *process)
+static void replace_mappings(struct process *process, unsigned first, unsigned end,
+                             const void *mappings, unsigned count)
 {
-    g_array_unref(((struct process *)process)->mappings);
+    g_array_remove_range(process->mappings, first, end - first);
+    g_array_insert_vals(process->mappings, first, mappings, count);
+    process->tasks->mapping_count += (size_t)count - (end - first);
+}
+
+static void clear_process(void *data)
+{
+    struct process *process = data;
+    process->tasks->mapping_count -= process->mappings->len;
+    g_array_unref(process->mappings);
 }
 
 static void release_process(void *process)
@@ -43,9 +58,18 @@ void tasks_free(struct tasks *tasks)
     g_free(tasks);
 }
 
+bool tasks_check_size(const struct tasks *tasks, GError **error)
+{
+    if (tasks->mapping_count > MAX_ALL_MAPPINGS)
+        return fail(error, "its processes have more than %d mappings at once", MAX_ALL_MAPPINGS);
+    return g_hash_table_size(tasks->threads) <= MAX_THREADS ||
+           fail(error, "it has more than %d threads at once", MAX_THREADS);
+}
+
 static struct process *add_process(struct tasks *tasks, uint32_t pid)
 {
     struct process *process = g_rc_box_new0(struct process);
+    process->tasks = tasks;
     process->pid = pid;
     process->mappings = g_array_new(false, false, sizeof(struct task_mapping));
     g_strlcpy(process->name, pid == 0 ? "swapper" : "unknown", sizeof(process->name));
@@ -86,7 +110,7 @@ void tasks_fork(struct tasks *tasks, const struct perf_record *record)
         const GArray *inherited = parent.process->mappings;
         process = add_process(tasks, record->pid);
         memcpy(process->name, parent.name, sizeof(process->name));
-        g_array_append_vals(process->mappings, inherited->data, inherited->len);
+        replace_mappings(process, 0, 0, inherited->data, inherited->len);
     }
     memcpy(add_thread(tasks, process, record->tid)->name, parent.name, sizeof(parent.name));
 }
@@ -99,7 +123,7 @@ void tasks_rename(struct tasks *tasks, const struct perf_record *record)
     if (record->pid == record->tid)
         memcpy(process->name, thread->name, sizeof(process->name));
     if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
-        g_array_set_size(process->mappings, 0);
+        replace_mappings(process, 0, process->mappings->len, NULL, 0);
         process->starting = true;
         /* When another thread calls exec, the leader exits and that thread takes its ID. */
         thread->exited = false;
@@ -165,8 +189,7 @@ void process_map(struct process *process, const struct task_mapping *mapping)
         pieces[count] = *mapping_at(process, end - 1);
         pieces[count++].runtime_start = mapping->runtime_end;
     }
-    g_array_remove_range(mappings, first, end - first);
-    g_array_insert_vals(mappings, first, pieces, count);
+    replace_mappings(process, first, end, pieces, count);
 }
 
 const struct task_mapping *process_find_mapping(const struct process *process, uint64_t runtime_pc)

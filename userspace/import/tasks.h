@@ -5,11 +5,13 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "import/perf_record.h"
 
 #define TASK_NAME_BYTES 16
 
 struct mapped_file;
+struct tasks;
 
 struct task_mapping {
     uint64_t runtime_start;
@@ -19,6 +21,7 @@ struct task_mapping {
 };
 
 struct process {
+    struct tasks *tasks;
     uint32_t pid;
     unsigned threads;
     char name[TASK_NAME_BYTES];
@@ -32,10 +35,11 @@ struct thread {
     bool exited;
 };
 
-struct tasks;
-
 struct tasks *tasks_new(void);
 void tasks_free(struct tasks *tasks);
+
+/* Fails if they are more than any real machine has. */
+bool tasks_check_size(const struct tasks *tasks, GError **error);
 
 /* Makes the thread if it is new. Valid until the next call. */
 struct thread *tasks_find(struct tasks *tasks, uint32_t pid, uint32_t tid);
