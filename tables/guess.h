@@ -18,6 +18,8 @@ enum {
     GUESS_MAX_FRAME_BYTES = 1 << 20,
     /* No stub or prologue is longer than this. */
     GUESS_MAX_STUB_BYTES = 64,
+    /* A call of an address further before the pc than this is nearly always of another function. */
+    GUESS_FUNCTION_BYTES = 8192,
     /* How much of a frame is searched for a smaller frame inside it. */
     GUESS_SEARCH_WORDS = 24,
 };
@@ -121,26 +123,55 @@ OUTLINED bool guess_nears_prologue(struct walk *walk, uint64_t runtime_pc)
     return false;
 }
 
+/* How far before the pc the direct call that ends at @return_pc leads. walk->code is that call. */
+ALWAYS_INLINE uint64_t guess_past_callee(const struct walk *walk, uint64_t return_pc)
+{
+    uint64_t runtime_pc = arch_strip_pc(walk->step.regs.runtime_pc, walk->address_mask);
+    return runtime_pc - (return_pc + arch_call_distance(walk->code));
+}
+
+/* What speaks for a frame that following the frame pointer would pass over. Hints add up. */
+enum hidden_frame {
+    HIDDEN_NONE,
+    HIDDEN_POSSIBLE,
+    HIDDEN_LIKELY,
+};
+
 /*
- * Code that leaves the frame pointer alone may still save it, next to its return address. Such a
- * pair between the two pointers suggests that following the frame pointer would pass over a frame.
- * Counts them, up to two.
+ * Could step->value be the current function's return address? A frame's unwritten slots are full of
+ * those of earlier calls, and in compiled code most of these plainly led elsewhere.
  */
-OUTLINED uint32_t guess_hidden_frames(struct walk *walk)
+OUTLINED enum hidden_frame guess_own_return(struct walk *walk)
+{
+    if (!POINTERS_OK(walk) || !code_range_has(&walk->range, walk->step.value))
+        return HIDDEN_NONE;
+    uint64_t return_pc = walk->step.value;
+    if (walk->range.state == CODE_GENERATED || guess_read_before(walk, return_pc) != STOP_NONE ||
+        arch_ends_in_indirect_call(walk->code))
+        return HIDDEN_POSSIBLE;
+    return arch_ends_in_direct_call(walk->code) &&
+                   guess_past_callee(walk, return_pc) < GUESS_FUNCTION_BYTES
+               ? HIDDEN_LIKELY
+               : HIDDEN_NONE;
+}
+
+/* Code that leaves the frame pointer alone may still save it, next to its return address. */
+OUTLINED enum hidden_frame guess_hidden_frame(struct walk *walk)
 {
     if (!POINTERS_OK(walk))
-        return 0;
+        return HIDDEN_NONE;
     struct step *step = &walk->step;
     uint64_t sp = step->regs.value[REG_SP], fp = step->regs.value[REG_FP];
-    uint32_t pairs = 0;
-    for (uint64_t i = 0; pairs < 2 && i < GUESS_SEARCH_WORDS && sp + 8 * i + 8 < fp; i++) {
+    uint32_t hints = HIDDEN_NONE;
+    for (uint64_t i = 0; i < GUESS_SEARCH_WORDS && sp + 8 * i + 8 < fp; i++) {
         if (!stack_read(&walk->source.stack, sp + 8 * i, &step->value))
             break;
-        if (step->value == fp && stack_read(&walk->source.stack, sp + 8 * i + 8, &step->value) &&
-            code_range_has(&walk->range, step->value))
-            pairs++;
+        if (step->value == fp && stack_read(&walk->source.stack, sp + 8 * i + 8, &step->value))
+            hints += guess_own_return(walk);
+        if (hints >= HIDDEN_LIKELY)
+            return HIDDEN_LIKELY;
     }
-    return pairs;
+    return hints;
 }
 
 /* The CFA is @depth above the stack pointer, and the frame pointer is the caller's. */
@@ -180,9 +211,8 @@ OUTLINED bool guess_rule(struct walk *walk)
 
     bool unsure = false;
     if (step->regs.interrupted && guess_has_bare_return(walk)) {
-        uint64_t target = step->value + arch_call_distance(walk->code);
-        if ((arch_ends_in_direct_call(walk->code) && runtime_pc - target < GUESS_MAX_STUB_BYTES &&
-             ARCH_LINK_REG < 0) ||
+        if ((arch_ends_in_direct_call(walk->code) &&
+             guess_past_callee(walk, step->value) < GUESS_MAX_STUB_BYTES && ARCH_LINK_REG < 0) ||
             guess_nears_prologue(walk, runtime_pc)) {
             guess_frameless_rule(&step->rule, ARCH_LINK_REG < 0 ? 8 : 0);
             step->rule.flags = RULE_GUESSED;
@@ -195,9 +225,8 @@ OUTLINED bool guess_rule(struct walk *walk)
     uint64_t fp = step->regs.value[REG_FP];
     if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES)
         return false;
-    /* The JVM's frames have unwritten slots, where one pair is often left from an earlier call. */
-    uint32_t hidden = guess_hidden_frames(walk);
-    if (hidden > (walk->range.state == CODE_GENERATED))
+    enum hidden_frame hidden = guess_hidden_frame(walk);
+    if (hidden == HIDDEN_LIKELY)
         return false;
     guess_chained_rule(&step->rule);
     step->rule.flags = unsure || hidden ? RULE_GUESSED : 0;

@@ -126,6 +126,39 @@ Test(walk, code_without_a_rule_is_left_by_its_frame_pointer)
     expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
 }
 
+/* Makes the call in @caller a direct one, to @distance bytes from its end. */
+static void call_directly(int caller, int32_t distance)
+{
+    uint8_t *end = walk.source.code + RETURN_INTO(caller) - NATIVE_START;
+    uint32_t last_word =
+        ARCH_LINK_REG < 0 ? (uint32_t)distance : 0x94000000 | ((distance / 4 + 1) & 0x3ffffff);
+    end[-5] = 0xe8;
+    memcpy(end - 4, &last_word, 4);
+}
+
+Test(walk, a_saved_frame_pointer_stops_a_guess_only_if_its_call_may_be_the_current_one)
+{
+    walk.source.rules[2].kind = RULE_NONE;
+    uint64_t *words = walk.source.stack.words;
+    words[0] = words[2] = WORD_AT(4);
+    words[3] = RETURN_INTO(5);
+    call_directly(5, 1 << 20);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
+    call_directly(5, NATIVE_START + 2 * FUNCTION_BYTES - RETURN_INTO(5));
+    expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
+}
+
+#ifdef UNSPOOL_ARCH_aarch64
+Test(walk, the_size_of_a_new_frame_record_is_a_guess)
+{
+    memcpy(walk.source.code + CODE_BYTES, &(uint32_t){0x910003fd}, 4); /* mov x29, sp */
+    walk.first_regs.runtime_pc = GENERATED_START;
+    walk.first_regs.value[REG_LR] = RETURN_INTO(2);
+    expect_walk(STOP_COMPLETE, FRAME_JIT | GENERATED_START, FRAME_OF(2) | FRAME_GUESSED,
+                FRAME_OF(3));
+}
+#endif
+
 Test(walk, a_leafs_return_address_must_follow_a_call)
 {
     walk.source.stack.words[1] += 4;
