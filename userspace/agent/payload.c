@@ -1,13 +1,13 @@
 #include "agent/payload.h"
 
 #include "agent/otlp.h"
+#include "base/gzip.h"
 #include "base/times.h"
 #include "profile/capture.h"
 #include "profile/merge.h"
 #include "profile/totals.h"
 
 #include <inttypes.h>
-#include <isa-l/igzip_lib.h>
 #include <json.h>
 
 void payload_clear(struct payload *payload)
@@ -87,28 +87,22 @@ static struct profile *slice(const struct profile *profile, uint32_t first, uint
     return part;
 }
 
+static void append_bytes(const void *bytes, size_t size, void *array)
+{
+    g_byte_array_append(array, bytes, (guint)size);
+}
+
 /* Takes @plain, and adds its size to the payload's. */
 static GBytes *compress(GBytes *plain, struct payload *payload)
 {
     size_t size;
     g_autofree uint8_t *in = g_bytes_unref_to_data(plain, &size);
-    g_autofree struct isal_zstream *stream = g_new0(struct isal_zstream, 1);
-    g_autofree uint8_t *scratch = g_malloc0(ISAL_DEF_LVL2_DEFAULT);
-    size_t room = size + size / 8 + 1024; /* at worst, it is stored */
-    uint8_t *out = g_malloc(room);
-    isal_deflate_stateless_init(stream);
-    stream->gzip_flag = IGZIP_GZIP;
-    stream->level = 2;
-    stream->level_buf = scratch;
-    stream->level_buf_size = ISAL_DEF_LVL2_DEFAULT;
-    stream->next_in = in;
-    stream->avail_in = (uint32_t)size;
-    stream->next_out = out;
-    stream->avail_out = (uint32_t)room;
-    stream->end_of_stream = true;
-    isal_deflate_stateless(stream);
+    GByteArray *out = g_byte_array_new();
+    FILE *stream = gzip_open(append_bytes, out);
+    fwrite(in, 1, size, stream);
+    fclose(stream);
     payload->plain_bytes += size;
-    return g_bytes_new_take(out, stream->total_out);
+    return g_byte_array_free_to_bytes(out);
 }
 
 static void encode_pyroscope(const struct profile *part, GTree *labels, struct payload *payload)
