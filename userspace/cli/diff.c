@@ -59,12 +59,15 @@ static bool diff(char **operands, GError **error)
 {
     if (g_strv_length(operands) != SIDE_COUNT)
         return fail_usage(error, "diff takes two captures: BEFORE and AFTER");
+    if (g_str_equal(operands[BEFORE], "-") && g_str_equal(operands[AFTER], "-"))
+        return fail_usage(error, "only one of the captures can come from standard input");
     __attribute__((cleanup(publication_clear))) struct publication publication = {0};
     if (!report_options_prepare(&publication, FORMAT_COMPARES, error))
         return false;
-    autoptr(profile) before = report_read(operands[BEFORE], error);
-    autoptr(profile) after = before ? report_read(operands[AFTER], error) : NULL;
-    if (!after || !profile_check_alike(before, after, error))
+    autoptr(profile) before = NULL;
+    autoptr(profile) after = NULL;
+    if (!report_read(operands[BEFORE], &before, operands[AFTER], &after, error) ||
+        !profile_check_alike(before, after, error))
         return false;
     g_autoptr(GArray) before_samples = report_select(before, error);
     g_autoptr(GArray) after_samples = before_samples ? report_select(after, error) : NULL;

@@ -41,8 +41,10 @@ static bool report(char **operands, GError **error)
     if (!report_options_prepare(&publication, 0, error))
         return false;
     g_autofree char *path = operands[0] ? g_strdup(operands[0]) : newest_capture(error);
-    autoptr(profile) profile = path ? report_read(path, error) : NULL;
-    g_autoptr(GArray) samples = profile ? report_select(profile, error) : NULL;
+    autoptr(profile) profile = NULL;
+    if (!path || !report_read(path, &profile, NULL, NULL, error))
+        return false;
+    g_autoptr(GArray) samples = report_select(profile, error);
     if (!samples)
         return false;
 

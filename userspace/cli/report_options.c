@@ -121,21 +121,47 @@ void publication_clear(struct publication *publication)
     g_clear_pointer(&publication->view.ignore, g_regex_unref);
 }
 
-struct profile *report_read(const char *path, GError **error)
+struct reading {
+    const char *path;
+    struct profile *profile;
+    GError *error;
+};
+
+static void *read_capture(void *context)
 {
-    if (options.path && output_would_replace(options.path, path)) {
-        error_set(error, UNSPOOL_ERROR_USAGE, "-o would replace the capture %s", path);
-        return NULL;
-    }
+    struct reading *reading = context;
+    reading->profile = capture_read_type(reading->path, options.sample_type, &reading->error);
+    return NULL;
+}
+
+bool report_read(const char *path, struct profile **profile, const char *second_path,
+                 struct profile **second_profile, GError **error)
+{
+    struct reading sides[SIDE_COUNT] = {{.path = path}, {.path = second_path}};
+    for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].path; side++)
+        if (options.path && output_would_replace(options.path, sides[side].path))
+            return fail_usage(error, "-o would replace the capture %s", sides[side].path);
     bool symbolizes =
         symbol_options.debug_dirs || symbol_options.debug_files || symbol_options.debuginfod_url;
     if (symbolizes && !workers_init(error))
-        return NULL;
-    struct profile *profile = capture_read_type(path, options.sample_type, error);
+        return false;
+
+    GThread *second = second_path ? g_thread_new("read", read_capture, &sides[AFTER]) : NULL;
+    read_capture(&sides[BEFORE]);
+    *profile = sides[BEFORE].profile;
+    if (second) {
+        g_thread_join(second);
+        *second_profile = sides[AFTER].profile;
+    }
+    if (sides[BEFORE].error || sides[AFTER].error) {
+        g_propagate_error(error, sides[BEFORE].error ?: g_steal_pointer(&sides[AFTER].error));
+        g_clear_error(&sides[AFTER].error);
+        return false;
+    }
     symbol_options.show_progress = isatty(STDERR_FILENO);
-    if (profile && symbolizes)
-        symbolize_profile(profile, &symbol_options);
-    return profile;
+    for (enum side side = BEFORE; symbolizes && side < SIDE_COUNT && sides[side].path; side++)
+        symbolize_profile(sides[side].profile, &symbol_options);
+    return true;
 }
 
 /* Leaves @time_ns alone if @text is NULL. */

@@ -9,8 +9,12 @@ extern const GOptionEntry report_option_entries[];
 bool report_options_prepare(struct publication *publication, unsigned needed, GError **error);
 void publication_clear(struct publication *publication);
 
-/* Reads a capture, names it further if debug options were given, and refuses to overwrite it. */
-struct profile *report_read(const char *path, GError **error);
+/*
+ * Reads a capture, and at the same time a second unless its path is NULL. Names them further if
+ * debug options were given, and refuses to overwrite them. The caller frees them even on failure.
+ */
+bool report_read(const char *path, struct profile **profile, const char *second_path,
+                 struct profile **second_profile, GError **error);
 /* The samples that the options select, as uint32_t. Cuts waits to the time range. */
 GArray *report_select(struct profile *profile, GError **error);
 /* Sets the error for a selection that is empty though @profile is not. */
