@@ -2,9 +2,12 @@
 #include "tables/builder/sources.h"
 #include "tables/go/pclntab.h"
 #include "tables/go/rules.h"
+#include "tables/inferred/frame_state.h"
 
 /* The alignment of functions. A longer gap is not padding. */
 #define MAX_PADDING_BYTES 64
+/* Of one arm64 addition, unshifted. */
+#define MAX_ADDEND 4095
 
 struct go_source {
     struct row_set *rows;
@@ -85,6 +88,27 @@ static void enter_frame(struct go_source *source, const struct go_function *func
     at->has_saved_fp = true;
 }
 
+/* How far the arm64 instruction that ends at @end_vaddr raises the stack pointer. */
+static int32_t popped_before(const struct go_source *source, uint64_t end_vaddr)
+{
+    const struct arch *arch = source->rows->arch;
+    struct span code = image_bytes(source->rows->image, end_vaddr - source->table.pc_quantum);
+    struct instruction instruction = code.size ? arch->decode(code) : (struct instruction){0};
+    return MAX(sp_depth_before(arch, &instruction, 0), 0);
+}
+
+/* Go may pop a large arm64 frame by two additions, which its table takes for one. */
+static void add_split_pop(struct go_source *source, uint64_t end_vaddr, struct go_position at)
+{
+    uint64_t last_vaddr = end_vaddr - source->table.pc_quantum;
+    int32_t first = popped_before(source, last_vaddr), last = popped_before(source, end_vaddr);
+    if (at.form != GO_BY_DEPTH || !first || !last || first + last != at.depth)
+        return;
+    at.form = GO_BY_LINK_REG;
+    at.depth = last;
+    add_row(source, last_vaddr, &at);
+}
+
 static void add_rows(struct go_source *source, const struct go_function *function)
 {
     struct plan plan = {0};
@@ -111,6 +135,8 @@ static void add_rows(struct go_source *source, const struct go_function *functio
             at.form_depth = at.depth;
             add_row(source, MAX(elf_vaddr, plan.start_vaddrs[next]), &at);
         }
+        if (at.depth > MAX_ADDEND && at.arch->has_link_register)
+            add_split_pop(source, depths.end_vaddr, at);
     }
 }
 

@@ -231,6 +231,10 @@ def test_a_go_program_without_section_headers_has_the_same_rules(tmp_path):
     assert set(with_headers[first:]) <= set(Dump(tmp_path / "without").rows)
 
 
+def test_a_go_frame_that_is_popped_in_two_steps_has_a_rule_between_them(tmp_path):
+    assert_rules(*assemble(tmp_path, "aarch64", "-static", name="go"))
+
+
 def test_figures_are_printed_and_the_table_is_left_in_the_cache(tmp_path):
     cold, warm = figures(program("chain"), tmp_path), figures(program("chain"), tmp_path)
     assert cold["build time"].endswith("raw rows a second)")

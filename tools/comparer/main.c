@@ -104,11 +104,15 @@ static enum verdict compare_at(const struct comparison *state, const struct list
     *rule = table_rule(state->table, file_offset);
     struct value cfa = expected_cfa(state, row->cfa, elf_vaddr);
 
-    /* Go's DWARF has only the stack depth, and that is wrong where its runtime switches stacks. */
+    /*
+     * Go's DWARF has only the stack depth. That is wrong where its runtime switches stacks, and on
+     * arm64 between two additions that pop one frame.
+     */
     bool depth_only = state->is_go && state->fde->in_debug_frame;
+    bool is_half_popped = rule->cfa_offset >= 4096 && rule->places[SLOT_RA] == PLACE_SAME;
     if (rule->kind == RULE_UNSUPPORTED)
         return INEXPRESSIBLE;
-    if (depth_only && (rule->kind != RULE_OFFSET || rule->places[SLOT_SP]))
+    if (depth_only && (rule->kind != RULE_OFFSET || rule->places[SLOT_SP] || is_half_popped))
         return rule->kind == RULE_NONE ? DISAGREES : AGREES;
     /* Nothing calls a program's entry, whatever its CFI says of the first instruction. */
     if (rule->kind == RULE_OUTERMOST)
