@@ -30,6 +30,7 @@ struct sample_reader {
     uint32_t *frames_at; /* for each location: how many frames it stands for */
     uint8_t *roles;      /* enum label_role, for each string of the profile */
     uint64_t samples, distinct_frames, total_count, total_weight;
+    bool lacks_tables; /* what failed may need tables that come later in the file */
 
     /* The sample being read. */
     struct profile_sample sample;
@@ -145,7 +146,8 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
     struct profile_sample *sample = &reader->sample;
     if (field->number != PROFILE_SAMPLE)
         return true;
-    if (!parse_sample(reader, field->content))
+    reader->lacks_tables = !parse_sample(reader, field->content);
+    if (reader->lacks_tables)
         return wire_malformed(error);
     if (++reader->samples > MAX_SAMPLES)
         return fail(error, "it has more than %d samples", MAX_SAMPLES);
@@ -180,33 +182,43 @@ static bool begin_samples(struct sample_reader *reader, GError **error)
     return true;
 }
 
-/* Fails unless the samples come last. */
 static bool read_in_order(const struct wire_field *field, struct wire whole, void *context,
                           GError **error)
 {
     struct sample_reader *reader = context;
-    bool gathering = reader->tables.gathered;
-    if (field->number != PROFILE_SAMPLE)
-        return gathering && capture_tables_gather(field, whole, &reader->tables, error);
-    return (!gathering || begin_samples(reader, error)) && read_sample(field, whole, reader, error);
+    bool gathering = reader->tables.gathered, is_sample = field->number == PROFILE_SAMPLE;
+    if (gathering && !is_sample)
+        return capture_tables_gather(field, whole, &reader->tables, error);
+    reader->lacks_tables = !is_sample || (gathering && !begin_samples(reader, NULL));
+    return !reader->lacks_tables && read_sample(field, whole, reader, error);
 }
 
-static struct profile *decode(const void *bytes, size_t size, const char *sample_type,
-                              bool in_order, GError **error)
+static void reader_init(struct sample_reader *reader, const char *sample_type)
 {
-    struct sample_reader reader = {.sample_type = sample_type};
-    capture_tables_init(&reader.tables);
-    bool done = in_order ? wire_scan(bytes, size, read_in_order, &reader, error) &&
-                               (!reader.tables.gathered || begin_samples(&reader, error))
-                         : wire_scan(bytes, size, capture_tables_gather, &reader.tables, error) &&
-                               begin_samples(&reader, error) &&
-                               wire_scan(bytes, size, read_sample, &reader, error);
-    struct profile *profile = done ? g_steal_pointer(&reader.tables.profile) : NULL;
-    g_free(reader.roles);
-    g_free(reader.frames);
-    g_free(reader.frames_at);
-    capture_tables_clear(&reader.tables);
-    return profile;
+    *reader = (struct sample_reader){.sample_type = sample_type};
+    capture_tables_init(&reader->tables);
+}
+
+static void reader_clear(struct sample_reader *reader)
+{
+    g_free(reader->roles);
+    g_free(reader->frames);
+    g_free(reader->frames_at);
+    capture_tables_clear(&reader->tables);
+}
+
+/* Our own captures take one pass. Most other programs write the samples first, which takes two. */
+static bool read_all(struct sample_reader *reader, const void *bytes, size_t size, GError **error)
+{
+    if (wire_scan(bytes, size, read_in_order, reader, error))
+        return !reader->tables.gathered || begin_samples(reader, error);
+    if (!reader->lacks_tables)
+        return false;
+    g_clear_error(error);
+    reader_clear(reader);
+    reader_init(reader, reader->sample_type);
+    return wire_scan(bytes, size, capture_tables_gather, &reader->tables, error) &&
+           begin_samples(reader, error) && wire_scan(bytes, size, read_sample, reader, error);
 }
 
 struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
@@ -217,9 +229,9 @@ struct profile *capture_decode(const void *bytes, size_t size, const char *sampl
                   size ? "`unspool import` makes one from perf.data" : "the file is empty");
         return NULL;
     }
-    /* Our own captures take one pass. Most other programs write the samples first. */
-    return decode(bytes, size, sample_type, true, NULL)
-               ?: decode(bytes, size, sample_type, false, error);
+    __attribute__((cleanup(reader_clear))) struct sample_reader reader;
+    reader_init(&reader, sample_type);
+    return read_all(&reader, bytes, size, error) ? g_steal_pointer(&reader.tables.profile) : NULL;
 }
 
 static GBytes *read_pipe(int fd, GError **error)
