@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from fuse_server import failing_mount
-from harness import IN_GUEST, UNSPOOL, folded, program, running, share, tool, unspool, weight
+from harness import IN_GUEST, SANITIZED, UNSPOOL, folded, program, running, share, tool, unspool, weight
 from twins import assert_whole, make_image
 
 
@@ -169,6 +169,7 @@ def test_a_target_under_seccomp_and_without_privileges_is_like_any_other(script)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
+@pytest.mark.skipif(SANITIZED, reason="LeakSanitizer waits for the thread that is left behind")
 def test_a_file_system_that_hangs_costs_its_binary_and_lets_the_profiler_exit(script, tmp_path):
     with failing_mount(tmp_path / "fuse", tmp_path / "a", "open") as (server, app):
         recording = script(f"{app} 0.05; ./b 0.05")

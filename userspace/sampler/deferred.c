@@ -75,6 +75,17 @@ static struct binary *find_binary(uint64_t runtime_pc, void *context)
     return files_find(attempt->files, &mapping->key)->code->binary;
 }
 
+/* The walk will end in the main program, whose file may be deleted while a library loads. */
+static void need_program(const struct deferred_record *record, struct files *files)
+{
+    const size_t listed_at = 1; /* see list_mappings() */
+    struct file *file = record->mapping_count > listed_at
+                            ? files_find(files, &mappings_of(record)[listed_at].key)
+                            : NULL;
+    if (file)
+        files_need(files, file);
+}
+
 struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
                            struct files *files, struct sample_record *finished)
 {
@@ -99,5 +110,7 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
     finished->header.user_depth = (uint16_t)depth;
     memcpy(finished->words + depth, begun->words + header->user_depth,
            ((size_t)header->kernel_depth + header->title_words) * sizeof(uint64_t));
+    if (attempt.awaited)
+        need_program(record, files);
     return attempt.awaited;
 }

@@ -36,8 +36,9 @@ struct files {
     GThreadPool *loaders;
     file_loaded loaded;
     void *context;
-    bool frugal;
-    unsigned pending, notices;
+    GQueue parked; /* of loads, oldest first */
+    bool frugal, preloads;
+    unsigned loading, notices;
 };
 
 static guint hash_key(const void *key)
@@ -81,6 +82,13 @@ void file_load_free(struct file_load *load)
     g_free(load);
 }
 
+static void free_file(void *data)
+{
+    struct file *file = data;
+    g_clear_pointer(&file->parked.data, file_load_free);
+    g_free(file);
+}
+
 struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
                         bool frugal, uint64_t table_memory_bytes, file_loaded loaded, void *context)
 {
@@ -90,12 +98,13 @@ struct files *files_new(struct program *program, struct binary_store *store, str
         .store = store,
         .codes = codes,
         .arenas = arenas_new(program, table_memory_bytes),
-        .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, g_free),
+        .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, free_file),
         .loaders = g_thread_pool_new_full(run_load, files, (GDestroyNotify)file_load_free,
                                           frugal ? 2 : LOADER_THREADS, true, NULL),
         .loaded = loaded,
         .context = context,
         .frugal = frugal,
+        .preloads = !frugal,
     };
     return files;
 }
@@ -208,12 +217,24 @@ static struct sighting sighting_of(const struct file_report *report)
 
 static void start_load(struct files *files, struct file *file, struct file_load *load)
 {
-    uint32_t tried_pid = ++file->tries < MAX_TRIES ? load->seen.pid : EVERY_PID;
-    file->entry = (struct file_entry){.state = CODE_PENDING, .tried_pid = tried_pid};
-    file->other_pid = 0;
-    file->unhurried_load = load;
-    files->pending++;
+    file->entry.tried_pid = ++file->tries < MAX_TRIES ? load->seen.pid : EVERY_PID;
+    files->loading++;
     g_thread_pool_push(files->loaders, load, NULL);
+}
+
+static void unpark(struct files *files, struct file *file)
+{
+    g_queue_unlink(&files->parked, &file->parked);
+    start_load(files, file, g_steal_pointer(&file->parked.data));
+}
+
+/* Only a few at a time, so that a file which a sample needs never queues behind thousands. */
+static void preload(struct files *files)
+{
+    while (files->preloads && files->parked.head && files->loading < 2 * LOADER_THREADS) {
+        const struct file_load *load = files->parked.head->data;
+        unpark(files, files_find(files, &load->key));
+    }
 }
 
 void files_report(struct files *files, const struct file_report *report)
@@ -232,7 +253,11 @@ void files_report(struct files *files, const struct file_report *report)
 
     struct file_load *load = g_new(struct file_load, 1);
     *load = (struct file_load){files->program, report->key, .seen = sighting_of(report)};
-    start_load(files, file, load);
+    file->entry = (struct file_entry){.state = CODE_PENDING};
+    file->other_pid = 0;
+    file->parked.data = load;
+    g_queue_push_tail_link(&files->parked, &file->parked);
+    preload(files);
 }
 
 static enum code_state state_after(struct files *files, const struct file_load *load)
@@ -253,31 +278,37 @@ struct file *files_finish(struct files *files, struct file_load *load)
     struct file *file = files_find(files, &load->key);
     enum code_state state = state_after(files, load);
     g_clear_error(&load->error);
-    file->unhurried_load = NULL;
-    files->pending--;
+    files->loading--;
     if (state == CODE_FILE_GONE && file->tries < MAX_TRIES && file->other_pid &&
         file->other_pid != load->seen.pid) {
         load->seen.pid = file->other_pid;
         load->seen.runtime_start = file->other_start;
         load->seen.runtime_end = file->other_end;
+        file->other_pid = 0;
         start_load(files, file, load);
         return file;
     }
 
     settle(files, file, state, load->binary, load->seen.path);
     file_load_free(load);
+    preload(files);
     return file;
 }
 
-unsigned files_pending(const struct files *files)
+unsigned files_loading(const struct files *files)
 {
-    return files->pending;
+    return files->loading;
+}
+
+void files_stop_preloading(struct files *files)
+{
+    files->preloads = false;
 }
 
 void files_need(struct files *files, struct file *file)
 {
-    if (file->unhurried_load)
-        g_thread_pool_move_to_front(files->loaders, g_steal_pointer(&file->unhurried_load));
+    if (file->parked.data)
+        unpark(files, file);
     if (file->entry.state != CODE_HAS_TABLE)
         return;
     file->code->used_at = files->program->shared->clock;
@@ -303,6 +334,8 @@ static int compare_use(const void *a, const void *b, void *files)
 
 static void forget(struct files *files, struct file *file)
 {
+    if (file->parked.data)
+        g_queue_unlink(&files->parked, &file->parked);
     bpf_map_delete_elem(files->program->files_fd, &file->key);
     release_code(files, file);
     g_hash_table_remove(files->by_key, &file->key);
@@ -310,7 +343,7 @@ static void forget(struct files *files, struct file *file)
 
 static bool is_worth_keeping(const struct files *files, const struct file *file)
 {
-    bool got_no_slot = !file->code && file->entry.state != CODE_GENERATED;
+    bool got_no_slot = !file->code && file->entry.state == CODE_BAD_BINARY;
     return !got_no_slot && (!files->frugal || last_use(files, file) + FRUGAL_IDLE_TICKS >=
                                                   files->program->shared->clock);
 }
@@ -323,7 +356,8 @@ void files_forget_unused(struct files *files)
     g_autoptr(GPtrArray) kept = g_ptr_array_new();
     for (const GList *link = all; link; link = link->next) {
         struct file *file = link->data;
-        if (file->entry.state == CODE_PENDING || !file->key.inode_address)
+        bool is_loading = file->entry.state == CODE_PENDING && !file->parked.data;
+        if (is_loading || !file->key.inode_address)
             continue;
         if (is_worth_keeping(files, file))
             g_ptr_array_add(kept, file);

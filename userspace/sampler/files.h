@@ -1,9 +1,10 @@
 /*
  * Files: userspace's side of the `files` map, from a file key to its code.
  *
- * Each reported file is found and parsed once, off the calling thread. Their number is bounded:
- * the least recently used are forgotten, and reported again if they are met again. One thread calls
- * these functions.
+ * Each reported file is found and parsed once, off the calling thread: as soon as a sample needs
+ * it, or before that if loaders are idle. A frugal sampler loads only what is needed. Their number
+ * is bounded: the least recently used are forgotten, and reported again if they are met again. One
+ * thread calls these functions.
  */
 #pragma once
 
@@ -19,7 +20,7 @@ struct file {
     /* The last process seen to map it while it was pending. It may outlive the reporter. */
     uint32_t other_pid;
     uint64_t other_start, other_end;
-    struct file_load *unhurried_load; /* while it is pending, and no sample has needed it */
+    GList parked; /* its data is the load, while that has yet to be started */
     unsigned tries;
     uint64_t added_at;
 };
@@ -38,15 +39,17 @@ struct files *files_new(struct program *program, struct binary_store *store, str
 void files_free(struct files *files);
 
 bool files_add_vdso(struct files *files, GError **error);
-/* Starts loading the file, unless that is done or under way. Its paths may be in BPF's order. */
+/* Makes the file pending, unless it is known. Its paths may be in BPF's order. */
 void files_report(struct files *files, const struct file_report *report);
 /* Returns the file, which is still pending if it is being tried again. */
 struct file *files_finish(struct files *files, struct file_load *load);
 void file_load_free(struct file_load *load);
-unsigned files_pending(const struct files *files);
+unsigned files_loading(const struct files *files);
+/* From now on, loads only the files that samples need. */
+void files_stop_preloading(struct files *files);
 
 struct file *files_find(const struct files *files, const struct file_key *key);
-/* A sample needed the file: loads it before the others, or puts its table in the kernel. */
+/* A sample needed the file: loads it, or puts its table in the kernel. */
 void files_need(struct files *files, struct file *file);
 /* Call now and then. */
 void files_forget_unused(struct files *files);

@@ -41,7 +41,7 @@ struct keeper {
     GMutex lock; /* for the rest */
     GCond changed;
     size_t held_bytes; /* of deferred samples */
-    unsigned queued_jobs, pending_files;
+    unsigned queued_jobs, loading_files;
 };
 
 static void push(struct keeper *keeper, enum job_kind kind, void *data, size_t size)
@@ -104,6 +104,7 @@ static void run_job(struct keeper *keeper, struct job *job)
     } else if (job->kind == JOB_LOADED) {
         resume_samples(keeper, files_finish(keeper->files, job->data), true);
     } else {
+        files_stop_preloading(keeper->files);
         flush_samples(keeper);
     }
     g_free(job);
@@ -122,7 +123,7 @@ static void *run(void *context)
                 unwinder_close_files(keeper->unwinder);
             LOCK_SCOPE(&keeper->lock);
             keeper->queued_jobs--;
-            keeper->pending_files = files_pending(keeper->files);
+            keeper->loading_files = files_loading(keeper->files);
             g_cond_broadcast(&keeper->changed);
         }
         if (g_get_monotonic_time() - tidied_at_us > TIDY_INTERVAL_US) {
@@ -212,7 +213,7 @@ static bool has_reached(const struct keeper *keeper, enum keeper_goal goal)
         return keeper->held_bytes <= keeper->most_held_bytes / 2;
     if (goal == KEEPER_SAMPLES_DONE)
         return keeper->held_bytes == 0;
-    return !keeper->queued_jobs && !keeper->pending_files;
+    return !keeper->queued_jobs && !keeper->loading_files;
 }
 
 void keeper_wait(struct keeper *keeper, enum keeper_goal goal, int64_t timeout_us)

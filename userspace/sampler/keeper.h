@@ -32,7 +32,7 @@ enum keeper_goal {
 };
 /* Waits for @goal, or until the time is up. */
 void keeper_wait(struct keeper *keeper, enum keeper_goal goal, int64_t timeout_us);
-/* Ends the deferred samples that still wait for a file, with the frames that they have. */
+/* Ends preloading, and the deferred samples that still wait, with the frames that they have. */
 void keeper_flush(struct keeper *keeper);
 
 /* For struct collector_sources, with the keeper as @context. */

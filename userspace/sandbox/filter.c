@@ -95,6 +95,8 @@ static bool compile(const struct allowed_call *calls, size_t count, bool writes_
     /* libseccomp 2.5 exports a program only to a descriptor. */
     autofd int fd = memfd_create("filter", MFD_CLOEXEC);
     scmp_filter_ctx context = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+    /* Each install runs the filter on every call's number, so a tree saves workers much time. */
+    seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, 2);
     int cause = -(allow(context, every_worker, G_N_ELEMENTS(every_worker))
                   ?: allow(context, calls, count)
                   ?: allow(context, file_writing, writes_files ? G_N_ELEMENTS(file_writing) : 0)

@@ -4,6 +4,7 @@
 #include "sandbox/confine.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -151,6 +152,8 @@ void template_main(int control)
                               .pids = g_array_new(false, false, sizeof(pid_t))};
     /* If this fails, each worker reports why instead of running. */
     confine_template(&nursery.unconfined);
+    /* Or each worker would tidy, and so copy, the pages that compiling the filter freed. */
+    malloc_trim(0);
 
     sigset_t child_ended;
     sigemptyset(&child_ended);
