@@ -138,7 +138,7 @@ class Profiler:
         """Each resident page once: libraries count in full, though other programs share them."""
         anonymous_kib = 0
         file_kib: dict[tuple[str, ...], int] = {}
-        for pid in self.pids():
+        for pid in harness.with_own_memory(self.pids()):
             with suppress(OSError):
                 anonymous_kib += number(Path(f"/proc/{pid}/smaps_rollup").read_text(), "Pss_Anon")
                 for area in re.split(r"\n(?=[0-9a-f]+-)", Path(f"/proc/{pid}/smaps").read_text()):

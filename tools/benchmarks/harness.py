@@ -61,10 +61,20 @@ def descendants(pid: int) -> list[int]:
     return children + [below for child in children for below in descendants(child)]
 
 
+def with_own_memory(pids: Iterable[int]) -> list[int]:
+    """Leaves out the children that share their parent's memory, which have no exit signal."""
+    found = []
+    for pid in pids:
+        with suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[35] != "0":
+                found.append(pid)
+    return found
+
+
 def rss_bytes(pids: Iterable[int]) -> int:
     """The sum of the processes' resident sets. A page that they share counts for each."""
     pages = 0
-    for pid in pids:
+    for pid in with_own_memory(pids):
         with suppress(FileNotFoundError, ProcessLookupError):
             pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE")
