@@ -3,8 +3,10 @@
 import base64
 import gzip
 import json
+import random
 import ssl
 import subprocess
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -12,7 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from agents import CHAIN, Agent, Store, by_frames
-from harness import folded, in_cgroup, program, tool
+from harness import TIMEOUT_SECONDS, folded, in_cgroup, program, tool
 from pprof_files import server
 
 SECRET = "hunter2-s3cret"
@@ -261,3 +263,27 @@ def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
     weights = received(agent, store)
     assert weights["web", "main", "serve_[?]", "script_[j]"] == 5
     assert weights.total() == 400
+
+
+def test_a_store_that_is_slow_with_a_large_interval_holds_up_no_other(
+    tmp_path, cgroup, shared_cache
+):
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    profile, noise = server(), random.Random(1)
+    for _ in range(300):
+        profile.add(f"main {noise.randbytes(1000).hex()}", 1)
+    (agent.state / "intervals").mkdir(parents=True)
+    profile.save(agent.state / "intervals/0000000001_20250102T030000.000Z_60000ms.pb.gz")
+    both_asked = threading.Barrier(2, timeout=TIMEOUT_SECONDS / 10)
+
+    def wait_for_the_other(_):
+        both_asked.wait()
+        return 200, b""
+
+    stores = [at_first(wait_for_the_other, times=1) for _ in range(2)]
+    with stores[0].serving(), stores[1].serving():
+        agent.configure(section("one", stores[0]) + section("two", stores[1]))
+        with uploading(agent):
+            agent.wait_for_uploads()
+    assert not both_asked.broken
+    assert [received(agent, store).total() for store in stores] == [400, 400]

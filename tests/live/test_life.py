@@ -8,7 +8,18 @@ from pathlib import Path
 
 import pytest
 from fuse_server import failing_mount
-from harness import IN_GUEST, SANITIZED, UNSPOOL, folded, program, running, share, tool, unspool, weight
+from harness import (
+    IN_GUEST,
+    SANITIZED,
+    UNSPOOL,
+    folded,
+    program,
+    running,
+    share,
+    tool,
+    unspool,
+    weight,
+)
 from twins import assert_whole, make_image
 
 

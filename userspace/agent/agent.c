@@ -19,6 +19,7 @@
 #define NAMING_SECONDS 15
 #define FINAL_NAMING_SECONDS 3
 #define UPLOAD_GRACE_MS (3 * SECOND_MS)
+#define OWN_MAPPING_BYTES (128 << 10)
 
 struct agent {
     const struct config_flags *flags;
@@ -300,6 +301,8 @@ static bool finish(struct agent *agent, GError **error)
 
 bool agent_run(const struct config_flags *flags, GError **error)
 {
+    /* Left to adapt, glibc keeps what large arrays grew out of, here and in every worker. */
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
     g_autoptr(GPtrArray) uploaders = g_ptr_array_new_with_free_func((GDestroyNotify)uploader_close);
     struct agent agent = {.flags = flags, .uploaders = uploaders, .signals = -1};
     bool done = start(&agent, error);

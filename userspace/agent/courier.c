@@ -19,9 +19,11 @@ static struct profile *read_interval(int fd, GError **error)
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
     if (!file)
         return NULL;
-    autoptr(profile) interval = capture_decode(g_mapped_file_get_contents(file) ?: "",
-                                               g_mapped_file_get_length(file), NULL, error);
-    return interval ? payload_prepare(interval) : NULL;
+    struct profile *interval = capture_decode(g_mapped_file_get_contents(file) ?: "",
+                                              g_mapped_file_get_length(file), NULL, error);
+    if (interval)
+        payload_prepare(interval);
+    return interval;
 }
 
 static void post(struct http *http, GVariant *access, enum store_kind kind,

@@ -4,6 +4,7 @@
 #include "base/gzip.h"
 #include "base/times.h"
 #include "profile/capture.h"
+#include "profile/intern.h"
 #include "profile/merge.h"
 #include "profile/totals.h"
 
@@ -57,7 +58,24 @@ static int compare_labels(const void *a, const void *b)
     return (left->labels > right->labels) - (left->labels < right->labels);
 }
 
-struct profile *payload_prepare(struct profile *interval)
+/* Samples that differed only in the labels that were dropped become one, where the first was. */
+static void merge_equal_samples(struct profile *profile)
+{
+    struct intern_index index = {0};
+    GArray *merged = array_of(struct profile_sample);
+    for (uint32_t i = 0; i < profile->samples->len; i++) {
+        const struct profile_sample *sample = profile_sample(profile, i);
+        struct profile_sample empty = {.stack = sample->stack, .labels = sample->labels};
+        uint32_t row = intern_row(&index, merged, &empty, offsetof(struct profile_sample, count));
+        g_array_index(merged, struct profile_sample, row).count += sample->count;
+        g_array_index(merged, struct profile_sample, row).weight += sample->weight;
+    }
+    intern_index_clear(&index);
+    g_array_unref(profile->samples);
+    profile->samples = merged;
+}
+
+void payload_prepare(struct profile *interval)
 {
     for (uint32_t i = 0; i < interval->locations->len; i++)
         if (profile_location(interval, i)->guessed)
@@ -71,10 +89,8 @@ struct profile *payload_prepare(struct profile *interval)
             .process = all.process, .unit = all.unit, .container = all.container};
         sample->labels = profile_add_labels(interval, &kept);
     }
-    struct profile *prepared = profile_new();
-    profile_merge(prepared, interval, NULL, NULL);
-    g_array_sort(prepared->samples, compare_labels);
-    return prepared;
+    merge_equal_samples(interval);
+    g_array_sort(interval->samples, compare_labels);
 }
 
 static struct profile *slice(const struct profile *profile, uint32_t first, uint32_t count)
@@ -212,9 +228,22 @@ static struct payload encode(const struct profile *prepared, const struct payloa
     return payload;
 }
 
+/* Most frames take two bytes and bring a share of the names, so more than these seldom fit. */
+static uint32_t count_worth_trying(const struct profile *prepared,
+                                   const struct payload_request *request)
+{
+    uint32_t most = MIN(request->max_samples, prepared->samples->len - request->first_sample);
+    uint32_t count = 0;
+    for (uint64_t frames = 0; count < most && frames * 4 < request->max_bytes; count++)
+        frames +=
+            profile_stack(prepared, profile_sample(prepared, request->first_sample + count)->stack)
+                ->depth;
+    return count;
+}
+
 struct payload payload_encode(const struct profile *prepared, const struct payload_request *request)
 {
-    uint32_t count = MIN(request->max_samples, prepared->samples->len - request->first_sample);
+    uint32_t count = count_worth_trying(prepared, request);
     for (;;) {
         struct payload payload = encode(prepared, request, count);
         if (payload.plain_bytes <= request->max_bytes || count == 1)

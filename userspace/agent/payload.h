@@ -22,10 +22,11 @@ struct payload {
 void payload_clear(struct payload *payload);
 
 /*
- * The profile as stores should see it, with equal labels side by side. The same interval always
- * gives the same samples in the same order, so an upload can resume. Spoils @interval.
+ * Makes the profile what stores should see, with equal labels side by side. The same interval
+ * always gives the same samples in the same order, so an upload can resume. No sample may be added
+ * afterwards.
  */
-struct profile *payload_prepare(struct profile *interval);
+void payload_prepare(struct profile *interval);
 
 struct payload_request {
     enum store_kind kind;

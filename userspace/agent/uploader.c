@@ -13,6 +13,8 @@
 #define BACKFILL_MS HOUR_MS
 #define REPEAT_COMPLAINT_MS (10 * MINUTE_MS)
 #define NEVER INT64_MAX
+/* On disk. In a courier's memory it is some ten times as large. */
+#define LARGE_INTERVAL_BYTES (256 << 10)
 
 struct uploader {
     const struct destination *destination;
@@ -26,6 +28,8 @@ struct uploader {
     struct channel *courier;
     struct progress progress;
     char *progress_path;
+    uint64_t queued_for; /* the sequence of the last interval that it sought the turn for */
+    bool has_turn;
     unsigned failures; /* in a row */
     int complaint_status;
     int64_t complaint_ms; /* 0 while all is well */
@@ -43,6 +47,40 @@ static bool wait_once(struct uploader *uploader, int fd, int64_t until_ms)
     poll(events, G_N_ELEMENTS(events), (int)CLAMP(left_ms, 0, INT_MAX));
     eventfd_read(uploader->bell, &(eventfd_t){0});
     return events[0].revents;
+}
+
+/* An eventfd that is readable while no uploader has the turn. */
+static int turn_fd(void)
+{
+    static gsize fd;
+    if (g_once_init_enter(&fd))
+        g_once_init_leave(&fd, (gsize)eventfd(1, EFD_CLOEXEC | EFD_NONBLOCK));
+    return (int)fd;
+}
+
+static void end_turn(struct uploader *uploader)
+{
+    if (uploader->has_turn)
+        eventfd_write(turn_fd(), 1);
+    uploader->has_turn = false;
+}
+
+/* Waits once for each interval, and for no more than half of what is left of its own time. */
+static void await_turn(struct uploader *uploader, const struct interval *interval)
+{
+    if (interval->sequence == uploader->queued_for)
+        return;
+    end_turn(uploader);
+    uploader->queued_for = interval->sequence;
+    int64_t since_ms = times_steady_ms();
+    while (interval->disk_bytes >= LARGE_INTERVAL_BYTES && !uploader->has_turn) {
+        int64_t until_ms =
+            since_ms + MIN(uploader->config->interval_ms / 4, (uploader->end_ms - since_ms) / 2);
+        if (times_steady_ms() >= until_ms)
+            break;
+        uploader->has_turn = wait_once(uploader, turn_fd(), until_ms) &&
+                             eventfd_read(turn_fd(), &(eventfd_t){0}) == 0;
+    }
 }
 
 static bool await_courier(struct uploader *uploader, GError **error)
@@ -172,10 +210,17 @@ static int64_t step(struct uploader *uploader)
     struct parcel *parcel =
         progress_next(&uploader->progress, uploader->history, &interval, &expired);
     publish(uploader, (struct upload_totals){.expired = expired});
-    if (!parcel)
+    if (!parcel) {
+        end_turn(uploader);
         return NEVER;
+    }
 
+    await_turn(uploader, &interval);
     struct receipt receipt = send_part(uploader, parcel, &interval);
+    /* Its courier has then let the interval go. */
+    if (receipt.reply != REPLY_ACCEPTED ||
+        parcel->samples_done + receipt.sample_count >= receipt.sample_total)
+        end_turn(uploader);
     receipt.reply = progress_update(&uploader->progress, parcel, receipt.reply,
                                     receipt.sample_count, receipt.sample_total);
     bool settled = receipt.reply == REPLY_ACCEPTED || receipt.reply == REPLY_REJECTED;
@@ -213,6 +258,7 @@ static void *run(void *context)
         if (uploader->failures && uploader->end_ms != NEVER)
             break;
     }
+    end_turn(uploader);
     return NULL;
 }
 

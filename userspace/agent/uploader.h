@@ -2,7 +2,9 @@
  * An uploader: a thread that works through the history for one destination.
  *
  * The history is its queue, and its progress is saved after each request, so every sample is
- * delivered at least once. It shares nothing with sampling, and a slow server delays nobody else.
+ * delivered at least once. It shares nothing with sampling. Uploaders take turns with large
+ * intervals, which each must hold in memory; a slow server delays the others by a quarter of an
+ * interval at most.
  */
 #pragma once
 

@@ -54,7 +54,9 @@ static bool input_freeze(struct input *input, GError **error)
 {
     if (!input->elf)
         return true;
+    void *shared = elf_rawfile(input->elf, NULL);
     elf_end(input->elf);
+    munmap(shared, input->size);
     char *bytes = snapshot_map(input->fd, input->size, error);
     input->elf = bytes ? elf_memory(bytes, input->size) : NULL;
     return bytes && (input->elf || fail(error, "the file changed while it was read"));

@@ -8,8 +8,10 @@
 #include "tables/table.h"
 
 #include <string.h>
+#include <sys/mman.h>
 
 #define MAX_RAW_KERNEL_FRAMES 512
+#define RELEASE_STEP_BYTES ((uintptr_t)256 << 10)
 
 /* Stored only as far as it is used. */
 struct raw_stack {
@@ -239,11 +241,26 @@ static uint32_t resolve_stack(struct raw_stacks *stacks, struct word_run run)
     return profile_add_stack(stacks->profile, locations, depth);
 }
 
+/* So that a stack is never in memory in both forms. @done is the address reached last time. */
+static void release_words(GArray *words, size_t end, uintptr_t *done)
+{
+    uintptr_t from =
+        MAX(*done, ((uintptr_t)words->data + RELEASE_STEP_BYTES - 1) & -RELEASE_STEP_BYTES);
+    uintptr_t to = (uintptr_t)&g_array_index(words, uint32_t, end) & -RELEASE_STEP_BYTES;
+    if (to > from)
+        madvise((void *)from, to - from, MADV_DONTNEED);
+    *done = to;
+}
+
 uint32_t *raw_stacks_resolve(struct raw_stacks *stacks)
 {
     name_loose_addresses(stacks);
     uint32_t *resolved = g_new(uint32_t, stacks->runs->len + 1);
-    for (guint i = 0; i < stacks->runs->len; i++)
-        resolved[i] = resolve_stack(stacks, g_array_index(stacks->runs, struct word_run, i));
+    uintptr_t released = 0;
+    for (guint i = 0; i < stacks->runs->len; i++) {
+        struct word_run run = g_array_index(stacks->runs, struct word_run, i);
+        release_words(stacks->words, run.first, &released);
+        resolved[i] = resolve_stack(stacks, run);
+    }
     return resolved;
 }
