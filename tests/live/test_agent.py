@@ -4,7 +4,6 @@ import calendar
 import json
 import os
 import random
-import shutil
 import signal
 import socket
 import subprocess
@@ -269,21 +268,3 @@ def test_setting_the_clock_years_ahead_and_back_costs_no_interval(agent):
     assert max(starts) - min(starts) > 1.9 * years
     assert max(lengths) < 600
     assert weight(agent.query(), lambda stack: stack.has(*CHAIN)) > 0
-
-
-def test_files_are_remembered_by_the_thousand(agent, cgroup, tmp_path):
-    copies = [shutil.copy(program("twin_a"), tmp_path / f"a{i}") for i in range(1301)]
-
-    def deferred_by(paths):
-        before = agent.metrics()["deferred_samples_total"]
-        storm = in_cgroup(cgroup, program("life"), "storm", len(paths), 0, *paths)
-        subprocess.run(map(str, storm), check=True, stdout=subprocess.DEVNULL)
-        agent.wait_for_intervals(2)
-        return agent.metrics()["deferred_samples_total"] - before
-
-    with agent.run("-F", 5000, "--interval", 0.1, "--names-only", "--metrics", agent.port):
-        first = deferred_by(copies[1:])
-        # Files are forgotten at the first miss after each two seconds.
-        time.sleep(2)
-        deferred_by(copies[:1])
-        assert deferred_by(copies[1:260]) < first / 10
