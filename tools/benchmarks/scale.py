@@ -26,7 +26,7 @@ from .harness import BUILD, UNSPOOL, Command
 
 COMMANDS = ("record", "top", "agent")
 # Each is run at 997 Hz and at ten times that.
-PROGRAMS = (scale_loads.chromium, scale_loads.rustc, scale_loads.git)
+PROGRAMS = (scale_loads.chromium, scale_loads.rustc, scale_loads.javac, scale_loads.git)
 # Each is run at its size and at ten times that.
 CROWDS = {
     scale_loads.threads: 1000,

@@ -115,7 +115,13 @@ def chromium(folder: Path) -> Command:
 
 def rustc(folder: Path) -> Command:
     source = harness.ROOT / "tests/programs/words.rs"
-    return gated('for _ in 1 2 3 4 5 6; do rustc -O -g -o "$0/words" "$1"; done', folder, source)
+    return gated('for _ in 1 2 3; do rustc -O -g -o "$0/words" "$1"; done', folder, source)
+
+
+def javac(folder: Path) -> Command:
+    source = harness.ROOT / "tests/programs/Fibonacci.java"
+    compiler = 'javac -J-XX:+PreserveFramePointer -d "$0" "$1"'
+    return gated(f"for _ in 1 2 3 4; do {compiler}; done", folder, source)
 
 
 def git(_: Path) -> Command:
