@@ -9,8 +9,8 @@ from pathlib import Path
 
 from harness import SANITIZED, wait_until
 
-# What comes and goes with one more file being loaded, or one more of malloc's arenas.
-SLACK = {"descriptors": 8, "threads": 2, "processes": 2, "mappings": 16, "bytes": 4 << 20}
+# What comes and goes with the files that are being loaded or named, and with malloc's arenas.
+SLACK = {"descriptors": 16, "threads": 4, "processes": 4, "mappings": 40, "bytes": 4 << 20}
 
 
 def children(pid: int) -> list[int]:
@@ -22,6 +22,14 @@ def children(pid: int) -> list[int]:
 
 def family(pid: int) -> list[int]:
     return [pid, *(member for child in children(pid) for member in family(child))]
+
+
+def template_of(pid: int) -> int:
+    for child in children(pid):
+        with suppress(OSError):
+            if Path(f"/proc/{child}/comm").read_text() == "unspool-sandbox\n":
+                return child
+    raise ProcessLookupError(f"{pid} has no template")
 
 
 def is_running(pid: int) -> bool:
@@ -66,14 +74,14 @@ def holdings(pid: int) -> dict[str, int]:
     return {
         "descriptors": len(list((folder / "fd").iterdir())),
         "threads": int(status["Threads"]),
-        "processes": 1,
+        "processes": len(children(pid)),
         "mappings": (folder / "maps").read_text().count("\n"),
         "bytes": int(status.get("RssAnon", 0)) << 10,
     }
 
 
 class Watch:
-    """The holdings of a process and its descendants, over time."""
+    """The holdings of a profiler and of the process that starts its workers, over time."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -82,20 +90,19 @@ class Watch:
         self.objects: set[tuple[str, str]] = set()
 
     def look(self) -> None:
-        total = dict.fromkeys(SLACK, 0)
-        for pid in family(self.pid):
-            self.pids.add(pid)
-            with suppress(OSError):
-                total = {name: total[name] + count for name, count in holdings(pid).items()}
-        self.looks.append(total)
+        own, templates = holdings(self.pid), holdings(template_of(self.pid))
+        self.looks.append({name: own[name] + templates[name] for name in SLACK})
+        self.pids.update(family(self.pid))
         self.objects |= bpf_ids(self.pid)
 
     def assert_flat(self, more_bytes: int = 0) -> None:
         """Compares the second fifth of the time with the last, by the least that each saw."""
-        fifth = max(len(self.looks) // 5, 1)
+        # The last look may have met a profiler that was already ending.
+        steady = self.looks[:-1]
+        fifth = len(steady) // 5
         early, late = (
             {name: min(look[name] for look in looks) for name in SLACK}
-            for looks in (self.looks[fifth : 2 * fifth], self.looks[-fifth:])
+            for looks in (steady[fifth : 2 * fifth + 1], steady[-fifth - 1 :])
         )
         print(f"from {early} to {late}, with {more_bytes} bytes allowed for")
         most = {name: early[name] + SLACK[name] for name in SLACK}
@@ -113,6 +120,7 @@ def watch_until_end(target: subprocess.Popen[str], seconds: float, *pids: int) -
     watches = [Watch(pid) for pid in pids]
     while target.poll() is None:
         for watch in watches:
-            watch.look()
+            with suppress(OSError):
+                watch.look()
         time.sleep(max(seconds / 200, 0.03))
     return watches

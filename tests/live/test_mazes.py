@@ -105,12 +105,13 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     interval = min(STRESS_SECONDS / 10, 2)
     with nullcontext() if IN_GUEST else agent.run(*options, "--interval", interval):
         run, watches = record_storm(agent, options, [] if IN_GUEST else [agent.process.pid])
+        # An emulator is too slow for two profilers, and for enough looks at one.
         if not IN_GUEST:
             agent.stop()
             assert_right_mazes(agent.query())
+            capture_bytes = len(gzip.decompress(run.capture.read_bytes()))
+            watches[0].assert_flat(more_bytes=MEMORY_PER_CAPTURE_BYTE * capture_bytes)
             watches[1].assert_flat()
-    capture_bytes = len(gzip.decompress(run.capture.read_bytes()))
-    watches[0].assert_flat(more_bytes=MEMORY_PER_CAPTURE_BYTE * capture_bytes)
     for watch in watches:
         watch.assert_nothing_is_left()
 

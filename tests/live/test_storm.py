@@ -4,13 +4,12 @@ import gzip
 import os
 import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from fuse_server import failing_mount
 from harness import UNSPOOL, folded, program, running, unspool, wait_until, weight
-from leaks import assert_gone, bpf_ids, children
+from leaks import assert_gone, bpf_ids, children, template_of
 from twins import assert_whole, distinct_twins
 
 
@@ -80,14 +79,6 @@ def test_a_secret_reaches_no_capture_cache_file_or_message(record, tmp_path):
     assert len(written) > 5
     pieces = [(secret * 2)[i : i + 7].encode() for i in range(len(secret))]
     assert not [piece for piece in pieces for content in written if piece in content]
-
-
-def template_of(pid):
-    for child in children(pid):
-        with suppress(OSError):
-            if Path(f"/proc/{child}/comm").read_text() == "unspool-sandbox\n":
-                return child
-    return None
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
