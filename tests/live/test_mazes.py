@@ -27,8 +27,8 @@ MAZES = (61, 67, 71, 73, 79, 83)
 # The long run: UNSPOOL_STRESS_SECONDS=600.
 STRESS_SECONDS = float(os.environ.get("UNSPOOL_STRESS_SECONDS", "1.5"))
 STRESS_HZ = 499 if IN_GUEST else 10_000
-# A stack takes 8 bytes a frame in memory and 2 in a capture; its labels take less.
-MEMORY_PER_CAPTURE_BYTE = 4
+# Frames take more room in memory than in a capture, and labels less.
+MEMORY_PER_CAPTURE_BYTE = 2
 
 
 def links(stack):

@@ -161,8 +161,9 @@ def follow(name: str, load: Command, hz: int, cache: Path) -> list[str]:
         exited = watch_until(lambda: profiler.process.poll() is not None)
         assert target.returncode == profiler.process.returncode == 0
         seconds = (began - started, exited - ended, sampling.cpu_seconds(profiler.group))
-        memory = f"{profiler.peak_bytes / agent.MB:.0f} MB"
-        return [*(f"{each:.2f} s" for each in seconds), memory, *totals_cells(folder)]
+        totals = totals_cells(folder)
+    memory = f"{profiler.peak_bytes / agent.MB:.0f} MB"
+    return [*(f"{each:.2f} s" for each in seconds), memory, *totals]
 
 
 def compare_sizes(
