@@ -4,6 +4,7 @@
 #include <criterion/criterion.h>
 
 #define TICKS_PER_MINUTE 600
+#define MANY (TABLE_SLOTS / 8ULL * 5)
 
 static struct shared_state shared;
 static struct program program = {.shared = &shared, .files_fd = -1};
@@ -25,21 +26,21 @@ static unsigned count_known(const struct files *files, uint64_t first, uint64_t 
     return count;
 }
 
-Test(files, ten_thousand_are_remembered_unloaded_and_more_push_out_the_oldest)
+Test(files, thousands_are_remembered_unloaded_and_more_push_out_the_oldest)
 {
     struct codes *codes = codes_new(&program, NULL, NULL);
     struct files *files = files_new(&program, NULL, codes, true, 0, NULL, NULL);
-    report(files, 1, 10001);
-    cr_assert_eq(count_known(files, 1, 10001), 10000);
+    report(files, 1, 1 + MANY);
+    cr_assert_eq(count_known(files, 1, 1 + MANY), MANY);
     cr_assert_eq(files_loading(files), 0);
 
-    report(files, 10001, 20001);
-    cr_assert_eq(count_known(files, 10001, 20001), 10000);
-    cr_assert_lt(count_known(files, 1, 20001), TABLE_SLOTS);
+    report(files, 1 + MANY, 1 + 2 * MANY);
+    cr_assert_eq(count_known(files, 1 + MANY, 1 + 2 * MANY), MANY);
+    cr_assert_lt(count_known(files, 1, 1 + 2 * MANY), TABLE_SLOTS);
 
     shared.clock += 10ULL * TICKS_PER_MINUTE;
     files_forget_unused(files);
-    cr_assert_eq(count_known(files, 1, 20001), 0);
+    cr_assert_eq(count_known(files, 1, 1 + 2 * MANY), 0);
     files_free(files);
     codes_free(codes);
 }
