@@ -81,7 +81,7 @@ ALWAYS_INLINE void mapping_to_range(const struct mapping *mapping, const struct 
 
 #define MAX_ARENAS 64
 /* A binary's slot is its ID modulo this. No two live binaries share one. */
-#define TABLE_SLOTS 8192
+#define TABLE_SLOTS 16384
 
 /* Where a binary's table is. One word, so that it changes at once; 0 while it is not loaded. */
 ALWAYS_INLINE uint64_t table_place(uint32_t binary_id, uint32_t arena, uint32_t first_line)

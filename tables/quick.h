@@ -17,7 +17,8 @@
 typedef uint32_t quick_rule;
 
 enum {
-    QUICK_FP_DEPTH_MASK = 0x1ff, /* the saved frame pointer is this far below the CFA; 0: none */
+    QUICK_FP_DEPTH_MASK = 0xff, /* the saved frame pointer is this far below the CFA; 0: none */
+    QUICK_KEEPS_OTHERS = 1 << 8, /* the other callee-saved registers are still the caller's */
     QUICK_CFA_SHIFT = 9,
     QUICK_CFA_MASK = 0x7ff, /* the CFA is this far above its base */
     QUICK_FROM_FP = 1 << 20,
@@ -42,13 +43,21 @@ ALWAYS_INLINE quick_rule quick_from_rule(const struct unwind_rule *rule)
     int ra_depth = (int)arch_ra_depth(fp_depth);
     if (ra_depth < 1 || rule->places[SLOT_RA] != place_make(PLACE_AT_CFA, -ra_depth))
         return 0;
-    return (rule->cfa_reg == REG_FP ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT | fp_depth;
+    place others = PLACE_SAME;
+    for (unsigned slot = SLOT_OTHERS; slot < ARCH_SLOT_COUNT; slot++)
+        others |= rule->places[slot];
+    return (rule->cfa_reg == REG_FP ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT |
+           (others == PLACE_SAME ? QUICK_KEEPS_OTHERS : 0) | fp_depth;
 }
 
-/* As step_frame() without all_regs, in place. False, with @regs unchanged, on anything unusual. */
+/*
+ * As step_frame(), in place, but of the other callee-saved registers it restores none. Go never
+ * saves any, so its g register lasts. False, with @regs unchanged, on anything unusual.
+ */
 ALWAYS_INLINE bool quick_step(quick_rule rule, struct frame_regs *regs, struct stack_reader *stack)
 {
-    uint32_t known = regs->known & (REG_BIT(REG_SP) | REG_BIT(REG_FP));
+    uint32_t kept = rule & QUICK_KEEPS_OTHERS ? ARCH_OTHER_SAVED_REGS : 0;
+    uint32_t known = regs->known & (REG_BIT(REG_SP) | REG_BIT(REG_FP) | kept);
     uint64_t sp = regs->value[REG_SP];
     uint64_t fp = regs->value[REG_FP];
     if ((rule & QUICK_FROM_FP) && !(known & REG_BIT(REG_FP)))

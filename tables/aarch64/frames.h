@@ -8,6 +8,8 @@ enum {
     ARCH_LINK_REG = 30,
     /* The registers that a callee may change, but for the link register. */
     ARCH_SCRATCH_REGS = 0x7ffff,
+    /* Those of the slots from SLOT_OTHERS on. */
+    ARCH_OTHER_SAVED_REGS = 0x1ff80000,
     ARCH_RED_ZONE_BYTES = 0,
     /* From the stack pointer in a signal trampoline to the saved registers: past siginfo, the
      * start of ucontext and the fault address. */

@@ -9,6 +9,8 @@ enum {
     ARCH_LINK_REG = -1,
     /* The registers that a callee may change. */
     ARCH_SCRATCH_REGS = 0x0f37,
+    /* Those of the slots from SLOT_OTHERS on. */
+    ARCH_OTHER_SAVED_REGS = 0xf008,
     /* Bytes below the stack pointer that still belong to the frame. */
     ARCH_RED_ZONE_BYTES = 128,
     /* From the stack pointer in a signal trampoline to the saved registers. */
