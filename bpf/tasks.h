@@ -116,6 +116,12 @@ ALWAYS_INLINE bool has_user_stack(struct task_struct *task)
     return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) && !in_execve;
 }
 
+ALWAYS_INLINE void copy_name(char *name, struct task_struct *task)
+{
+    __builtin_memcpy(__builtin_assume_aligned(name, 8), __builtin_assume_aligned(task->comm, 8),
+                     NAME_BYTES);
+}
+
 ALWAYS_INLINE void label_sample(struct sample_header *header, struct task_struct *task)
 {
     struct task_struct *leader = task->group_leader;
@@ -127,6 +133,6 @@ ALWAYS_INLINE void label_sample(struct sample_header *header, struct task_struct
         header->tid = visible_tid(address_of(task));
     }
     header->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
-    bpf_core_read(header->thread, NAME_BYTES, &task->comm);
-    bpf_core_read(header->process, NAME_BYTES, &leader->comm);
+    copy_name(header->thread, task);
+    copy_name(header->process, leader);
 }
