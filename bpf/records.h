@@ -27,7 +27,8 @@ struct settings {
     uint32_t scope;              /* enum scope_kind */
     uint32_t page_shift;
     uint32_t workspace_count;
-    uint32_t walks_per_second; /* for each CPU: more frequent events are subsampled; 0: never */
+    uint32_t walks_per_second;  /* for each CPU: more frequent events are subsampled; 0: never */
+    uint32_t kernel_check_mask; /* one in this many plus 1 of our kernel stacks is checked */
     bool times;
     bool titles;
     bool initial_pid_namespace;
@@ -109,6 +110,7 @@ struct shared_state {
     uint16_t closing_waits;  /* the next sweep ends every wait */
     uint64_t lost __attribute__((aligned(64)));
     uint64_t sweep_skipped;
+    uint64_t kernel_stacks_agreed, kernel_stacks_differed;
     uint32_t targets[MAX_TARGETS];
     struct table_slot slots[TABLE_SLOTS];
 };

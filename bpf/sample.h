@@ -3,13 +3,25 @@
 
 #include "bpf/defer.h"
 
+#ifdef UNSPOOL_ARCH_x86_64
+#include "bpf/x86_64/kernel_stack.h"
+#else
+#include "bpf/aarch64/kernel_stack.h"
+#endif
+
+enum kernel_stack {
+    KERNEL_STACK_NONE,
+    KERNEL_STACK_OF_CALL,      /* the kernel called us */
+    KERNEL_STACK_OF_INTERRUPT, /* the context is a struct event_context, with true registers */
+};
+
 /* What caused a sample. */
 struct occasion {
     uint64_t weight;
     uint64_t time_ns;
     enum thread_state state;
     bool user_stack;
-    bool kernel_stack;
+    enum kernel_stack kernel_stack;
 };
 
 ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task,
@@ -25,12 +37,6 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task,
     header->time_ns = occasion->time_ns;
     header->weight = occasion->weight;
     label_sample(header, task);
-}
-
-/* Room for MAX_KERNEL_FRAMES addresses, after the user frames. */
-ALWAYS_INLINE uint64_t *kernel_words(struct sample_record *record)
-{
-    return &record->words[at_most(record->header.user_depth, MAX_USER_FRAMES)];
 }
 
 ALWAYS_INLINE void set_kernel_depth(struct sample_record *record, long bytes)
@@ -70,7 +76,8 @@ ALWAYS_INLINE bool take_sample(void *context, struct task_struct *task,
         record->header.stop = (uint8_t)walk->stop;
         record->header.user_depth = (uint16_t)walk->depth;
     }
-    if (occasion->kernel_stack)
+    if (occasion->kernel_stack == KERNEL_STACK_OF_CALL ||
+        (occasion->kernel_stack && !walk_kernel_stack(walk, context, task)))
         set_kernel_depth(record,
                          bpf_get_stack(context, kernel_words(record), 8 * MAX_KERNEL_FRAMES, 0));
     /* A process sets its title by overwriting its first argument. */

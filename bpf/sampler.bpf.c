@@ -7,12 +7,14 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 ALWAYS_INLINE void sample_event(struct event_context *event, struct task_struct *task,
-                                uint64_t weight, uint64_t time_ns)
+                                uint64_t weight, uint64_t time_ns, enum kernel_stack stack)
 {
     bool in_kernel = (int64_t)event->regs.pc < 0;
     bool saved =
         !in_kernel || arch_regs_are_saved(event, address_of((void *)bpf_task_pt_regs(task)));
-    take_sample(event, task, &(struct occasion){weight, time_ns, THREAD_RUNNING, saved, in_kernel});
+    take_sample(event, task,
+                &(struct occasion){weight, time_ns, THREAD_RUNNING, saved,
+                                   in_kernel ? stack : KERNEL_STACK_NONE});
 }
 
 /* The CPU clock and hardware counters. */
@@ -21,7 +23,8 @@ int on_sample(struct event_context *event)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     if (in_scope(task))
-        sample_event(event, task, event->sample_period, sample_time_ns());
+        sample_event(event, task, event->sample_period, sample_time_ns(),
+                     KERNEL_STACK_OF_INTERRUPT);
     return 0;
 }
 
@@ -35,7 +38,7 @@ int on_each_event(struct event_context *event)
     uint64_t now_ns = bpf_ktime_get_ns();
     uint64_t scale = scale_for_rate(now_ns);
     if (is_chosen(scale))
-        sample_event(event, task, scale, now_ns);
+        sample_event(event, task, scale, now_ns, KERNEL_STACK_OF_CALL);
     return 0;
 }
 
@@ -48,7 +51,8 @@ int on_tracepoint(void *context)
     uint64_t now_ns = bpf_ktime_get_ns();
     uint64_t scale = scale_for_rate(now_ns);
     if (is_chosen(scale))
-        take_sample(context, task, &(struct occasion){scale, now_ns, THREAD_RUNNING, true, true});
+        take_sample(context, task,
+                    &(struct occasion){scale, now_ns, THREAD_RUNNING, true, KERNEL_STACK_OF_CALL});
     /* 0 would hide the event from every other perf user of this tracepoint. */
     return 1;
 }
@@ -58,8 +62,9 @@ int on_probe(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     if (in_scope(task))
-        take_sample(context, task,
-                    &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, false});
+        take_sample(
+            context, task,
+            &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, KERNEL_STACK_NONE});
     return 0;
 }
 
@@ -165,6 +170,13 @@ int scan_processes(struct bpf_iter__task *context)
         bpf_seq_write(context->meta->seq, &(char){0}, 1);
     }
     workspace_release(walk);
+    return 0;
+}
+
+SEC("syscall")
+int set_up_kernel_stack(void)
+{
+    kernel_stack_set_up();
     return 0;
 }
 

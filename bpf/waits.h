@@ -102,7 +102,7 @@ ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thre
     wait->walked = false;
     wait->walk_ns = 0;
     if (is_chosen(scale)) {
-        struct occasion occasion = {0, now_ns, state, true, true};
+        struct occasion occasion = {0, now_ns, state, true, KERNEL_STACK_OF_CALL};
         wait->tid = visible_tid(address_of(task));
         wait->walked = take_sample(context, task, &occasion);
         wait->walk_ns = bpf_ktime_get_ns() - now_ns;
@@ -184,7 +184,9 @@ ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uin
     if (!space || !misses_have_room())
         return false;
     struct sample_record *record = &walk->source.record;
-    begin_record(walk, task, &(struct occasion){0, start_ns, waiting_state(task->__state), 1, 1});
+    begin_record(
+        walk, task,
+        &(struct occasion){0, start_ns, waiting_state(task->__state), true, KERNEL_STACK_OF_CALL});
     set_kernel_depth(record, bpf_get_task_stack(task, record->words, 8 * MAX_KERNEL_FRAMES, 0));
     if (!walk_prepare(walk, task))
         return send_sample(walk);

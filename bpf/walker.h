@@ -13,8 +13,15 @@
 struct stack_reader {
     uint64_t start;
     uint64_t limit; /* a word can be read at offsets below this */
+    uint64_t in_kernel;
     uint8_t window[WINDOW_BYTES + 8];
 };
+
+ALWAYS_INLINE void stack_reader_reset(struct stack_reader *stack, bool in_kernel)
+{
+    stack->limit = 0;
+    stack->in_kernel = in_kernel;
+}
 
 OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
 {
@@ -22,7 +29,9 @@ OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
         return false;
     uint64_t size = WINDOW_BYTES - address % WINDOW_BYTES;
     size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
-    bool read = bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
+    bool read = stack->in_kernel
+                    ? bpf_probe_read_kernel(stack->window, (uint32_t)size, (void *)address) == 0
+                    : bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
     stack->start = address;
     stack->limit = read ? size - 7 : 0;
     return read;
@@ -79,6 +88,12 @@ ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk __attribute
 ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
 {
     return walk->source.record.words;
+}
+
+/* Room for MAX_KERNEL_FRAMES addresses, after the user frames. */
+ALWAYS_INLINE uint64_t *kernel_words(struct sample_record *record)
+{
+    return &record->words[at_most(record->header.user_depth, MAX_USER_FRAMES)];
 }
 
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
@@ -167,7 +182,7 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     /* Stored in a map and read back, these are plain numbers to the verifier. */
     source->task = (uint64_t)task;
     source->mm = (uint64_t)mm;
-    source->stack.limit = 0;
+    stack_reader_reset(&source->stack, false);
     remembered_enter(&source->remembered, mm);
     walk_warm_cache(walk);
 

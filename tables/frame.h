@@ -17,6 +17,8 @@
 #define FRAME_GUESSED (1ULL << 62)
 
 #define BINARY_ID_MASK 0x7fffffU
+/* No binary has it: in the quick cache, it stands for the kernel. */
+#define KERNEL_BINARY_ID BINARY_ID_MASK
 
 ALWAYS_INLINE uint64_t frame_native(uint32_t binary_id, uint32_t file_offset)
 {

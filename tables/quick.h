@@ -17,7 +17,7 @@
 typedef uint32_t quick_rule;
 
 enum {
-    QUICK_FP_DEPTH_MASK = 0xff, /* the saved frame pointer is this far below the CFA; 0: none */
+    QUICK_FP_DEPTH_MASK = 0xff,  /* the saved frame pointer is this far below the CFA; 0: none */
     QUICK_KEEPS_OTHERS = 1 << 8, /* the other callee-saved registers are still the caller's */
     QUICK_CFA_SHIFT = 9,
     QUICK_CFA_MASK = 0x7ff, /* the CFA is this far above its base */
@@ -26,28 +26,38 @@ enum {
     QUICK_OUTERMOST = 1, /* a CFA distance of 0 means nothing else */
 };
 
+/* The CFA is @cfa_bytes above its base, and the saved frame pointer @fp_bytes below it, unless 0.
+ */
+ALWAYS_INLINE quick_rule quick_make(bool from_fp, int32_t cfa_bytes, int32_t fp_bytes)
+{
+    uint32_t cfa_words = (uint32_t)cfa_bytes / 8, fp_depth = (uint32_t)fp_bytes / 8;
+    if (((cfa_bytes | fp_bytes) & 7) || cfa_words - 1 >= QUICK_CFA_MASK ||
+        fp_depth > QUICK_FP_DEPTH_MASK)
+        return 0;
+    return (from_fp ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT | fp_depth;
+}
+
 ALWAYS_INLINE quick_rule quick_from_rule(const struct unwind_rule *rule)
 {
     if (rule->kind == RULE_OUTERMOST && !rule->flags)
         return QUICK_OUTERMOST;
-    uint32_t cfa_words = (uint32_t)rule->cfa_offset / 8;
-    if (rule->kind != RULE_OFFSET || rule->flags || (rule->cfa_offset & 7) ||
-        cfa_words - 1 >= QUICK_CFA_MASK || (rule->cfa_reg != REG_SP && rule->cfa_reg != REG_FP) ||
-        rule->places[SLOT_SP] != PLACE_SAME)
+    if (rule->kind != RULE_OFFSET || rule->flags ||
+        (rule->cfa_reg != REG_SP && rule->cfa_reg != REG_FP) || rule->places[SLOT_SP] != PLACE_SAME)
         return 0;
 
     place fp = rule->places[SLOT_FP];
-    uint32_t fp_depth = (uint32_t)-place_operand(fp);
-    if (fp != PLACE_SAME && (place_kind(fp) != PLACE_AT_CFA || fp_depth - 1 >= QUICK_FP_DEPTH_MASK))
+    int fp_depth = (int)-place_operand(fp);
+    if (fp != PLACE_SAME && (place_kind(fp) != PLACE_AT_CFA || fp_depth < 1))
         return 0;
-    int ra_depth = (int)arch_ra_depth(fp_depth);
+    int ra_depth = (int)arch_ra_depth((unsigned)fp_depth);
     if (ra_depth < 1 || rule->places[SLOT_RA] != place_make(PLACE_AT_CFA, -ra_depth))
         return 0;
+
     place others = PLACE_SAME;
     for (unsigned slot = SLOT_OTHERS; slot < ARCH_SLOT_COUNT; slot++)
         others |= rule->places[slot];
-    return (rule->cfa_reg == REG_FP ? QUICK_FROM_FP : 0) | cfa_words << QUICK_CFA_SHIFT |
-           (others == PLACE_SAME ? QUICK_KEEPS_OTHERS : 0) | fp_depth;
+    quick_rule quick = quick_make(rule->cfa_reg == REG_FP, rule->cfa_offset, 8 * fp_depth);
+    return quick && others == PLACE_SAME ? quick | QUICK_KEEPS_OTHERS : quick;
 }
 
 /*

@@ -54,7 +54,7 @@ void codes_free(struct codes *codes)
 static uint32_t next_id(struct codes *codes)
 {
     for (size_t tries = 0; tries <= TABLE_SLOTS; tries++) {
-        codes->last_id = (codes->last_id + 1) & BINARY_ID_MASK;
+        codes->last_id = (codes->last_id + 1) % KERNEL_BINARY_ID;
         if (!codes->last_id)
             codes->forget_ids(codes->context);
         else if (!codes->slots[codes->last_id % TABLE_SLOTS])

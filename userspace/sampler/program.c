@@ -4,6 +4,7 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sampler.skel.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,11 +14,15 @@
 #define MAX_WAITING_THREADS 65536
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
+static bool is_debugging(void)
+{
+    return getenv("UNSPOOL_DEBUG");
+}
+
 /* libbpf's messages include the verifier's log, which only a developer can use. */
 static int print_if_debugging(enum libbpf_print_level level, const char *format, va_list arguments)
 {
-    return level != LIBBPF_DEBUG && getenv("UNSPOOL_DEBUG") ? vfprintf(stderr, format, arguments)
-                                                            : 0;
+    return level != LIBBPF_DEBUG && is_debugging() ? vfprintf(stderr, format, arguments) : 0;
 }
 
 static uint32_t ring_bytes(uint64_t wanted, uint32_t least, uint32_t most)
@@ -64,6 +69,7 @@ static void configure(struct program *program, const struct sampler_options *opt
                                 : waits || trigger != TRIGGER_PERIOD ? 3
                                                                      : 1;
     settings->walks_per_second = options->frequency_hz * (waits ? 1 : 20);
+    settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
     settings->titles = options->titles;
     settings->initial_pid_namespace = in_initial_pid_namespace();
@@ -90,6 +96,8 @@ static void choose_programs(struct program *program, const struct sampler_option
     program->trigger = triggers[trigger];
     for (size_t i = TRIGGER_PERIOD; i < G_N_ELEMENTS(triggers); i++)
         bpf_program__set_autoload(triggers[i], i == trigger);
+
+    bpf_program__set_autoload(bpf->progs.set_up_kernel_stack, trigger == TRIGGER_PERIOD);
 
     bool waits = mode_times_waits(options->mode);
     bpf_program__set_autoload(bpf->progs.on_switch, waits);
@@ -188,11 +196,19 @@ struct program *program_load(const struct sampler_options *options, enum trigger
     program->misses_fd = bpf_map__fd(bpf->maps.misses);
     program->files_fd = bpf_map__fd(bpf->maps.files);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
+    /* If this fails, the kernel walks its stacks itself. */
+    LIBBPF_OPTS(bpf_test_run_opts, once);
+    if (trigger == TRIGGER_PERIOD)
+        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.set_up_kernel_stack), &once);
     return check_against_kernel(program, error) ? g_steal_pointer(&program) : NULL;
 }
 
 void program_close(struct program *program)
 {
+    if (program->shared && is_debugging())
+        fprintf(stderr,
+                "kernel stacks: %" PRIu64 " agreed with the kernel's, %" PRIu64 " differed\n",
+                program->shared->kernel_stacks_agreed, program->shared->kernel_stacks_differed);
     sampler_bpf__destroy(program->skeleton);
     g_mutex_clear(&program->inspecting);
     g_free(program);
