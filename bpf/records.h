@@ -24,6 +24,7 @@ struct settings {
     uint64_t address_mask;
     uint64_t samples_wake_bytes; /* wake userspace once the samples ring holds this much */
     uint64_t misses_full_bytes;  /* above this, the misses ring takes no more stacks */
+    uint32_t outbox_bytes;       /* a power of two */
     uint32_t scope;              /* enum scope_kind */
     uint32_t page_shift;
     uint32_t workspace_count;
@@ -173,6 +174,21 @@ ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
 {
     return sizeof(*header) +
            8ULL * ((uint64_t)header->user_depth + header->kernel_depth + header->title_words);
+}
+
+/*
+ * One CPU's ring of sample_records, of settings.outbox_bytes. A record that starts near the ring's
+ * end goes on past it, in place of the bytes at the start.
+ */
+struct outbox {
+    uint64_t written; /* bytes, ever */
+    uint64_t read;
+    uint8_t bytes[] __attribute__((aligned(64)));
+};
+
+ALWAYS_INLINE uint64_t outbox_size(uint64_t ring_bytes)
+{
+    return (sizeof(struct outbox) + ring_bytes + sizeof(struct sample_record) + 63) & ~63ULL;
 }
 
 #define WAIT_SITES 8

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/defer.h"
+#include "bpf/outbox.h"
 
 #ifdef UNSPOOL_ARCH_x86_64
 #include "bpf/x86_64/kernel_stack.h"
@@ -9,19 +10,15 @@
 #include "bpf/aarch64/kernel_stack.h"
 #endif
 
-enum kernel_stack {
-    KERNEL_STACK_NONE,
-    KERNEL_STACK_OF_CALL,      /* the kernel called us */
-    KERNEL_STACK_OF_INTERRUPT, /* the context is a struct event_context, with true registers */
-};
-
 /* What caused a sample. */
 struct occasion {
     uint64_t weight;
     uint64_t time_ns;
     enum thread_state state;
     bool user_stack;
-    enum kernel_stack kernel_stack;
+    bool kernel_stack;
+    /* A clock or a counter: the context is a struct event_context, with true registers. */
+    bool interrupt;
 };
 
 ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task,
@@ -51,12 +48,14 @@ ALWAYS_INLINE uint64_t *title_words(struct sample_record *record)
     return &record->words[at_most(used, MAX_USER_FRAMES + MAX_KERNEL_FRAMES)];
 }
 
-ALWAYS_INLINE bool send_sample(struct walk *walk)
+ALWAYS_INLINE bool send_sample(struct walk *walk, bool by_outbox)
 {
     struct sample_record *record = &walk->source.record;
     if (record->header.stop == STOP_NO_TABLE && defer_sample(walk))
         return true;
-    return send_record(record, at_most(sample_bytes(&record->header), sizeof(*record)));
+    uint64_t size = sample_bytes(&record->header);
+    return (by_outbox && outbox_put(record, size)) ||
+           send_record(record, at_most(size, sizeof(*record)));
 }
 
 /* Samples the current task. False if the sample was lost. */
@@ -76,8 +75,7 @@ ALWAYS_INLINE bool take_sample(void *context, struct task_struct *task,
         record->header.stop = (uint8_t)walk->stop;
         record->header.user_depth = (uint16_t)walk->depth;
     }
-    if (occasion->kernel_stack == KERNEL_STACK_OF_CALL ||
-        (occasion->kernel_stack && !walk_kernel_stack(walk, context, task)))
+    if (occasion->kernel_stack && !(occasion->interrupt && walk_kernel_stack(walk, context, task)))
         set_kernel_depth(record,
                          bpf_get_stack(context, kernel_words(record), 8 * MAX_KERNEL_FRAMES, 0));
     /* A process sets its title by overwriting its first argument. */
@@ -85,7 +83,7 @@ ALWAYS_INLINE bool take_sample(void *context, struct task_struct *task,
                                                    (void *)task->mm->arg_start) > 0)
         record->header.title_words = TITLE_WORDS;
 
-    bool sent = send_sample(walk);
+    bool sent = send_sample(walk, occasion->interrupt);
     workspace_release(walk);
     return sent;
 }

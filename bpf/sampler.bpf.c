@@ -7,14 +7,13 @@
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 ALWAYS_INLINE void sample_event(struct event_context *event, struct task_struct *task,
-                                uint64_t weight, uint64_t time_ns, enum kernel_stack stack)
+                                uint64_t weight, uint64_t time_ns, bool interrupt)
 {
     bool in_kernel = (int64_t)event->regs.pc < 0;
     bool saved =
         !in_kernel || arch_regs_are_saved(event, address_of((void *)bpf_task_pt_regs(task)));
     take_sample(event, task,
-                &(struct occasion){weight, time_ns, THREAD_RUNNING, saved,
-                                   in_kernel ? stack : KERNEL_STACK_NONE});
+                &(struct occasion){weight, time_ns, THREAD_RUNNING, saved, in_kernel, interrupt});
 }
 
 /* The CPU clock and hardware counters. */
@@ -23,8 +22,7 @@ int on_sample(struct event_context *event)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     if (in_scope(task))
-        sample_event(event, task, event->sample_period, sample_time_ns(),
-                     KERNEL_STACK_OF_INTERRUPT);
+        sample_event(event, task, event->sample_period, sample_time_ns(), true);
     return 0;
 }
 
@@ -38,7 +36,7 @@ int on_each_event(struct event_context *event)
     uint64_t now_ns = bpf_ktime_get_ns();
     uint64_t scale = scale_for_rate(now_ns);
     if (is_chosen(scale))
-        sample_event(event, task, scale, now_ns, KERNEL_STACK_OF_CALL);
+        sample_event(event, task, scale, now_ns, false);
     return 0;
 }
 
@@ -52,7 +50,7 @@ int on_tracepoint(void *context)
     uint64_t scale = scale_for_rate(now_ns);
     if (is_chosen(scale))
         take_sample(context, task,
-                    &(struct occasion){scale, now_ns, THREAD_RUNNING, true, KERNEL_STACK_OF_CALL});
+                    &(struct occasion){scale, now_ns, THREAD_RUNNING, true, true, false});
     /* 0 would hide the event from every other perf user of this tracepoint. */
     return 1;
 }
@@ -62,9 +60,8 @@ int on_probe(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     if (in_scope(task))
-        take_sample(
-            context, task,
-            &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, KERNEL_STACK_NONE});
+        take_sample(context, task,
+                    &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, false, false});
     return 0;
 }
 

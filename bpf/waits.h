@@ -102,7 +102,7 @@ ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thre
     wait->walked = false;
     wait->walk_ns = 0;
     if (is_chosen(scale)) {
-        struct occasion occasion = {0, now_ns, state, true, KERNEL_STACK_OF_CALL};
+        struct occasion occasion = {0, now_ns, state, true, true, false};
         wait->tid = visible_tid(address_of(task));
         wait->walked = take_sample(context, task, &occasion);
         wait->walk_ns = bpf_ktime_get_ns() - now_ns;
@@ -184,15 +184,14 @@ ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uin
     if (!space || !misses_have_room())
         return false;
     struct sample_record *record = &walk->source.record;
-    begin_record(
-        walk, task,
-        &(struct occasion){0, start_ns, waiting_state(task->__state), true, KERNEL_STACK_OF_CALL});
+    begin_record(walk, task,
+                 &(struct occasion){0, start_ns, waiting_state(task->__state), true, true, false});
     set_kernel_depth(record, bpf_get_task_stack(task, record->words, 8 * MAX_KERNEL_FRAMES, 0));
     if (!walk_prepare(walk, task))
-        return send_sample(walk);
+        return send_sample(walk, false);
     if (copy_would_block(task)) {
         record->header.stop = STOP_MAPPINGS_CHANGED;
-        return send_sample(walk);
+        return send_sample(walk, false);
     }
     if (settings.titles && !bpf_copy_from_user_task(title_words(record), 8 * TITLE_WORDS,
                                                     (void *)task->mm->arg_start, task, 0))

@@ -7,34 +7,49 @@
 #include "bpf/remembered.h"
 
 #define WARMED_FRAMES 96
-#define WINDOW_BYTES 4096 /* the smallest page */
+#define SMALLEST_PAGE_BYTES 4096
+#define WINDOW_BYTES (2 * SMALLEST_PAGE_BYTES)
+/* An address this near below the process's first stack pointer is on that stack. */
+#define MAIN_STACK_BYTES (1 << 20)
 
-/* One read serves several frames. A window never crosses a page, since the next may be absent. */
+/*
+ * One read serves several frames. A read that fails is slow, so a window ends with its page, unless
+ * the stack is known to go on.
+ */
 struct stack_reader {
     uint64_t start;
     uint64_t limit; /* a word can be read at offsets below this */
+    uint64_t entry_sp;
     uint64_t in_kernel;
     uint8_t window[WINDOW_BYTES + 8];
 };
 
-ALWAYS_INLINE void stack_reader_reset(struct stack_reader *stack, bool in_kernel)
+ALWAYS_INLINE bool stack_fill_window(struct stack_reader *stack, uint64_t address, uint64_t size)
 {
-    stack->limit = 0;
-    stack->in_kernel = in_kernel;
+    size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
+    long failed = stack->in_kernel
+                      ? bpf_probe_read_kernel(stack->window, (uint32_t)size, (void *)address)
+                      : bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address);
+    stack->start = address;
+    stack->limit = failed ? 0 : size - 7;
+    return !failed;
 }
 
 OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
 {
     if (!stack)
         return false;
-    uint64_t size = WINDOW_BYTES - address % WINDOW_BYTES;
-    size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
-    bool read = stack->in_kernel
-                    ? bpf_probe_read_kernel(stack->window, (uint32_t)size, (void *)address) == 0
-                    : bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address) == 0;
-    stack->start = address;
-    stack->limit = read ? size - 7 : 0;
-    return read;
+    uint64_t in_page = SMALLEST_PAGE_BYTES - address % SMALLEST_PAGE_BYTES;
+    uint64_t in_stack = stack->entry_sp - address, in_two = in_page + SMALLEST_PAGE_BYTES;
+    return (in_stack < MAIN_STACK_BYTES &&
+            stack_fill_window(stack, address, in_stack < in_two ? in_stack : in_two)) ||
+           stack_fill_window(stack, address, in_page);
+}
+
+ALWAYS_INLINE void stack_reader_reset(struct stack_reader *stack, bool in_kernel)
+{
+    stack->limit = 0;
+    stack->in_kernel = in_kernel;
 }
 
 ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
@@ -190,7 +205,7 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     walk->first_regs.known = ALL_REGS;
     walk->first_regs.interrupted = true;
     walk->leaf_only = arch_is_32_bit(&source->saved);
-    walk->entry_sp = mm->start_stack;
+    walk->entry_sp = source->stack.entry_sp = mm->start_stack;
     walk->address_mask = settings.address_mask;
     walk_begin(walk, 0);
     return true;

@@ -51,6 +51,12 @@ ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task __attribute__((
     return false;
 }
 
+/* BPF has no other barrier before 6.15. */
+ALWAYS_INLINE void arch_store_release(uint64_t *word, uint64_t value)
+{
+    __sync_lock_test_and_set(word, value);
+}
+
 /* The ASID and its generation: never the same for two address spaces. */
 ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {

@@ -58,6 +58,12 @@ ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task, const struct s
     return !bpf_probe_read_user(&before, 1, (void *)(saved->pc - 1)) && before == 0xcc;
 }
 
+/* Other CPUs see stores in order. An atomic one would wait for the cache misses of those before. */
+ALWAYS_INLINE void arch_store_release(uint64_t *word, uint64_t value)
+{
+    *(volatile uint64_t *)word = value;
+}
+
 /* Never the same for two address spaces. */
 ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {

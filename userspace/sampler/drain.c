@@ -1,5 +1,7 @@
 #include "sampler/drain.h"
 
+#include "sampler/outboxes.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -14,8 +16,9 @@ struct drain {
     int period_ms;
     int quit_fd;
     GThread *thread;
-    GMutex lock; /* for @rings, which take one reader at a time */
+    GMutex lock; /* for the rest, which take one reader at a time */
     struct ring_buffer *rings;
+    struct outboxes *outboxes;
 };
 
 static int on_record(void *context, void *record, size_t size)
@@ -44,6 +47,7 @@ void drain_now(struct drain *drain)
 {
     LOCK_SCOPE(&drain->lock);
     ring_buffer__consume(drain->rings);
+    outboxes_consume(drain->outboxes, on_record, drain);
 }
 
 static void *run(void *context)
@@ -79,9 +83,10 @@ struct drain *drain_start(struct program *program, struct intake *intake, struct
         .quit_fd = eventfd(0, EFD_CLOEXEC),
         /* Misses first: a removed cgroup's path must come before its last samples. */
         .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
+        .outboxes = outboxes_map(program),
     };
     g_mutex_init(&drain->lock);
-    if (drain->quit_fd < 0 || !drain->rings ||
+    if (drain->quit_fd < 0 || !drain->rings || !drain->outboxes ||
         ring_buffer__add(drain->rings, program->samples_fd, on_record, drain) < 0) {
         error_set_errno(error, "cannot map the ring buffers");
         drain_free(drain);
@@ -99,6 +104,7 @@ void drain_free(struct drain *drain)
         g_thread_join(drain->thread);
     }
     ring_buffer__free(drain->rings);
+    g_clear_pointer(&drain->outboxes, outboxes_unmap);
     fd_clear(&drain->quit_fd);
     g_mutex_clear(&drain->lock);
     g_free(drain);

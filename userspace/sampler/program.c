@@ -1,5 +1,6 @@
 #include "sampler/program.h"
 
+#include "sampler/drain.h"
 #include "stacks/unwinder.h"
 
 #include <bpf/bpf.h>
@@ -47,6 +48,18 @@ static void size_rings(struct sampler_bpf *bpf, const struct sampler_options *op
     bpf->rodata->settings.misses_full_bytes = misses / 4 * 3;
 }
 
+/* Each holds what a CPU usually sends between two drains. The shared ring takes the rest. */
+static void size_outboxes(struct program *program, const struct sampler_options *options,
+                          enum trigger trigger)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    uint64_t wanted = (uint64_t)options->frequency_hz * drain_period_ms(options->frugal) / 2;
+    program->outbox_bytes = bpf->rodata->settings.outbox_bytes = ring_bytes(wanted, 4096, MIB / 4);
+    program->outbox_count = trigger == TRIGGER_PERIOD ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) : 1;
+    bpf_map__set_value_size(bpf->maps.outboxes, (uint32_t)outbox_size(program->outbox_bytes));
+    bpf_map__set_max_entries(bpf->maps.outboxes, program->outbox_count);
+}
+
 static bool in_initial_pid_namespace(void)
 {
     struct stat status;
@@ -75,6 +88,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->initial_pid_namespace = in_initial_pid_namespace();
 
     size_rings(bpf, options, trigger);
+    size_outboxes(program, options, trigger);
     bpf_map__set_max_entries(bpf->maps.files, 16384);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
@@ -194,6 +208,7 @@ struct program *program_load(const struct sampler_options *options, enum trigger
     program->shared = &bpf->bss->shared;
     program->samples_fd = bpf_map__fd(bpf->maps.samples);
     program->misses_fd = bpf_map__fd(bpf->maps.misses);
+    program->outboxes_fd = bpf_map__fd(bpf->maps.outboxes);
     program->files_fd = bpf_map__fd(bpf->maps.files);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
     /* If this fails, the kernel walks its stacks itself. */

@@ -23,7 +23,8 @@ struct program {
     struct sampler_bpf *skeleton;
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
-    int samples_fd, misses_fd, files_fd, arenas_fd;
+    int samples_fd, misses_fd, outboxes_fd, files_fd, arenas_fd;
+    uint32_t outbox_count, outbox_bytes;
     GMutex inspecting;
 };
 
