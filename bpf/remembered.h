@@ -109,7 +109,7 @@ ALWAYS_INLINE bool remembered_find(struct remembered *remembered, uint64_t runti
     uint64_t i = 0;
     while (i < REMEMBERED_RANGES && !code_range_has(&space->ranges[i].range, runtime_pc))
         i++;
-    OPAQUE(i);
+    i = opaque(i);
     struct remembered_range *known = &space->ranges[i % REMEMBERED_RANGES];
     if (i >= REMEMBERED_RANGES || i >= space->count)
         return false;

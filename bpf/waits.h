@@ -76,8 +76,7 @@ ALWAYS_INLINE uint8_t wait_site(struct task_struct *task, enum thread_state stat
     bpf_probe_read_kernel(&sp, sizeof(sp),
                           (char *)bpf_task_pt_regs(task) + offsetof(struct saved_regs, sp));
     uint64_t site = 1 + (sp * 0x9e3779b97f4a7c15ULL >> 32) % (WAIT_SITES - 1);
-    OPAQUE(site);
-    return (uint8_t)site;
+    return (uint8_t)opaque(site);
 }
 
 ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thread_state state,

@@ -60,9 +60,9 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
             return false;
         offset = 0;
     }
-    OPAQUE(offset);
+    offset = opaque(offset) % WINDOW_BYTES;
     /* Or clang reads it byte by byte. Both architectures allow an unaligned load. */
-    *word = *(const uint64_t *)__builtin_assume_aligned(&stack->window[offset % WINDOW_BYTES], 8);
+    *word = *(const uint64_t *)__builtin_assume_aligned(&stack->window[offset], 8);
     return true;
 }
 

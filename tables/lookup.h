@@ -15,24 +15,13 @@
 /* A bucket has at most one run for each byte, and the next bucket's first. */
 #define RUN_SEARCH_STEPS (TABLE_BUCKET_SHIFT + 1)
 
-/*
- * Hides what the compiler knows about @value. Without it clang turns the searches' arithmetic back
- * into branches, which mispredict and multiply the verifier's paths, and drops the masks by which
- * the verifier (6.1 and later) bounds an offset inside a line.
- */
-ALWAYS_INLINE uint64_t table_opaque(uint64_t value)
-{
-    __asm__("" : "+r"(value));
-    return value;
-}
-
 ALWAYS_INLINE bool table_word(const struct table_reader *reader, uint32_t first_line,
                               uint32_t index, uint32_t *word)
 {
     const uint32_t *line = table_line(reader, first_line + index / TABLE_LINE_WORDS);
     if (!line)
         return false;
-    *word = line[table_opaque(index) % TABLE_LINE_WORDS];
+    *word = line[opaque(index) % TABLE_LINE_WORDS];
     return true;
 }
 
@@ -58,7 +47,7 @@ ALWAYS_INLINE bool table_find_run(const struct table_reader *reader, const struc
         if (!table_word(reader, header->runs.line, first + half, &run))
             return false;
         /* The run starts within a bucket's size of the offset, so bit 11 is the sign. */
-        uint32_t starts_later = table_opaque(((file_offset - run) >> 11) & 1);
+        uint32_t starts_later = opaque(((file_offset - run) >> 11) & 1);
         first += half & (starts_later - 1);
         candidates -= half;
     }
@@ -71,7 +60,7 @@ ALWAYS_INLINE uint32_t shape_rule(const struct table_shape *shape, uint64_t dist
 {
     uint64_t row = 0;
     for (uint64_t half = SHAPE_ROWS / 2; half > 0; half /= 2) {
-        uint64_t starts_later = table_opaque((distance - shape->rows[row + half].start) >> 63);
+        uint64_t starts_later = opaque((distance - shape->rows[row + half].start) >> 63);
         row += half & (starts_later - 1);
     }
     return shape->rows[row].rule;
@@ -95,8 +84,8 @@ ALWAYS_INLINE bool table_find_rule(const struct table_reader *reader, const stru
         table_line(reader, header->shapes.line + shape / SHAPES_PER_LINE);
     if (!shapes)
         return false;
-    *rule = shape_rule(&shapes[table_opaque(shape) % SHAPES_PER_LINE],
-                       (file_offset - run) & RUN_OFFSET_MASK);
+    *rule =
+        shape_rule(&shapes[opaque(shape) % SHAPES_PER_LINE], (file_offset - run) & RUN_OFFSET_MASK);
     return true;
 }
 

@@ -18,13 +18,21 @@
 #ifdef __bpf__
 #define OUTLINED __attribute__((noinline))
 #define POINTERS_OK(test) (test)
-/* Hides a value from the compiler, which would otherwise drop a mask that the verifier needs. */
-#define OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
 #else
 #define OUTLINED static __attribute__((unused))
 #define POINTERS_OK(test) true
-#define OPAQUE(variable) ((void)0)
 #endif
+
+/*
+ * Hides what the compiler knows about @value. Without it clang drops the masks by which the
+ * verifier (6.1 and later) bounds an index, and turns a search's arithmetic back into branches,
+ * which mispredict and multiply the verifier's paths.
+ */
+ALWAYS_INLINE uint64_t opaque(uint64_t value)
+{
+    __asm__("" : "+r"(value));
+    return value;
+}
 
 /* The Makefile names the architecture for BPF, whose compiler does not know it. */
 #if defined(__x86_64__) && !defined(UNSPOOL_ARCH_x86_64)

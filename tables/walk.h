@@ -5,8 +5,8 @@
  * and stack_read() (see step.h), and `struct walk_source`, which has a member `stack` and whatever
  * else the hooks declared below need. After it, define the hooks.
  *
- * A walk first follows only the stack and frame pointers, by quick rules where it can. If a rule
- * then needs another register, it starts again and tracks every callee-saved one.
+ * A walk first restores only the stack and frame pointers, by quick rules where it can. If a rule
+ * then needs a register that was lost, it starts again and tracks every callee-saved one.
  */
 #pragma once
 
@@ -58,9 +58,7 @@ ALWAYS_INLINE void walk_begin(struct walk *walk, uint32_t depth)
 
 ALWAYS_INLINE void walk_push(struct walk *walk, uint64_t frame)
 {
-    uint64_t index = walk->depth++;
-    OPAQUE(index);
-    walk_frames(walk)[index % MAX_USER_FRAMES] = frame;
+    walk_frames(walk)[opaque(walk->depth++) % MAX_USER_FRAMES] = frame;
 }
 
 /* Steps by walk->step.rule. */

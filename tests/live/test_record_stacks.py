@@ -150,6 +150,18 @@ def test_kernel_frames_are_named_and_no_address_is_revealed(record):
     assert not re.search(rb"0x[0-9a-f]{12}", capture)
 
 
+@pytest.mark.guest
+def test_cached_kernel_stacks_equal_the_kernels_own(record):
+    if " __start_orc_unwind\n" not in Path("/proc/kallsyms").read_text():
+        pytest.skip("this kernel has no ORC tables, and walks its stacks itself")
+    script = "dd if=/dev/zero of=/dev/null bs=64k count=4000; for i in 1 2 3 4 5; do ls /proc; done"
+    options = ["--names-only", "-F", 997 if IN_GUEST else 9999]
+    recording = record(*options, "sh", "-c", script, env={**os.environ, "UNSPOOL_DEBUG": "1"})
+    checked = re.search(r"kernel stacks: (\d+) agreed .*, (\d+) differed", recording.stderr)
+    assert int(checked[2]) == 0
+    assert int(checked[1]) > weight(recording.stacks, lambda stack: stack.kernel) / 2 > 10
+
+
 def test_a_bpf_program_is_named_after_it_is_unloaded(record):
     if Path("/proc/sys/net/core/bpf_jit_kallsyms").read_text().strip() != "1":
         pytest.skip("net.core.bpf_jit_kallsyms is off")

@@ -64,6 +64,14 @@ Test(walk, a_rule_gets_a_register_that_a_callee_saved)
     expect_walk(STOP_REGISTER_LOST, FRAME_OF(1), FRAME_OF(2));
 }
 
+Test(walk, a_register_that_no_callee_saved_needs_no_second_start)
+{
+    walk.source.rules[2].cfa_reg = arch_slot_reg(SLOT_OTHERS);
+    walk.first_regs.value[arch_slot_reg(SLOT_OTHERS)] = WORD_AT(2);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    cr_expect_not(walk.all_regs);
+}
+
 Test(walk, a_rule_that_trusts_a_callee_with_a_scratch_register_is_a_guess)
 {
     walk.source.rules[2].cfa_reg = 0;
@@ -188,6 +196,8 @@ static struct unwind_rule random_rule(GRand *random)
     rule.cfa_reg = g_rand_boolean(random) ? REG_SP : REG_FP;
     rule.places[SLOT_FP] = fp_depth ? AT_CFA(-fp_depth) : PLACE_SAME;
     rule.places[SLOT_RA] = AT_CFA(-(int)arch_ra_depth(fp_depth));
+    if (g_rand_boolean(random))
+        rule.places[g_rand_int_range(random, SLOT_OTHERS, ARCH_SLOT_COUNT)] = AT_CFA(-1);
     return rule;
 }
 
@@ -201,6 +211,8 @@ Test(walk, the_quick_step_equals_the_general_one)
         struct step step = {.rule = random_rule(random)};
         step.regs.known = g_rand_int(random) | REG_BIT(REG_SP);
         step.regs.interrupted = g_rand_boolean(random);
+        for (int reg = 0; reg < REG_COUNT; reg++)
+            step.regs.value[reg] = g_rand_int(random);
         step.regs.value[REG_SP] = WORD_AT(g_rand_int_range(random, 0, STACK_WORDS));
         step.regs.value[REG_FP] = WORD_AT(g_rand_int_range(random, 0, STACK_WORDS));
         struct frame_regs regs = step.regs;
@@ -210,11 +222,13 @@ Test(walk, the_quick_step_equals_the_general_one)
             continue;
         }
         compared++;
-        cr_assert_eq(step_frame(&step, &walk.source.stack, false), STOP_NONE);
-        cr_assert(regs.runtime_pc == step.caller.runtime_pc && regs.known == step.caller.known &&
-                  regs.value[REG_SP] == step.caller.value[REG_SP]);
-        cr_assert(!(regs.known & REG_BIT(REG_FP)) ||
-                  regs.value[REG_FP] == step.caller.value[REG_FP]);
+        cr_assert_eq(step_frame(&step, &walk.source.stack, true), STOP_NONE);
+        uint32_t left_out = step.caller.known & ~regs.known;
+        cr_assert(regs.runtime_pc == step.caller.runtime_pc && !(regs.known & ~step.caller.known) &&
+                  !(left_out & (REG_BIT(REG_SP) | REG_BIT(REG_FP))));
+        for (int reg = 0; reg < REG_COUNT; reg++)
+            if ((regs.known & REG_BIT(reg)) && regs.value[reg] != step.caller.value[reg])
+                cr_assert_fail("register %d in round %d", reg, round);
     }
     cr_expect_gt(compared, 5000);
 }
