@@ -11,6 +11,7 @@
 /* These two count inlined frames as well. */
 #define MAX_DEPTH 1000000
 #define MAX_DISTINCT_FRAMES 500000000
+#define BATCH_FRAMES 4096
 /* Leaves room to add and compare profiles: 36 years in nanoseconds. */
 #define MAX_TOTAL ((uint64_t)1 << 60)
 
@@ -32,10 +33,16 @@ struct sample_reader {
     uint64_t samples, distinct_frames, total_count, total_weight;
     bool lacks_tables; /* what failed may need tables that come later in the file */
 
+    /* Samples wait here for their stacks to be looked up together. */
+    struct profile_sample batch[INTERN_BATCH];
+    struct word_run batch_stacks[INTERN_BATCH];
+    uint32_t *batch_frames;
+    uint32_t batch_size;
+
     /* The sample being read. */
     struct profile_sample sample;
     struct profile_labels labels;
-    uint32_t *frames;
+    uint32_t *frames; /* in batch_frames */
     uint32_t depth;
     size_t values;
 };
@@ -126,16 +133,36 @@ static bool parse_sample(struct sample_reader *reader, struct wire wire)
     return wire.at == wire.end && reader->values == reader->tables.value_count;
 }
 
-static bool check_new_stack(struct sample_reader *reader, GError **error)
+static bool check_new_stack(struct sample_reader *reader, const uint32_t *frames, uint32_t count,
+                            GError **error)
 {
     uint64_t depth = 0;
-    for (uint32_t i = 0; i < reader->depth; i++)
-        depth += reader->frames_at[reader->frames[i]];
+    for (uint32_t i = 0; i < count; i++)
+        depth += reader->frames_at[frames[i]];
     if (depth > MAX_DEPTH)
         return fail(error, "a stack is deeper than %d frames", MAX_DEPTH);
     reader->distinct_frames += depth;
     return reader->distinct_frames <= MAX_DISTINCT_FRAMES ||
            fail(error, "its distinct stacks hold more than %d frames", MAX_DISTINCT_FRAMES);
+}
+
+static bool add_batch(struct sample_reader *reader, GError **error)
+{
+    struct profile *profile = reader->tables.profile;
+    profile_prefetch_stacks(profile, reader->batch_stacks, reader->batch_frames,
+                            reader->batch_size);
+    for (uint32_t i = 0; i < reader->batch_size; i++) {
+        const uint32_t *frames = reader->batch_frames + reader->batch_stacks[i].first;
+        uint32_t depth = reader->batch_stacks[i].length, known_stacks = profile->stacks->len;
+        reader->batch[i].stack = profile_add_stack(profile, frames, depth);
+        if (reader->batch[i].stack == known_stacks &&
+            !check_new_stack(reader, frames, depth, error))
+            return false;
+        profile_add_sample(profile, &reader->batch[i]);
+    }
+    reader->batch_size = 0;
+    reader->frames = reader->batch_frames;
+    return true;
 }
 
 static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wire whole,
@@ -160,13 +187,13 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
     if (!sample->count && !sample->weight)
         return true;
 
-    uint32_t known_stacks = profile->stacks->len;
-    sample->stack = profile_add_stack(profile, reader->frames, reader->depth);
-    if (sample->stack == known_stacks && !check_new_stack(reader, error))
-        return false;
     sample->labels = profile_add_labels(profile, &reader->labels);
-    profile_add_sample(profile, sample);
-    return true;
+    uint32_t first = (uint32_t)(reader->frames - reader->batch_frames);
+    reader->batch[reader->batch_size] = *sample;
+    reader->batch_stacks[reader->batch_size++] = (struct word_run){first, reader->depth};
+    reader->frames += reader->depth;
+    return (reader->batch_size < INTERN_BATCH && first + reader->depth <= BATCH_FRAMES) ||
+           add_batch(reader, error);
 }
 
 static bool begin_samples(struct sample_reader *reader, GError **error)
@@ -175,7 +202,7 @@ static bool begin_samples(struct sample_reader *reader, GError **error)
         return false;
     const struct profile *profile = reader->tables.profile;
     reader->roles = find_label_roles(&reader->tables);
-    reader->frames = g_new(uint32_t, MAX_DEPTH + 1);
+    reader->frames = reader->batch_frames = g_new(uint32_t, BATCH_FRAMES + MAX_DEPTH + 1);
     reader->frames_at = g_new(uint32_t, profile->locations->len);
     for (uint32_t i = 0; i < profile->locations->len; i++)
         reader->frames_at[i] = MAX(1, profile_location(profile, i)->line_count);
@@ -202,7 +229,7 @@ static void reader_init(struct sample_reader *reader, const char *sample_type)
 static void reader_clear(struct sample_reader *reader)
 {
     g_free(reader->roles);
-    g_free(reader->frames);
+    g_free(reader->batch_frames);
     g_free(reader->frames_at);
     capture_tables_clear(&reader->tables);
 }
@@ -231,7 +258,9 @@ struct profile *capture_decode(const void *bytes, size_t size, const char *sampl
     }
     __attribute__((cleanup(reader_clear))) struct sample_reader reader;
     reader_init(&reader, sample_type);
-    return read_all(&reader, bytes, size, error) ? g_steal_pointer(&reader.tables.profile) : NULL;
+    return read_all(&reader, bytes, size, error) && add_batch(&reader, error)
+               ? g_steal_pointer(&reader.tables.profile)
+               : NULL;
 }
 
 static GBytes *read_pipe(int fd, GError **error)

@@ -36,9 +36,31 @@ struct word_run {
     uint32_t length;
 };
 
+/* gcc drops any call to a function that only prefetches. */
+#define PREFETCHER static inline __attribute__((always_inline)) void
+
+PREFETCHER word_run_prefetch(struct word_run run, const GArray *words)
+{
+    enum {
+        LINE_WORDS = 16
+    };
+    for (uint32_t i = 0; run.length && i < run.length + LINE_WORDS - 1; i += LINE_WORDS)
+        __builtin_prefetch(&g_array_index(words, uint32_t, run.first + MIN(i, run.length - 1)));
+}
+
 /* The position in @runs of the sequence @key, whose words are appended to @words if it is new. */
 uint32_t intern_run(struct intern_index *index, GArray *runs, GArray *words, const uint32_t *key,
                     uint32_t length);
+
+/*
+ * In a large index a lookup is a chain of cache misses. These read ahead for up to INTERN_BATCH
+ * keys that are about to be interned, so that their misses overlap.
+ */
+#define INTERN_BATCH 32
+void intern_prefetch_rows(const struct intern_index *index, GArray *rows, const void *keys,
+                          size_t key_size, uint32_t count);
+void intern_prefetch_runs(const struct intern_index *index, GArray *runs, GArray *words,
+                          const struct word_run *keys, const uint32_t *key_words, uint32_t count);
 
 /* Strings never move, and string 0 is "". */
 struct string_set {

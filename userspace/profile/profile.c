@@ -140,6 +140,13 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, u
     return intern_run(&profile->index->stacks, profile->stacks, profile->frames, locations, depth);
 }
 
+void profile_prefetch_stacks(const struct profile *profile, const struct word_run *stacks,
+                             const uint32_t *frames, uint32_t count)
+{
+    intern_prefetch_runs(&profile->index->stacks, profile->stacks, profile->frames, stacks, frames,
+                         count);
+}
+
 uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels)
 {
     return intern_row(&profile->index->labels, profile->labels, labels, sizeof(*labels));

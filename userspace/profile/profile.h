@@ -22,6 +22,7 @@ enum code_kind {
 };
 
 struct binary;
+struct word_run;
 
 struct profile_mapping {
     string_id path;
@@ -159,6 +160,10 @@ uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, u
                                     bool guessed, const struct profile_line *lines, uint32_t count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);
 uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels);
+
+/* Speeds up adding these @stacks, whose @frames are their own. At most INTERN_BATCH at once. */
+void profile_prefetch_stacks(const struct profile *profile, const struct word_run *stacks,
+                             const uint32_t *frames, uint32_t count);
 
 /* Merges into a sample with the same stack and labels, unless it has a time. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);

@@ -22,11 +22,8 @@ struct sorted_path *paths_sorted(const struct view *view);
 static inline const uint32_t *sorted_frames(const struct view *view,
                                             const struct sorted_path *paths, uint32_t place)
 {
-    const uint32_t *frames = (const uint32_t *)view->path_frames->data;
-    const struct sorted_path *later = &paths[MIN(place + 8, view->paths->len - 1)];
-    __builtin_prefetch(frames + later->frames.first + later->shared);
-    __builtin_prefetch(frames + later->frames.first + later->frames.length - 1);
-    return frames + paths[place].frames.first;
+    word_run_prefetch(paths[MIN(place + 8, view->paths->len - 1)].frames, view->path_frames);
+    return &g_array_index(view->path_frames, uint32_t, paths[place].frames.first);
 }
 
 struct call_node {

@@ -117,14 +117,21 @@ GArray *samples_in_time_order(const struct view *view)
 {
     const struct view_side *side = &view->sides[BEFORE];
     GArray *samples = array_of(struct timed_sample);
+    bool in_order = true;
+    int64_t last_ns = 0;
     for (guint i = 0; i < side->samples->len; i++) {
+        uint32_t path = view_entry(view, g_array_index(side->sample_entries, uint32_t, i))->path;
+        if (path == INTERN_NONE)
+            continue;
         struct timed_sample timed = {
             profile_sample(side->profile, g_array_index(side->samples, uint32_t, i)),
-            view_entry(view, g_array_index(side->sample_entries, uint32_t, i))->path,
+            g_array_index(view->paths, struct word_run, path),
         };
-        if (timed.path != INTERN_NONE)
-            g_array_append_val(samples, timed);
+        g_array_append_val(samples, timed);
+        in_order &= timed.sample->time_ns >= last_ns;
+        last_ns = timed.sample->time_ns;
     }
-    g_array_sort(samples, earliest_first);
+    if (!in_order)
+        g_array_sort(samples, earliest_first);
     return samples;
 }

@@ -65,6 +65,12 @@ int64_t report_threshold(const struct report *report, double percent);
 GPtrArray *frames_rendered(const struct view *view,
                            GString *(*render)(const struct view *view, uint32_t frame));
 
+PREFETCHER prefetch_rendered(const GPtrArray *rendered, const uint32_t *frames, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch(((const GString *)rendered->pdata[frames[i]])->str);
+}
+
 static inline void put_rendered(const GPtrArray *rendered, uint32_t frame, FILE *stream)
 {
     const GString *text = rendered->pdata[frame];
@@ -74,8 +80,17 @@ static inline void put_rendered(const GPtrArray *rendered, uint32_t frame, FILE 
 /* A sample that the view shows. */
 struct timed_sample {
     const struct profile_sample *sample;
-    uint32_t path;
+    struct word_run path; /* in view->path_frames */
 };
 
 /* struct timed_sample, earliest first. */
 GArray *samples_in_time_order(const struct view *view);
+
+/* The frames of one of @samples, for a caller that goes through them in order. */
+static inline const uint32_t *timed_frames(const struct view *view, const GArray *samples,
+                                           guint place)
+{
+    const struct timed_sample *timed = (const struct timed_sample *)samples->data;
+    word_run_prefetch(timed[MIN(place + 8, samples->len - 1)].path, view->path_frames);
+    return &g_array_index(view->path_frames, uint32_t, timed[place].path.first);
+}

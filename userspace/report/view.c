@@ -155,12 +155,8 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     tally_add(&view->shown, &entry->tally);
 }
 
-/*
- * In a large profile these lookups miss the CPU's caches, so they start a stack or two early. gcc
- * drops any call to a function that only prefetches.
- */
-static inline __attribute__((always_inline)) void prefetch_stacks(const struct builder *builder,
-                                                                  const struct view_entry *next)
+/* In a large profile these lookups miss the CPU's caches, so they start a stack or two early. */
+PREFETCHER prefetch_stacks(const struct builder *builder, const struct view_entry *next)
 {
     const uint32_t *locations = profile_frames(builder->profile, next[1].stack);
     for (uint32_t i = profile_stack(builder->profile, next[1].stack)->depth; i-- > 0;)
@@ -188,6 +184,22 @@ static void finish_entries(struct view *view, const struct profile *profile, uin
     intern_index_clear(&builder.prefix_index);
 }
 
+static void prefetch_entries(const struct view *view, const struct intern_index *index,
+                             enum side side, uint32_t first)
+{
+    const struct view_side *source = &view->sides[side];
+    uint32_t keys[INTERN_BATCH][3], count = MIN(INTERN_BATCH, source->samples->len - first);
+    _Static_assert(sizeof(*keys) == offsetof(struct view_entry, path), "an entry's key");
+    for (uint32_t i = 0; i < count; i++) {
+        const struct profile_sample *sample =
+            profile_sample(source->profile, g_array_index(source->samples, uint32_t, first + i));
+        keys[i][0] = side;
+        keys[i][1] = sample->stack;
+        keys[i][2] = sample->labels;
+    }
+    intern_prefetch_rows(index, view->entries, keys, sizeof(*keys), count);
+}
+
 static void add_side(struct view *view, enum side side, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
@@ -203,6 +215,8 @@ static void add_side(struct view *view, enum side side, const struct selection *
     uint32_t first_entry = view->entries->len;
     struct intern_index index = {0};
     for (guint i = 0; i < samples->len; i++) {
+        if (i % INTERN_BATCH == 0)
+            prefetch_entries(view, &index, side, i);
         const struct profile_sample *sample =
             profile_sample(profile, g_array_index(samples, uint32_t, i));
         struct view_entry empty = {.side = side, .stack = sample->stack, .labels = sample->labels};

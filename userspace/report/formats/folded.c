@@ -35,8 +35,7 @@ void write_folded(const struct report *report)
     for (uint32_t place = 0; place < view->paths->len; place++) {
         const struct sorted_path *path = &paths[place];
         const uint32_t *frames = sorted_frames(view, paths, place);
-        for (uint32_t i = path->shared; i < path->frames.length; i++)
-            __builtin_prefetch(((const GString *)rendered->pdata[frames[i]])->str);
+        prefetch_rendered(rendered, frames + path->shared, path->frames.length - path->shared);
         gsize *lengths = (gsize *)g_array_set_size(length_at_depth, path->frames.length + 1)->data;
         g_string_truncate(line, lengths[path->shared]);
         for (uint32_t i = path->shared; i < path->frames.length; i++) {

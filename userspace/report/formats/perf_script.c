@@ -65,8 +65,9 @@ void write_perf_script(const struct report *report)
         fprintf(report->stream, "%s %" PRId64 ".%06" PRId64 ": %" PRId64 " %s:\n", thread,
                 sample->time_ns / NS_PER_SECOND, sample->time_ns % NS_PER_SECOND / 1000,
                 sample->weight, event);
-        const uint32_t *frames = view_path(view, timed->path);
-        for (uint32_t j = view_depth(view, timed->path); j-- > 0;)
+        const uint32_t *frames = timed_frames(view, samples, i);
+        prefetch_rendered(rendered, frames, timed->path.length);
+        for (uint32_t j = timed->path.length; j-- > 0;)
             put_rendered(rendered, frames[j], report->stream);
         putc_unlocked('\n', report->stream);
     }

@@ -30,7 +30,7 @@ static GArray *split_into_lanes(const struct view *view)
     struct intern_index index = {0};
     for (guint i = 0; i < samples->len; i++) {
         const struct timed_sample *timed = &g_array_index(samples, struct timed_sample, i);
-        uint32_t first = view_path(view, timed->path)[0];
+        uint32_t first = timed_frames(view, samples, i)[0];
         struct lane key = {.group =
                                view_frame(view, first)->flags & FRAME_GROUP ? first : INTERN_NONE};
         uint32_t position = intern_row(&index, lanes, &key, sizeof(key.group));
@@ -75,8 +75,8 @@ static void write_lane(const struct report *report, const struct lane *lane)
             "\"endValue\":%" PRId64 ",\n\"samples\":[",
             name, known_unit ? profile_string(profile, profile->unit) : "none", lane->weight);
     for (guint i = 0; i < lane->samples->len; i++) {
-        const uint32_t *frames = view_path(view, samples[i].path);
-        uint32_t depth = view_depth(view, samples[i].path), first = depth > 1 ? skipped : 0;
+        const uint32_t *frames = timed_frames(view, lane->samples, i);
+        uint32_t depth = samples[i].path.length, first = depth > 1 ? skipped : 0;
         fputs_unlocked(i ? ",\n[" : "[", stream);
         for (uint32_t j = first; j < depth; j++) {
             write_number(stream, frames[j]);
