@@ -10,6 +10,8 @@
 
 /* Loaders mostly wait for workers and disks, and one hung file must not hold up the rest. */
 #define LOADER_THREADS 4
+/* Few files are so large, and samples would pile up while one loads, so it starts at once. */
+#define LARGE_FILE_BYTES (16 << 20)
 #define MAX_NOTICES 20
 /* Processes that share a file which we may not read would otherwise take turns for ever. */
 #define MAX_TRIES 64
@@ -257,6 +259,8 @@ void files_report(struct files *files, const struct file_report *report)
     file->other_pid = 0;
     file->parked.data = load;
     g_queue_push_tail_link(&files->parked, &file->parked);
+    if (file->key.size >= LARGE_FILE_BYTES)
+        unpark(files, file);
     preload(files);
 }
 

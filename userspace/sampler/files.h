@@ -2,7 +2,7 @@
  * Files: userspace's side of the `files` map, from a file key to its code.
  *
  * Each reported file is found and parsed once, off the calling thread: as soon as a sample needs
- * it, or before that if loaders are idle. A frugal sampler loads only what is needed. Their number
+ * it, or before that if loaders are idle. A frugal sampler preloads only large files. Their number
  * is bounded: the least recently used are forgotten, and reported again if they are met again. One
  * thread calls these functions.
  */
