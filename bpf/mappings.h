@@ -24,7 +24,7 @@ struct vma_search {
     uint64_t file;        /* the mapping's struct file, or 0 */
     struct mapping mapping;
     struct file_entry file_entry;
-    uint64_t node[32];
+    uint64_t node[32]; /* a copy of the last node or VMA that was read */
 };
 
 /* Moves one level down. Returns the type of the node that it left, or 0 if that node was dead. */
@@ -110,17 +110,24 @@ ALWAYS_INLINE void read_file_key(uint64_t inode, struct file_key *key)
     key->generation = KERNEL_READ(inode, inode, i_generation);
 }
 
-OUTLINED bool vma_spans(uint64_t vma, uint64_t mm, uint64_t start, uint64_t end)
+/* A field of the VMA that vma_spans() last copied. */
+#define VMA_FIELD(search, field) \
+    ((search)->node[bpf_core_field_offset(struct vm_area_struct, field) / 8])
+
+/* Copies @vma, in one read. */
+OUTLINED bool vma_spans(struct vma_search *search, uint64_t vma, uint64_t mm, uint64_t start,
+                        uint64_t end)
 {
-    return (uint64_t)KERNEL_READ(vm_area_struct, vma, vm_mm) == mm &&
-           KERNEL_READ(vm_area_struct, vma, vm_start) == start &&
-           KERNEL_READ(vm_area_struct, vma, vm_end) == end;
+    uint64_t size = at_most(bpf_core_type_size(struct vm_area_struct), sizeof(search->node));
+    return search && !bpf_probe_read_kernel(search->node, (uint32_t)size, (void *)vma) &&
+           VMA_FIELD(search, vm_mm) == mm && VMA_FIELD(search, vm_start) == start &&
+           VMA_FIELD(search, vm_end) == end;
 }
 
 /* Is search->entry a live VMA of @mm, with the range that the tree gave it? */
 ALWAYS_INLINE bool vma_agrees(struct vma_search *search, uint64_t mm)
 {
-    return vma_spans(search->entry, mm, search->first, search->last + 1);
+    return vma_spans(search, search->entry, mm, search->first, search->last + 1);
 }
 
 /* The file whose code search->entry holds, or 0. Sets the mapping's kind and base. */
@@ -129,13 +136,12 @@ OUTLINED uint64_t vma_code_file(struct vma_search *search, uint64_t mm, uint64_t
     if (!search)
         return 0;
     struct mapping *mapping = &search->mapping;
-    uint64_t file = (uint64_t)KERNEL_READ(vm_area_struct, search->entry, vm_file);
+    uint64_t file = VMA_FIELD(search, vm_file);
     /* Loaders map code privately; JIT compilers share it with a writable view. */
     if (file && !(flags & (VM_SHARED | VM_HUGETLB))) {
         mapping->kind = MAPPING_FILE;
         mapping->runtime_base =
-            search->first -
-            (KERNEL_READ(vm_area_struct, search->entry, vm_pgoff) << settings.page_shift);
+            search->first - (VMA_FIELD(search, vm_pgoff) << settings.page_shift);
         return file;
     }
 
@@ -157,10 +163,11 @@ OUTLINED enum stop_reason vma_describe(struct vma_search *search, uint64_t mm,
 {
     if (!search || !search->entry)
         return STOP_NOT_CODE;
-    uint64_t flags = KERNEL_READ(vm_area_struct, search->entry, vm_flags);
+    bool agrees = vma_agrees(search, mm);
+    uint64_t flags = VMA_FIELD(search, vm_flags);
     if ((flags & required_flags) != required_flags)
         return STOP_NOT_CODE;
-    if (!vma_agrees(search, mm))
+    if (!agrees)
         return STOP_MAPPINGS_CHANGED;
 
     struct mapping *mapping = &search->mapping;
@@ -174,7 +181,7 @@ OUTLINED enum stop_reason vma_describe(struct vma_search *search, uint64_t mm,
     search->file = file;
     /* The kernel's other special mappings, such as the page where it steps over a uprobe. */
     if (mapping->kind == MAPPING_ANONYMOUS && !(flags & (VM_SHARED | VM_HUGETLB)) &&
-        KERNEL_READ(vm_area_struct, search->entry, vm_ops))
+        VMA_FIELD(search, vm_ops))
         return STOP_NOT_CODE;
     return vma_agrees(search, mm) ? STOP_NONE : STOP_MAPPINGS_CHANGED;
 }

@@ -3,8 +3,7 @@
  *
  * The key is the address space's ID and files_epoch. A range is used again only if the kernel's
  * count of changes to the mappings stands still, or its VMA is still in place and says the same;
- * and if its file's ctime is unchanged. A kernel before 6.4 can tell neither, so there a range
- * serves one walk only.
+ * and if its file's ctime is unchanged. A kernel before 6.4 keeps no such count.
  */
 #pragma once
 
@@ -55,7 +54,7 @@ ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_str
     else if (bpf_core_field_exists(struct mm_struct___6_4, mm_lock_seq))
         remembered->changes = (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
     else
-        id = 0, epoch = remembered->serial;
+        remembered->changes = (uint32_t)remembered->serial;
 
     remembered->space = id * 0x9e3779b97f4a7c15ULL >> 32;
     struct remembered_space *space = current_space(remembered);
@@ -66,35 +65,40 @@ ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_str
     }
 }
 
-/* The kernel marks a VMA as it leaves its tree, before it is freed. */
-ALWAYS_INLINE bool vma_is_attached(uint64_t vma)
+/* From 6.4 the kernel marks a VMA as it leaves its tree. Before, only the tree can tell. */
+ALWAYS_INLINE bool vma_is_attached(struct vma_search *search, const struct remembered_range *known,
+                                   uint64_t mm)
 {
     if (bpf_core_field_exists(struct vm_area_struct___6_15, vm_refcnt))
-        return KERNEL_READ(vm_area_struct___6_15, vma, vm_refcnt.refs.counter) != 0;
-    return bpf_core_field_exists(struct vm_area_struct___6_4, detached) &&
-           !KERNEL_READ(vm_area_struct___6_4, vma, detached);
+        return KERNEL_READ(vm_area_struct___6_15, known->vma, vm_refcnt.refs.counter) != 0;
+    if (bpf_core_field_exists(struct vm_area_struct___6_4, detached))
+        return !KERNEL_READ(vm_area_struct___6_4, known->vma, detached);
+    return maple_find(search, mm, known->range.runtime_start) && search->entry == known->vma;
 }
 
-OUTLINED bool vma_is_as_remembered(const struct remembered_range *known, uint64_t mm)
+OUTLINED bool vma_is_as_remembered(struct vma_search *search, const struct remembered_range *known,
+                                   uint64_t mm)
 {
-    if (!known || !known->vma)
+    if (!search || !known || !known->vma)
         return false;
     const struct code_range *range = &known->range;
-    uint64_t vma = known->vma;
-    uint64_t file_offset = KERNEL_READ(vm_area_struct, vma, vm_pgoff) << settings.page_shift;
     return (uint64_t)KERNEL_READ(file, known->file, f_inode) == known->inode &&
            KERNEL_READ(inode, known->inode, i_generation) == known->generation &&
-           vma_spans(vma, mm, range->runtime_start, range->runtime_start + range->size) &&
-           file_offset == range->runtime_start - range->runtime_base &&
-           (uint64_t)KERNEL_READ(vm_area_struct, vma, vm_file) == known->file &&
-           (KERNEL_READ(vm_area_struct, vma, vm_flags) & VM_EXEC) && vma_is_attached(vma);
+           vma_spans(search, known->vma, mm, range->runtime_start,
+                     range->runtime_start + range->size) &&
+           VMA_FIELD(search, vm_pgoff) << settings.page_shift ==
+               range->runtime_start - range->runtime_base &&
+           VMA_FIELD(search, vm_file) == known->file && (VMA_FIELD(search, vm_flags) & VM_EXEC) &&
+           vma_is_attached(search, known, mm);
 }
 
-ALWAYS_INLINE bool still_holds(const struct remembered *remembered, struct remembered_range *known)
+ALWAYS_INLINE bool still_holds(const struct remembered *remembered, struct remembered_range *known,
+                               struct vma_search *search)
 {
     if (known->checked_in == remembered->serial)
         return true;
-    if ((known->changes != remembered->changes && !vma_is_as_remembered(known, remembered->mm)) ||
+    if ((known->changes != remembered->changes &&
+         !vma_is_as_remembered(search, known, remembered->mm)) ||
         (known->inode && inode_ctime_ns(known->inode) != known->ctime_ns))
         return false;
     known->checked_in = remembered->serial;
@@ -102,8 +106,8 @@ ALWAYS_INLINE bool still_holds(const struct remembered *remembered, struct remem
     return true;
 }
 
-ALWAYS_INLINE bool remembered_find(struct remembered *remembered, uint64_t runtime_pc,
-                                   struct code_range *range)
+ALWAYS_INLINE bool remembered_find(struct remembered *remembered, struct vma_search *search,
+                                   uint64_t runtime_pc, struct code_range *range)
 {
     struct remembered_space *space = current_space(remembered);
     uint64_t i = 0;
@@ -113,7 +117,7 @@ ALWAYS_INLINE bool remembered_find(struct remembered *remembered, uint64_t runti
     struct remembered_range *known = &space->ranges[i % REMEMBERED_RANGES];
     if (i >= REMEMBERED_RANGES || i >= space->count)
         return false;
-    if (!still_holds(remembered, known)) {
+    if (!still_holds(remembered, known, search)) {
         known->range.size = 0;
         return false;
     }

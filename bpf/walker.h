@@ -160,7 +160,7 @@ OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc
 {
     if (!walk)
         return STOP_NOT_CODE;
-    if (remembered_find(&walk->source.remembered, runtime_pc, &walk->range))
+    if (remembered_find(&walk->source.remembered, &walk->source.search, runtime_pc, &walk->range))
         return STOP_NONE;
     return walk_search_range(walk, runtime_pc);
 }
