@@ -154,12 +154,17 @@ def test_kernel_frames_are_named_and_no_address_is_revealed(record):
 def test_cached_kernel_stacks_equal_the_kernels_own(record):
     if " __start_orc_unwind\n" not in Path("/proc/kallsyms").read_text():
         pytest.skip("this kernel has no ORC tables, and walks its stacks itself")
-    script = "dd if=/dev/zero of=/dev/null bs=64k count=4000; for i in 1 2 3 4 5; do ls /proc; done"
+    script = "dd if=/dev/zero of=/dev/null bs=1M count=600; for i in 1 2 3; do ls /proc; done"
     options = ["--names-only", "-F", 997 if IN_GUEST else 9999]
     recording = record(*options, "sh", "-c", script, env={**os.environ, "UNSPOOL_DEBUG": "1"})
     checked = re.search(r"kernel stacks: (\d+) agreed .*, (\d+) differed", recording.stderr)
     assert int(checked[2]) == 0
-    assert int(checked[1]) > weight(recording.stacks, lambda stack: stack.kernel) / 2 > 10
+
+    # Modules and nested interrupts are left to the kernel.
+    def is_plain(stack):
+        return "read_zero" in stack.kernel and not any(f.startswith("asm_") for f in stack.kernel)
+
+    assert int(checked[1]) > 0.9 * weight(recording.stacks, is_plain) > 10
 
 
 def test_a_bpf_program_is_named_after_it_is_unloaded(record):
