@@ -7,7 +7,7 @@
 #include "bpf/arch.h"
 #include "bpf/maps.h"
 
-/* A struct outbox for each CPU that was online at the start. */
+/* By CPU number, as many as were online at the start. A CPU with none uses the shared ring. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);

@@ -82,9 +82,9 @@ ALWAYS_INLINE quick_rule orc_to_quick(const struct orc_rule *entry)
 OUTLINED quick_rule orc_rule_for(struct orc_search *search, uint64_t pc, uint64_t interrupted)
 {
     uint64_t before;
-    if (!search || (!interrupted &&
-                    (bpf_probe_read_kernel(&before, sizeof(before), (void *)(pc - 8)) ||
-                     !(arch_ends_in_direct_call(before) || arch_ends_in_indirect_call(before)))))
+    if (!search ||
+        (!interrupted && (bpf_probe_read_kernel(&before, sizeof(before), (void *)(pc - 8)) ||
+                          !guess_ends_in_call(before))))
         return 0;
     return orc_find(search, orc.text, pc - !interrupted) ? orc_to_quick(&search->found) : 0;
 }

@@ -1,5 +1,6 @@
 """`unspool diff`."""
 
+import os
 import random
 import subprocess
 from xml.etree import ElementTree
@@ -64,6 +65,17 @@ def test_functions_match_across_rates_renames_and_rebuilds(diff):
     after = Pprof(binary="/bin/new", build_id="ab12", period=10 * MS)
     after.add(["main", "new+0x40", ("a::f::hfedcba9876543210", "g")], 10, process="new")
     assert diff(before, after, "-f", "folded") == "main;old+0x40;a::f;g 100000 100000\n"
+
+
+def test_a_name_that_is_only_a_build_suffix_is_no_other_function(diff):
+    profile = Pprof(binary="").add("main work .isra.0", 3)
+    assert diff(profile, profile, "-f", "folded") == "main;work; 3000 3000\n"
+
+
+def test_a_missing_capture_is_refused_without_waiting_for_the_other(tmp_path):
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w"):
+        assert "cannot open" in refusal("diff", tmp_path / "missing", "-", stdin=reader)
 
 
 def test_functions_that_come_and_go_are_listed(diff):

@@ -265,15 +265,37 @@ def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
     assert weights.total() == 400
 
 
-def test_a_store_that_is_slow_with_a_large_interval_holds_up_no_other(
-    tmp_path, cgroup, shared_cache
-):
+@pytest.fixture
+def laden_agent(tmp_path, cgroup, shared_cache):
+    """An agent whose history has one large interval, of 400 samples."""
     agent = Agent(tmp_path, cgroup, shared_cache)
     profile, noise = server(), random.Random(1)
     for _ in range(300):
         profile.add(f"main {noise.randbytes(1000).hex()}", 1)
     (agent.state / "intervals").mkdir(parents=True)
     profile.save(agent.state / "intervals/0000000001_20250102T030000.000Z_60000ms.pb.gz")
+    return agent
+
+
+def test_stores_take_turns_with_a_large_interval(laden_agent):
+    serving, overlaps = threading.Lock(), []
+
+    def serve_slowly(*_):
+        overlaps.append(serving.locked())
+        with serving:
+            time.sleep(0.2)
+        return 200, b""
+
+    with Store(serve_slowly).serving() as one, Store(serve_slowly).serving() as two:
+        laden_agent.configure(section("one", one) + section("two", two))
+        # A turn that was never given back would be awaited for a quarter of this.
+        with laden_agent.run("--interval", 3600):
+            laden_agent.wait(lambda: one.accepted() and two.accepted(), "both uploads")
+    assert overlaps == [False, False]
+
+
+def test_a_store_that_is_slow_with_a_large_interval_holds_up_no_other(laden_agent):
+    agent = laden_agent
     both_asked = threading.Barrier(2, timeout=TIMEOUT_SECONDS / 10)
 
     def wait_for_the_other(_):

@@ -3,8 +3,8 @@
  *
  * The history is its queue, and its progress is saved after each request, so every sample is
  * delivered at least once. It shares nothing with sampling. Uploaders take turns with large
- * intervals, which each must hold in memory; a slow server delays the others by a quarter of an
- * interval at most.
+ * intervals, which each must hold in memory; a slow server delays each of the others' by a
+ * quarter of an interval at most.
  */
 #pragma once
 

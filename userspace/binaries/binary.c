@@ -39,7 +39,7 @@ static struct provenance provenance_of(int fd, const struct sighting *seen)
     struct file_stamp stamp = file_stamp(fd);
     if (sighting_is_ours(seen))
         return (struct provenance){stamp, HOME_HOST};
-    guardedfd int ours = guarded_open(NULL, seen->path, seen->device);
+    autofd int ours = guarded_glance(seen->path);
     struct file_stamp our_stamp = file_stamp(ours);
     bool same = memcmp(&stamp, &our_stamp, sizeof(stamp)) == 0;
     return (struct provenance){stamp, same ? HOME_BOTH : HOME_CONTAINER};

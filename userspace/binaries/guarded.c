@@ -105,17 +105,28 @@ static bool is_pseudo(const struct statfs *system)
            system->f_type == DEBUGFS_MAGIC || system->f_type == TRACEFS_MAGIC;
 }
 
+static int find(int folder, const char *path, uint64_t resolve)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = resolve};
+    int place = -1;
+    /* A rename or a mount anywhere on the machine can make the kernel ask for another try. */
+    for (int tries = 0; tries < 8 && place < 0 && (tries == 0 || errno == EAGAIN); tries++)
+        place = (int)syscall(SYS_openat2, folder, path, &how, sizeof(how));
+    return place;
+}
+
+int guarded_glance(const char *path)
+{
+    return find(AT_FDCWD, path, RESOLVE_CACHED);
+}
+
 /* The scout runs this too, so it must not allocate or lock. */
 static int open_regular(const char *root_path, const char *path)
 {
     autofd int root = root_path ? open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
     if (root_path && root < 0)
         return -1;
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = root_path ? RESOLVE_IN_ROOT : 0};
-    autofd int place = -1;
-    /* A rename or a mount anywhere on the machine can make RESOLVE_IN_ROOT ask for another try. */
-    for (int tries = 0; tries < 8 && place < 0 && (tries == 0 || errno == EAGAIN); tries++)
-        place = (int)syscall(SYS_openat2, root_path ? root : AT_FDCWD, path, &how, sizeof(how));
+    autofd int place = root_path ? find(root, path, RESOLVE_IN_ROOT) : find(AT_FDCWD, path, 0);
 
     struct stat status;
     struct statfs system;

@@ -18,6 +18,12 @@
  */
 int guarded_open(const char *root, const char *path, uint32_t device);
 
+/*
+ * An O_PATH descriptor, if the kernel's caches alone lead to @path: nothing is waited for, and
+ * nothing is mounted. They do for any file that is mapped under that path.
+ */
+int guarded_glance(const char *path);
+
 /* On FUSE, closing waits for the server too. */
 void guarded_close(int *fd);
 #define guardedfd __attribute__((cleanup(guarded_close)))

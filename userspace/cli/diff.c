@@ -59,8 +59,6 @@ static bool diff(char **operands, GError **error)
 {
     if (g_strv_length(operands) != SIDE_COUNT)
         return fail_usage(error, "diff takes two captures: BEFORE and AFTER");
-    if (g_str_equal(operands[BEFORE], "-") && g_str_equal(operands[AFTER], "-"))
-        return fail_usage(error, "only one of the captures can come from standard input");
     __attribute__((cleanup(publication_clear))) struct publication publication = {0};
     if (!report_options_prepare(&publication, FORMAT_COMPARES, error))
         return false;

@@ -146,13 +146,18 @@ bool report_read(const char *path, struct profile **profile, const char *second_
     if (symbolizes && !workers_init(error))
         return false;
 
-    GThread *second = second_path ? g_thread_new("read", read_capture, &sides[AFTER]) : NULL;
+    /* Only files are read at once: an error must not wait for a pipe to end. */
+    bool at_once = second_path && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
+                   g_file_test(second_path, G_FILE_TEST_IS_REGULAR);
+    GThread *second = at_once ? g_thread_new("read", read_capture, &sides[AFTER]) : NULL;
     read_capture(&sides[BEFORE]);
-    *profile = sides[BEFORE].profile;
-    if (second) {
+    if (second)
         g_thread_join(second);
+    else if (second_path && sides[BEFORE].profile)
+        read_capture(&sides[AFTER]);
+    *profile = sides[BEFORE].profile;
+    if (second_path)
         *second_profile = sides[AFTER].profile;
-    }
     if (sides[BEFORE].error || sides[AFTER].error) {
         g_propagate_error(error, sides[BEFORE].error ?: g_steal_pointer(&sides[AFTER].error));
         g_clear_error(&sides[AFTER].error);

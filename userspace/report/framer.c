@@ -118,7 +118,7 @@ static uint32_t frame_of_named(struct view *view, struct named *named,
 {
     if (view->options.keep_locations)
         return add_frame(view, function, location);
-    if (memcmp(&named->framed, &function, sizeof(function)) != 0)
+    if (!function.name || memcmp(&named->framed, &function, sizeof(function)) != 0)
         named->frame = add_frame(view, function, 0);
     named->framed = function;
     return named->frame;

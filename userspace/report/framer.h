@@ -14,7 +14,7 @@ struct named {
     uint32_t key;
     uint32_t name;
     bool focused, ignored;
-    /* Its last frame, and what that was made from. No name is 0, so at first nothing matches. */
+    /* Its last frame, and what that was made from. Unset while its name is 0. */
     uint32_t frame;
     struct view_function framed;
 };

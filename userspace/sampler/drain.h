@@ -1,5 +1,5 @@
 /*
- * The drain: the thread that empties both rings, on a timer and when the kernel side wakes it, and
+ * The drain: the thread that empties the rings, on a timer and when the kernel side wakes it, and
  * hands each record to the intake or the keeper. It waits for nothing else.
  */
 #pragma once

@@ -17,6 +17,8 @@
 #define MAX_TRIES 64
 /* A frugal sampler forgets what it has not needed for this many ticks: about ten minutes. */
 #define FRUGAL_IDLE_TICKS 6000
+/* And, sooner, a file that it has not loaded: the process that led to it may be gone. */
+#define FRUGAL_PARKED_TICKS 100
 /* The other slots are left for new codes and for retired ones. */
 #define MAX_FILES (TABLE_SLOTS / 4 * 3)
 
@@ -348,8 +350,9 @@ static void forget(struct files *files, struct file *file)
 static bool is_worth_keeping(const struct files *files, const struct file *file)
 {
     bool got_no_slot = !file->code && file->entry.state == CODE_BAD_BINARY;
-    return !got_no_slot && (!files->frugal || last_use(files, file) + FRUGAL_IDLE_TICKS >=
-                                                  files->program->shared->clock);
+    uint64_t ticks = file->parked.data ? FRUGAL_PARKED_TICKS : FRUGAL_IDLE_TICKS;
+    return !got_no_slot &&
+           (!files->frugal || last_use(files, file) + ticks >= files->program->shared->clock);
 }
 
 void files_forget_unused(struct files *files)

@@ -127,6 +127,7 @@ static void *run(void *context)
             g_cond_broadcast(&keeper->changed);
         }
         if (g_get_monotonic_time() - tidied_at_us > TIDY_INTERVAL_US) {
+            unwinder_close_files(keeper->unwinder);
             files_forget_unused(keeper->files);
             tidied_at_us = g_get_monotonic_time();
         }

@@ -288,4 +288,9 @@ async function load() {
   window.page = new Page(data, new Uint8Array(numbers));
 }
 
-document.addEventListener("DOMContentLoaded", () => (window.ready = load()));
+function explain(error) {
+  byId("summary").textContent = `This page needs a browser from 2023 or later. ${error}`;
+  throw error;
+}
+
+document.addEventListener("DOMContentLoaded", () => (window.ready = load().catch(explain)));
