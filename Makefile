@@ -1,6 +1,6 @@
 # `make` builds $(BUILD)/unspool and installs nothing. `tools/setup` installs what it needs.
 
-VERSION := 0.1.0
+VERSION := 0.2.0
 BUILD ?= build
 CLANG ?= $(firstword $(shell command -v clang-16) clang)
 LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16) llvm-strip)
