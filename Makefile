@@ -55,7 +55,8 @@ $(LIBRARY): $(OBJECTS)
 	$(RM) $@
 	$(AR) rcsT $@ $^
 
-$(BUILD)/%.o: %.c | $(PROTO_SOURCES) $(SKELETONS)
+# The version and the flags are in this file.
+$(BUILD)/%.o: %.c Makefile | $(PROTO_SOURCES) $(SKELETONS)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MD -MP -c -o $@ $<
 

@@ -6,7 +6,9 @@ import pytest
 from harness import BUILD, IN_GUEST, record_into, share
 
 GOSTACKS = BUILD / "tests/programs/gostacks"
-WORKLOADS = ("callbacks", "thread", "calls", "allocate", "clock", "yield", "fault", "preempt")
+WORKLOADS = ("callbacks", "thread", "calls", "allocate", "clock", "yield", "preempt")
+# Little of a fault's time is in its handler, and there one instruction has half-changed registers.
+WORKLOADS += ("fault",) * 4
 
 MAIN = r"runtime\.goexit;runtime\.main;main\.main;"
 CALL_C = r"main\._Cfunc_\w+;runtime\.cgocall;(runtime\.asmcgocall;)+"

@@ -26,8 +26,9 @@ MODULES += ["drivers/char"]
 
 # Beside the libraries: what tools/guests/init and the tests run in a guest.
 ROOT_PACKAGES = """
-    bash btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod libc-bin
-    libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed util-linux
+    bash bpftool btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod
+    libc-bin libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed
+    util-linux
 """
 
 
