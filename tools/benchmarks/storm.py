@@ -31,10 +31,11 @@ class Run:
 
     def row(self, name: str) -> list[str]:
         stats = self.stats
+        walked = stats["samples"] - stats["kernel_only"]
         return [
             name,
             f"{stats['samples']:,}",
-            f"{stats['complete'] / (stats['samples'] - stats['kernel_only']):.2%}",
+            f"{stats['complete'] / walked:.2%}" if walked else "no samples",
             str(stats["lost"]),
             f"{stats['samples'] / FREQUENCY / self.command_cpu_seconds:.1%}",
             str(stats.get("tables_built", "")),
