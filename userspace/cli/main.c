@@ -112,6 +112,9 @@ int main(int argc, char **argv)
 {
     reserve_standard_streams();
     setlocale(LC_CTYPE, "");
+    /* Debian 12's GLib makes its C locale on first use. A thread that waits for another to do so is
+     * left with errno set, and its g_ascii_string_to_unsigned() then refuses a good number. */
+    g_ascii_strtoull("0", NULL, 10);
 
     g_autoptr(GError) error = NULL;
     int status = dispatch(argc, argv, &error);
