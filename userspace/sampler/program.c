@@ -89,7 +89,7 @@ static void configure(struct program *program, const struct sampler_options *opt
 
     size_rings(bpf, options, trigger);
     size_outboxes(program, options, trigger);
-    bpf_map__set_max_entries(bpf->maps.files, 16384);
+    bpf_map__set_max_entries(bpf->maps.files, TABLE_SLOTS);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.members,
