@@ -1,6 +1,7 @@
 /*
  * The BPF programs. Userspace loads only those that a recording needs.
  */
+#include "bpf/probes.h"
 #include "bpf/waits.h"
 
 /* The helpers that read memory are for GPL-compatible programs only. */
@@ -58,10 +59,7 @@ int on_tracepoint(void *context)
 SEC("uprobe")
 int on_probe(void *context)
 {
-    struct task_struct *task = bpf_get_current_task_btf();
-    if (in_scope(task))
-        take_sample(context, task,
-                    &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, false, false});
+    probe_hit(context);
     return 0;
 }
 

@@ -1,8 +1,8 @@
 #include "sampler/events.h"
 
 #include "sampler/event_names.h"
+#include "sampler/probes.h"
 
-#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -17,7 +17,7 @@ struct events {
     enum trigger trigger;
     struct perf_event_attr attr;
     char *name;
-    GPtrArray *probed_files, *probed_functions, *probe_links;
+    struct probes *probes;       /* NULL unless TRIGGER_PROBE */
     struct bpf_program *program; /* NULL unless started */
     struct cpu_event *cpus;
     int cpu_count;
@@ -29,22 +29,6 @@ static void set_rate(struct perf_event_attr *attr, unsigned frequency_hz)
     attr->sample_period = attr->freq ? frequency_hz : 1000000000 / frequency_hz;
 }
 
-static bool add_probe(struct events *events, const char *probe, GError **error)
-{
-    const char *colon = strchr(probe, ':');
-    if (!colon || colon == probe || !colon[1])
-        return fail_usage(error, "the probe '%s' is not of the form FILE:FUNCTION", probe);
-    g_autofree char *file = g_strndup(probe, (gsize)(colon - probe));
-    /* libbpf looks a bare name up among the system's libraries and programs. */
-    bool is_path = strchr(file, '/') || g_file_test(file, G_FILE_TEST_EXISTS);
-    if (is_path && !g_file_test(file, G_FILE_TEST_IS_REGULAR))
-        return fail(error, "cannot probe %s: there is no such regular file", file);
-    g_ptr_array_add(events->probed_files,
-                    is_path ? g_canonicalize_filename(file, NULL) : g_steal_pointer(&file));
-    g_ptr_array_add(events->probed_functions, g_strdup(colon + 1));
-    return true;
-}
-
 static bool choose_events(struct events *events, const struct sampler_options *options,
                           GError **error)
 {
@@ -52,10 +36,8 @@ static bool choose_events(struct events *events, const struct sampler_options *o
         return true;
     if (options->mode == SAMPLE_PROBES) {
         events->trigger = TRIGGER_PROBE;
-        for (char **probe = options->probes; *probe; probe++)
-            if (!add_probe(events, *probe, error))
-                return false;
-        return true;
+        events->probes = probes_new(options->probes, error);
+        return events->probes;
     }
 
     struct perf_event_attr *attr = &events->attr;
@@ -81,17 +63,9 @@ static bool choose_events(struct events *events, const struct sampler_options *o
     return true;
 }
 
-static void destroy_link(void *link)
-{
-    bpf_link__destroy(link);
-}
-
 struct events *events_new(const struct sampler_options *options, GError **error)
 {
     struct events *events = g_new0(struct events, 1);
-    events->probed_files = g_ptr_array_new_null_terminated(1, g_free, true);
-    events->probed_functions = g_ptr_array_new_with_free_func(g_free);
-    events->probe_links = g_ptr_array_new_with_free_func(destroy_link);
     events->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
     events->cpus = g_new0(struct cpu_event, events->cpu_count);
     for (int cpu = 0; cpu < events->cpu_count; cpu++)
@@ -122,16 +96,15 @@ void events_stop(struct events *events)
             ioctl(events->cpus[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
         close_cpu(&events->cpus[cpu]);
     }
-    g_ptr_array_set_size(events->probe_links, 0);
+    if (events->probes)
+        probes_detach(events->probes);
     events->program = NULL;
 }
 
 void events_free(struct events *events)
 {
     events_stop(events);
-    g_ptr_array_unref(events->probed_files);
-    g_ptr_array_unref(events->probed_functions);
-    g_ptr_array_unref(events->probe_links);
+    g_clear_pointer(&events->probes, probes_free);
     g_free(events->cpus);
     g_free(events->name);
     g_free(events);
@@ -144,7 +117,7 @@ enum trigger events_trigger(const struct events *events)
 
 char **events_probed_files(const struct events *events)
 {
-    return (char **)events->probed_files->pdata;
+    return events->probes ? probes_files(events->probes) : NULL;
 }
 
 /* Sets errno, to ENODEV for a CPU that is offline. */
@@ -187,33 +160,12 @@ static bool open_cpus(struct events *events, GError **error)
     return fail_errno(error, "cannot open the %s event", events->name);
 }
 
-static bool attach_probes(struct events *events, GError **error)
-{
-    for (guint i = 0; i < events->probed_files->len; i++) {
-        const char *file = events->probed_files->pdata[i];
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .func_name = events->probed_functions->pdata[i]);
-        /* For every process, and filtered in BPF: a uprobe event cannot follow a fork. */
-        struct bpf_link *link =
-            bpf_program__attach_uprobe_opts(events->program, -1, file, 0, &options);
-        if (!link && errno == ENOENT)
-            return fail(error, "%s has no function '%s'; give its symbol's name, as `nm` prints it",
-                        file, options.func_name);
-        if (!link && errno == LIBBPF_ERRNO__FORMAT)
-            return fail(error, "%s is not ELF, or has several functions named '%s'", file,
-                        options.func_name);
-        if (!link)
-            return fail_errno(error, "cannot probe %s:%s", file, options.func_name);
-        g_ptr_array_add(events->probe_links, link);
-    }
-    return true;
-}
-
 bool events_start(struct events *events, struct bpf_program *program, GError **error)
 {
     events->program = program;
     if (events->trigger == TRIGGER_NONE)
         return true;
-    return events->trigger == TRIGGER_PROBE ? attach_probes(events, error)
+    return events->trigger == TRIGGER_PROBE ? probes_attach(events->probes, program, error)
                                             : open_cpus(events, error);
 }
 
