@@ -95,6 +95,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_max_entries(bpf->maps.members,
                              settings->scope == IN_PROCESSES ? MAX_PIDS / 64 : 1);
     bpf_map__set_max_entries(bpf->maps.waits, waits ? MAX_WAITING_THREADS : 1);
+    bpf_map__set_max_entries(bpf->maps.probe_marks, trigger == TRIGGER_PROBE ? 65536 : 1);
 }
 
 static void choose_programs(struct program *program, const struct sampler_options *options,

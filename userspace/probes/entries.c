@@ -1,0 +1,108 @@
+#include "probes/entries.h"
+
+/* How far to follow a resolver that leaves the choice to other functions. */
+#define MAX_RESOLVER_DEPTH 2
+
+static void add_entry(GArray *entries, uint64_t elf_vaddr, bool is_clone)
+{
+    for (guint i = 0; i < entries->len; i++)
+        if (g_array_index(entries, struct entry, i).elf_vaddr == elf_vaddr)
+            return;
+    g_array_append_val(entries, ((struct entry){elf_vaddr, is_clone}));
+}
+
+static bool starts_function(struct code *code, uint64_t elf_vaddr)
+{
+    return elf_vaddr && code_function_at(code, elf_vaddr).elf_vaddr == elf_vaddr;
+}
+
+static bool names_vdso_function(const struct code *code, uint64_t elf_vaddr)
+{
+    struct span text = image_bytes(&code->image, elf_vaddr);
+    return span_starts_with(text, SPAN("__vdso_")) || span_starts_with(text, SPAN("__kernel_"));
+}
+
+/*
+ * A resolver is the target's code, so we never run it. Whichever function it returns, it has to
+ * name it: every function whose address it takes is an implementation.
+ */
+static bool read_resolver(struct code *code, uint64_t elf_vaddr, unsigned depth, GArray *found,
+                          GError **error)
+{
+    struct region resolver = code_function_at(code, elf_vaddr);
+    g_autoptr(GArray) operations = g_array_new(false, false, sizeof(struct operation));
+    code_decode(code, resolver, operations);
+    const struct operation *first = (const struct operation *)operations->data;
+    for (guint i = 0; i < operations->len; i++) {
+        uint64_t named = first[i].named_vaddr;
+        if (!named || first[i].flow == FLOW_CALL)
+            continue;
+        if (first[i].loads)
+            named = code_pointer_at(code, named);
+        if (starts_function(code, named))
+            add_entry(found, named, false);
+        else if (names_vdso_function(code, named))
+            return fail(error, "its calls go to the kernel's vDSO, which cannot be probed");
+        else if (named && starts_function(code, code_pointer_at(code, named)))
+            return fail(error, "it is an ifunc that chooses from a table; probe its "
+                               "implementations by their own names");
+    }
+
+    /* What a resolver calls is most often a test of the CPU, and no part of the choice. */
+    bool follows_calls = !found->len;
+    for (guint i = 0; depth < MAX_RESOLVER_DEPTH && i < operations->len; i++) {
+        uint64_t target = first[i].target_vaddr;
+        if (target && target - resolver.elf_vaddr >= resolver.span.size &&
+            (first[i].flow != FLOW_CALL || follows_calls) &&
+            !read_resolver(code, target, depth + 1, found, error))
+            return false;
+    }
+    return true;
+}
+
+static bool add_implementations(struct code *code, uint64_t resolver_vaddr, GArray *entries,
+                                GError **error)
+{
+    g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct entry));
+    if (!read_resolver(code, resolver_vaddr, 0, found, error))
+        return false;
+    for (guint i = 0; i < found->len; i++)
+        add_entry(entries, g_array_index(found, struct entry, i).elf_vaddr, false);
+    return found->len || fail(error, "it is an ifunc whose implementations are not evident; probe "
+                                     "them by their own names");
+}
+
+/* A `.part` or a `.cold` is not among these: it holds only the rest of a call. */
+static bool is_clone_suffix(const char *suffix)
+{
+    return g_regex_match_simple(
+        "^(\\.(constprop|isra|lto_priv|llvm|__uniq|specialized)(\\.\\d+)?)+$", suffix, 0, 0);
+}
+
+GArray *entries_find(struct code *code, const char *name, GError **error)
+{
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry));
+    size_t length = strcspn(name, "@");
+    const char *version = name + length + strspn(name + length, "@");
+    for (guint i = 0; i < code->symbols->len; i++) {
+        const struct code_symbol *symbol = code_symbol(code, i);
+        if (strncmp(symbol->name, name, length) != 0 ||
+            (*version && !g_str_equal(version, symbol->version)))
+            continue;
+        const char *suffix = symbol->name + length;
+        /* With function multiversioning, the plain name is only the default implementation. */
+        if ((symbol->is_ifunc && !*suffix) || g_str_equal(suffix, ".resolver")) {
+            if (!add_implementations(code, symbol->elf_vaddr, entries, error))
+                return NULL;
+        } else if (!*suffix || (*suffix == '.' && is_clone_suffix(suffix))) {
+            add_entry(entries, symbol->elf_vaddr, *suffix);
+        }
+    }
+    if (!entries->len) {
+        error_set(error, UNSPOOL_ERROR_FAILED,
+                  "the file defines no function '%s'; give its symbol's name, as `nm` prints it",
+                  name);
+        return NULL;
+    }
+    return g_steal_pointer(&entries);
+}

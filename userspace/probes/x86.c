@@ -1,0 +1,85 @@
+/* 32-bit programs can be probed too, though their stacks are not walked. */
+#include "probes/operation.h"
+
+#include <Zydis/Zydis.h>
+
+static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+    switch (decoded->meta.category) {
+    case ZYDIS_CATEGORY_CALL:
+        return FLOW_CALL;
+    case ZYDIS_CATEGORY_RET:
+        return FLOW_RETURN;
+    case ZYDIS_CATEGORY_COND_BR:
+        return FLOW_BRANCH;
+    case ZYDIS_CATEGORY_UNCOND_BR:
+        return FLOW_JUMP;
+    case ZYDIS_CATEGORY_INTERRUPT:
+        return FLOW_TRAP;
+    default:
+        return decoded->mnemonic == ZYDIS_MNEMONIC_HLT ? FLOW_TRAP : FLOW_NEXT;
+    }
+}
+
+/*
+ * The kernel refuses these prefixes, and says nothing if no process has mapped the file yet. It
+ * judges an AVX instruction by the old one with the same opcode: it refuses vmovd, and would
+ * emulate vpbroadcastb as a jump.
+ */
+static bool bears_probe(const ZydisDecodedInstruction *decoded)
+{
+    static const uint8_t refused[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e}; /* lock, es, cs, ss, ds */
+    for (unsigned i = 0; i < decoded->raw.prefix_count; i++)
+        if (memchr(refused, decoded->raw.prefixes[i].value, sizeof(refused)))
+            return false;
+    return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && flow_of(decoded) != FLOW_TRAP;
+}
+
+static void read_operand(struct operation *operation, const ZydisDecodedInstruction *decoded,
+                         const ZydisDecodedOperand *operand, bool is_fixed)
+{
+    ZyanU64 address = 0;
+    bool is_known =
+        ZYAN_SUCCESS(ZydisCalcAbsoluteAddress(decoded, operand, operation->elf_vaddr, &address));
+    if (operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+        if (operand->imm.is_relative)
+            operation->target_vaddr = address;
+        else if (is_fixed && decoded->mnemonic == ZYDIS_MNEMONIC_MOV)
+            operation->named_vaddr = operand->imm.value.u;
+    } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && is_known) {
+        operation->named_vaddr = address;
+        operation->loads = decoded->mnemonic != ZYDIS_MNEMONIC_LEA;
+    } else if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY && is_fixed && !operand->mem.base) {
+        operation->named_vaddr = (uint64_t)operand->mem.disp.value;
+    }
+}
+
+void operations_x86(const struct image *image, struct region code, GArray *operations)
+{
+    /* Only at a fixed address can a plain number be an address. */
+    GElf_Ehdr header;
+    bool is_fixed = gelf_getehdr(image->elf, &header) && header.e_type == ET_EXEC;
+    bool is_wide = image->machine == EM_X86_64;
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, is_wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    /* Past bytes that do not decode, a breakpoint might land in data or inside an instruction. */
+    for (size_t at = 0;
+         at < code.span.size &&
+         ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.span.bytes + at, code.span.size - at,
+                                             &decoded, operands));
+         at += decoded.length) {
+        struct operation operation = {.elf_vaddr = code.elf_vaddr + at,
+                                      .size = decoded.length,
+                                      .flow = flow_of(&decoded),
+                                      .bears_probe = bears_probe(&decoded)};
+        if (operation.flow == FLOW_CALL)
+            operation.pushed_bytes = decoded.stack_width / 8;
+        for (unsigned i = 0; i < decoded.operand_count_visible; i++)
+            read_operand(&operation, &decoded, &operands[i], is_fixed);
+        g_array_append_val(operations, operation);
+    }
+}
