@@ -5,8 +5,6 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#define MIB (1U << 20)
-
 static struct shared_state shared = {.clock = 100};
 static struct program program = {.shared = &shared};
 static struct table *tables[16];

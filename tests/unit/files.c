@@ -1,24 +1,40 @@
-/* A frugal sampler's files, which no sample needs: so nothing is loaded, and BPF has no part. */
+/* Files that no sample needs, with no preloading: so nothing is loaded, and BPF has no part. */
 #include "sampler/files.h"
 
 #include <criterion/criterion.h>
 
-#define TICKS_PER_MINUTE 600
 #define MANY (TABLE_SLOTS / 8ULL * 5)
 
 static struct shared_state shared;
 static struct program program = {.shared = &shared, .files_fd = -1};
+static struct codes *codes;
+static struct files *files;
 
-static void report(struct files *files, uint64_t first, uint64_t end)
+static void set_up(void)
+{
+    cr_assert(limits_compute(&(struct sampler_options){.continuous = true},
+                             (struct resources){1024 * MIB, 1}, &program.limits, NULL));
+    codes = codes_new(&program, NULL, NULL);
+    files = files_new(&program, NULL, codes, NULL, NULL);
+}
+
+static void tear_down(void)
+{
+    files_free(files);
+    codes_free(codes);
+}
+
+TestSuite(files, .init = set_up, .fini = tear_down);
+
+static void report(uint64_t first, uint64_t end)
 {
     static struct file_report file = {.path = "/none"};
     for (file.key.inode_address = first; file.key.inode_address < end; file.key.inode_address++)
         files_report(files, &file);
     files_forget_unused(files);
-    shared.clock += TICKS_PER_MINUTE;
 }
 
-static unsigned count_known(const struct files *files, uint64_t first, uint64_t end)
+static unsigned count_known(uint64_t first, uint64_t end)
 {
     unsigned count = 0;
     for (uint64_t i = first; i < end; i++)
@@ -28,19 +44,24 @@ static unsigned count_known(const struct files *files, uint64_t first, uint64_t 
 
 Test(files, thousands_are_remembered_unloaded_and_more_push_out_the_oldest)
 {
-    struct codes *codes = codes_new(&program, NULL, NULL);
-    struct files *files = files_new(&program, NULL, codes, true, 0, NULL, NULL);
-    report(files, 1, 1 + MANY);
-    cr_assert_eq(count_known(files, 1, 1 + MANY), MANY);
+    report(1, 1 + MANY);
+    cr_assert_eq(count_known(1, 1 + MANY), MANY);
     cr_assert_eq(files_loading(files), 0);
 
-    report(files, 1 + MANY, 1 + 2 * MANY);
-    cr_assert_eq(count_known(files, 1 + MANY, 1 + 2 * MANY), MANY);
-    cr_assert_lt(count_known(files, 1, 1 + 2 * MANY), TABLE_SLOTS);
+    /* Older, but far from expiring. */
+    shared.clock++;
+    report(1 + MANY, 1 + 2 * MANY);
+    cr_assert_eq(count_known(1 + MANY, 1 + 2 * MANY), MANY);
+    cr_assert_eq(count_known(1, 1 + MANY), program.limits.files - MANY);
+}
 
-    shared.clock += 10ULL * TICKS_PER_MINUTE;
+Test(files, one_that_no_sample_needs_expires)
+{
+    report(1, 2);
+    shared.clock += program.limits.unloaded_file_ticks;
     files_forget_unused(files);
-    cr_assert_eq(count_known(files, 1, 1 + 2 * MANY), 0);
-    files_free(files);
-    codes_free(codes);
+    cr_assert_eq(count_known(1, 2), 1);
+    shared.clock++;
+    files_forget_unused(files);
+    cr_assert_eq(count_known(1, 2), 0);
 }

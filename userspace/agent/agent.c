@@ -115,7 +115,7 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
         .cgroup_path = config->cgroup,
         .cache_dir = config->cache_dir,
         .table_memory_bytes = config->table_memory_bytes,
-        .frugal = true,
+        .continuous = true,
     };
     return sampler_open(&options, error);
 }

@@ -1,5 +1,6 @@
 #include "sampler/drain.h"
 
+#include "base/thread.h"
 #include "sampler/outboxes.h"
 
 #include <poll.h>
@@ -13,7 +14,6 @@ struct drain {
     struct keeper *keeper;
     void (*tick)(void *);
     void *context;
-    int period_ms;
     int quit_fd;
     GThread *thread;
     GMutex lock; /* for the rest, which take one reader at a time */
@@ -57,7 +57,7 @@ static void *run(void *context)
                              {ring_buffer__epoll_fd(drain->rings), POLLIN, 0}};
     int64_t ticked_at_us = g_get_monotonic_time();
     while (!ready[0].revents) {
-        poll(ready, G_N_ELEMENTS(ready), drain->period_ms);
+        poll(ready, G_N_ELEMENTS(ready), drain->program->limits.drain_period_ms);
         int64_t now_us = g_get_monotonic_time();
         drain->program->shared->clock = (uint64_t)(now_us / TICK_US);
         drain_now(drain);
@@ -70,7 +70,7 @@ static void *run(void *context)
 }
 
 struct drain *drain_start(struct program *program, struct intake *intake, struct keeper *keeper,
-                          bool frugal, void (*tick)(void *), void *context, GError **error)
+                          void (*tick)(void *), void *context, GError **error)
 {
     struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){
@@ -79,7 +79,6 @@ struct drain *drain_start(struct program *program, struct intake *intake, struct
         .keeper = keeper,
         .tick = tick,
         .context = context,
-        .period_ms = drain_period_ms(frugal),
         .quit_fd = eventfd(0, EFD_CLOEXEC),
         /* Misses first: a removed cgroup's path must come before its last samples. */
         .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
@@ -93,7 +92,9 @@ struct drain *drain_start(struct program *program, struct intake *intake, struct
         return NULL;
     }
     program->shared->clock = (uint64_t)(g_get_monotonic_time() / TICK_US);
-    drain->thread = g_thread_new("drain", run, drain);
+    drain->thread = thread_start("drain", run, drain, error);
+    if (!drain->thread)
+        g_clear_pointer(&drain, drain_free);
     return drain;
 }
 

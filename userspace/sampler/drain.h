@@ -11,14 +11,8 @@ struct drain;
 
 /* @tick is called on the drain's thread about once a second. */
 struct drain *drain_start(struct program *program, struct intake *intake, struct keeper *keeper,
-                          bool frugal, void (*tick)(void *), void *context, GError **error);
+                          void (*tick)(void *), void *context, GError **error);
 void drain_free(struct drain *drain);
 
 /* Hands over every record that was sent before the call. Thread-safe. */
 void drain_now(struct drain *drain);
-
-/* The longest that a sample waits in a ring. */
-static inline int drain_period_ms(bool frugal)
-{
-    return frugal ? 1000 : 100;
-}

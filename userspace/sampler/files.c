@@ -8,19 +8,11 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Loaders mostly wait for workers and disks, and one hung file must not hold up the rest. */
-#define LOADER_THREADS 4
 /* Few files are so large, and samples would pile up while one loads, so it starts at once. */
 #define LARGE_FILE_BYTES (16 << 20)
 #define MAX_NOTICES 20
 /* Processes that share a file which we may not read would otherwise take turns for ever. */
 #define MAX_TRIES 64
-/* A frugal sampler forgets what it has not needed for this many ticks: about ten minutes. */
-#define FRUGAL_IDLE_TICKS 6000
-/* And, sooner, a file that it has not loaded: the process that led to it may be gone. */
-#define FRUGAL_PARKED_TICKS 100
-/* The other slots are left for new codes and for retired ones. */
-#define MAX_FILES (TABLE_SLOTS / 4 * 3)
 
 /* Every file on the machine may be queued at once, so it keeps only what it needs of a report. */
 struct file_load {
@@ -41,7 +33,7 @@ struct files {
     file_loaded loaded;
     void *context;
     GQueue parked; /* of loads, oldest first */
-    bool frugal, preloads;
+    bool preloads;
     unsigned loading, notices;
 };
 
@@ -94,21 +86,20 @@ static void free_file(void *data)
 }
 
 struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
-                        bool frugal, uint64_t table_memory_bytes, file_loaded loaded, void *context)
+                        file_loaded loaded, void *context)
 {
     struct files *files = g_new(struct files, 1);
     *files = (struct files){
         .program = program,
         .store = store,
         .codes = codes,
-        .arenas = arenas_new(program, table_memory_bytes),
+        .arenas = arenas_new(program, program->limits.table_bytes),
         .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, free_file),
         .loaders = g_thread_pool_new_full(run_load, files, (GDestroyNotify)file_load_free,
-                                          frugal ? 2 : LOADER_THREADS, true, NULL),
+                                          (int)program->limits.loaders, true, NULL),
         .loaded = loaded,
         .context = context,
-        .frugal = frugal,
-        .preloads = !frugal,
+        .preloads = program->limits.preloads,
     };
     return files;
 }
@@ -175,7 +166,7 @@ static void settle(struct files *files, struct file *file, enum code_state state
         file->entry.text_file_offset = text->file_offset;
         file->entry.text_size = text->size;
     }
-    if (file->code && binary && (!files->frugal || file->waiting.length))
+    if (file->code && binary && (files->program->limits.preloads || file->waiting.length))
         load_table(files, file->code, file->waiting.length);
     publish(files, file);
 }
@@ -235,7 +226,8 @@ static void unpark(struct files *files, struct file *file)
 /* Only a few at a time, so that a file which a sample needs never queues behind thousands. */
 static void preload(struct files *files)
 {
-    while (files->preloads && files->parked.head && files->loading < 2 * LOADER_THREADS) {
+    while (files->preloads && files->parked.head &&
+           files->loading < 2 * files->program->limits.loaders) {
         const struct file_load *load = files->parked.head->data;
         unpark(files, files_find(files, &load->key));
     }
@@ -350,9 +342,9 @@ static void forget(struct files *files, struct file *file)
 static bool is_worth_keeping(const struct files *files, const struct file *file)
 {
     bool got_no_slot = !file->code && file->entry.state == CODE_BAD_BINARY;
-    uint64_t ticks = file->parked.data ? FRUGAL_PARKED_TICKS : FRUGAL_IDLE_TICKS;
-    return !got_no_slot &&
-           (!files->frugal || last_use(files, file) + ticks >= files->program->shared->clock);
+    const struct limits *limits = &files->program->limits;
+    uint64_t ticks = file->parked.data ? limits->unloaded_file_ticks : limits->loaded_file_ticks;
+    return !got_no_slot && last_use(files, file) + ticks >= files->program->shared->clock;
 }
 
 void files_forget_unused(struct files *files)
@@ -371,9 +363,10 @@ void files_forget_unused(struct files *files)
         else
             forget(files, file);
     }
-    if (kept->len > MAX_FILES)
+    unsigned most = files->program->limits.files;
+    if (kept->len > most)
         g_ptr_array_sort_with_data(kept, compare_use, files);
-    for (guint i = 0; i + MAX_FILES < kept->len; i++)
+    for (guint i = 0; i + most < kept->len; i++)
         forget(files, kept->pdata[i]);
     if (g_hash_table_size(files->by_key) < before)
         __atomic_fetch_add(&files->program->shared->files_epoch, 1, __ATOMIC_SEQ_CST);

@@ -2,9 +2,9 @@
  * Files: userspace's side of the `files` map, from a file key to its code.
  *
  * Each reported file is found and parsed once, off the calling thread: as soon as a sample needs
- * it, or before that if loaders are idle. A frugal sampler preloads only large files. Their number
- * is bounded: the least recently used are forgotten, and reported again if they are met again. One
- * thread calls these functions.
+ * it, or before that if loaders are idle. Without limits.preloads, only large files are loaded
+ * early. Their number is bounded: the least recently used are forgotten, and reported again if they
+ * are met again. One thread calls these functions.
  */
 #pragma once
 
@@ -33,8 +33,7 @@ typedef void (*file_loaded)(struct file_load *load, void *context);
 
 /* It uses @store and @codes for as long as it lives. */
 struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
-                        bool frugal, uint64_t table_memory_bytes, file_loaded loaded,
-                        void *context);
+                        file_loaded loaded, void *context);
 /* Waits for the loads under way. */
 void files_free(struct files *files);
 

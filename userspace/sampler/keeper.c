@@ -1,14 +1,10 @@
 #include "sampler/keeper.h"
 
+#include "base/thread.h"
 #include "sampler/deferred.h"
 
 #include <string.h>
 
-#define MIB (1ULL << 20)
-#define DEFAULT_TABLE_BYTES (256 * MIB)
-#define FRUGAL_TABLE_BYTES (16 * MIB)
-#define HELD_BYTES (256 * MIB)
-#define FRUGAL_HELD_BYTES (16 * MIB)
 #define TIDY_INTERVAL_US (2 * G_TIME_SPAN_SECOND)
 
 enum job_kind {
@@ -36,7 +32,6 @@ struct keeper {
     GThread *thread;
     sample_sink sink;
     void *context;
-    size_t most_held_bytes;
 
     GMutex lock; /* for the rest */
     GCond changed;
@@ -147,27 +142,23 @@ static void forget_ids(void *context)
     unwinder_forget(keeper->unwinder);
 }
 
-struct keeper *keeper_start(struct program *program, struct binary_store *store,
-                            const struct sampler_options *options, sample_sink sink, void *context,
-                            GError **error)
+struct keeper *keeper_start(struct program *program, struct binary_store *store, sample_sink sink,
+                            void *context, GError **error)
 {
-    uint64_t table_bytes = options->frugal ? FRUGAL_TABLE_BYTES : DEFAULT_TABLE_BYTES;
     struct keeper *keeper = g_new0(struct keeper, 1);
     keeper->program = program;
     keeper->codes = codes_new(program, forget_ids, keeper);
-    keeper->files = files_new(program, store, keeper->codes, options->frugal,
-                              options->table_memory_bytes ?: table_bytes, on_loaded, keeper);
+    keeper->files = files_new(program, store, keeper->codes, on_loaded, keeper);
     keeper->unwinder = unwinder_new();
     keeper->waiting = g_hash_table_new(NULL, NULL);
     keeper->jobs = g_async_queue_new();
     keeper->sink = sink;
     keeper->context = context;
-    keeper->most_held_bytes = options->frugal ? FRUGAL_HELD_BYTES : HELD_BYTES;
     g_mutex_init(&keeper->lock);
     g_cond_init(&keeper->changed);
     if (files_add_vdso(keeper->files, error))
-        keeper->thread = g_thread_new("keeper", run, keeper);
-    else
+        keeper->thread = thread_start("keeper", run, keeper, error);
+    if (!keeper->thread)
         g_clear_pointer(&keeper, keeper_free);
     return keeper;
 }
@@ -199,7 +190,7 @@ void keeper_report(struct keeper *keeper, const struct file_report *report)
 void keeper_defer(struct keeper *keeper, const struct deferred_record *record, size_t size)
 {
     g_mutex_lock(&keeper->lock);
-    bool fits = keeper->held_bytes + size <= keeper->most_held_bytes;
+    bool fits = keeper->held_bytes + size <= keeper->program->limits.held_bytes;
     keeper->held_bytes += fits ? size : 0;
     g_mutex_unlock(&keeper->lock);
     if (fits)
@@ -211,7 +202,7 @@ void keeper_defer(struct keeper *keeper, const struct deferred_record *record, s
 static bool has_reached(const struct keeper *keeper, enum keeper_goal goal)
 {
     if (goal == KEEPER_HAS_ROOM)
-        return keeper->held_bytes <= keeper->most_held_bytes / 2;
+        return keeper->held_bytes <= keeper->program->limits.held_bytes / 2;
     if (goal == KEEPER_SAMPLES_DONE)
         return keeper->held_bytes == 0;
     return !keeper->queued_jobs && !keeper->loading_files;

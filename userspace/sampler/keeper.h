@@ -16,9 +16,8 @@ struct keeper;
 /* Takes a finished sample. Called on the keeper's thread, or on keeper_defer()'s. */
 typedef void (*sample_sink)(const struct sample_record *sample, bool deferred, void *context);
 
-struct keeper *keeper_start(struct program *program, struct binary_store *store,
-                            const struct sampler_options *options, sample_sink sink, void *context,
-                            GError **error);
+struct keeper *keeper_start(struct program *program, struct binary_store *store, sample_sink sink,
+                            void *context, GError **error);
 void keeper_free(struct keeper *keeper);
 
 /* These copy their record, and never block. */

@@ -1,6 +1,5 @@
 #include "sampler/program.h"
 
-#include "sampler/drain.h"
 #include "stacks/unwinder.h"
 
 #include <bpf/bpf.h>
@@ -11,7 +10,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#define MIB (1U << 20)
 #define MAX_WAITING_THREADS 65536
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
@@ -26,35 +24,19 @@ static int print_if_debugging(enum libbpf_print_level level, const char *format,
     return level != LIBBPF_DEBUG && is_debugging() ? vfprintf(stderr, format, arguments) : 0;
 }
 
-static uint32_t ring_bytes(uint64_t wanted, uint32_t least, uint32_t most)
+static void size_rings(struct sampler_bpf *bpf, const struct limits *limits)
 {
-    return 1U << g_bit_storage(CLAMP(wanted, least, most) - 1);
-}
-
-static void size_rings(struct sampler_bpf *bpf, const struct sampler_options *options,
-                       enum trigger trigger)
-{
-    uint64_t cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
-    /* Half a second of samples with 128 frames each. Probes and waits come in bursts. */
-    uint64_t wanted = cpus * options->frequency_hz * 512;
-    bool bursts = trigger != TRIGGER_PERIOD || mode_times_waits(options->mode);
-    uint32_t least = options->frugal ? MIB / 2 : bursts ? 8 * MIB : 2 * MIB;
-    uint32_t samples = ring_bytes(wanted, trigger == TRIGGER_PROBE ? 32 * MIB : least, 256 * MIB);
-    uint32_t misses = options->frugal ? ring_bytes(cpus * MIB / 8, 2 * MIB, 16 * MIB)
-                                      : ring_bytes(cpus * MIB, 8 * MIB, 64 * MIB);
+    uint32_t samples = limits->samples_ring_bytes, misses = limits->misses_ring_bytes;
     bpf_map__set_max_entries(bpf->maps.samples, samples);
     bpf_map__set_max_entries(bpf->maps.misses, misses);
     bpf->rodata->settings.samples_wake_bytes = samples / 4;
     bpf->rodata->settings.misses_full_bytes = misses / 4 * 3;
 }
 
-/* Each holds what a CPU usually sends between two drains. The shared ring takes the rest. */
-static void size_outboxes(struct program *program, const struct sampler_options *options,
-                          enum trigger trigger)
+static void size_outboxes(struct program *program, enum trigger trigger)
 {
     struct sampler_bpf *bpf = program->skeleton;
-    uint64_t wanted = (uint64_t)options->frequency_hz * drain_period_ms(options->frugal) / 2;
-    program->outbox_bytes = bpf->rodata->settings.outbox_bytes = ring_bytes(wanted, 4096, MIB / 4);
+    program->outbox_bytes = bpf->rodata->settings.outbox_bytes = program->limits.outbox_bytes;
     program->outbox_count = trigger == TRIGGER_PERIOD ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) : 1;
     bpf_map__set_value_size(bpf->maps.outboxes, (uint32_t)outbox_size(program->outbox_bytes));
     bpf_map__set_max_entries(bpf->maps.outboxes, program->outbox_count);
@@ -87,8 +69,8 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->titles = options->titles;
     settings->initial_pid_namespace = in_initial_pid_namespace();
 
-    size_rings(bpf, options, trigger);
-    size_outboxes(program, options, trigger);
+    size_rings(bpf, &program->limits);
+    size_outboxes(program, trigger);
     bpf_map__set_max_entries(bpf->maps.files, TABLE_SLOTS);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
@@ -120,7 +102,7 @@ static void choose_programs(struct program *program, const struct sampler_option
     bpf_program__set_autoload(bpf->progs.sweep_waits, waits);
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
     bpf_program__set_autoload(bpf->progs.on_exec, options->scope == SCOPE_COMMAND);
-    bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(options));
+    bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(program, options->scope));
     /* A lock's tracepoint can fire as this takes the ring's lock, and its sample would deadlock. */
     bpf_program__set_autoload(bpf->progs.on_cgroup_removed,
                               trigger != TRIGGER_TRACEPOINT ||
@@ -184,11 +166,12 @@ static bool check_against_kernel(struct program *program, GError **error)
     return true;
 }
 
-struct program *program_load(const struct sampler_options *options, enum trigger trigger,
-                             GError **error)
+struct program *program_load(const struct sampler_options *options, const struct limits *limits,
+                             enum trigger trigger, GError **error)
 {
     libbpf_set_print(print_if_debugging);
     autoptr(program) program = g_new0(struct program, 1);
+    program->limits = *limits;
     g_mutex_init(&program->inspecting);
     /* Or libbpf 1.1 seeks the types that a kernel lacks in its modules, which takes CAP_SYS_ADMIN.
      */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "sampler/sampler.h"
+#include "sampler/limits.h"
 
 #include <bpf/libbpf.h>
 
@@ -20,6 +20,7 @@ enum trigger {
 };
 
 struct program {
+    struct limits limits;
     struct sampler_bpf *skeleton;
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
@@ -28,8 +29,8 @@ struct program {
     GMutex inspecting;
 };
 
-struct program *program_load(const struct sampler_options *options, enum trigger trigger,
-                             GError **error);
+struct program *program_load(const struct sampler_options *options, const struct limits *limits,
+                             enum trigger trigger, GError **error);
 void program_close(struct program *program);
 AUTOPTR_DEFINE(program, program_close)
 
@@ -60,8 +61,7 @@ static inline bool mode_times_waits(enum sampler_mode mode)
 }
 
 /* Does the recording start with PASS_SCAN_PROCESSES? */
-static inline bool scans_processes(const struct sampler_options *options)
+static inline bool scans_processes(const struct program *program, enum sampler_scope scope)
 {
-    return options->scope == SCOPE_PROCESSES ||
-           (options->scope != SCOPE_COMMAND && !options->frugal);
+    return scope == SCOPE_PROCESSES || (scope != SCOPE_COMMAND && program->limits.preloads);
 }

@@ -106,7 +106,7 @@ static void protect_process(void)
 }
 
 static bool load_program(struct sampler *sampler, const struct sampler_options *options,
-                         GError **error)
+                         const struct limits *limits, GError **error)
 {
     uint64_t cgroup_id = 0;
     if (options->pid_count > MAX_TARGETS)
@@ -115,7 +115,7 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
         (options->scope == SCOPE_CGROUP &&
          !cgroups_find_id(sampler->cgroups, options->cgroup_path, &cgroup_id, error)))
         return false;
-    sampler->program = program_load(options, events_trigger(sampler->events), error);
+    sampler->program = program_load(options, limits, events_trigger(sampler->events), error);
     if (!sampler->program)
         return false;
 
@@ -132,15 +132,15 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
                           GError **error)
 {
     sampler->keeper =
-        keeper_start(sampler->program, sampler->store, options, on_finished_sample, sampler, error);
+        keeper_start(sampler->program, sampler->store, on_finished_sample, sampler, error);
     if (!sampler->keeper)
         return false;
     struct collector_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
                                         sampler->jit_symbols};
     sampler->intake = intake_new(options, events_trigger(sampler->events) == TRIGGER_TRACEPOINT,
                                  &sources, sampler->cgroups);
-    sampler->drain = drain_start(sampler->program, sampler->intake, sampler->keeper,
-                                 options->frugal, on_tick, sampler, error);
+    sampler->drain =
+        drain_start(sampler->program, sampler->intake, sampler->keeper, on_tick, sampler, error);
     return sampler->drain;
 }
 
@@ -148,6 +148,9 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
 {
     SIGNALS_BLOCKED;
     protect_process();
+    struct limits limits;
+    if (!limits_compute(options, resources_now(), &limits, error))
+        return NULL;
     autoptr(sampler) sampler = g_new0(struct sampler, 1);
     g_mutex_init(&sampler->events_lock);
     sampler->options = *options;
@@ -155,9 +158,9 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->cgroup_path = options->scope == SCOPE_CGROUP ? g_strdup(options->cgroup_path) : NULL;
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
-    sampler->jit_symbols = jit_symbols_new(drain_period_ms(options->frugal));
+    sampler->jit_symbols = jit_symbols_new(limits.drain_period_ms);
     sampler->store = binary_store_open(options->cache_dir);
-    if (!load_program(sampler, options, error) || !start_threads(sampler, options, error))
+    if (!load_program(sampler, options, &limits, error) || !start_threads(sampler, options, error))
         return NULL;
     sampler_preload(sampler, events_probed_files(sampler->events));
     return g_steal_pointer(&sampler);
@@ -198,7 +201,7 @@ bool sampler_start(struct sampler *sampler, GError **error)
     SIGNALS_BLOCKED;
     struct program *program = sampler->program;
     if (!program_follow_scope(program, error) ||
-        (scans_processes(&sampler->options) &&
+        (scans_processes(program, sampler->options.scope) &&
          !program_pass(program, PASS_SCAN_PROCESSES, pace_pass, sampler, error)))
         return false;
     drain_now(sampler->drain);

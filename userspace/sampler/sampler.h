@@ -37,9 +37,8 @@ struct sampler_options {
     size_t pid_count;
 
     const char *cache_dir;
-    uint64_t table_memory_bytes; /* 0 for the default */
-    /* Load a table into the kernel only once a sample has needed it: for long, frugal runs. */
-    bool frugal;
+    uint64_t memory_bytes, table_memory_bytes; /* 0 for the default */
+    bool continuous; /* it runs for months, so it should cost little: see limits.c */
     bool timeline;
     bool titles;
 };
