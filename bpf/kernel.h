@@ -221,24 +221,26 @@ struct pid {
 };
 
 struct kernfs_node {
+    const char *name;
     uint64_t id;
 };
 
-struct cgroup_subsys_state {
-    struct cgroup_subsys_state *parent;
+enum cgroup_subsys_id {
+    pids_cgrp_id,
 };
 
-struct cgroup_root {
-    int hierarchy_id;
+struct cgroup_subsys_state {
+    struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
 };
 
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
-    struct cgroup_root *root;
 };
 
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
 };
 

@@ -132,7 +132,6 @@ enum record_kind {
     RECORD_WAIT_END,
     RECORD_DEFERRED,
     RECORD_FILE,
-    RECORD_CGROUP,
 };
 
 enum thread_state {
@@ -230,11 +229,4 @@ struct deferred_record {
 struct file_record {
     uint8_t kind;
     struct file_report report;
-};
-
-/* A cgroup that is being removed: afterwards its ID leads nowhere. */
-struct cgroup_record {
-    uint8_t kind;
-    uint64_t id;
-    char path[1024];
 };

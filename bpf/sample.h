@@ -1,6 +1,7 @@
 /* Taking one sample: the labels, both stacks, and the way to userspace. */
 #pragma once
 
+#include "bpf/cgroups.h"
 #include "bpf/defer.h"
 #include "bpf/outbox.h"
 
@@ -33,6 +34,7 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task,
     header->kernel_depth = 0;
     header->time_ns = occasion->time_ns;
     header->weight = occasion->weight;
+    header->cgroup_id = identify_cgroup(task, walk->source.workspace);
     label_sample(header, task);
 }
 

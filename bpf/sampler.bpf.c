@@ -130,22 +130,6 @@ int on_exec(void *context __attribute__((unused)))
     return 0;
 }
 
-SEC("tp_btf/cgroup_rmdir")
-int on_cgroup_removed(uint64_t *context)
-{
-    struct cgroup *cgroup = (void *)context[0];
-    if (cgroup->root->hierarchy_id != 0)
-        return 0;
-    struct cgroup_record *record = bpf_ringbuf_reserve(&misses, sizeof(*record), 0);
-    if (!record)
-        return 0;
-    record->kind = RECORD_CGROUP;
-    record->id = cgroup->kn->id;
-    bpf_probe_read_kernel_str(record->path, sizeof(record->path), (const char *)context[1]);
-    bpf_ringbuf_submit(record, 0);
-    return 0;
-}
-
 /* Marks the target's present processes and reports their files. Paced as sweep_waits is. */
 SEC("iter/task")
 int scan_processes(struct bpf_iter__task *context)

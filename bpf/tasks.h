@@ -132,7 +132,6 @@ ALWAYS_INLINE void label_sample(struct sample_header *header, struct task_struct
         header->pid = visible_tid(address_of(leader));
         header->tid = visible_tid(address_of(task));
     }
-    header->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
     copy_name(header->thread, task);
     copy_name(header->process, leader);
 }

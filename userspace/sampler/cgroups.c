@@ -8,13 +8,8 @@
 #include <string.h>
 #include <sys/vfs.h>
 
-#define MAX_CACHED_PATHS 8192
-#define FILEID_KERNFS 0xfe
-
 struct cgroups {
     char *mount_point; /* or NULL */
-    int mount_fd;
-    GHashTable *paths; /* by ID; "" where there is none */
 };
 
 /* A cgroup's file handle is its ID. */
@@ -26,21 +21,17 @@ union cgroup_handle {
 struct cgroups *cgroups_new(void)
 {
     struct cgroups *cgroups = g_new0(struct cgroups, 1);
-    cgroups->paths = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     g_autoptr(FILE) mounts = fopen("/proc/self/mounts", "re");
     struct mntent mount;
     char line[8192];
     while (mounts && !cgroups->mount_point && getmntent_r(mounts, &mount, line, sizeof(line)))
         if (g_str_equal(mount.mnt_type, "cgroup2"))
             cgroups->mount_point = g_strdup(mount.mnt_dir);
-    cgroups->mount_fd = open(cgroups->mount_point ?: "", O_DIRECTORY | O_CLOEXEC);
     return cgroups;
 }
 
 void cgroups_free(struct cgroups *cgroups)
 {
-    fd_clear(&cgroups->mount_fd);
-    g_hash_table_unref(cgroups->paths);
     g_free(cgroups->mount_point);
     g_free(cgroups);
 }
@@ -80,38 +71,4 @@ bool cgroups_find_id(struct cgroups *cgroups, const char *path, uint64_t *id, GE
         return fail_errno(error, "cannot identify the cgroup '%s'", path);
     memcpy(id, name.handle.f_handle, sizeof(*id));
     return true;
-}
-
-static char *read_path(const struct cgroups *cgroups, uint64_t id)
-{
-    union cgroup_handle name = {
-        .handle = {.handle_bytes = sizeof(id), .handle_type = FILEID_KERNFS}};
-    memcpy(name.handle.f_handle, &id, sizeof(id));
-    autofd int fd = open_by_handle_at(cgroups->mount_fd, &name.handle, O_PATH | O_CLOEXEC);
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
-    g_autofree char *path = g_file_read_link(link, NULL);
-    if (!path || !g_str_has_prefix(path, cgroups->mount_point))
-        return g_strdup("");
-    const char *below_root = path + strlen(cgroups->mount_point);
-    return g_strdup(*below_root ? below_root : "/");
-}
-
-static void remember(struct cgroups *cgroups, uint64_t id, char *path)
-{
-    if (g_hash_table_size(cgroups->paths) >= MAX_CACHED_PATHS)
-        g_hash_table_remove_all(cgroups->paths);
-    g_hash_table_insert(cgroups->paths, GSIZE_TO_POINTER(id), path);
-}
-
-const char *cgroups_path(struct cgroups *cgroups, uint64_t id)
-{
-    char *path = g_hash_table_lookup(cgroups->paths, GSIZE_TO_POINTER(id));
-    if (!path)
-        remember(cgroups, id, path = read_path(cgroups, id));
-    return *path ? path : NULL;
-}
-
-void cgroups_note(struct cgroups *cgroups, uint64_t id, const char *path)
-{
-    remember(cgroups, id, g_strdup(path));
 }

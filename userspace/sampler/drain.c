@@ -31,9 +31,6 @@ static int on_record(void *context, void *record, size_t size)
     case RECORD_WAIT_END:
         intake_wait_end(drain->intake, record);
         break;
-    case RECORD_CGROUP:
-        intake_cgroup(drain->intake, record);
-        break;
     case RECORD_FILE:
         keeper_report(drain->keeper, &((const struct file_record *)record)->report);
         break;
@@ -80,7 +77,6 @@ struct drain *drain_start(struct program *program, struct intake *intake, struct
         .tick = tick,
         .context = context,
         .quit_fd = eventfd(0, EFD_CLOEXEC),
-        /* Misses first: a removed cgroup's path must come before its last samples. */
         .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
         .outboxes = outboxes_map(program),
     };

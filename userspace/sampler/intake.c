@@ -11,7 +11,7 @@ struct intake {
 
     GMutex lock; /* for the rest */
     struct collector *collector;
-    struct cgroups *cgroups;
+    struct cgroup_paths *cgroups;
     struct waits *waits;
 };
 
@@ -47,7 +47,7 @@ static void collect(const struct sample_record *record, struct sample_header hea
         .process = header.process,
         .thread = header.thread,
         .title = title,
-        .cgroup = cgroups_path(intake->cgroups, header.cgroup_id),
+        .cgroup = cgroup_paths_find(intake->cgroups, header.cgroup_id),
         .state = waited || intake->mode == SAMPLE_WALL ? state_names[header.state] : NULL,
         .weight = (int64_t)header.weight,
         .time_ns = intake->timeline ? (int64_t)header.time_ns + intake->unix_offset_ns : 0,
@@ -56,7 +56,7 @@ static void collect(const struct sample_record *record, struct sample_header hea
 }
 
 struct intake *intake_new(const struct sampler_options *options, bool from_tracepoint,
-                          const struct collector_sources *sources, struct cgroups *cgroups)
+                          const struct collector_sources *sources, struct cgroup_paths *cgroups)
 {
     struct intake *intake = g_new(struct intake, 1);
     int64_t kernel_ns = kernel_clock_ns();
@@ -95,12 +95,6 @@ void intake_wait_end(struct intake *intake, const struct wait_end_record *end)
 {
     LOCK_SCOPE(&intake->lock);
     waits_add_end(intake->waits, end);
-}
-
-void intake_cgroup(struct intake *intake, const struct cgroup_record *cgroup)
-{
-    LOCK_SCOPE(&intake->lock);
-    cgroups_note(intake->cgroups, cgroup->id, cgroup->path);
 }
 
 struct profile_totals intake_totals(struct intake *intake)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bpf/records.h"
-#include "sampler/cgroups.h"
+#include "sampler/cgroup_paths.h"
 #include "sampler/sampler.h"
 #include "stacks/collector.h"
 
@@ -13,12 +13,11 @@ struct intake;
 
 /* It uses @cgroups, under its own lock, for as long as it lives. */
 struct intake *intake_new(const struct sampler_options *options, bool from_tracepoint,
-                          const struct collector_sources *sources, struct cgroups *cgroups);
+                          const struct collector_sources *sources, struct cgroup_paths *cgroups);
 void intake_free(struct intake *intake);
 
 void intake_sample(struct intake *intake, const struct sample_record *sample, bool deferred);
 void intake_wait_end(struct intake *intake, const struct wait_end_record *end);
-void intake_cgroup(struct intake *intake, const struct cgroup_record *cgroup);
 
 struct profile_totals intake_totals(struct intake *intake);
 /* Everything since the last take. */

@@ -1,5 +1,6 @@
 #include "sampler/program.h"
 
+#include "sampler/cgroup_paths.h"
 #include "stacks/unwinder.h"
 
 #include <bpf/bpf.h>
@@ -103,10 +104,6 @@ static void choose_programs(struct program *program, const struct sampler_option
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
     bpf_program__set_autoload(bpf->progs.on_exec, options->scope == SCOPE_COMMAND);
     bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(program, options->scope));
-    /* A lock's tracepoint can fire as this takes the ring's lock, and its sample would deadlock. */
-    bpf_program__set_autoload(bpf->progs.on_cgroup_removed,
-                              trigger != TRIGGER_TRACEPOINT ||
-                                  !g_str_has_prefix(options->event, "lock:"));
 }
 
 static bool inspect(struct program *program, const void *address, struct inspection *inspection)
@@ -180,6 +177,7 @@ struct program *program_load(const struct sampler_options *options, const struct
     if (bpf) {
         configure(program, options, trigger);
         choose_programs(program, options, trigger);
+        cgroup_paths_configure(bpf);
     }
     if (!bpf || sampler_bpf__load(bpf) < 0) {
         error_set(
@@ -228,7 +226,7 @@ bool program_follow_scope(struct program *program, GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
     return ATTACH(bpf, on_new_task, error) && ATTACH(bpf, on_exec, error) &&
-           ATTACH(bpf, on_cgroup_removed, error) && ATTACH(bpf, scan_processes, error);
+           ATTACH(bpf, scan_processes, error);
 }
 
 bool program_follow_scheduler(struct program *program, GError **error)

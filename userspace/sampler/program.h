@@ -34,7 +34,7 @@ struct program *program_load(const struct sampler_options *options, const struct
 void program_close(struct program *program);
 AUTOPTR_DEFINE(program, program_close)
 
-/* Attaches the programs that follow processes and cgroups. */
+/* Attaches the programs that follow processes. */
 bool program_follow_scope(struct program *program, GError **error);
 /* Attaches the programs that time waits. */
 bool program_follow_scheduler(struct program *program, GError **error);

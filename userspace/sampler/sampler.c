@@ -2,6 +2,7 @@
 
 #include "binaries/binary.h"
 #include "profile/totals.h"
+#include "sampler/cgroups.h"
 #include "sampler/clock.h"
 #include "sampler/drain.h"
 #include "sampler/events.h"
@@ -25,6 +26,7 @@ struct sampler {
     char *type;
     char *cgroup_path; /* NULL in other scopes */
     struct cgroups *cgroups;
+    struct cgroup_paths *cgroup_paths;
     struct program *program;
     struct binary_store *store;
     struct kernel_symbols *kernel_symbols;
@@ -116,7 +118,8 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
          !cgroups_find_id(sampler->cgroups, options->cgroup_path, &cgroup_id, error)))
         return false;
     sampler->program = program_load(options, limits, events_trigger(sampler->events), error);
-    if (!sampler->program)
+    if (!sampler->program ||
+        !(sampler->cgroup_paths = cgroup_paths_open(sampler->program->skeleton, error)))
         return false;
 
     struct shared_state *shared = sampler->program->shared;
@@ -138,7 +141,7 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
     struct collector_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
                                         sampler->jit_symbols};
     sampler->intake = intake_new(options, events_trigger(sampler->events) == TRIGGER_TRACEPOINT,
-                                 &sources, sampler->cgroups);
+                                 &sources, sampler->cgroup_paths);
     sampler->drain =
         drain_start(sampler->program, sampler->intake, sampler->keeper, on_tick, sampler, error);
     return sampler->drain;
@@ -173,6 +176,7 @@ void sampler_close(struct sampler *sampler)
     g_clear_pointer(&sampler->events, events_free);
     g_clear_pointer(&sampler->keeper, keeper_free);
     g_clear_pointer(&sampler->intake, intake_free);
+    g_clear_pointer(&sampler->cgroup_paths, cgroup_paths_close);
     g_clear_pointer(&sampler->program, program_close);
     binary_store_close(sampler->store);
     jit_symbols_free(sampler->jit_symbols);
