@@ -125,10 +125,15 @@ class Request:
 Behaviour = Callable[[Request, BaseHTTPRequestHandler], tuple[int, bytes] | None]
 
 
+def success(request: Request, _: object = None) -> tuple[int, bytes]:
+    """What the real store of the request's protocol answers."""
+    return 200, b"{}" if request.path.endswith("/writeraw") else b""
+
+
 class Store(ThreadingHTTPServer):
     """Holds its port from the start, but refuses connections until serving()."""
 
-    def __init__(self, behave: Behaviour = lambda *_: (200, b"")) -> None:
+    def __init__(self, behave: Behaviour = success) -> None:
         super().__init__(("127.0.0.1", 0), StoreHandler, bind_and_activate=False)
         self.server_bind()
         self.behave = behave
@@ -165,7 +170,7 @@ class StoreHandler(BaseHTTPRequestHandler):
         if not reply:
             self.close_connection = True
             return
-        request.accepted = reply[0] == 200
+        request.accepted = reply == success(request)
         with suppress(OSError):
             self.send_response_only(reply[0])
             for header in {

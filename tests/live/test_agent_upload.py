@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from agents import CHAIN, Agent, Store, by_frames
+from agents import CHAIN, Agent, Store, by_frames, success
 from harness import TIMEOUT_SECONDS, folded, in_cgroup, program, tool
 from pprof_files import server
 
@@ -103,30 +103,107 @@ def test_no_fault_loses_or_repeats_a_sample(agent):
     assert agent.log.read_text().count("upload to broken failed") == 1
 
 
-def test_a_bad_interval_blocks_no_other(agent):
-    def refuse_the_first(status):
-        return lambda request, peer: (
-            status if request.body == peer.server.requests[0].body else 200,
-            b"no",
+def plant(agent, profiles):
+    """Makes a history of one interval for each profile."""
+    (agent.state / "intervals").mkdir(parents=True)
+    for number, profile in enumerate(profiles, 1):
+        profile.save(agent.state / f"intervals/{number:010}_20250102T030000.000Z_60000ms.pb.gz")
+
+
+@pytest.fixture
+def backlogged(tmp_path, cgroup, shared_cache):
+    """An agent whose history has twelve intervals that all differ."""
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    profiles = [server() for _ in range(12)]
+    for number, profile in enumerate(profiles):
+        profile.add(f"main job_{number}", 1)
+    plant(agent, profiles)
+    return agent
+
+
+def sample_count(agent, request):
+    if request.path.endswith("/writeraw"):
+        series = json.loads(request.body)["series"]
+        profiles = (base64.b64decode(each["samples"][0]["rawProfile"]) for each in series)
+        return decode(agent, profiles).total()
+    if "/ingest" in request.path:
+        return decode(agent, [request.body]).total()
+    resources = map(fields, fields(gzip.decompress(request.body))[1])
+    samples = (s for r in resources for s in fields(fields(r[2][0])[2][0])[2])
+    return sum(fields(b"\x08" + fields(sample)[4][0])[1][0] for sample in samples)
+
+
+@pytest.mark.parametrize("kind", ["pyroscope", "otlp", "parca"])
+def test_a_proxy_that_answers_for_the_store_costs_no_sample(backlogged, kind):
+    # Each is the answer to so many requests, after the store has taken two.
+    faults = {
+        "bad": (40, 400, b"Bad Request"),
+        "large": (40, 413, b""),
+        "page": (3, 200, f"<html>Sign in <input value={SECRET}>".encode()),
+        "json": (3, 200, b'{"error": "sign in"}'),
+        "word": (3, 200, b"hi"),
+    }
+
+    def faulty(times, *answer):
+        return Store(
+            lambda request, peer: (
+                answer if 2 < len(peer.server.requests) <= 2 + times else success(request)
+            )
         )
 
+    stores = {name: faulty(*fault) for name, fault in faults.items()}
+    text = "".join(section(*pair) for pair in stores.items())
+    backlogged.configure(text.replace("pyroscope", kind))
+    with ExitStack() as stack:
+        for store in stores.values():
+            stack.enter_context(store.serving())
+        with backlogged.run("--interval", 0.1, "--metrics", backlogged.port):
+            backlogged.wait_for_uploads()
+    for name, store in stores.items():
+        assert sum(sample_count(backlogged, each) for each in store.accepted()) == 12 * 101, name
+    assert SECRET not in backlogged.log.read_text()
+
+
+def given_up(agent):
+    return sum(n for name, n in agent.metrics().items() if name.startswith("upload_rejected"))
+
+
+def test_a_bad_interval_blocks_no_other_and_is_given_up(backlogged):
+    def refuse_the_first(*answer):
+        return Store(
+            lambda request, peer: (
+                answer if request.body == peer.server.requests[0].body else success(request)
+            )
+        )
+
+    agent = backlogged
     with (
-        Store(refuse_the_first(422)).serving() as strict,
-        Store(refuse_the_first(500)).serving() as frail,
+        refuse_the_first(422, b"no").serving() as strict,
+        refuse_the_first(500, b"no").serving() as frail,
+        refuse_the_first(400, b"profile is outside of ingestion window").serving() as dated,
     ):
-        agent.configure(section("strict", strict) + section("frail", frail))
-        expected = history(agent)
+        stores = {"strict": strict, "frail": frail, "dated": dated}
+        agent.configure("".join(section(*pair) for pair in stores.items()))
         first = agent.intervals()[0]
         first.with_name("0000000000" + first.name[10:]).write_bytes(b"damaged")
         with uploading(agent):
-            agent.wait(
-                lambda: agent.metrics()['upload_backlog_intervals{destination="strict"}'] == 0,
-                "the uploads",
-            )
-            agent.wait(lambda: len(frail.accepted()) == len(strict.accepted()), "the others")
-            assert agent.metrics()['upload_rejected_requests_total{destination="strict"}'] == 2
-    for store in (strict, frail):
-        assert received(agent, store) + decode(agent, [store.requests[0].body]) == expected
+            agent.wait_for_uploads()
+            assert given_up(agent) == 2 * len(stores)
+    assert [received(agent, store).total() for store in stores.values()] == [11 * 101] * 3
+    assert len(dated.requests) == 11 + 2
+
+
+def test_pyroscope_gets_the_innermost_frames_of_a_stack_beyond_its_limit(
+    tmp_path, cgroup, shared_cache
+):
+    agent, profile = Agent(tmp_path, cgroup, shared_cache), server()
+    profile.add("main " + "deeper " * 998 + "fits", 1)
+    profile.add("main " + "deeper " * 999 + "cut", 1)
+    plant(agent, [profile])
+    with Store().serving() as store, uploading(agent, "--push", f"pyroscope={store.url}"):
+        agent.wait_for_uploads()
+    deep = {(path[1], len(path) - 1, path[-1]) for path in received(agent, store) if len(path) > 99}
+    assert deep == {("main", 1000, "fits"), ("[too-deep]", 1000, "cut")}
 
 
 def test_a_restart_resumes_where_the_upload_stopped(agent):
@@ -175,24 +252,21 @@ def test_each_store_gets_its_own_protocol_with_labels(agent):
     ]
     labels = {tuple(label.values()) for s in series for label in s["labels"]["labels"]}
     assert {("__name__", "process_cpu"), ("process", "chain"), ("zone", 'a&b "c"')} <= labels
-    profiles = (base64.b64decode(s["samples"][0]["rawProfile"]) for s in series)
-    assert decode(agent, profiles).total() == expected.total()
 
-    samples = 0
     for request in sent_to("/base/v1development/profiles"):
         for resource in map(fields, fields(gzip.decompress(request.body))[1]):
             attributes = map(fields, fields(resource[1][0])[1])
             assert (b"host.name", b"web-1") in {
                 (a[1][0], fields(a[2][0])[1][0]) for a in attributes
             }
-            for sample in fields(fields(resource[2][0])[2][0])[2]:
-                samples += fields(b"\x08" + fields(sample)[4][0])[1][0]
-    assert samples == expected.total()
+    for path in ("/base/ingest", "/base/api/profiles/writeraw", "/base/v1development/profiles"):
+        assert sum(sample_count(agent, request) for request in sent_to(path)) == expected.total()
 
 
 def test_a_partial_success_is_reported_and_not_sent_again(agent):
     partial_success = b"\x0a\x09\x08\x01\x12\x05quota"
     store = Store(lambda *_: (200, partial_success))
+    store.reply_headers["Content-Type"] = "application/x-protobuf"
     with store.serving(), uploading(agent, "--push", f"otlp={store.url}"):
         agent.wait_for_uploads()
     assert "quota" in agent.log.read_text()
@@ -248,8 +322,7 @@ def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
     profile = server()
     for i in range(300):
         profile.add(f"main a_function_with_a_long_name_{i}", 1)
-    (agent.state / "intervals").mkdir(parents=True)
-    profile.save(agent.state / "intervals/0000000001_20250102T030000.000Z_60000ms.pb.gz")
+    plant(agent, [profile])
     with Store().serving() as store:
         agent.configure(section("small", store, "request-size = 4K"))
         with uploading(agent):
@@ -272,8 +345,7 @@ def laden_agent(tmp_path, cgroup, shared_cache):
     profile, noise = server(), random.Random(1)
     for _ in range(300):
         profile.add(f"main {noise.randbytes(1000).hex()}", 1)
-    (agent.state / "intervals").mkdir(parents=True)
-    profile.save(agent.state / "intervals/0000000001_20250102T030000.000Z_60000ms.pb.gz")
+    plant(agent, [profile])
     return agent
 
 

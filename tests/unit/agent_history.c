@@ -234,17 +234,21 @@ Test(history, every_sample_goes_once_through_outages_limits_restarts_and_a_bad_i
     }
 }
 
-Test(history, an_outage_of_server_errors_gives_nothing_up_and_expiry_is_counted)
+Test(history, no_answer_gives_anything_up_while_the_store_takes_nothing_and_expiry_is_counted)
 {
-    save_minutes(5);
+    save_minutes(6);
     struct progress progress;
     progress_init(&progress, NULL, 1);
     struct interval interval;
     uint64_t expired = 0;
+    progress_update(&progress, progress_next(&progress, history, &interval, &expired),
+                    REPLY_ACCEPTED, 1, 1);
     for (int i = 0; i < 500; i++) {
         struct parcel *parcel = progress_next(&progress, history, &interval, &expired);
-        cr_assert_eq(progress_update(&progress, parcel, REPLY_SERVER_ERROR, 1, 1),
-                     REPLY_SERVER_ERROR);
+        enum reply_kind reply = REPLY_TOO_LARGE + i % (REPLY_UNAVAILABLE - REPLY_TOO_LARGE + 1);
+        cr_assert_neq(progress_update(&progress, parcel, reply, 1, 1), REPLY_REJECTED);
+        if (i % 50 == 0)
+            restart(&progress);
     }
     retention.age_ms = 4 * MINUTE_MS;
     save_minutes(1);
@@ -253,5 +257,27 @@ Test(history, an_outage_of_server_errors_gives_nothing_up_and_expiry_is_counted)
         delivered += progress_update(&progress, parcel, REPLY_ACCEPTED, 1, 1) == REPLY_ACCEPTED;
     cr_expect_eq(delivered, 4);
     cr_expect_eq(expired, 2);
+    progress_clear(&progress);
+}
+
+Test(history, intervals_that_are_too_old_cost_two_requests_each_and_no_pause)
+{
+    const unsigned too_old = 40, fresh = 5;
+    save_minutes((int)(too_old + fresh));
+    struct progress progress;
+    progress_init(&progress, NULL, 1);
+    struct interval interval;
+    uint64_t expired = 0;
+    unsigned requests = 0, last_fresh = 0;
+    for (struct parcel *parcel;
+         (parcel = progress_next(&progress, history, &interval, &expired));) {
+        cr_assert_not(progress_is_stuck(&progress, history));
+        bool is_fresh = interval.sequence > too_old;
+        progress_update(&progress, parcel, is_fresh ? REPLY_ACCEPTED : REPLY_OUT_OF_DATE, 1, 1);
+        last_fresh = is_fresh ? requests : last_fresh;
+        requests++;
+    }
+    cr_expect_eq(requests, 2 * too_old + fresh);
+    cr_expect_lt(last_fresh, too_old + 2 * fresh);
     progress_clear(&progress);
 }

@@ -1,7 +1,6 @@
 #include "agent/courier.h"
 
 #include "agent/http.h"
-#include "agent/otlp.h"
 #include "base/times.h"
 #include "profile/capture.h"
 
@@ -14,7 +13,7 @@
 #define MAX_ORDER_BYTES (8 << 20)
 #define MAX_RETRY_AFTER_MS HOUR_MS
 
-static struct profile *read_interval(int fd, GError **error)
+static struct profile *read_interval(int fd, enum store_kind kind, GError **error)
 {
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
     if (!file)
@@ -22,7 +21,7 @@ static struct profile *read_interval(int fd, GError **error)
     struct profile *interval = capture_decode(g_mapped_file_get_contents(file) ?: "",
                                               g_mapped_file_get_length(file), NULL, error);
     if (interval)
-        payload_prepare(interval);
+        payload_prepare(interval, kind);
     return interval;
 }
 
@@ -30,20 +29,14 @@ static void post(struct http *http, GVariant *access, enum store_kind kind,
                  const struct payload *payload, struct receipt *receipt)
 {
     struct http_reply reply = http_post(http, access, payload);
-    g_autoptr(GString) body = reply.body;
-    receipt->reply = reply_classify(kind, reply.status, body->str);
+    g_autofree char *said = NULL;
+    receipt->reply = reply_classify(kind, &reply, &said);
+    g_string_free(reply.body, true);
     receipt->status = reply.status;
     receipt->retry_after_ms = reply.retry_after_ms;
     receipt->sample_count = payload->sample_count;
     receipt->sent_bytes = reply.status ? g_bytes_get_size(payload->body) : 0;
-
-    /* OTLP forbids sending a partly accepted request again. */
-    g_autofree char *rejection = receipt->reply == REPLY_ACCEPTED && kind == STORE_OTLP
-                                     ? otlp_rejection(body->str, body->len)
-                                     : NULL;
-    if (rejection)
-        receipt->reply = REPLY_REJECTED;
-    g_autofree char *reason = http_censor(access, rejection ?: body->str);
+    g_autofree char *reason = http_censor(access, said);
     g_strlcpy(receipt->reason, g_strstrip(reason), sizeof(receipt->reason));
 }
 
@@ -68,7 +61,7 @@ static void send_part(struct http *http, GVariant *access, struct payload_reques
     payload_clear(&payload);
 }
 
-static bool hold(struct consignment *held, int capture, GError **error)
+static bool hold(struct consignment *held, int capture, enum store_kind kind, GError **error)
 {
     struct stat file;
     if (fstat(capture, &file) != 0)
@@ -76,7 +69,7 @@ static bool hold(struct consignment *held, int capture, GError **error)
     if (held->prepared && held->inode == file.st_ino)
         return true;
     g_clear_pointer(&held->prepared, profile_free);
-    *held = (struct consignment){file.st_ino, read_interval(capture, error), UINT32_MAX};
+    *held = (struct consignment){file.st_ino, read_interval(capture, kind, error), UINT32_MAX};
     return held->prepared != NULL;
 }
 
@@ -96,7 +89,7 @@ static struct receipt deliver(struct http *http, struct consignment *held, GByte
 
     g_autoptr(GError) error = NULL;
     struct receipt receipt = {.reply = REPLY_ACCEPTED};
-    if (hold(held, capture, &error)) {
+    if (hold(held, capture, request.kind, &error)) {
         send_part(http, access, &request, held, &receipt);
     } else {
         receipt.reply = REPLY_REJECTED;

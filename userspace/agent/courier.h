@@ -7,7 +7,7 @@
 #pragma once
 
 #include "agent/payload.h"
-#include "agent/progress.h"
+#include "agent/reply.h"
 #include "sandbox/worker.h"
 
 struct receipt {

@@ -140,6 +140,10 @@ struct http_reply http_post(struct http *http, GVariant *access, const struct pa
 
     long status = 0;
     curl_off_t retry_after_s = 0;
+    char *content_type = NULL;
+    GET(http, CONTENT_TYPE, &content_type);
+    g_autofree char *lower = g_ascii_strdown(content_type ?: "", -1);
+    g_strlcpy(reply.content_type, lower, sizeof(reply.content_type));
     GET(http, RESPONSE_CODE, &status);
     GET(http, RETRY_AFTER, &retry_after_s);
     reply.retry_after_ms = CLAMP(retry_after_s, 0, INT32_MAX) * SECOND_MS;

@@ -7,14 +7,9 @@
 #pragma once
 
 #include "agent/payload.h"
+#include "agent/reply.h"
 
 struct http;
-
-struct http_reply {
-    int status; /* 0 unless a whole answer came */
-    int64_t retry_after_ms;
-    GString *body; /* its start, or why there was no answer */
-};
 
 struct http *http_open(GError **error);
 void http_close(struct http *http);

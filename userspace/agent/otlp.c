@@ -248,12 +248,13 @@ GBytes *otlp_encode(struct profile *profile, GTree *labels)
     return g_bytes_new_take(packed, otlp__request__pack(request, packed));
 }
 
-char *otlp_rejection(const void *body, size_t size)
+bool otlp_read_response(const void *body, size_t size, char **rejection)
 {
     Otlp__Response *response = otlp__response__unpack(NULL, size, body);
-    char *reason = NULL;
-    if (response && response->partial_success && response->partial_success->rejected_profiles)
-        reason = g_strdup(response->partial_success->error_message);
+    if (!response)
+        return false;
+    if (response->partial_success && response->partial_success->rejected_profiles)
+        *rejection = g_strdup(response->partial_success->error_message);
     otlp__response__free_unpacked(response, NULL);
-    return reason;
+    return true;
 }

@@ -9,5 +9,5 @@
  */
 GBytes *otlp_encode(struct profile *profile, GTree *labels);
 
-/* If the body of a 200 says that some profiles were rejected, the reason; otherwise NULL. */
-char *otlp_rejection(const void *body, size_t size);
+/* False if @body is no export response. If it says that profiles were rejected, sets @rejection. */
+bool otlp_read_response(const void *body, size_t size, char **rejection);

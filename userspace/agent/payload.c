@@ -11,6 +11,9 @@
 #include <inttypes.h>
 #include <json.h>
 
+/* Past this, Pyroscope drops the innermost frames, and so gives the time to a caller. */
+#define PYROSCOPE_MAX_DEPTH 1000
+
 void payload_clear(struct payload *payload)
 {
     g_clear_pointer(&payload->path, g_free);
@@ -37,13 +40,14 @@ static void mark_guess(struct profile *profile, uint32_t position)
     }
 }
 
-static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, string_id reason)
+static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, string_id reason,
+                                   uint32_t max_depth)
 {
     string_id name = intern_joined(profile, "[", reason, "]");
     struct profile_line line = {
         .function = profile_add_function(profile, &(struct profile_function){name, name, 0})};
     struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]")};
-    uint32_t depth = profile_stack(profile, stack)->depth;
+    uint32_t depth = MIN(profile_stack(profile, stack)->depth, max_depth - 1);
     g_autofree uint32_t *frames = g_new(uint32_t, depth + 1);
     for (uint32_t i = 0; i < depth; i++)
         frames[i] = profile_frames(profile, stack)[i];
@@ -75,16 +79,21 @@ static void merge_equal_samples(struct profile *profile)
     profile->samples = merged;
 }
 
-void payload_prepare(struct profile *interval)
+void payload_prepare(struct profile *interval, enum store_kind kind)
 {
+    uint32_t max_depth = kind == STORE_PYROSCOPE ? PYROSCOPE_MAX_DEPTH : UINT32_MAX;
     for (uint32_t i = 0; i < interval->locations->len; i++)
         if (profile_location(interval, i)->guessed)
             mark_guess(interval, i);
     for (uint32_t i = 0; i < interval->samples->len; i++) {
         struct profile_sample *sample = profile_sample(interval, i);
         struct profile_labels all = *profile_labels(interval, sample->labels);
-        if (all.stop && stop_from_label(profile_string(interval, all.stop)) != STOP_KERNEL_ONLY)
-            sample->stack = stack_under_reason(interval, sample->stack, all.stop);
+        if (stop_from_label(profile_string(interval, all.stop)) == STOP_KERNEL_ONLY)
+            all.stop = 0;
+        if (profile_stack(interval, sample->stack)->depth + (all.stop != 0) > max_depth)
+            all.stop = profile_intern(interval, stop_label(STOP_TOO_DEEP));
+        if (all.stop)
+            sample->stack = stack_under_reason(interval, sample->stack, all.stop, max_depth);
         struct profile_labels kept = {
             .process = all.process, .unit = all.unit, .container = all.container};
         sample->labels = profile_add_labels(interval, &kept);

@@ -26,7 +26,7 @@ void payload_clear(struct payload *payload);
  * always gives the same samples in the same order, so an upload can resume. No sample may be added
  * afterwards.
  */
-void payload_prepare(struct profile *interval);
+void payload_prepare(struct profile *interval, enum store_kind kind);
 
 struct payload_request {
     enum store_kind kind;

@@ -5,23 +5,7 @@
 
 #define MAX_SAMPLES 16000 /* Pyroscope's default */
 #define MAX_STRIKES 8
-#define ERRORS_BEFORE_PASSING 2
-
-enum reply_kind reply_classify(enum store_kind store, int status, const char *body)
-{
-    if (status >= 200 && status < 300)
-        return REPLY_ACCEPTED;
-    if (status == 413)
-        return REPLY_TOO_LARGE;
-    /* Go's and nginx's answers to plain HTTP on a TLS port. */
-    if (status == 400 && strstr(body, "HTTPS"))
-        return REPLY_UNAVAILABLE;
-    /* Pyroscope has no status of its own for its limits on a profile's bytes and samples. */
-    if (status == 400 || status == 422)
-        return store == STORE_PYROSCOPE && strstr(body, "exceeds") ? REPLY_TOO_LARGE
-                                                                   : REPLY_REJECTED;
-    return status >= 500 && status != 503 ? REPLY_SERVER_ERROR : REPLY_UNAVAILABLE;
-}
+#define REQUESTS_BEFORE_GROWING 8
 
 static struct parcel *parcel_at(const struct progress *progress, unsigned position)
 {
@@ -49,7 +33,10 @@ static bool parse(struct progress *progress, const char *text)
     for (char **line = lines + 1; **line; line++) {
         if (!parse_numbers(*line, fields, 4) || fields[0] >= progress->next_sequence)
             return false;
-        struct parcel parcel = {fields[0], fields[1], fields[2], fields[3]};
+        struct parcel parcel = {.sequence = fields[0],
+                                .samples_done = fields[1],
+                                .requests_done = fields[2],
+                                .strikes = fields[3]};
         g_array_append_val(progress->parcels, parcel);
     }
     return true;
@@ -99,58 +86,104 @@ static void drop_expired(struct progress *progress, struct history *history, uin
         }
 }
 
+/* The oldest that is under way or, with @retry, that the store's taking another has made due. */
+static struct parcel *find_ready(const struct progress *progress, bool retry)
+{
+    for (unsigned i = 0; i < progress->parcels->len; i++) {
+        struct parcel *parcel = parcel_at(progress, i);
+        if (retry ? parcel->set_aside && parcel->accepted_then < progress->accepted
+                  : !parcel->set_aside)
+            return parcel;
+    }
+    return NULL;
+}
+
+static struct parcel *begin_next(struct progress *progress, struct history *history,
+                                 uint64_t *expired)
+{
+    struct interval interval;
+    if (!history_find(history, progress->next_sequence, &interval))
+        return NULL;
+    *expired += interval.sequence - progress->next_sequence;
+    progress->next_sequence = interval.sequence + 1;
+    g_array_append_vals(progress->parcels, &(struct parcel){.sequence = interval.sequence}, 1);
+    return parcel_at(progress, progress->parcels->len - 1);
+}
+
 struct parcel *progress_next(struct progress *progress, struct history *history,
                              struct interval *interval, uint64_t *expired)
 {
     drop_expired(progress, history, expired);
-    GArray *parcels = progress->parcels;
-    unsigned position = progress->server_errors / ERRORS_BEFORE_PASSING;
-    if (position >= parcels->len && history_find(history, progress->next_sequence, interval)) {
-        *expired += interval->sequence - progress->next_sequence;
-        progress->next_sequence = interval->sequence + 1;
-        position = parcels->len;
-        g_array_append_vals(parcels, &(struct parcel){.sequence = interval->sequence}, 1);
-    }
-    struct parcel *parcel = parcels->len ? parcel_at(progress, position % parcels->len) : NULL;
+    /* A retry that fails yields to a new interval, so that bad ones cannot hold good ones up. */
+    struct parcel *due = find_ready(progress, true);
+    struct parcel *parcel = find_ready(progress, false) ?: progress->faults ? NULL : due;
+    if (!parcel)
+        parcel = begin_next(progress, history, expired) ?: due;
+    if (!parcel && progress->parcels->len)
+        parcel = parcel_at(progress, (unsigned)(progress->faults % progress->parcels->len));
     return parcel && is_kept(history, parcel, interval) ? parcel : NULL;
 }
 
-static void finish(struct progress *progress, const struct parcel *parcel)
+bool progress_is_stuck(const struct progress *progress, struct history *history)
 {
-    g_array_remove_index(progress->parcels, (unsigned)(parcel - parcel_at(progress, 0)));
-    /* The server's limit may have been raised, or the next samples may be smaller. */
+    return !find_ready(progress, false) && !find_ready(progress, true) &&
+           !history_count_from(history, progress->next_sequence);
+}
+
+/* The server's limit may have been raised, or the next samples may be smaller. */
+static void grow_requests(struct progress *progress)
+{
     progress->max_samples = MIN(MAX_SAMPLES, progress->max_samples * 2);
+}
+
+static void settle(struct progress *progress, struct parcel *parcel, uint32_t count, uint32_t total)
+{
+    parcel->samples_done += count;
+    parcel->requests_done++;
+    parcel->strikes = 0;
+    parcel->set_aside = false;
+    bool finished = parcel->samples_done >= total;
+    if (finished || parcel->requests_done % REQUESTS_BEFORE_GROWING == 0)
+        grow_requests(progress);
+    if (finished)
+        g_array_remove_index(progress->parcels, (unsigned)(parcel - parcel_at(progress, 0)));
+}
+
+/* True if the parcel has now failed too often while others got through. */
+static bool set_aside(struct progress *progress, struct parcel *parcel, enum reply_kind reply)
+{
+    /* Days of these follow a long outage, and their cause is not in doubt. */
+    uint32_t strikes = reply == REPLY_OUT_OF_DATE ? MAX_STRIKES : 1;
+    bool others_pass = parcel->set_aside && parcel->accepted_then < progress->accepted;
+    parcel->strikes += others_pass ? strikes : 0;
+    parcel->set_aside = true;
+    parcel->accepted_then = progress->accepted;
+    /* One sample that is too large says nothing of how many of the others fit. */
+    if (reply == REPLY_TOO_LARGE && !progress->faults)
+        progress->max_samples = MAX_SAMPLES;
+    progress->faults++;
+    return others_pass && parcel->strikes >= MAX_STRIKES;
 }
 
 enum reply_kind progress_update(struct progress *progress, struct parcel *parcel,
                                 enum reply_kind reply, uint32_t count, uint32_t total)
 {
+    if (reply == REPLY_UNAVAILABLE)
+        return reply;
     if (reply == REPLY_TOO_LARGE && count > 1) {
         progress->max_samples = (count + 1) / 2;
         return reply;
     }
+    if (reply != REPLY_ACCEPTED && reply != REPLY_REJECTED) {
+        if (!set_aside(progress, parcel, reply))
+            return reply == REPLY_SERVER_ERROR ? reply : REPLY_REFUSED;
+        reply = REPLY_REJECTED;
+    }
     /* An empty interval needs no request, and so says nothing about the server. */
-    if (reply == REPLY_ACCEPTED && count == 0) {
-        finish(progress, parcel);
-        return reply;
+    if (reply == REPLY_ACCEPTED && count) {
+        progress->accepted++;
+        progress->faults = 0;
     }
-    bool others_pass = progress->last_accepted;
-    progress->last_accepted = reply == REPLY_ACCEPTED;
-    progress->server_errors += reply == REPLY_SERVER_ERROR;
-    if (reply == REPLY_UNAVAILABLE ||
-        (reply == REPLY_SERVER_ERROR && (parcel->strikes += others_pass) < MAX_STRIKES))
-        return reply;
-
-    progress->server_errors = 0;
-    parcel->samples_done += count;
-    parcel->requests_done++;
-    if (reply == REPLY_ACCEPTED) {
-        parcel->strikes = 0;
-    } else {
-        parcel->strikes++;
-        progress->max_samples = MAX_SAMPLES;
-    }
-    if (parcel->samples_done >= total || parcel->strikes >= MAX_STRIKES)
-        finish(progress, parcel);
-    return reply == REPLY_ACCEPTED ? reply : REPLY_REJECTED;
+    settle(progress, parcel, count, total);
+    return reply;
 }

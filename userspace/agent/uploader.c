@@ -1,6 +1,7 @@
 #include "agent/uploader.h"
 
 #include "agent/courier.h"
+#include "agent/progress.h"
 #include "base/text.h"
 #include "base/times.h"
 
@@ -234,10 +235,17 @@ static int64_t step(struct uploader *uploader)
                       });
     report(uploader, &receipt, &interval);
 
-    uploader->failures = settled || receipt.reply == REPLY_TOO_LARGE ? 0 : uploader->failures + 1;
+    /* A server that refuses is not overloaded, and may take what it has not seen yet. */
+    bool goes_on = settled || receipt.reply == REPLY_TOO_LARGE ||
+                   (receipt.reply == REPLY_REFUSED && !receipt.retry_after_ms &&
+                    !progress_is_stuck(&uploader->progress, uploader->history));
+    if (!goes_on)
+        uploader->failures++;
+    else if (settled)
+        uploader->failures = 0;
     /* Even a backlog goes at a pace that spares this machine and the server. */
-    return uploader->failures ? backoff_ms(uploader, receipt.retry_after_ms)
-                              : MIN(uploader->config->interval_ms / 100, 200);
+    return goes_on ? MIN(uploader->config->interval_ms / 100, 200)
+                   : backoff_ms(uploader, receipt.retry_after_ms);
 }
 
 static void *run(void *context)
