@@ -50,6 +50,17 @@ def test_the_file_is_read_and_flags_win(check):
     assert printed.count("push: ") == 3
 
 
+def test_a_number_that_can_only_be_seconds_or_bytes_needs_no_unit(check):
+    printed = check("retention-age = 3600\nretention-size = 2097152\ninterval = 30").stdout
+    assert "intervals of 30 s" in printed
+    assert "for 1 h or up to 2 MiB" in printed
+
+
+def test_flags_refuse_what_is_ambiguous_too(check):
+    assert "minutes or months" in check("", "--retention-age", "6M", how=refusal)
+    assert "minutes or months" in refusal("query", "--list", "--since", "6M")
+
+
 def test_by_default_nothing_is_served_or_sent(check):
     printed = check("").stdout
     assert "at 19 Hz, in intervals of 60 s" in printed
@@ -91,7 +102,11 @@ def test_a_file_as_people_save_it_means_the_same(check, retype):
         ("frequency = 0", "frequency: '0'"),
         ("interval = soon", "interval: 'soon'"),
         ("interval = 1\nInterval = 2", "set twice"),
-        ("retention-size = 1", "retention-size: '1' is not between"),
+        ("retention-size = 1K", "retention-size: '1K' is not between"),
+        ("retention-size = 5000", "line 1: retention-size: '5000' could be bytes, K, M or G"),
+        ("retention-age = 6M", "line 1: retention-age: '6M' could be minutes or months"),
+        ("retention-age = 365", "write 365s or 365d"),
+        (PUSH + "timeout = 1M", "minutes or months"),
         ("cgroup =", "cgroup: the path is empty"),
         ("metrics = example:80", "metrics: 'example:80'"),
         ("[agnet]\ninterval = 1", "[agnet]"),

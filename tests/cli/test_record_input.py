@@ -23,6 +23,7 @@ from harness import UNSPOOL, refusal, running, unspool, wait_until
         (["-d", "0", "true"], "-d takes"),
         (["-d", "nan", "true"], "-d takes"),
         (["-d", "1,5", "true"], "-d takes"),
+        (["-d", "6M", "true"], "-d takes"),
         (["--mode", "idle", "true"], "not 'idle'"),
         (["--mode", "wall", "-e", "cycles", "true"], "only one of"),
         (["--table-memory", "lots", "true"], "not a size"),

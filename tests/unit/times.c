@@ -10,14 +10,15 @@ Test(times, lengths_of_time_are_read_as_people_type_them)
     static const struct {
         const char *text;
         int64_t ms;
-    } cases[] = {{"90", 90000},      {"0.25", 250},           {"250ms", 250},   {"15M", 900000},
+    } cases[] = {{"90", 90000},      {"0.25", 250},           {"250ms", 250},   {"15MIN", 900000},
                  {"1h30m", 5400000}, {"1.5 days", 129600000}, {"1w", 604800000}};
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         int64_t ms = 0;
         cr_expect(times_parse_duration(cases[i].text, &ms, NULL), "%s", cases[i].text);
         cr_expect_eq(ms, cases[i].ms, "%s", cases[i].text);
     }
-    const char *bad[] = {"", "s", "-1s", "1,5h", "1h30", "1e3s", "0x10s", "nans", "1mo", "99999w"};
+    const char *bad[] = {"",      "s",    "-1s", "1,5h", "1h30",   "1e3s",
+                         "0x10s", "nans", "1mo", "6M",   "1H 6 M", "99999w"};
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
         cr_expect_not(times_parse_duration(bad[i], &(int64_t){0}, NULL), "%s", bad[i]);
 }
@@ -47,7 +48,8 @@ Test(times, moments_are_dates_ages_or_the_latest_time_of_day)
         cr_expect(times_parse_moment(cases[i].text, NOON_MS, &ms, NULL), "%s", cases[i].text);
         cr_expect_eq(ms, NOON_MS - cases[i].minutes_before_noon * MINUTE_MS, "%s", cases[i].text);
     }
-    const char *bad[] = {"", "15", "01/02/2027", "2027-02-30", "25:00", "Z", "3:10pm", "\xff"};
+    const char *bad[] = {"",  "15",     "01/02/2027", "2027-02-30", "25:00",
+                         "Z", "3:10pm", "6M",         "6M ago",     "\xff"};
     for (size_t i = 0; i < G_N_ELEMENTS(bad); i++)
         cr_expect_not(times_parse_moment(bad[i], NOON_MS, &(int64_t){0}, NULL), "%s", bad[i]);
 }

@@ -141,6 +141,7 @@ static bool set(struct config *config, enum setting setting, const char *value, 
     case SETTING_STATE_DIR:
         return set_path(&config->state_dir, value, error);
     case SETTING_RETENTION_AGE:
+        config->retention_lacks_unit = ini_is_bare_number(value);
         return ini_set_duration(&config->retention_ms, value, "1s", "3650d", error);
     case SETTING_RETENTION_SIZE:
         return ini_set_size(&config->retention_bytes, value, "4K", "1024G", error);
@@ -232,6 +233,15 @@ static bool check_destinations(const struct config *config, GError **error)
     return true;
 }
 
+/* Whoever writes `retention-age = 30` means days. Taken as seconds, it would delete the history. */
+static bool check_retention(const struct config *config, GError **error)
+{
+    double number = (double)config->retention_ms / SECOND_MS;
+    return !config->retention_lacks_unit || config->retention_ms >= 10 * config->interval_ms ||
+           fail_usage(error, "retention-age: '%g' could be seconds or days; write %gs or %gd",
+                      number, number, number);
+}
+
 struct config *config_parse(const char *text, const struct config_flags *flags, GError **error)
 {
     autoptr(config) config = config_new();
@@ -239,7 +249,8 @@ struct config *config_parse(const char *text, const struct config_flags *flags, 
         g_prefix_error(error, "%s: ", flags->path ?: CONFIG_DEFAULT_PATH);
         return NULL;
     }
-    if (!set_flags(config, flags, error) || !check_destinations(config, error))
+    if (!set_flags(config, flags, error) || !check_retention(config, error) ||
+        !check_destinations(config, error))
         return NULL;
     return g_steal_pointer(&config);
 }

@@ -48,6 +48,7 @@ struct config {
     int64_t interval_ms;
     char *state_dir;
     int64_t retention_ms;
+    bool retention_lacks_unit;
     uint64_t retention_bytes;
     GPtrArray *destinations; /* struct destination */
     GTree *labels;           /* name to value; always has "host" */

@@ -9,6 +9,7 @@
 
 /* Pyroscope's default burst is 2 MiB, and it answers 429 for ever to anything larger. */
 #define DEFAULT_REQUEST_BYTES (1 << 20)
+#define UNIT_CREDENTIALS "/run/credentials/unspool.service"
 
 static const char *const kind_names[] = {
     [STORE_PYROSCOPE] = "pyroscope", [STORE_OTLP] = "otlp", [STORE_PARCA] = "parca"};
@@ -101,6 +102,9 @@ static bool set_header_text(char **field, const char *value, GError **error)
 static bool set_file(char **field, const char *path, GError **error)
 {
     const char *credentials = g_getenv("CREDENTIALS_DIRECTORY");
+    /* So that `agent --check`, typed in a shell, finds what the running unit has loaded. */
+    if (!credentials && g_file_test(UNIT_CREDENTIALS, G_FILE_TEST_IS_DIR))
+        credentials = UNIT_CREDENTIALS;
     if (!g_path_is_absolute(path) && !credentials)
         return fail_usage(error, "give an absolute path, or the name of a systemd credential");
     g_autofree char *absolute = g_canonicalize_filename(path, credentials);

@@ -47,6 +47,15 @@ static double sum_terms(const char *text)
     return total_ms;
 }
 
+/* To systemd, Grafana and others, a capital M is a month. */
+static bool check_minutes(const char *text, GError **error)
+{
+    return !g_regex_match_simple("\\d *M(?![A-Za-z])", text, G_REGEX_RAW, 0) ||
+           fail_usage(error,
+                      "'%s' could be minutes or months; write m for minutes, or give days as d",
+                      text);
+}
+
 bool times_parse_duration(const char *text, int64_t *duration_ms, GError **error)
 {
     bool bare = text[strspn(text, "0123456789.")] == '\0';
@@ -55,7 +64,7 @@ bool times_parse_duration(const char *text, int64_t *duration_ms, GError **error
     if (total_ms < 0 || total_ms > (double)LONGEST_MS)
         return fail_usage(error, "'%s' is not a length of time, such as 90s, 15m or 7d", text);
     *duration_ms = llround(total_ms);
-    return true;
+    return check_minutes(text, error);
 }
 
 static bool parse_date_time(const char *date, const char *clock, const char *zone,
@@ -111,7 +120,7 @@ bool times_parse_moment(const char *text, int64_t now_ms, int64_t *moment_ms, GE
     double age_ms = g_str_equal(upper, "NOW") ? 0 : sum_terms(upper + (*upper == '-'));
     if (age_ms >= 0 && age_ms <= (double)LONGEST_MS) {
         *moment_ms = now_ms - llround(age_ms);
-        return true;
+        return check_minutes(text, error);
     }
     if (g_str_is_ascii(upper) && parse_calendar(upper, now_ms, moment_ms))
         return true;

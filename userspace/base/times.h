@@ -11,7 +11,7 @@
 #define DAY_MS (24 * HOUR_MS)
 #define MILLISECOND_NS INT64_C(1000000)
 
-/* "90" (seconds), "250ms", "15m", "1h30m", "1.5 days". */
+/* "90" (seconds), "250ms", "15m", "1h30m", "1.5 days". "6M" is refused as ambiguous. */
 bool times_parse_duration(const char *text, int64_t *duration_ms, GError **error);
 
 /*

@@ -1,6 +1,7 @@
 #include "cli/session_options.h"
 
 #include "base/text.h"
+#include "base/times.h"
 #include "cli/symbol_options.h"
 
 #define DEFAULT_HZ 997
@@ -119,17 +120,10 @@ static bool parse_frequency(struct sampler_options *options, GError **error)
 
 static bool parse_duration(double *seconds, GError **error)
 {
-    static const struct {
-        const char *name;
-        double seconds;
-    } units[] = {{"", 1}, {"ms", 1e-3}, {"s", 1}, {"m", 60}, {"h", 3600}};
-
-    char *unit;
-    double number = g_ascii_strtod(given.duration, &unit);
-    for (size_t i = 0; i < G_N_ELEMENTS(units); i++)
-        if (g_ascii_strcasecmp(g_strstrip(unit), units[i].name) == 0)
-            *seconds = number * units[i].seconds;
-    return (*seconds > 0 && *seconds < G_MAXINT) ||
+    int64_t duration_ms = 0;
+    bool parsed = times_parse_duration(given.duration, &duration_ms, NULL);
+    *seconds = (double)duration_ms / SECOND_MS;
+    return (parsed && *seconds > 0 && *seconds < G_MAXINT) ||
            fail_usage(error, "-d takes a time such as 30, 0.5 or 5m, not '%s'", given.duration);
 }
 
