@@ -75,5 +75,5 @@ def test_bad_options_are_refused(command):
     assert "-e ELF" in refusal("addr2line", "1", status=2)
     assert "/absent" in refusal(*command, "--debug-dir", "/absent", status=2)
     assert "--debug-dir" in refusal(*command, "--debug-file", "/", status=2)
-    assert "at least" in refusal(*command, "--symbol-memory", "64", status=2)
+    assert "at least" in refusal(*command, "--symbol-memory", "64K", status=2)
     assert "http://" in refusal(*command, "--debuginfod", "server", status=2)

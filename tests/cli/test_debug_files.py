@@ -267,7 +267,7 @@ def test_a_large_file_that_the_cache_drops_is_not_unpacked_for_ever(tmp_path, ar
     os.truncate(large, 32 << 20)
     rows = [(f"/gone/{index}", identity, address, "", 1) for index in range(8)]
     capture = write_capture(tmp_path / "capture", rows, code_start=0)
-    environment = {**os.environ, "UNSPOOL_CACHE_SIZE": "1"}
+    environment = {**os.environ, "UNSPOOL_CACHE_SIZE": "1B"}
     weights, messages = symbolize(capture, "--debug-file", large, env=environment)
     assert weights == {FILL: 8}
     assert messages.count("raise UNSPOOL_CACHE_SIZE") == 1

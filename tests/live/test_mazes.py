@@ -100,7 +100,7 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     budget = 6 << 10
     if libc_fits:
         budget += record("--", program("churn"), 0).stats["table_bytes"]
-    options = ["-F", STRESS_HZ, "--table-memory", budget]
+    options = ["-F", STRESS_HZ, "--table-memory", f"{budget}B"]
     agent = Agent(tmp_path, cgroup, shared_cache)
     interval = min(STRESS_SECONDS / 10, 2)
     with nullcontext() if IN_GUEST else agent.run(*options, "--interval", interval):

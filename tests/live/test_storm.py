@@ -42,7 +42,7 @@ def test_a_quarter_of_the_table_memory_costs_no_stack(record, tmp_path):
         programs[-1].symlink_to(program(f"static_twin_{twin}"))
     storm = [program("life"), "storm", 40, 0.005, *programs]
     budget = record("--", *storm).stats["table_bytes"] // 4
-    tight = record("--table-memory", budget, "--", *storm)
+    tight = record("--table-memory", f"{budget}B", "--", *storm)
     assert_own_frames(tight.stacks)
     assert 0 < tight.stats["table_bytes"] <= budget
     assert tight.stats["lost"] == 0

@@ -150,7 +150,7 @@ def build(folder: Path) -> None:
 
     whole = record(folder, make("first"))
     budget = whole.stats["table_bytes"] // 4
-    quarter = record(folder, make("second"), "--table-memory", str(budget))
+    quarter = record(folder, make("second"), "--table-memory", f"{budget}B")
     rows = [whole.row("unspool"), quarter.row(f"unspool, {budget >> 10:,} KiB of tables")]
     rows.append(perf_row("perf", folder, make("third")))
     harness.print_table("make -j of this project (Peak RSS includes the compilers)", HEADER, rows)
@@ -162,7 +162,7 @@ def build(folder: Path) -> None:
 def budget(folder: Path) -> None:
     command = storm_command(3_000, build_programs(folder))
     whole = record(folder, command)
-    quarter = record(folder, command, "--table-memory", str(whole.stats["table_bytes"] // 4))
+    quarter = record(folder, command, "--table-memory", f"{whole.stats['table_bytes'] // 4}B")
     rows = [run.row(f"{run.stats['table_bytes'] >> 10:,} KiB") for run in (whole, quarter)]
     harness.print_table("3,000 processes with all of their tables, and a quarter", HEADER, rows)
     print(f"\nWrong stacks with a quarter: {wrong_stacks(folder)}.")

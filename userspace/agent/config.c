@@ -141,7 +141,7 @@ static bool set(struct config *config, enum setting setting, const char *value, 
     case SETTING_STATE_DIR:
         return set_path(&config->state_dir, value, error);
     case SETTING_RETENTION_AGE:
-        config->retention_lacks_unit = ini_is_bare_number(value);
+        config->retention_lacks_unit = !strpbrk(value, G_CSET_a_2_z G_CSET_A_2_Z);
         return ini_set_duration(&config->retention_ms, value, "1s", "3650d", error);
     case SETTING_RETENTION_SIZE:
         return ini_set_size(&config->retention_bytes, value, "4K", "1024G", error);

@@ -7,8 +7,6 @@
 #include <sys/stat.h>
 
 #define MAX_TEXT_BYTES (1 << 20)
-/* A smaller size with no unit is more likely to be in MiB than in bytes. */
-#define LEAST_BARE_BYTES (1 << 20)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static bool read_utf8(const char *path, char **text, GError **error)
@@ -128,11 +126,6 @@ bool ini_set_bool(bool *field, const char *value, GError **error)
            fail_usage(error, "'%s' is neither yes nor no", value);
 }
 
-bool ini_is_bare_number(const char *value)
-{
-    return !strpbrk(value, G_CSET_a_2_z G_CSET_A_2_Z);
-}
-
 static bool out_of_range(const char *value, const char *least, const char *most, GError **error)
 {
     return fail_usage(error, "'%s' is not between %s and %s", value, least, most);
@@ -145,8 +138,6 @@ bool ini_set_size(uint64_t *bytes, const char *value, const char *least, const c
     if (!text_parse_size(value, bytes, error) || !text_parse_size(least, &low, error) ||
         !text_parse_size(most, &high, error))
         return false;
-    if (*bytes < LEAST_BARE_BYTES && ini_is_bare_number(value))
-        return fail_usage(error, "'%s' could be bytes, K, M or G; add the unit", value);
     return (*bytes >= low && *bytes <= high) || out_of_range(value, least, most, error);
 }
 

@@ -20,8 +20,6 @@ typedef bool (*ini_handler)(const char *section, const char *key, const char *va
 bool ini_parse(const char *text, const char *first_section, ini_handler handle, void *context,
                GError **error);
 
-bool ini_is_bare_number(const char *value);
-
 /* Limits are inclusive, and written as a user would write them. */
 bool ini_set_string(char **field, const char *value);
 bool ini_set_bool(bool *field, const char *value, GError **error);

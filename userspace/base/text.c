@@ -56,6 +56,8 @@ bool text_parse_size(const char *text, uint64_t *bytes, GError **error)
     double value = g_ascii_strtod(number, NULL) * (double)(1ULL << (10 * power));
     if (value >= 0x1p62)
         return fail_usage(error, "the size '%s' is too large", text);
+    if (value > 0 && value < 0x1p20 && !strpbrk(text, "kmgtbKMGTB"))
+        return fail_usage(error, "'%s' could be bytes, K, M or G; add the unit", text);
     *bytes = (uint64_t)value;
     return true;
 }
