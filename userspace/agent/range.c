@@ -30,6 +30,7 @@ struct share {
     const struct interval *first, *end;
     GThread *thread;
     struct profile *sum;
+    int64_t covered_ns;
 };
 
 static void *merge_share(void *context)
@@ -39,8 +40,8 @@ static void *merge_share(void *context)
         g_autoptr(GError) error = NULL;
         g_autofree char *path = interval_path(share->state_dir, interval);
         autoptr(profile) profile = capture_read(path, &error);
-        if (profile)
-            profile_merge(share->sum, profile, share->filter, &error);
+        if (profile && profile_merge(share->sum, profile, share->filter, &error))
+            share->covered_ns += profile->duration_ns;
         /* One that is gone has just expired. */
         if (error && !g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOENT))
             notice("leaving out an interval: %s", error->message);
@@ -61,20 +62,28 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals,
                                    all + intervals->len * i / count,
                                    all + intervals->len * (i + 1) / count,
                                    NULL,
-                                   profile_new()};
+                                   profile_new(),
+                                   0};
         shares[i].thread = g_thread_new("merge", merge_share, &shares[i]);
     }
 
     autoptr(profile) sum = NULL;
+    int64_t covered_ns = 0;
     for (size_t i = 0; i < count; i++) {
         g_thread_join(shares[i].thread);
+        covered_ns += shares[i].covered_ns;
         autoptr(profile) part = shares[i].sum;
         if (part->type && !sum)
             sum = g_steal_pointer(&part);
         else if (part->type)
             profile_merge(sum, part, NULL, NULL);
     }
-    if (!sum)
+    if (!sum) {
         error_set(error, UNSPOOL_ERROR_FAILED, "no interval in that range can be read");
+        return NULL;
+    }
+    sum->is_excerpt = true;
+    /* Not the span, or the time when no agent ran would dilute every rate. */
+    sum->duration_ns = covered_ns;
     return g_steal_pointer(&sum);
 }

@@ -35,9 +35,11 @@ static bool choose_scale(struct selection sides[SIDE_COUNT], GError **error)
     if (!normalize) {
         double ratio =
             (double)sides[AFTER].profile->duration_ns / (double)sides[BEFORE].profile->duration_ns;
-        if (ratio > UNEQUAL_RATIO || ratio < 1 / UNEQUAL_RATIO)
-            notice("the captures differ in length; if they sampled a steady load and not the same "
-                   "piece of work, add --normalize duration");
+        /* Where the same work took longer, that is the finding, and scaling would hide it. */
+        if (sides[BEFORE].profile->is_excerpt && sides[AFTER].profile->is_excerpt &&
+            (ratio > UNEQUAL_RATIO || ratio < 1 / UNEQUAL_RATIO))
+            notice("the recordings were stopped after different times; if they sampled a steady "
+                   "load, add --normalize duration");
         return true;
     }
     bool by_duration = g_ascii_strcasecmp(normalize, "duration") == 0;
@@ -73,6 +75,10 @@ static bool diff(char **operands, GError **error)
         return false;
     if (before->samples->len && !before_samples->len && !after_samples->len)
         return report_fail_empty(before, error);
+    if (before->samples->len && after->samples->len &&
+        (!before_samples->len || !after_samples->len))
+        notice("no sample of %s passes the filters",
+               operands[before_samples->len ? AFTER : BEFORE]);
 
     struct selection sides[] = {{before, before_samples, 1}, {after, after_samples, 1}};
     g_autofree char *title =

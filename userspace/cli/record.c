@@ -56,9 +56,11 @@ static struct profile *sample_and_name(struct session *session)
         if (shows_progress)
             show_progress(session);
     progress_hide();
+    bool is_excerpt = !session_target_ended(session);
     session_stop(session);
 
     struct profile *profile = sampler_take(session_sampler(session));
+    profile->is_excerpt = is_excerpt;
     symbol_options.show_progress = shows_progress;
     symbol_options.cancelled = &interrupt_signal;
     symbolize_profile(profile, &symbol_options);
@@ -106,6 +108,7 @@ static int run(char **operands, GError **error)
     if (!session_options_get(operands, false, &options, error) || !check_path(&options, error))
         return VERB_FAILED;
     options.sampler.timeline = timeline;
+    options.quiet = quiet;
     return record(&options, error);
 }
 

@@ -5,9 +5,10 @@
 
 /* A reader takes every version up to its own. */
 #define CAPTURE_VERSION 1
-/* Two of pprof's comments. pprof does not display those that start with '#'. */
+/* Some of pprof's comments. pprof does not display those that start with '#'. */
 #define CAPTURE_VERSION_COMMENT "#unspool-capture "
 #define CAPTURE_TOTALS_COMMENT "#unspool-totals "
+#define CAPTURE_EXCERPT_COMMENT "#unspool-excerpt"
 
 /* Reads any program's pprof file, gzipped or not. "-" is standard input. */
 struct profile *capture_read(const char *path, GError **error);

@@ -92,6 +92,8 @@ static bool read_comments(struct capture_tables *tables, const Pprof__Profile *f
             if (!g_ascii_string_to_unsigned(version, 10, 1, CAPTURE_VERSION, NULL, NULL))
                 return fail(error, "capture format %.20s needs a newer unspool", version);
             tables->profile->foreign = false;
+        } else if (g_str_equal(comment, CAPTURE_EXCERPT_COMMENT)) {
+            tables->profile->is_excerpt = true;
         } else if (g_str_has_prefix(comment, CAPTURE_TOTALS_COMMENT)) {
             /* Captures that pprof has merged hold the totals of each. */
             struct profile_totals totals;

@@ -24,6 +24,7 @@ enum word {
     WORD_COUNT,
     WORD_VERSION,
     WORD_TOTALS,
+    WORD_EXCERPT,
 };
 
 /* Bounds a sample but for its frames: for each label, and twice more, a length and three numbers.
@@ -82,6 +83,7 @@ static void put_strings(struct writer *writer)
         [WORD_COUNT] = "count",
         [WORD_VERSION] = (CAPTURE_VERSION_COMMENT G_STRINGIFY(CAPTURE_VERSION)),
         [WORD_TOTALS] = totals,
+        [WORD_EXCERPT] = CAPTURE_EXCERPT_COMMENT,
     };
     for (string_id id = 0; id < writer->first_word; id++)
         put_string(writer, profile_string(writer->profile, id));
@@ -106,9 +108,10 @@ static void put_header(struct writer *writer)
     header.period = profile->period;
     header.time_nanos = profile->start_ns;
     header.duration_nanos = profile->duration_ns;
-    header.n_comment = 2;
+    header.n_comment = profile->is_excerpt ? 3 : 2;
     header.comment =
-        (uint64_t[]){writer->first_word + WORD_VERSION, writer->first_word + WORD_TOTALS};
+        (uint64_t[]){writer->first_word + WORD_VERSION, writer->first_word + WORD_TOTALS,
+                     writer->first_word + WORD_EXCERPT};
     put(writer, &header);
 }
 

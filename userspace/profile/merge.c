@@ -81,11 +81,9 @@ GArray *profile_select(const struct profile *profile, const struct profile_filte
 
 void profile_clip_waits(struct profile *profile, const struct profile_filter *filter)
 {
-    string_id running = profile_intern(profile, "running");
     for (uint32_t i = 0; i < profile->samples->len; i++) {
         struct profile_sample *sample = profile_sample(profile, i);
-        string_id state = profile_labels(profile, sample->labels)->state;
-        if (!sample->time_ns || !state || state == running)
+        if (!sample->time_ns || !profile_labels_wait(profile, sample->labels))
             continue;
         int64_t start_ns = MAX(sample->time_ns, filter->since_ns);
         int64_t length_ns = sample->weight - (start_ns - sample->time_ns);
@@ -260,6 +258,7 @@ bool profile_merge_samples(struct profile *into, const struct profile *from,
     if (!into->type && !into->samples->len) {
         into->type = profile_intern(into, profile_string(from, from->type));
         into->unit = profile_intern(into, profile_string(from, from->unit));
+        into->is_excerpt = from->is_excerpt;
     }
     if (!profile_check_alike(into, from, error))
         return false;

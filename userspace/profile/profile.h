@@ -110,6 +110,8 @@ struct profile {
     int64_t start_ns;
     int64_t duration_ns;
     struct profile_totals totals;
+    /* Cut by the clock from a load that went on, so its length says nothing about the work. */
+    bool is_excerpt;
     bool foreign; /* read from another program's file, which may hold more than a profile does */
 
     GArray *mappings;  /* struct profile_mapping */
@@ -177,6 +179,13 @@ static inline const uint32_t *profile_frames(const struct profile *profile, uint
 {
     uint32_t first = profile_stack(profile, stack)->first_frame;
     return profile->frames->len ? PROFILE_AT(profile, frames, uint32_t, first) : NULL;
+}
+
+/* Whether samples with the labels at @position are of a thread that is off its CPU. */
+static inline bool profile_labels_wait(const struct profile *profile, uint32_t position)
+{
+    string_id state = profile_labels(profile, position)->state;
+    return state && !g_str_equal(profile_string(profile, state), "running");
 }
 
 static inline bool profile_is_timeline(const struct profile *profile)

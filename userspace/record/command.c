@@ -11,7 +11,6 @@
 enum {
     STATUS_CANNOT_RUN = 126,
     STATUS_NOT_FOUND = 127,
-    STATUS_SIGNALLED = 128,
 };
 
 /* What the child sends when it is ready, and again if its exec fails. */
@@ -180,5 +179,5 @@ int command_wait(struct command *command)
 {
     int status = 0;
     TEMP_FAILURE_RETRY(waitpid(command->pid, &status, 0));
-    return WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    return status;
 }

@@ -26,5 +26,5 @@ pid_t command_pid(const struct command *command);
 char **command_binaries(const struct command *command);
 
 bool command_release(struct command *command, GError **error);
-/* Waits for it to end. The status is as a shell gives it: 128 + N after signal N. */
+/* Waits for it to end. The status is waitpid()'s. */
 int command_wait(struct command *command);

@@ -9,8 +9,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/pidfd.h>
+#include <sys/wait.h>
 
 #define EXIT_GRACE_MS 3000
+#define STATUS_SIGNALLED 128
 
 enum {
     WATCH_INTERRUPT,
@@ -25,6 +27,7 @@ struct session {
     pid_t command_pid;
     char **binaries;
     bool we_ended_command;
+    int ending_signal; /* the one that the command was sent to end the recording, or 0 */
 
     /* Readable, or for a cgroup urgent, on an end. The target lasts until all have ended. */
     GArray *ends; /* int */
@@ -152,6 +155,12 @@ double session_elapsed_seconds(const struct session *session)
     return (double)(g_get_monotonic_time() - session->start_us) / G_USEC_PER_SEC;
 }
 
+bool session_target_ended(const struct session *session)
+{
+    /* The Ctrl-C that stops us stops the command too. */
+    return !interrupt_signal && session->ends->len && session->ended == session->ends->len;
+}
+
 bool session_wait(struct session *session, int timeout_ms, int input_fd)
 {
     double duration = session->options.duration_seconds ?: G_MAXDOUBLE;
@@ -169,7 +178,7 @@ bool session_wait(struct session *session, int timeout_ms, int input_fd)
     if (watches[WATCH_TARGET].revents && !(is_cgroup && is_populated(end)))
         session->ended++;
 
-    return !interrupt_signal && (end_count == 0 || session->ended < end_count) &&
+    return !interrupt_signal && !session_target_ended(session) &&
            session_elapsed_seconds(session) < duration;
 }
 
@@ -183,13 +192,28 @@ void session_stop(struct session *session)
     int request = interrupt_signal;
     bool was_told = request && interrupt_came_from_terminal();
     interrupt_clear();
+    session->ending_signal = request;
     sampler_stop(session->sampler);
     if (!session->command || command_ends_within(session, 0))
         return;
+    session->ending_signal = request ?: SIGTERM;
     if (!was_told)
-        kill(session->command_pid, request ?: SIGTERM);
+        kill(session->command_pid, session->ending_signal);
     session->we_ended_command = !request;
     command_ends_within(session, EXIT_GRACE_MS);
+}
+
+/* The shell would have said so, but it sees only our exit status. */
+static void tell_of_death(const struct session *session, int status)
+{
+    static const char crashes[] = {SIGSEGV, SIGBUS,  SIGABRT, SIGILL,
+                                   SIGFPE,  SIGTRAP, SIGSYS,  SIGKILL};
+    int number = WTERMSIG(status);
+    if (number != session->ending_signal &&
+        (!session->options.quiet || memchr(crashes, number, sizeof(crashes))))
+        notice("%s was killed by SIG%s (%s%s)", session->options.command[0],
+               sigabbrev_np(number) ?: "RT", strsignal(number),
+               WCOREDUMP(status) ? ", core dumped" : "");
 }
 
 int session_finish(struct session *session)
@@ -199,10 +223,13 @@ int session_finish(struct session *session)
     if (!command_ends_within(session, 0)) {
         notice("waiting for the command to end; Ctrl-C leaves it running");
         if (!command_ends_within(session, -1))
-            return 128 + interrupt_signal;
+            return STATUS_SIGNALLED + interrupt_signal;
     }
     int status = command_wait(session->command);
-    return session->we_ended_command && status == 128 + SIGTERM ? 0 : status;
+    if (WIFSIGNALED(status))
+        tell_of_death(session, status);
+    status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    return session->we_ended_command && status == STATUS_SIGNALLED + SIGTERM ? 0 : status;
 }
 
 int session_failure_status(const GError *error, int otherwise)

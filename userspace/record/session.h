@@ -12,6 +12,7 @@ struct session_options {
     char **command;
     const char *user; /* the command's; NULL for the one who invoked us */
     bool silences_command;
+    bool quiet;              /* tell of the command's death only if it crashed */
     double duration_seconds; /* 0: until the target ends */
 };
 
@@ -35,6 +36,9 @@ double session_elapsed_seconds(const struct session *session);
  * once the target has ended, the time is up or the user has interrupted.
  */
 bool session_wait(struct session *session, int timeout_ms, int input_fd);
+
+/* Whether the target has come to its own end. Ask before session_stop(). */
+bool session_target_ended(const struct session *session);
 
 /*
  * Stops sampling and clears the interrupt. A command that is still running is asked to end, and is
