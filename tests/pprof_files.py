@@ -44,6 +44,7 @@ class Pprof:
     types: tuple = (("samples", "count"), ("cpu", "nanoseconds"))
     period: int = MS
     duration_ns: int = 10**9
+    start_ns: int = START_NS
     binary: str = "/usr/bin/app"
     build_id: str = ""
     ours: bool = True
@@ -113,7 +114,7 @@ class Pprof:
         types = [message((1, self.string(a)), (2, self.string(b))) for a, b in self.types]
         comments = ["#unspool-capture 1"] * self.ours + list(self.comments)
         head = [(1, each) for each in types] + [(13, self.string(each)) for each in comments]
-        head += [(9, START_NS), (10, self.duration_ns), (11, types[-1]), (12, self.period)]
+        head += [(9, self.start_ns), (10, self.duration_ns), (11, types[-1]), (12, self.period)]
         return message(*self.samples, *head, *self.tables, *((6, each) for each in self.strings))
 
     def save(self, path):
@@ -139,6 +140,17 @@ def server():
         .add("main sort sort sort compare", 25, pid=20, tid=20, title="db: writer", **db)
         .add("compare", 10, pid=21, tid=21, title="db: checkpointer", stop="no-cfi", **db)
         .add("kthread_[k]", 5, pid=21, tid=21, title="db: checkpointer", stop="kernel-only", **db)
+    )
+
+
+def waits():
+    """10 ms of wall time. Self: lock 4, read_zero 3, kthread's schedule 2 and read 1."""
+    return (
+        Pprof((("samples", "count"), ("wall", "nanoseconds")))
+        .add("main lock futex_[k] schedule_[k]", 4, state="asleep")
+        .add("main read read_zero_[k]", 3, state="running")
+        .add("kthread_[k] schedule_[k]", 2, state="asleep", stop="kernel-only")
+        .add("main read read_zero_[k] schedule_[k]", 1, state="runnable")
     )
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import refusal, tool, unspool
-from pprof_files import MS, Pprof
+from pprof_files import MS, START_NS, Pprof
 
 
 @pytest.fixture
@@ -124,3 +124,22 @@ def test_unlike_profiles_are_refused(tmp_path):
     assert "cpu (nanoseconds) and off-cpu (nanoseconds)" in message
     assert "two captures" in refusal("diff", cpu, status=2)
     assert "not 'speedscope'" in refusal("diff", cpu, cpu, "-f", "speedscope", status=2)
+
+
+@pytest.mark.parametrize("excerpts", [0, 1, 2])
+def test_only_two_excerpts_of_unlike_length_get_the_advice_to_normalize(tmp_path, excerpts):
+    paths = []
+    for side, seconds in enumerate((1, 2)):
+        profile = Pprof(
+            duration_ns=seconds * 10**9, comments=["#unspool-excerpt"] * (side < excerpts)
+        )
+        paths.append(profile.add("main", 1000 * seconds).save(tmp_path / f"{side}.pb.gz"))
+    assert ("--normalize" in unspool("diff", *paths).stderr) == (excerpts == 2)
+
+
+def test_a_duration_is_that_of_the_selected_time(diff):
+    sides = [Pprof(duration_ns=seconds * 1000 * MS) for seconds in (1, 3)]
+    for profile in sides:
+        profile.add("main", 1, time=START_NS + MS)
+    options = "--to", "0.5", "--normalize", "duration", "-f", "folded"
+    assert diff(*sides, *options) == "main 1000 1000\n"

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from harness import folded, refusal, unspool, weight
-from pprof_files import Pprof, server
+from pprof_files import START_NS, Pprof, server
 
 
 def interval(state, sequence, start):
@@ -101,6 +101,7 @@ def test_the_list_gives_start_length_and_file(state):
         (("--since", "1m", "--until", "2m"), "is after --until"),
         (("--since", "yesterday-ish"), "--since: 'yesterday-ish' is not a time"),
         (("--container", ""), "is empty"),
+        (("--unit", "web"), "has no unit labels"),
         (("--state-dir", "/absent"), "cannot read the history in /absent"),
     ],
 )
@@ -110,6 +111,53 @@ def test_a_failed_query_says_why_and_writes_nothing(state, flags, cause):
     assert not capture.exists()
 
 
+def test_the_list_keeps_to_the_intervals_that_a_selector_matches(state):
+    web = server().save(interval(state, 41, "20250102T034000"))
+    listing = ("query", "--state-dir", state, "--list", "--unit")
+    assert unspool(*listing, "web").stdout.split()[2:] == [str(web)]
+    assert "has web.service" in refusal(*listing, "wbe")
+
+
 def test_a_folder_from_a_later_release_is_refused(state):
     (state / "version").write_text("2\n")
     assert "later release" in refusal("query", "--state-dir", state, "--list")
+
+
+def test_time_when_no_agent_ran_does_not_dilute_a_rate(tmp_path):
+    for name, minutes in (("short", [0]), ("gapped", [0, 30])):
+        for minute in minutes:
+            profile = Pprof(duration_ns=60 * 10**9, start_ns=START_NS + minute * 60 * 10**9)
+            profile.add("main", 100).save(
+                interval(tmp_path / name, minute + 1, f"20250102T03{minute:02}00")
+            )
+        unspool("query", "--state-dir", tmp_path / name, "-o", tmp_path / f"{name}.pb.gz")
+    diff = ("diff", tmp_path / "short.pb.gz", tmp_path / "gapped.pb.gz", "-f", "folded")
+    assert "--normalize duration" in unspool(*diff).stderr
+    assert unspool(*diff, "--normalize", "duration").stdout == "main 100000 100000\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "listed"),
+    [
+        (("--unit", "wbe"), "--unit wbe; that range has web.service"),
+        (("--process", "web", "--container", "dead"), "--container dead; that range has c0ffee12"),
+        (("--process", "nginx"), "that range has web, "),
+        (("--cgroup", "/sytem.slice"), "has /system.slice/web.service, /system.slice/db.service"),
+    ],
+)
+def test_a_name_that_matches_nothing_fails_with_those_that_exist(tmp_path, flags, listed):
+    server().save(interval(tmp_path, 1, "20250102T030000"))
+    assert listed in refusal("query", "--state-dir", tmp_path, "-o", tmp_path / "x", *flags)
+    assert not (tmp_path / "x").exists()
+
+
+def test_among_many_names_a_near_miss_is_listed_first(tmp_path):
+    profile = Pprof().add("main", 1, unit="postgresql.service")
+    for number in range(20):
+        profile.add("main", 100, unit=f"busy{number}.service")
+    profile.save(interval(tmp_path, 1, "20250102T030000"))
+    message = refusal(
+        "query", "--state-dir", tmp_path, "-o", tmp_path / "x", "--unit", "postgersql"
+    )
+    assert "has postgresql.service, busy" in message
+    assert message.endswith("and 13 more")

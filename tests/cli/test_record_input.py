@@ -104,3 +104,46 @@ def test_without_privileges_check_and_record_give_the_same_advice(tmp_path):
     assert "FAILED   privileges" in check.stdout
     assert not (tmp_path / "ran").exists()
     unspool("check", "extra", status=2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "option"),
+    [
+        ("record -e page-faults -e major-faults true", "-e/--event"),
+        ("record -qe page-faults --event=major-faults true", "-e/--event"),
+        ("record --cgroup a --cgroup b", "--cgroup"),
+        ("top --mode cpu --mode off-cpu", "--mode"),
+        ("import perf.data -ecycles -einstructions -o x", "-e/--event"),
+        ("report --focus a --focus b", "--focus"),
+        ("report --pid 1 --pid 2", "--pid"),
+        ("report -o a.html -o b.svg", "-o/--output"),
+        ("diff a b --by process --by thread", "--by"),
+        ("query --unit a --unit b -o x", "--unit"),
+    ],
+)
+def test_a_second_choice_does_not_silently_replace_the_first(arguments, option, tmp_path):
+    assert f"{option} was given twice" in refusal(*arguments.split(), status=2, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("options", ["-F 1 -F 2", "-e x -e x", "-e x"])
+def test_a_setting_may_be_overridden_and_the_command_has_its_own_options(options, tmp_path):
+    refusal(
+        "record",
+        *options.split(),
+        "no-such-command",
+        "-e",
+        "a",
+        "-e",
+        "b",
+        status=127,
+        cwd=tmp_path,
+    )
+
+
+@pytest.mark.parametrize("name", ["x.html", "x.SVG", "x.folded", "x.json"])
+@pytest.mark.parametrize("verb", ["record touch ran", "import /dev/null", "symbolize /dev/null"])
+def test_a_capture_is_not_written_under_a_report_s_name(verb, name, tmp_path):
+    verb, *operands = verb.split()
+    message = refusal(verb, "-o", name, *operands, status=2, cwd=tmp_path)
+    assert f"unspool report NAME.pb.gz -o {name}" in message
+    assert not list(tmp_path.iterdir())

@@ -19,7 +19,7 @@ static const GOptionEntry entries[] = {
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &output_path, "Write the capture to FILE", "FILE"},
     {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path, "Write the totals to FILE, as JSON",
      "FILE"},
-    {"event", 'e', 0, G_OPTION_ARG_STRING, &event,
+    {"event", 'e', OPTION_ONCE, G_OPTION_ARG_STRING, &event,
      "Import this event, of several that were recorded (default: the first)", "EVENT"},
     {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no summary", NULL},

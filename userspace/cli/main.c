@@ -29,13 +29,18 @@ static int print_help(FILE *stream)
     return stream == stdout ? 0 : 2;
 }
 
+static bool wants_value(const GOptionEntry *entry)
+{
+    return entry->arg != G_OPTION_ARG_NONE && !(entry->flags & G_OPTION_FLAG_NO_ARG);
+}
+
 static bool takes_value(const struct verb *verb, const char *option)
 {
     for (const GOptionEntry *const *table = verb->options; table && *table; table++)
         for (const GOptionEntry *entry = *table; entry->long_name; entry++)
             if (option[1] == '-' ? g_str_equal(option + 2, entry->long_name)
                                  : option[1] == entry->short_name)
-                return entry->arg != G_OPTION_ARG_NONE && !(entry->flags & G_OPTION_FLAG_NO_ARG);
+                return wants_value(entry);
     return false;
 }
 
@@ -59,6 +64,42 @@ static char **split_short_options(const struct verb *verb, char **words)
     return g_strv_builder_end(split);
 }
 
+/* GLib keeps only an option's last value, so parse @words again with a list for each. */
+static bool check_repeats(const struct verb *verb, char **words, GError **error)
+{
+    g_autoptr(GArray) entries = g_array_new(true, true, sizeof(GOptionEntry));
+    for (const GOptionEntry *const *table = verb->options; table && *table; table++)
+        for (const GOptionEntry *entry = *table; entry->long_name; entry++)
+            g_array_append_vals(entries, entry, 1);
+    GOptionEntry *all = (GOptionEntry *)entries->data;
+    g_autofree char ***values = g_new0(char **, entries->len);
+    gboolean ignored;
+    for (guint i = 0; i < entries->len; i++) {
+        bool is_list = wants_value(&all[i]);
+        all[i].arg = is_list ? G_OPTION_ARG_FILENAME_ARRAY : G_OPTION_ARG_NONE;
+        all[i].arg_data = is_list ? (void *)&values[i] : &ignored;
+        all[i].flags &= OPTION_ONCE;
+    }
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_strict_posix(context, verb->runs_command);
+    g_option_context_add_main_entries(context, all, NULL);
+    g_auto(GStrv) copy = g_strdupv(words);
+    g_option_context_parse_strv(context, &copy, NULL);
+
+    const GOptionEntry *repeated = NULL;
+    for (guint i = 0; i < entries->len; i++) {
+        g_auto(GStrv) given = values[i];
+        for (char **value = given; value && *value; value++)
+            if (all[i].flags & OPTION_ONCE && !g_str_equal(*value, *given))
+                repeated = &all[i];
+    }
+    if (!repeated)
+        return true;
+    return fail_usage(error, "%s--%s was given twice, and takes only one value",
+                      repeated->short_name ? (char[]){'-', repeated->short_name, '/', '\0'} : "",
+                      repeated->long_name);
+}
+
 static int run_verb(const struct verb *verb, char **words, GError **error)
 {
     g_auto(GStrv) split = split_short_options(verb, words);
@@ -71,7 +112,7 @@ static int run_verb(const struct verb *verb, char **words, GError **error)
     g_option_context_set_strict_posix(context, verb->runs_command);
     for (const GOptionEntry *const *table = verb->options; table && *table; table++)
         g_option_context_add_main_entries(context, *table, NULL);
-    if (!g_option_context_parse(context, &argc, &argv, error))
+    if (!g_option_context_parse(context, &argc, &argv, error) || !check_repeats(verb, split, error))
         return VERB_FAILED;
 
     argv[argc] = NULL;

@@ -4,6 +4,8 @@
 #include "base/times.h"
 #include "cli/results.h"
 #include "cli/verb.h"
+#include "profile/capture.h"
+#include "report/unmatched.h"
 
 #include <inttypes.h>
 
@@ -21,12 +23,13 @@ static const GOptionEntry entries[] = {
      "From TIME: RFC 3339, 03:10, or an age such as 15m (default: the oldest)", "TIME"},
     {"until", 0, 0, G_OPTION_ARG_STRING, &options.until, "Up to TIME (default: the newest)",
      "TIME"},
-    {"process", 0, 0, G_OPTION_ARG_FILENAME, &options.filter.process,
+    {"process", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.process,
      "Only processes with this name", "NAME"},
-    {"unit", 0, 0, G_OPTION_ARG_FILENAME, &options.filter.unit, "Only this systemd unit", "NAME"},
-    {"container", 0, 0, G_OPTION_ARG_FILENAME, &options.filter.container,
+    {"unit", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.unit, "Only this systemd unit",
+     "NAME"},
+    {"container", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.container,
      "Only the container whose ID starts with this", "ID"},
-    {"cgroup", 0, 0, G_OPTION_ARG_FILENAME, &options.filter.cgroup,
+    {"cgroup", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.cgroup,
      "Only this cgroup and those below it", "PATH"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
      "The agent's state folder (default: as the agent's settings have it)", "DIR"},
@@ -86,14 +89,40 @@ static bool find_intervals(GArray **selected, GError **error)
     return (*selected)->len || fail(error, "nothing in that range; the history runs %s", span);
 }
 
-static void list_intervals(const GArray *intervals)
+static bool has_selector(const struct profile_filter *filter)
 {
+    return filter->process || filter->unit || filter->container || filter->cgroup;
+}
+
+/* Tells a name that matches nothing from names that merely have no sample in common. */
+static bool check_names(const GArray *intervals, GError **error)
+{
+    if (!has_selector(&options.filter))
+        return true;
+    autoptr(profile) all = range_merge(options.state_dir, intervals, NULL, error);
+    return all && filter_check_names(all, &options.filter, "that range", error);
+}
+
+static bool has_selected_sample(const char *path)
+{
+    autoptr(profile) profile = capture_read(path, NULL);
+    g_autoptr(GArray) samples = profile ? profile_select(profile, &options.filter) : NULL;
+    return samples && samples->len;
+}
+
+static bool list_intervals(const GArray *intervals, GError **error)
+{
+    bool listed = false;
     for (unsigned i = 0; i < intervals->len; i++) {
         const struct interval *interval = &g_array_index(intervals, struct interval, i);
-        g_autofree char *start = times_format(interval->start_ms);
         g_autofree char *path = interval_path(options.state_dir, interval);
+        if (has_selector(&options.filter) && !has_selected_sample(path))
+            continue;
+        g_autofree char *start = times_format(interval->start_ms);
         printf("%s\t%.3f\t%s\n", start, (double)interval->duration_ms / SECOND_MS, path);
+        listed = true;
     }
+    return listed || check_names(intervals, error);
 }
 
 static bool write_capture(const GArray *intervals, GError **error)
@@ -102,7 +131,8 @@ static bool write_capture(const GArray *intervals, GError **error)
     if (!results)
         return false;
     autoptr(profile) sum = range_merge(options.state_dir, intervals, &options.filter, error);
-    if (!sum || !results_save_capture(results, sum, error))
+    if (!sum || (!sum->samples->len && !check_names(intervals, error)) ||
+        !results_save_capture(results, sum, error))
         return false;
 
     int64_t samples = 0;
@@ -130,9 +160,7 @@ static bool query(char **operands, GError **error)
     g_autoptr(GArray) intervals = NULL;
     if (!find_intervals(&intervals, error))
         return false;
-    if (options.list)
-        list_intervals(intervals);
-    return options.list || write_capture(intervals, error);
+    return options.list ? list_intervals(intervals, error) : write_capture(intervals, error);
 }
 
 static int run(char **operands, GError **error)

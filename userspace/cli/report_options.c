@@ -3,11 +3,11 @@
 #include "base/output.h"
 #include "base/times.h"
 #include "cli/symbol_options.h"
+#include "cli/verb.h"
 #include "profile/capture.h"
 #include "profile/merge.h"
+#include "report/unmatched.h"
 #include "sandbox/worker.h"
-
-#define LISTED_GROUPS 8
 
 static struct {
     char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to;
@@ -18,32 +18,35 @@ static struct {
 } options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.5};
 
 /* As file names, strings arrive as their bytes, whatever the locale. */
-#define TEXT(name, letter, field, help, value)                              \
-    {                                                                       \
-        name, letter, 0, G_OPTION_ARG_FILENAME, &options.field, help, value \
+#define TEXT(name, letter, field, help, value) FLAGGED(0, name, letter, field, help, value)
+#define ONCE(name, letter, field, help, value) \
+    FLAGGED(OPTION_ONCE, name, letter, field, help, value)
+#define FLAGGED(flags, name, letter, field, help, value)                        \
+    {                                                                           \
+        name, letter, flags, G_OPTION_ARG_FILENAME, &options.field, help, value \
     }
 
 const GOptionEntry report_option_entries[] = {
     TEXT("format", 'f', format,
          "top, tree, folded, html, svg or dot; for report also speedscope, perf-script or pprof",
          "NAME"),
-    TEXT("output", 'o', path, "Write to PATH, whose extension sets the format; with --by, a folder",
+    ONCE("output", 'o', path, "Write to PATH, whose extension sets the format; with --by, a folder",
          "PATH"),
-    TEXT("by", 0, by, "Split by process, title, pid, thread, cgroup, unit, container or state",
+    ONCE("by", 0, by, "Split by process, title, pid, thread, cgroup, unit, container or state",
          "LABEL"),
-    TEXT("process", 0, filter.process, "Only the processes with this name or title", "NAME"),
-    {"pid", 0, 0, G_OPTION_ARG_INT, &options.filter.pid, "Only this process", "PID"},
-    TEXT("thread", 0, filter.thread, "Only the threads with this name", "NAME"),
-    TEXT("cgroup", 0, filter.cgroup, "Only this cgroup and those below it", "PATH"),
-    TEXT("unit", 0, filter.unit, "Only this systemd unit", "NAME"),
-    TEXT("container", 0, filter.container, "Only the container whose ID starts so", "ID"),
-    TEXT("state", 0, filter.state, "Only running, runnable, asleep or uninterruptible time",
+    ONCE("process", 0, filter.process, "Only the processes with this name or title", "NAME"),
+    {"pid", 0, OPTION_ONCE, G_OPTION_ARG_INT, &options.filter.pid, "Only this process", "PID"},
+    ONCE("thread", 0, filter.thread, "Only the threads with this name", "NAME"),
+    ONCE("cgroup", 0, filter.cgroup, "Only this cgroup and those below it", "PATH"),
+    ONCE("unit", 0, filter.unit, "Only this systemd unit", "NAME"),
+    ONCE("container", 0, filter.container, "Only the container whose ID starts so", "ID"),
+    ONCE("state", 0, filter.state, "Only running, runnable, asleep or uninterruptible time",
          "STATE"),
     TEXT("from", 0, from, "In a timeline, start at TIME: 1.5s into it, or a date in RFC 3339",
          "TIME"),
     TEXT("to", 0, to, "In a timeline, end at TIME", "TIME"),
-    TEXT("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
-    TEXT("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
+    ONCE("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
+    ONCE("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
     {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
      "Count inlined code as the function that it is in", NULL},
     {"no-kernel", 0, 0, G_OPTION_ARG_NONE, &options.no_kernel,
@@ -58,7 +61,7 @@ const GOptionEntry report_option_entries[] = {
      "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
     {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
      "Leave out calls below P percent (dot; default 0.5)", "P"},
-    TEXT("sample-type", 0, sample_type,
+    ONCE("sample-type", 0, sample_type,
          "What to read from a pprof file that measures several things", "TYPE"),
     {0},
 };
@@ -191,6 +194,17 @@ static bool parse_time(const struct profile *profile, const char *text, int64_t 
     return true;
 }
 
+/* So that a heading, and --normalize duration, go by the part that was selected. */
+static void narrow_span(struct profile *profile, const struct profile_filter *filter)
+{
+    int64_t start_ns = MAX(profile->start_ns, filter->since_ns);
+    int64_t end_ns = MIN(profile->start_ns + profile->duration_ns, filter->until_ns ?: INT64_MAX);
+    if (!profile->start_ns || end_ns <= start_ns)
+        return;
+    profile->start_ns = start_ns;
+    profile->duration_ns = end_ns - start_ns;
+}
+
 GArray *report_select(struct profile *profile, GError **error)
 {
     struct profile_filter filter = options.filter;
@@ -199,34 +213,19 @@ GArray *report_select(struct profile *profile, GError **error)
         return NULL;
     if (options.from || options.to)
         profile_clip_waits(profile, &filter);
-    return profile_select(profile, &filter);
+    GArray *samples = profile_select(profile, &filter);
+    if (samples->len && (options.from || options.to))
+        narrow_span(profile, &filter);
+    return samples;
 }
 
 bool report_fail_empty(const struct profile *profile, GError **error)
 {
-    const struct profile_filter *filter = &options.filter;
-    enum grouping by = filter->pid         ? BY_pid
-                       : filter->process   ? BY_title
-                       : filter->thread    ? BY_thread
-                       : filter->cgroup    ? BY_cgroup
-                       : filter->unit      ? BY_unit
-                       : filter->container ? BY_container
-                       : filter->state     ? BY_state
-                                           : BY_NOTHING;
-    if (!by)
-        return fail(error, "no sample is in that time range; the capture lasts %.3f s",
-                    (double)profile->duration_ns / 1e9);
-
-    g_autoptr(GArray) all = profile_select(profile, NULL);
-    g_autoptr(GArray) groups = groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by);
-    if (groups->len == 1 &&
-        g_str_equal(g_array_index(groups, struct group, 0).name, GROUP_WITH_NO_NAME))
-        return fail(error, "no sample passes the filters; the capture has no %s labels",
-                    grouping_name(by));
-    g_autoptr(GString) names = g_string_new(NULL);
-    for (guint i = 0; i < MIN(groups->len, LISTED_GROUPS); i++)
-        g_string_append_printf(names, "%s%.80s", i ? ", " : "",
-                               g_array_index(groups, struct group, i).name);
-    return fail(error, "no sample passes the filters; the capture has %s%s", names->str,
-                groups->len > LISTED_GROUPS ? " and more" : "");
+    if (!filter_check_names(profile, &options.filter, "the capture", error))
+        return false;
+    g_autoptr(GArray) at_any_time = profile_select(profile, &options.filter);
+    if (!at_any_time->len)
+        return fail(error, "no sample passes all of the filters at once");
+    return fail(error, "no sample is in that time range; the capture lasts %.3f s",
+                (double)profile->duration_ns / 1e9);
 }

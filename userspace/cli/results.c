@@ -2,14 +2,26 @@
 
 #include "profile/capture.h"
 #include "profile/totals.h"
+#include "report/format.h"
 
 #define CAPTURE_MODE 0600
 #define STATS_MODE 0666
 
+static bool check_name(const char *capture_path, GError **error)
+{
+    const struct format *implied = format_of_path(capture_path);
+    return !implied || implied->write == write_pprof ||
+           fail_usage(error,
+                      "%s would hold a capture, not a report (%s); use -o NAME.pb.gz, "
+                      "then `unspool report NAME.pb.gz -o %s`",
+                      capture_path, implied->name, capture_path);
+}
+
 static bool open_files(struct results *results, const char *capture_path, const char *stats_path,
                        GError **error)
 {
-    if (!(results->capture = output_open(capture_path, CAPTURE_MODE, error)))
+    if (!check_name(capture_path, error) ||
+        !(results->capture = output_open(capture_path, CAPTURE_MODE, error)))
         return false;
     if (isatty(fileno(output_stream(results->capture))))
         return fail_usage(error, "a capture is not text: give -o a file, or pipe it to "

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/times.h"
 #include "cli/symbol_options.h"
+#include "cli/verb.h"
 
 #define DEFAULT_HZ 997
 #define DEFAULT_MACHINE_HZ 99
@@ -29,17 +30,17 @@ const GOptionEntry session_option_entries[] = {
     {"all", 'a', 0, G_OPTION_ARG_NONE, &given.machine, "Sample the whole machine", NULL},
     {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.pid_lists,
      "Sample these processes and their descendants", "PID[,PID]"},
-    {"cgroup", 0, 0, G_OPTION_ARG_FILENAME, &given.cgroup, "Sample this cgroup and those below it",
-     "PATH"},
+    {"cgroup", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &given.cgroup,
+     "Sample this cgroup and those below it", "PATH"},
     {"user", 0, 0, G_OPTION_ARG_FILENAME, &given.user,
      "Run the command as this user (default: the one who ran sudo)", "USER"},
     {"frequency", 'F', 0, G_OPTION_ARG_FILENAME, &given.frequency,
      "Samples a second on each CPU (default: 997; 99 for the whole machine)", "HZ"},
     {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &given.duration,
      "Stop after this long (default: when the target ends)", "SECONDS"},
-    {"mode", 0, 0, G_OPTION_ARG_FILENAME, &given.mode,
+    {"mode", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &given.mode,
      "Measure time on a CPU (the default), off it, or both", "cpu|off-cpu|wall"},
-    {"event", 'e', 0, G_OPTION_ARG_FILENAME, &given.event,
+    {"event", 'e', OPTION_ONCE, G_OPTION_ARG_FILENAME, &given.event,
      "Sample an event such as page-faults, cycles or a tracepoint", "EVENT"},
     {"probe", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.probes,
      "Count the calls of a function (repeatable)", "FILE:FUNCTION"},

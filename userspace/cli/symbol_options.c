@@ -1,6 +1,7 @@
 #include "cli/symbol_options.h"
 
 #include "base/text.h"
+#include "cli/verb.h"
 
 #include <sys/stat.h>
 
@@ -67,7 +68,7 @@ const GOptionEntry debug_option_entries[] = {
      "Look for debug files anywhere under DIR (repeatable)", "DIR"},
     {"debug-file", 0, G_OPTION_FLAG_FILENAME, G_OPTION_ARG_CALLBACK, parse_debug_path,
      "Use FILE for the binary with its build ID (repeatable)", "FILE"},
-    {"debuginfod", 0, 0, G_OPTION_ARG_CALLBACK, parse_debuginfod,
+    {"debuginfod", 0, OPTION_ONCE, G_OPTION_ARG_CALLBACK, parse_debuginfod,
      "Download missing debug files from the server at URL", "URL"},
     {"symbol-memory", 0, 0, G_OPTION_ARG_CALLBACK, parse_memory,
      "Memory for reading debug information (default 64M)", "SIZE"},

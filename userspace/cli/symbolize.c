@@ -1,6 +1,6 @@
 /* unspool symbolize: adds names to a capture, wherever the debug files are. */
-#include "base/output.h"
 #include "base/text.h"
+#include "cli/results.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
@@ -67,8 +67,8 @@ static bool symbolize(const char *capture_path, GError **error)
 {
     if (!workers_init(error))
         return false;
-    autoptr(output) output = output_open(output_path, 0600, error);
-    autoptr(profile) profile = output ? capture_read(capture_path, error) : NULL;
+    autoptr(results) results = results_open(output_path, NULL, error);
+    autoptr(profile) profile = results ? capture_read(capture_path, error) : NULL;
     if (!profile)
         return false;
     if (profile->foreign && output_would_replace(output_path, capture_path))
@@ -81,7 +81,7 @@ static bool symbolize(const char *capture_path, GError **error)
     catch_interrupts();
     symbol_options.show_progress = isatty(STDERR_FILENO);
     symbolize_profile(profile, &symbol_options);
-    if (!capture_write(profile, output_stream(output), error) || !output_commit(output, error))
+    if (!results_save_capture(results, profile, error))
         return false;
 
     fprintf(stderr, "%s%u of %u addresses have names; %u had before.\n",

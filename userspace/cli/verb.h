@@ -9,6 +9,12 @@
 /* What run() returns with its error set; main() then exits with 1, or 2 for a usage error. */
 #define VERB_FAILED (-1)
 
+/*
+ * A flag for an option that picks one of many things. Whoever gives it twice means both, so that is
+ * refused. Of any other single value the last counts, which lets a script override its defaults.
+ */
+#define OPTION_ONCE (1 << 16)
+
 struct verb {
     const char *name;
     const char *operands; /* for the usage line */

@@ -33,6 +33,14 @@ static bool has_extension(const struct format *format, const char *any_case)
     return false;
 }
 
+const struct format *format_of_path(const char *path)
+{
+    for (const struct format *format = formats; format < formats + G_N_ELEMENTS(formats); format++)
+        if (has_extension(format, path))
+            return format;
+    return NULL;
+}
+
 const struct format *format_choose(const char *name, const char *path, unsigned needed,
                                    GError **error)
 {

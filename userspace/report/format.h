@@ -41,6 +41,9 @@ struct format {
 const struct format *format_choose(const char *name, const char *path, unsigned needed,
                                    GError **error);
 
+/* The format that the extension of @path implies, or NULL. */
+const struct format *format_of_path(const char *path);
+
 void write_top(const struct report *report);
 void write_tree(const struct report *report);
 void write_folded(const struct report *report);

@@ -7,6 +7,9 @@ pointers nor a rebuild. A capture is a gzipped pprof file.
 Only *record*, *top* and *agent* need privileges. Results go to standard output, and everything else
 to standard error.
 
+An option that picks one thing, such as *-e*, *--unit* or *--focus*, may be given only once. Of a
+setting, such as *-F* or *--cache-dir*, the last value counts.
+
 # COMMANDS
 
 Each has a page of its own, such as *unspool-record*(1).
