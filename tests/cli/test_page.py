@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import pytest
 from harness import ROOT, tool, unspool
-from pprof_files import HOSTILE_NAMES, Pprof, hostile, random_profile, server
+from pprof_files import HOSTILE_NAMES, Pprof, hostile, random_profile, server, waits
 
 sys.path.append(str(ROOT / "tools"))
 from benchmarks.browser import chromium
@@ -59,6 +59,11 @@ def pixel(tab, fraction, row):
     canvas = "document.querySelector('canvas')"
     point = f"{fraction} * {canvas}.width, {8 + 18 * row}, 1, 1"
     return tuple(tab.evaluate(f"[...{canvas}.getContext('2d').getImageData({point}).data]"))
+
+
+def test_the_table_gives_a_wait_to_the_function_that_waited(show):
+    rows = table(show(waits()), "functions")
+    assert [row[-2] for row in rows[:4]] == ["lock", "read_zero", "schedule", "read"]
 
 
 def test_the_table_agrees_with_the_stacks_and_sorts(show):

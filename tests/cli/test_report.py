@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 import pytest
 from harness import UNSPOOL, folded, refusal, tool, unspool, weight
-from pprof_files import HOSTILE_NAMES, MS, START_NS, Pprof, hostile, random_profile, server
+from pprof_files import HOSTILE_NAMES, MS, START_NS, Pprof, hostile, random_profile, server, waits
 
 SVG = "{http://www.w3.org/2000/svg}"
 TEXT_FORMATS = ["top", "tree", "folded", "html", "svg", "dot", "speedscope", "perf-script"]
@@ -53,6 +53,20 @@ def test_folded_marks_each_kind_of_frame(capture):
         "web;main;serve;write;vfs_write_[k] 15",
         "web;main;serve_[?];script_[j] 5",
     ]
+
+
+def test_folded_counts_events_where_samples_stand_for_unequal_numbers(tmp_path):
+    profile = Pprof((("samples", "count"), ("page-faults", "count")), period=26)
+    profile.add("burst", 10, 500).add("trickle", 10, 10)
+    stacks = folded(profile.save(tmp_path / "faults.pb.gz"))
+    assert {stack.frames[-1]: stack.weight for stack in stacks} == {"burst": 500, "trickle": 10}
+
+
+def test_a_wait_s_self_time_goes_to_the_function_that_waited(tmp_path):
+    rows = top(waits().save(tmp_path / "waits.pb.gz"))
+    own = {name: row[0] for name, row in rows.items() if row[0] != "0"}
+    assert own == {"lock": "4.00ms", "read_zero": "3.00ms", "schedule": "2.00ms", "read": "1.00ms"}
+    assert rows["schedule"][2] == "7.00ms"
 
 
 def test_top_gives_self_and_total_with_recursion_counted_once(capture):
@@ -381,6 +395,8 @@ def test_an_empty_capture_gives_an_empty_report(tmp_path, format_name):
         (["--state", "asleep"], "has no state labels"),
         (["--focus", "nowhere"], "no stack is left"),
         (["--process", "nginx"], "the capture has web, db"),
+        (["--process", "web", "--unit", "wbe"], "--unit wbe; the capture has web.service"),
+        (["--process", "db", "--unit", "web"], "all of the filters at once"),
         (["--cgroup", "/system.slice/we"], "no sample passes"),
         (["--from", "1"], "--timeline"),
         (["--format", "perf-script"], "--timeline"),

@@ -64,10 +64,8 @@ static void print_samples(const struct profile *profile, FILE *stream)
 {
     const struct profile_totals *totals = &profile->totals;
     g_autofree char *type = text_printable(profile_string(profile, profile->type));
-    /* Every wait ends in the scheduler. What matters is who waited. */
-    bool has_waits = g_str_equal(type, "off-cpu") || g_str_equal(type, "wall");
-    autoptr(view) view =
-        view_of(profile, &(struct view_options){.no_inline = true, .no_kernel = has_waits});
+    /* The default view, so that `report` begins with the same rows. */
+    autoptr(view) view = view_of(profile, NULL);
     fprintf(stream, "\nRecorded %" PRIu64 " sample%s in %.1f s (%s: %s).\n", totals_samples(totals),
             totals_samples(totals) == 1 ? "" : "s", (double)profile->duration_ns / 1e9, type,
             quantity_of(profile, view->sides[BEFORE].whole_weight).text);

@@ -43,11 +43,37 @@ static GArray *name_and_sort(const struct view *view, GArray *costs, const uint3
     return costs;
 }
 
+/* For each path, whether it is that of a wait. */
+static bool *find_waits(const struct view *view)
+{
+    bool *waits = g_new0(bool, view->paths->len);
+    for (guint i = 0; i < view->entries->len; i++) {
+        const struct view_entry *entry = view_entry(view, i);
+        if (entry->path != INTERN_NONE)
+            waits[entry->path] |=
+                profile_labels_wait(view->sides[entry->side].profile, entry->labels);
+    }
+    return waits;
+}
+
+/* report/page/profile.js does the same. */
+static uint32_t function_that_waited(const struct view *view, uint32_t path)
+{
+    const uint32_t *frames = view_path(view, path);
+    uint32_t leaf = view_depth(view, path) - 1, at = leaf;
+    while (at && view_frame(view, frames[at])->flags & FRAME_KERNEL)
+        at--;
+    bool is_user =
+        !(view_frame(view, frames[at])->flags & (FRAME_KERNEL | FRAME_STOP | FRAME_GROUP));
+    return view_frame(view, frames[is_user ? at : leaf])->function;
+}
+
 GArray *costs_of_functions(const struct view *view, enum cost_order order)
 {
     GArray *array = g_array_set_size(array_of(struct function_cost), view->functions->len);
     struct function_cost *costs = (struct function_cost *)array->data;
     g_autofree uint32_t *last_path = g_new0(uint32_t, view->functions->len);
+    g_autofree bool *waits = find_waits(view);
     for (uint32_t path = 0; path < view->paths->len; path++) {
         const uint32_t *frames = view_path(view, path);
         /* With many functions these miss the CPU's caches, so they start a path early. */
@@ -65,6 +91,8 @@ GArray *costs_of_functions(const struct view *view, enum cost_order order)
                 tally_add(&costs[function].total, view_tally(view, path));
             last_path[function] = path + 1;
         }
+        if (waits[path])
+            function = function_that_waited(view, path);
         tally_add(&costs[function].self, view_tally(view, path));
     }
     return name_and_sort(view, array, last_path, order);

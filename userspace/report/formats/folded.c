@@ -12,6 +12,18 @@ static GString *render_frame(const struct view *view, uint32_t frame)
     return g_string_append_c(text, ';');
 }
 
+/* Frequent events are subsampled, and a counter's period varies. */
+static bool samples_weigh_alike(const struct view *view)
+{
+    int64_t each = view->sides[BEFORE].whole_weight / view->sides[BEFORE].whole_count;
+    for (guint i = 0; i < view->entries->len; i++) {
+        const struct tally *tally = &view_entry(view, i)->tally;
+        if ((double)tally->weight[BEFORE] != (double)each * (double)tally->count)
+            return false;
+    }
+    return true;
+}
+
 /* Counts compare only at one rate. Two profiles may have two, and one with no period has several.
  */
 static bool counts_samples(const struct view *view)
@@ -19,7 +31,8 @@ static bool counts_samples(const struct view *view)
     const struct profile *profile = view->sides[BEFORE].profile;
     return !view->comparing && profile->period && view->sides[BEFORE].whole_count &&
            (g_str_equal(profile_string(profile, profile->type), "cpu") ||
-            g_str_equal(profile_string(profile, profile->unit), "count"));
+            (g_str_equal(profile_string(profile, profile->unit), "count") &&
+             samples_weigh_alike(view)));
 }
 
 void write_folded(const struct report *report)

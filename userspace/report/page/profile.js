@@ -59,6 +59,7 @@ class Profile {
     this.readFrames(next);
     this.readPaths(next);
     this.readEntries(next);
+    this.findOwners();
     this.pick(new Map());
   }
 
@@ -103,6 +104,20 @@ class Profile {
     this.entryLabels.forEach((labels, entry) => this.labelTallies.add(labels, this.entries, entry));
   }
 
+  /* The function whose self each path counts as: its leaf, or for a wait its last user function. */
+  findOwners() {
+    const { functions, functionAt, starts } = this;
+    const state = this.groupings.indexOf("state");
+    const waits = this.labels.map((names) => !["", "running"].includes(this.groupNames[names[state]]));
+    this.owners = starts.slice(1).map((end) => functionAt[end - 1]);
+    this.entryPath.forEach((path, entry) => {
+      if (path === this.pathCount || !waits[this.entryLabels[entry]]) return;
+      let at = starts[path + 1] - 1;
+      while (at >= starts[path] && functions[functionAt[at]].flags & FLAG.kernel) at--;
+      if (at >= starts[path] && functions[functionAt[at]].isCode) this.owners[path] = functionAt[at];
+    });
+  }
+
   /* `choices` maps a grouping's position to a group's name, as a position in groupNames. */
   labelsPassing(choices) {
     const wanted = [...choices];
@@ -145,7 +160,7 @@ class Profile {
         if (lastPath[fn] !== path) total.add(fn, paths, path);
         lastPath[fn] = path;
       }
-      self.add(functionAt[starts[path + 1] - 1], paths, path);
+      self.add(this.owners[path], paths, path);
     }
     return { self, total };
   }
