@@ -112,6 +112,7 @@ def test_without_privileges_check_and_record_give_the_same_advice(tmp_path):
         ("record -e page-faults -e major-faults true", "-e/--event"),
         ("record -qe page-faults --event=major-faults true", "-e/--event"),
         ("record --cgroup a --cgroup b", "--cgroup"),
+        ("agent --check --cgroup a --cgroup b", "--cgroup"),
         ("top --mode cpu --mode off-cpu", "--mode"),
         ("import perf.data -ecycles -einstructions -o x", "-e/--event"),
         ("report --focus a --focus b", "--focus"),

@@ -9,13 +9,14 @@ static gboolean only_check;
 static gboolean note_flag(const char *option, const char *value, void *data, GError **error);
 
 static const GOptionEntry setting_entries[] = {
-#define X(name, key, letter, placeholder, help)                               \
-    {key,                                                                     \
-     letter,                                                                  \
-     sizeof(placeholder) > 1 ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG, \
-     G_OPTION_ARG_CALLBACK,                                                   \
-     note_flag,                                                               \
-     help,                                                                    \
+#define X(name, key, letter, placeholder, help)                                  \
+    {key,                                                                        \
+     letter,                                                                     \
+     (sizeof(placeholder) > 1 ? G_OPTION_FLAG_FILENAME : G_OPTION_FLAG_NO_ARG) | \
+         (SETTING_##name == SETTING_CGROUP ? OPTION_ONCE : 0),                   \
+     G_OPTION_ARG_CALLBACK,                                                      \
+     note_flag,                                                                  \
+     help,                                                                       \
      sizeof(placeholder) > 1 ? (placeholder) : NULL},
     AGENT_SETTINGS(X)
 #undef X
