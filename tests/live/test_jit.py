@@ -9,7 +9,8 @@ from harness import ROOT, program, share, tool
 SOURCES = ROOT / "tests/programs"
 UNKNOWN = "unknown JIT code_[j]"
 # Waits until the recorder has met the process, which it shows by holding the process's /tmp open.
-MET = "sh=until ls -l /proc/$RECORDER/fd | grep -q ' /tmp$'; do sleep 0.02; done"
+HOLDS_TMP = "find -L /proc/$RECORDER/fd -maxdepth 1 -samefile /tmp 2> /dev/null | grep -q ."
+MET = f"sh=until {HOLDS_TMP}; do sleep 0.02; done"
 
 
 def contained(*command):

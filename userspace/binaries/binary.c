@@ -1,6 +1,7 @@
 #include "binaries/binary.h"
 
 #include "binaries/guarded.h"
+#include "binaries/mounts.h"
 #include "binaries/recall.h"
 #include "binaries/store.h"
 #include "binaries/trail.h"
@@ -10,6 +11,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+
+/* Most of a larger file is DWARF, so copying it would take longer than parsing the rest. */
+#define MAX_COPY_BYTES (512 << 20)
 
 static int open_debug_file(const struct identity *identity, const struct sighting *seen)
 {
@@ -85,13 +89,44 @@ static struct binary *parse(struct binary_store *store, int fd, struct recall_ke
     return store_get(store, &identity, parser, path, error);
 }
 
-static struct binary *load(struct binary_store *store, int fd, const struct sighting *seen,
-                           const char *path, GError **error)
+/* The file that is read. One that we found ourselves has a check, to pass once it has been read. */
+struct source {
+    int fd;
+    file_accept accept;
+    void *context;
+    bool changed;
+};
+
+static void finish_reading(struct source *source)
 {
-    struct provenance from = provenance_of(fd, seen);
-    struct recall_key key = recall_key(store_cache(store), fd);
-    struct binary *binary =
-        recall(store, key, &from, seen, path) ?: parse(store, fd, key, &from, seen, path, error);
+    source->changed |= source->accept && !source->accept(source->fd, source->context);
+    source->accept = NULL;
+    guarded_close(&source->fd);
+}
+
+/* Lets go of a disk's mount before the parser starts. */
+static int fd_to_parse(struct binary_store *store, struct source *source, uint64_t size)
+{
+    if (!source->accept || size > MAX_COPY_BYTES || mount_is_system_disk(source->fd))
+        return source->fd;
+    int copy = guarded_copy_off_disk(source->fd, size > GUARDED_COPY_MEMORY_BYTES
+                                                     ? cache_open_scratch(store_cache(store), size)
+                                                     : -1);
+    if (copy >= 0) {
+        finish_reading(source);
+        source->fd = copy;
+    }
+    return source->fd;
+}
+
+static struct binary *load(struct binary_store *store, struct source *source,
+                           const struct sighting *seen, const char *path, GError **error)
+{
+    struct provenance from = provenance_of(source->fd, seen);
+    struct recall_key key = recall_key(store_cache(store), source->fd);
+    struct binary *binary = recall(store, key, &from, seen, path)
+                                ?: parse(store, fd_to_parse(store, source, from.stamp.size), key,
+                                         &from, seen, path, error);
     if (binary)
         trail_add(binary->trail, seen, &from.stamp);
     return binary;
@@ -102,7 +137,7 @@ struct binary *binary_load_fd(struct binary_store *store, int fd, const char *pa
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
     g_autofree char *real_path = g_file_read_link(link, NULL);
     struct sighting seen = {.path = real_path ?: path, .device_path = ""};
-    struct binary *binary = load(store, fd, &seen, path, error);
+    struct binary *binary = load(store, &(struct source){.fd = fd}, &seen, path, error);
     if (!binary)
         g_prefix_error(error, "%s: ", path);
     return binary;
@@ -142,13 +177,14 @@ static void explain_missing(GError **error)
 static struct binary *find_and_load(struct binary_store *store, const struct sighting *seen,
                                     file_accept accept, void *context, GError **error)
 {
-    guardedfd int fd = locate_file(seen, accept, context);
-    if (fd < 0) {
+    struct source source = {locate_file(seen, accept, context), accept, context, false};
+    if (source.fd < 0) {
         explain_missing(error);
         return NULL;
     }
-    autoptr(binary) binary = load(store, fd, seen, seen->path, error);
-    if (accept(fd, context))
+    autoptr(binary) binary = load(store, &source, seen, seen->path, error);
+    finish_reading(&source);
+    if (!source.changed)
         return g_steal_pointer(&binary);
     g_clear_error(error);
     error_set(error, UNSPOOL_ERROR_GONE, "it changed while it was read");

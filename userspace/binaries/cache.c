@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 
 #define DEFAULT_LIMIT_BYTES (4ULL << 30)
@@ -104,6 +105,19 @@ struct cache_draft *cache_draft_new(struct cache *cache)
 int cache_draft_fd(const struct cache_draft *draft)
 {
     return draft->fd;
+}
+
+uint64_t cache_draft_room(const struct cache_draft *draft)
+{
+    struct statvfs disk;
+    return draft->name[0] && fstatvfs(draft->fd, &disk) == 0 ? disk.f_bavail * disk.f_frsize / 2
+                                                             : 0;
+}
+
+int cache_open_scratch(struct cache *cache, uint64_t size)
+{
+    autoptr(cache_draft) draft = draft_on_disk(cache);
+    return cache_draft_room(draft) >= size ? g_steal_fd(&draft->fd) : -1;
 }
 
 void cache_draft_free(struct cache_draft *draft)

@@ -50,11 +50,16 @@ int cache_open_file(struct cache *cache, XXH128_hash_t key, const char *kind);
 /* A folder in the cache for @owner to manage, or -1 with errno set. Eviction leaves it alone. */
 int cache_open_folder(struct cache *cache, const char *name, uid_t owner);
 
+/* An empty file with no name, or -1 unless the disk has ample room for @size bytes. */
+int cache_open_scratch(struct cache *cache, uint64_t size);
+
 struct cache_draft;
 
 /* An empty file to read and write. It is in memory if @cache is NULL or takes no new files. */
 struct cache_draft *cache_draft_new(struct cache *cache);
 int cache_draft_fd(const struct cache_draft *draft);
+/* How much may be written to it, which is half of its disk's free space. 0 if it is in memory. */
+uint64_t cache_draft_room(const struct cache_draft *draft);
 /* Makes it the entry, without a sync: it may not survive a crash. Its descriptor stays usable. */
 void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const char *kind);
 void cache_draft_free(struct cache_draft *draft);

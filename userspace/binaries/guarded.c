@@ -1,6 +1,7 @@
 #include "binaries/guarded.h"
 
 #include "base/scope.h"
+#include "binaries/mounts.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
@@ -9,7 +10,9 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -17,14 +20,18 @@
 
 #define DEADLINE_SECONDS 3
 #define MAX_STUCK_PER_DEVICE 4
+/* Counted apart, so that folders which hang cost no binary its table. */
+#define ANY_FOLDER_DEVICE (UINT32_MAX - 1)
 #define SCOUT_STACK_BYTES (64 << 10)
 
 /* One call on a thread of its own. The thread frees it if the caller has given up. */
 struct errand {
     void (*run)(struct errand *errand);
+    char *process;
     char *root;
     char *path;
     uint32_t device;
+    int source_fd;
     int fd;
     int cause;
     GCond finished;
@@ -37,8 +44,10 @@ static GSList *stuck; /* struct errand */
 
 static void errand_free(struct errand *errand)
 {
+    fd_clear(&errand->source_fd);
     fd_clear(&errand->fd);
     g_cond_clear(&errand->finished);
+    g_free(errand->process);
     g_free(errand->root);
     g_free(errand->path);
     g_free(errand);
@@ -120,14 +129,23 @@ int guarded_glance(const char *path)
     return find(AT_FDCWD, path, RESOLVE_CACHED);
 }
 
-/* The scout runs this too, so it must not allocate or lock. */
-static int open_regular(const char *root_path, const char *path)
+static int find_place(const struct errand *errand)
 {
-    autofd int root = root_path ? open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-    if (root_path && root < 0)
+    autofd int root = errand->root ? open(errand->root, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (errand->root && root < 0)
         return -1;
-    autofd int place = root_path ? find(root, path, RESOLVE_IN_ROOT) : find(AT_FDCWD, path, 0);
+    int place =
+        errand->root ? find(root, errand->path, RESOLVE_IN_ROOT) : find(AT_FDCWD, errand->path, 0);
+    fd_clear(&root);
+    if (errand->process)
+        mount_swap_for_clone(&place, errand->process);
+    return place;
+}
 
+/* The scout runs this too, so it must not allocate or lock. */
+static int open_regular(const struct errand *errand)
+{
+    autofd int place = find_place(errand);
     struct stat status;
     struct statfs system;
     if (place < 0 || fstat(place, &status) != 0 || fstatfs(place, &system) != 0)
@@ -147,7 +165,7 @@ static int scout_main(void *argument)
     const struct errand *errand = argument;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     close_range(0, ~0U, CLOSE_RANGE_UNSHARE);
-    autofd int fd = open_regular(errand->root, errand->path);
+    autofd int fd = open_regular(errand);
     char byte;
     return fd < 0 || read(fd, &byte, 1) < 0 ? errno : 0;
 }
@@ -172,7 +190,7 @@ static void open_errand(struct errand *errand)
 {
     errand->cause = send_scout(errand);
     if (errand->cause == 0) {
-        errand->fd = open_regular(errand->root, errand->path);
+        errand->fd = open_regular(errand);
         errand->cause = errno;
     }
 }
@@ -186,13 +204,59 @@ static bool device_is_stuck(uint32_t device)
     return count >= MAX_STUCK_PER_DEVICE;
 }
 
-int guarded_open(const char *root, const char *path, uint32_t device)
+static int run_opening(void (*run)(struct errand *errand), const char *process, const char *root,
+                       const char *path, uint32_t device)
 {
     if (device_is_stuck(device)) {
         errno = ETIMEDOUT;
         return -1;
     }
-    struct errand errand = {open_errand, g_strdup(root), g_strdup(path), device, .fd = -1};
+    struct errand errand = {run, g_strdup(process), g_strdup(root), g_strdup(path), device,
+                            -1,  .fd = -1};
+    return run_errand(g_memdup2(&errand, sizeof(errand)));
+}
+
+int guarded_open(const char *root, const char *path, uint32_t device)
+{
+    return run_opening(open_errand, NULL, root, path, device);
+}
+
+int guarded_open_aside(const char *process, const char *root, const char *path, uint32_t device)
+{
+    return run_opening(open_errand, process, root, path, device);
+}
+
+static void find_errand(struct errand *errand)
+{
+    errand->fd = find_place(errand);
+    errand->cause = errno;
+}
+
+int guarded_find_aside(const char *process, const char *path)
+{
+    g_autofree char *root = g_strconcat(process, "/root", NULL);
+    return run_opening(find_errand, process, root, path, ANY_FOLDER_DEVICE);
+}
+
+static void copy_errand(struct errand *errand)
+{
+    autofd int source = g_steal_fd(&errand->source_fd);
+    struct stat status;
+    if (!mount_is_data_disk(source) || fstat(source, &status) != 0) {
+        fd_clear(&errand->fd);
+        return;
+    }
+    if (errand->fd < 0 && status.st_size <= GUARDED_COPY_MEMORY_BYTES)
+        errand->fd = memfd_create("copy", MFD_CLOEXEC);
+    for (off_t done = 0; done < status.st_size && errand->fd >= 0;)
+        if (sendfile(errand->fd, source, &done, (size_t)(status.st_size - done)) <= 0)
+            fd_clear(&errand->fd);
+}
+
+int guarded_copy_off_disk(int fd, int empty_fd)
+{
+    struct errand errand = {copy_errand, .device = UINT32_MAX,
+                            .source_fd = fcntl(fd, F_DUPFD_CLOEXEC, 0), .fd = empty_fd};
     return run_errand(g_memdup2(&errand, sizeof(errand)));
 }
 
@@ -206,7 +270,8 @@ void guarded_close(int *fd)
     if (*fd < 0)
         return;
     int saved_errno = errno;
-    struct errand errand = {close_errand, .device = UINT32_MAX, .fd = g_steal_fd(fd)};
+    struct errand errand = {close_errand, .device = UINT32_MAX, .source_fd = -1,
+                            .fd = g_steal_fd(fd)};
     run_errand(g_memdup2(&errand, sizeof(errand)));
     errno = saved_errno;
 }

@@ -17,6 +17,20 @@
  * one are stuck, further ones fail at once.
  */
 int guarded_open(const char *root, const char *path, uint32_t device);
+/*
+ * The same, but the descriptor stands aside when its mount is unmounted, if mounts.h can arrange
+ * that. It may then have no path. @process is the folder in /proc whose namespace has the mount.
+ */
+int guarded_open_aside(const char *process, const char *root, const char *path, uint32_t device);
+/* Likewise, an O_PATH descriptor of whatever @process sees at @path. */
+int guarded_find_aside(const char *process, const char *path);
+
+#define GUARDED_COPY_MEMORY_BYTES (16 << 20)
+/*
+ * A copy of a file that holds a disk's mount, since copying is much quicker than parsing; else -1.
+ * Takes @empty_fd and fills it. If that is -1, only a small file is copied, into memory.
+ */
+int guarded_copy_off_disk(int fd, int empty_fd);
 
 /*
  * An O_PATH descriptor, if the kernel's caches alone lead to @path: nothing is waited for, and

@@ -21,9 +21,11 @@ struct search {
 };
 
 /* Each try_ function is true once the search is over, for good or ill. */
-static bool try_path(struct search *search, const char *root, const char *path)
+static bool try_path_of(struct search *search, const char *process, const char *root,
+                        const char *path)
 {
-    guardedfd int fd = guarded_open(root, path, search->seen->device);
+    g_autofree char *folder = g_strconcat("/proc/", process, NULL);
+    guardedfd int fd = guarded_open_aside(folder, root, path, search->seen->device);
     if (fd < 0 && (errno == ETIMEDOUT || errno == EACCES))
         search->cause = errno;
     if (fd >= 0 && (!search->accept || search->accept(fd, search->context)))
@@ -31,14 +33,20 @@ static bool try_path(struct search *search, const char *root, const char *path)
     return search->fd >= 0 || search->cause == ETIMEDOUT;
 }
 
+static bool try_path(struct search *search, const char *root, const char *path)
+{
+    return try_path_of(search, "self", root, path);
+}
+
 static bool try_mapping(struct search *search)
 {
     const struct sighting *seen = search->seen;
-    g_autofree char *folder = g_strdup_printf("/proc/%u/map_files", seen->pid);
+    g_autofree char *process = g_strdup_printf("%u", seen->pid);
+    g_autofree char *folder = g_strconcat("/proc/", process, "/map_files", NULL);
     g_autofree char *link =
         g_strdup_printf("%s/%" PRIx64 "-%" PRIx64, folder, seen->runtime_start, seen->runtime_end);
     /* Most short processes have gone. Looking at the folder cannot hang; at the link, it can. */
-    return lstat(folder, &(struct stat){0}) == 0 && try_path(search, NULL, link);
+    return lstat(folder, &(struct stat){0}) == 0 && try_path_of(search, process, NULL, link);
 }
 
 /* What follows @folder in @path, or NULL if @path is not below it. */
@@ -60,7 +68,8 @@ static bool try_root_of(struct search *search, const char *process)
     g_autofree char *root = g_strconcat("/proc/", process, "/root", NULL);
     /* The link's text is where in its namespace the process has its root: not "/" in a chroot. */
     g_autofree char *folder = g_file_read_link(root, NULL);
-    return folder && try_path(search, root, path_below(search->path, folder) ?: search->path);
+    return folder &&
+           try_path_of(search, process, root, path_below(search->path, folder) ?: search->path);
 }
 
 static bool try_process(struct search *search, uint32_t pid)

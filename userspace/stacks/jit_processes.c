@@ -1,5 +1,6 @@
 #include "stacks/jit_processes.h"
 
+#include "base/scope.h"
 #include "stacks/perf_map.h"
 #include "stacks/perf_map_file.h"
 
@@ -105,7 +106,8 @@ static void search_map(struct process *process)
             g_array_append_val(queries, query);
     }
 
-    perf_map_search(perf_map_file_fd(process->file), (void *)queries->data, queries->len);
+    autofd int map = perf_map_file_open_map(process->file);
+    perf_map_search(map, (void *)queries->data, queries->len);
     for (unsigned i = 0; i < queries->len; i++) {
         struct perf_map_query *query = &g_array_index(queries, struct perf_map_query, i);
         sighting = g_hash_table_lookup(process->sightings, GSIZE_TO_POINTER(query->runtime_pc));

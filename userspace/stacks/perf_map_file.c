@@ -1,13 +1,13 @@
 #include "stacks/perf_map_file.h"
 
 #include "base/scope.h"
+#include "binaries/guarded.h"
+#include "binaries/mounts.h"
 
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #define MAX_SIZES 4096
 /* Some file systems keep whole seconds, and the clock may have been adjusted. */
@@ -24,6 +24,9 @@ struct perf_map_file {
     int process; /* /proc/PID, which never comes to mean another process */
     int tmp;
     int map;
+    /* If it is not NULL, those two are open only during a call. */
+    char *tmp_path;
+    struct stat tmp_status;
     char name[32];
     uid_t owner;
     time_t started;
@@ -67,6 +70,33 @@ static bool last_number(const char *status, const char *key, unsigned *value)
     return tab != NULL;
 }
 
+static bool is_same_file(int fd, const struct stat *expected)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_dev == expected->st_dev &&
+           status.st_ino == expected->st_ino;
+}
+
+/* A disk's mount is not cloned. If we see the same folder, its path serves as well as a hold. */
+static void prefer_path(struct perf_map_file *file)
+{
+    if (!mount_is_data_disk(file->tmp) || fstat(file->tmp, &file->tmp_status) != 0)
+        return;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file->tmp);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    autofd int ours = path ? guarded_glance(path) : -1;
+    if (is_same_file(ours, &file->tmp_status))
+        file->tmp_path = g_steal_pointer(&path);
+}
+
+static void let_go(struct perf_map_file *file)
+{
+    if (file->tmp_path) {
+        fd_clear(&file->tmp);
+        fd_clear(&file->map);
+    }
+}
+
 static bool attach(struct perf_map_file *file, uint32_t pid, int64_t seen_us)
 {
     g_autofree char *path = g_strdup_printf("/proc/%u", pid);
@@ -84,11 +114,12 @@ static bool attach(struct perf_map_file *file, uint32_t pid, int64_t seen_us)
     last_number(status, "\nNSpid:", &pid);
     g_snprintf(file->name, sizeof(file->name), "perf-%u.map", pid);
 
-    autofd int root = openat(file->process, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
-    file->tmp = (int)syscall(SYS_openat2, root, "tmp", &how, sizeof(how));
-    return file->tmp >= 0;
+    g_autofree char *process = g_strdup_printf("/proc/self/fd/%d", file->process);
+    if ((file->tmp = guarded_find_aside(process, "tmp")) < 0)
+        return false;
+    prefer_path(file);
+    let_go(file);
+    return true;
 }
 
 static struct perf_map_file *file_new(void)
@@ -124,18 +155,24 @@ void perf_map_file_close(struct perf_map_file *file)
     fd_clear(&file->tmp);
     fd_clear(&file->map);
     g_array_unref(file->sizes);
+    g_free(file->tmp_path);
     g_free(file);
 }
 
 static void find_map(struct perf_map_file *file)
 {
+    if (file->tmp_path) {
+        file->tmp = open(file->tmp_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        if (!is_same_file(file->tmp, &file->tmp_status))
+            return;
+    }
     /* O_PATH, because merely opening a FIFO or a device can block, or have effects. */
     autofd int handle = openat(file->tmp, file->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    struct stat found, held;
+    struct stat found;
     if (handle < 0 || fstat(handle, &found) != 0 || !S_ISREG(found.st_mode) ||
         found.st_uid != file->owner || found.st_mtime < file->started - MTIME_SLACK_SECONDS)
         return;
-    if (fstat(file->map, &held) == 0 && held.st_dev == found.st_dev && held.st_ino == found.st_ino)
+    if (is_same_file(file->map, &found))
         return;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", handle);
     fd_clear(&file->map);
@@ -169,12 +206,16 @@ bool perf_map_file_poll(struct perf_map_file *file)
     find_map(file);
     struct stat map;
     note_size(file->sizes, fstat(file->map, &map) == 0 ? (uint64_t)map.st_size : 0);
+    let_go(file);
     return alive;
 }
 
-int perf_map_file_fd(const struct perf_map_file *file)
+int perf_map_file_open_map(struct perf_map_file *file)
 {
-    return file->map;
+    find_map(file);
+    int map = fcntl(file->map, F_DUPFD_CLOEXEC, 0);
+    let_go(file);
+    return map;
 }
 
 /* The first span that lasts until @time_us, or else the last. */

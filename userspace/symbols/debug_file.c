@@ -2,6 +2,7 @@
 
 #include "binaries/cache.h"
 #include "binaries/guarded.h"
+#include "binaries/mounts.h"
 #include "symbols/resident.h"
 
 #include <fcntl.h>
@@ -158,17 +159,31 @@ static bool load(struct symbol_run *run, struct debug_file *file, const char *de
     fd_clear(&file->unpacked_fd);
     if (request->with_dwarf && is_thrashing(file->elf_fd, description))
         return fail(error, "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
+    g_autofree char *before = describe(file->elf_fd, request);
     autoptr(cache_draft) draft = cache_draft_new(cache);
     if (!run_worker(run, file->elf_fd, cache_draft_fd(draft), *request, error))
         return false;
     g_autofree char *afterwards = describe(file->elf_fd, request);
-    if (!g_str_equal(description, afterwards))
+    if (!g_str_equal(before, afterwards))
         return fail(error, "it changed while it was read");
     file->unpacked_fd = reopen_read_only(cache_draft_fd(draft));
     if (!read_trailer(file, &request->expected))
         return fail(error, "its unpacked form cannot be read back");
     cache_draft_publish(draft, key, CACHE_KIND);
     return true;
+}
+
+/* Lets go of a disk's mount before the workers start. */
+static void swap_for_copy(struct debug_file *file, const struct unpack_request *request,
+                          const char *description)
+{
+    autofd int copy =
+        mount_is_system_disk(file->elf_fd) ? -1 : guarded_copy_off_disk(file->elf_fd, -1);
+    g_autofree char *afterwards = copy < 0 ? NULL : describe(file->elf_fd, request);
+    if (g_strcmp0(description, afterwards) != 0)
+        return;
+    guarded_close(&file->elf_fd);
+    file->elf_fd = g_steal_fd(&copy);
 }
 
 struct debug_file *debug_file_open(struct symbol_run *run, int elf_fd, const char *path,
@@ -179,7 +194,10 @@ struct debug_file *debug_file_open(struct symbol_run *run, int elf_fd, const cha
     *file = (struct debug_file){elf_fd, -1, g_strdup(path), .owner = file_owner(elf_fd)};
 
     struct unpack_request request = {*expected, .with_dwarf = true};
+    struct unpack_request names_request = {*expected, .with_dwarf = false};
     g_autofree char *whole = describe(elf_fd, &request);
+    g_autofree char *names = describe(elf_fd, &names_request);
+    swap_for_copy(file, &request, whole);
     g_autoptr(GError) cause = NULL;
     if (with_dwarf && !setback_is_known(whole) && load(run, file, whole, &request, &cause))
         return g_steal_pointer(&file);
@@ -190,9 +208,7 @@ struct debug_file *debug_file_open(struct symbol_run *run, int elf_fd, const cha
     if (cause && !run_is_cancelled(run))
         run_report_setback(run, whole, "no source lines from %s: %s", path, cause->message);
 
-    request.with_dwarf = false;
-    g_autofree char *names = describe(elf_fd, &request);
-    return load(run, file, names, &request, error) ? g_steal_pointer(&file) : NULL;
+    return load(run, file, names, &names_request, error) ? g_steal_pointer(&file) : NULL;
 }
 
 void debug_file_close(struct debug_file *file)
