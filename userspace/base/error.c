@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/shortage.h"
+
 #include <errno.h>
 
 GQuark unspool_error_quark(void)
@@ -18,6 +20,7 @@ void error_set(GError **error, enum unspool_error code, const char *format, ...)
 void error_set_errno(GError **error, const char *format, ...)
 {
     int cause = errno;
+    shortage_note(shortage_of_errno(cause));
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *context = g_strdup_vprintf(format, arguments);

@@ -5,3 +5,6 @@
 
 /* As g_thread_new(). Waits a moment for another task to end, and then fails with the cause. */
 GThread *thread_start(const char *name, GThreadFunc run, void *context, GError **error);
+
+/* Proves that @count more tasks can run at once, whichever limit applies. */
+bool threads_check_room(unsigned count, GError **error);

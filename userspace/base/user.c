@@ -80,34 +80,28 @@ bool user_become(const struct user *user)
     return take_groups(user) && setresuid(user->uid, user->uid, user->uid) == 0;
 }
 
-struct errand {
-    bool (*work)(void *context, GError **error);
-    void *context;
-    GError **error;
-    bool done;
-};
-
-static void *run_errand(void *data)
-{
-    struct errand *errand = data;
-    const struct user *user = user_invoking();
-    /* The real and saved IDs stay root's, so the user cannot signal or trace this thread. */
-    if (take_groups(user) && syscall(SYS_setresuid, -1, user->uid, -1) == 0)
-        errand->done = errand->work(errand->context, errand->error);
-    else
-        error_set_errno(errand->error, "cannot act as user %u", user->uid);
-    return NULL;
-}
-
 bool user_act(bool (*work)(void *context, GError **error), void *context, GError **error)
 {
-    if (!user_invoking())
+    const struct user *user = user_invoking();
+    if (!user)
         return work(context, error);
 
-    /* Any thread's change of user resets this flag, for the whole process. */
+    struct user self = {.gid = getegid(), .group_count = getgroups(0, NULL)};
+    g_autofree gid_t *groups = self.groups = g_new(gid_t, self.group_count);
+    self.group_count = getgroups(self.group_count, groups);
+    /* A change of user resets both of these. */
     bool dumpable = prctl(PR_GET_DUMPABLE) == 1;
-    struct errand errand = {work, context, error, false};
-    g_thread_join(g_thread_new("as-user", run_errand, &errand));
+    int parent_death_signal = 0;
+    prctl(PR_GET_PDEATHSIG, &parent_death_signal);
+
+    /* The real and saved IDs stay root's, so the user cannot signal or trace this thread. */
+    bool done = take_groups(user) && syscall(SYS_setresuid, -1, user->uid, -1) == 0
+                    ? work(context, error)
+                    : fail_errno(error, "cannot act as user %u", user->uid);
+    /* Whatever allowed the change allows its undoing. */
+    syscall(SYS_setresuid, -1, 0, -1);
+    take_groups(&self);
     prctl(PR_SET_DUMPABLE, dumpable);
-    return errand.done;
+    prctl(PR_SET_PDEATHSIG, parent_death_signal);
+    return done;
 }

@@ -1,5 +1,6 @@
 #include "sampler/files.h"
 
+#include "base/pool.h"
 #include "base/text.h"
 #include "binaries/trail.h"
 #include "tables/table.h"
@@ -13,6 +14,9 @@
 #define MAX_NOTICES 20
 /* Processes that share a file which we may not read would otherwise take turns for ever. */
 #define MAX_TRIES 64
+/* After a shortage, a file is left alone for this long, doubled for each earlier try. */
+#define RETRY_TICKS 10ULL
+#define MAX_RETRY_DOUBLINGS 9
 
 /* Every file on the machine may be queued at once, so it keeps only what it needs of a report. */
 struct file_load {
@@ -21,6 +25,8 @@ struct file_load {
     struct sighting seen; /* its paths are the load's */
     struct binary *binary;
     GError *error;
+    bool was_noticed;
+    bool met_shortage; /* so @error is not the file's fault */
 };
 
 struct files {
@@ -29,10 +35,11 @@ struct files {
     struct codes *codes;
     struct arenas *arenas;
     GHashTable *by_key;
-    GThreadPool *loaders;
+    struct pool *loaders;
     file_loaded loaded;
     void *context;
-    GQueue parked; /* of loads, oldest first */
+    GQueue parked;    /* of loads, oldest first */
+    GQueue postponed; /* the same, after a shortage: these are not preloaded */
     bool preloads;
     unsigned loading, notices;
 };
@@ -60,12 +67,27 @@ static bool is_reported_file(int fd, void *context)
     return equal_keys(&key, &load->key);
 }
 
-static void run_load(void *job, void *context)
+static void attempt_load(void *job, void *context)
 {
     struct file_load *load = job;
-    struct files *files = context;
+    const struct files *files = context;
+    g_clear_pointer(&load->binary, binary_unref);
+    g_clear_error(&load->error);
     load->binary =
         binary_load_seen(files->store, &load->seen, is_reported_file, load, &load->error);
+}
+
+static void end_load(void *job, const GError *shortage, void *context)
+{
+    struct file_load *load = job;
+    const struct files *files = context;
+    /* One that lacks its names or its debug file is better than none. */
+    load->met_shortage = shortage && !load->binary;
+    if (load->met_shortage) {
+        g_clear_error(&load->error);
+        error_set(&load->error, UNSPOOL_ERROR_FAILED, "cannot load %s for now: %s", load->seen.path,
+                  shortage->message);
+    }
     files->loaded(load, files->context);
 }
 
@@ -95,8 +117,8 @@ struct files *files_new(struct program *program, struct binary_store *store, str
         .codes = codes,
         .arenas = arenas_new(program, program->limits.table_bytes),
         .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, free_file),
-        .loaders = g_thread_pool_new_full(run_load, files, (GDestroyNotify)file_load_free,
-                                          (int)program->limits.loaders, true, NULL),
+        .loaders = pool_new("loader", program->limits.loaders,
+                            (struct pool_work){attempt_load, end_load, files}),
         .loaded = loaded,
         .context = context,
         .preloads = program->limits.preloads,
@@ -106,7 +128,7 @@ struct files *files_new(struct program *program, struct binary_store *store, str
 
 void files_free(struct files *files)
 {
-    g_thread_pool_free(files->loaders, true, true);
+    pool_free(files->loaders, (GDestroyNotify)file_load_free);
     g_hash_table_unref(files->by_key);
     arenas_free(files->arenas);
     g_free(files);
@@ -214,12 +236,24 @@ static void start_load(struct files *files, struct file *file, struct file_load 
 {
     file->entry.tried_pid = ++file->tries < MAX_TRIES ? load->seen.pid : EVERY_PID;
     files->loading++;
-    g_thread_pool_push(files->loaders, load, NULL);
+    pool_push(files->loaders, load);
+}
+
+static GQueue *queue_of(struct files *files, const struct file *file)
+{
+    return file->retry_at ? &files->postponed : &files->parked;
+}
+
+static void park(struct files *files, struct file *file, struct file_load *load)
+{
+    file->parked.data = load;
+    g_queue_push_tail_link(queue_of(files, file), &file->parked);
 }
 
 static void unpark(struct files *files, struct file *file)
 {
-    g_queue_unlink(&files->parked, &file->parked);
+    g_queue_unlink(queue_of(files, file), &file->parked);
+    file->retry_at = 0;
     start_load(files, file, g_steal_pointer(&file->parked.data));
 }
 
@@ -251,8 +285,7 @@ void files_report(struct files *files, const struct file_report *report)
     *load = (struct file_load){files->program, report->key, .seen = sighting_of(report)};
     file->entry = (struct file_entry){.state = CODE_PENDING};
     file->other_pid = 0;
-    file->parked.data = load;
-    g_queue_push_tail_link(&files->parked, &file->parked);
+    park(files, file, load);
     if (file->key.size >= LARGE_FILE_BYTES)
         unpark(files, file);
     preload(files);
@@ -266,9 +299,9 @@ static enum code_state state_after(struct files *files, const struct file_load *
         return CODE_FILE_GONE;
     if (g_error_matches(load->error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF))
         return CODE_GENERATED;
-    if (files->notices++ < MAX_NOTICES)
+    if (!(load->met_shortage && load->was_noticed) && files->notices++ < MAX_NOTICES)
         notice("%s", load->error->message);
-    return CODE_BAD_BINARY;
+    return load->met_shortage ? CODE_PENDING : CODE_BAD_BINARY;
 }
 
 struct file *files_finish(struct files *files, struct file_load *load)
@@ -277,6 +310,13 @@ struct file *files_finish(struct files *files, struct file_load *load)
     enum code_state state = state_after(files, load);
     g_clear_error(&load->error);
     files->loading--;
+    if (state == CODE_PENDING) {
+        load->was_noticed = true;
+        file->retry_at = files->program->shared->clock +
+                         (RETRY_TICKS << MIN(file->tries - 1, MAX_RETRY_DOUBLINGS));
+        park(files, file, load);
+        return file;
+    }
     if (state == CODE_FILE_GONE && file->tries < MAX_TRIES && file->other_pid &&
         file->other_pid != load->seen.pid) {
         load->seen.pid = file->other_pid;
@@ -305,7 +345,7 @@ void files_stop_preloading(struct files *files)
 
 void files_need(struct files *files, struct file *file)
 {
-    if (file->parked.data)
+    if (file->parked.data && file->retry_at <= files->program->shared->clock)
         unpark(files, file);
     if (file->entry.state != CODE_HAS_TABLE)
         return;
@@ -333,7 +373,7 @@ static int compare_use(const void *a, const void *b, void *files)
 static void forget(struct files *files, struct file *file)
 {
     if (file->parked.data)
-        g_queue_unlink(&files->parked, &file->parked);
+        g_queue_unlink(queue_of(files, file), &file->parked);
     bpf_map_delete_elem(files->program->files_fd, &file->key);
     release_code(files, file);
     g_hash_table_remove(files->by_key, &file->key);

@@ -22,6 +22,7 @@ struct file {
     uint64_t other_start, other_end;
     GList parked; /* its data is the load, while that has yet to be started */
     unsigned tries;
+    uint64_t retry_at; /* shared_state.clock; not 0 only while it is parked after a shortage */
     uint64_t added_at;
 };
 
@@ -40,7 +41,7 @@ void files_free(struct files *files);
 bool files_add_vdso(struct files *files, GError **error);
 /* Makes the file pending, unless it is known. Its paths may be in BPF's order. */
 void files_report(struct files *files, const struct file_report *report);
-/* Returns the file, which is still pending if it is being tried again. */
+/* Returns the file, which is still pending if it is being, or will be, tried again. */
 struct file *files_finish(struct files *files, struct file_load *load);
 void file_load_free(struct file_load *load);
 unsigned files_loading(const struct files *files);

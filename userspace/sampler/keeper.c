@@ -1,5 +1,6 @@
 #include "sampler/keeper.h"
 
+#include "base/shortage.h"
 #include "base/thread.h"
 #include "sampler/deferred.h"
 
@@ -49,18 +50,35 @@ static void push(struct keeper *keeper, enum job_kind kind, void *data, size_t s
     g_async_queue_push(keeper->jobs, job);
 }
 
+struct deferred_attempt {
+    struct job *job;
+    struct sample_record finished;
+};
+
+/* Checking a guessed frame opens a file, and may start a worker. */
+static void attempt_walk(void *data, void *context)
+{
+    struct deferred_attempt *attempt = data;
+    struct keeper *keeper = context;
+    attempt->job->awaited =
+        deferred_walk(attempt->job->data, keeper->unwinder, keeper->files, &attempt->finished);
+    if (shortage_met())
+        unwinder_forget(keeper->unwinder);
+}
+
 /* Finishes the sample, unless it @may_wait for a file. */
 static void try_sample(struct keeper *keeper, struct job *job, bool may_wait)
 {
-    struct sample_record finished;
-    job->awaited = deferred_walk(job->data, keeper->unwinder, keeper->files, &finished);
-    if (job->awaited && may_wait) {
+    struct deferred_attempt attempt;
+    attempt.job = job;
+    shortage_outlast(attempt_walk, &attempt, keeper, NULL);
+    if (job->awaited && !job->awaited->retry_at && may_wait) {
         g_queue_push_tail(&job->awaited->waiting, job);
         g_hash_table_add(keeper->waiting, job);
         return;
     }
 
-    keeper->sink(&finished, true, keeper->context);
+    keeper->sink(&attempt.finished, true, keeper->context);
     g_mutex_lock(&keeper->lock);
     keeper->held_bytes -= job->size;
     g_mutex_unlock(&keeper->lock);

@@ -12,6 +12,7 @@ struct channel {
     int socket;
     int lifeline;
     unsigned reply_seconds;
+    bool rationed;
     /* After a partial message, the stream cannot be read again. */
     bool broken;
 };
@@ -19,6 +20,7 @@ struct channel {
 enum message_kind {
     MESSAGE_DATA,
     MESSAGE_ERROR,
+    MESSAGE_OUT_OF_MEMORY, /* an error too */
 };
 
 struct message_header {
@@ -59,13 +61,15 @@ ssize_t socket_receive(int socket, void *data, size_t size, int *fds, size_t fd_
     ssize_t got = TEMP_FAILURE_RETRY(recvmsg(socket, &message, flags | MSG_CMSG_CLOEXEC));
     if (got > 0 && fd_count > 0 && CMSG_FIRSTHDR(&message))
         memcpy(fds, CMSG_DATA(&control.header), control.header.cmsg_len - CMSG_LEN(0));
+    else if (got > 0 && fd_count > 0 && (message.msg_flags & MSG_CTRUNC))
+        shortage_note(SHORTAGE_DESCRIPTORS);
     return got;
 }
 
-struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds)
+struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds, bool rationed)
 {
     struct channel *channel = g_new(struct channel, 1);
-    *channel = (struct channel){socket, lifeline, reply_seconds, false};
+    *channel = (struct channel){socket, lifeline, reply_seconds, rationed, false};
     return channel;
 }
 
@@ -111,7 +115,11 @@ static bool explain_hangup(struct channel *channel, GError **error)
     struct pollfd ready = {.fd = channel->lifeline, .events = POLLIN};
     TEMP_FAILURE_RETRY(poll(&ready, 1, STATUS_WAIT_MS));
     if (recv(channel->lifeline, &status, sizeof(status), MSG_PEEK | MSG_DONTWAIT) != sizeof(status))
-        return fail(error, "the worker could not be started, or its template process was killed");
+        return fail(error, "the worker's template process was killed");
+    /* The first is the OOM killer's doing. The second is how a worker ends that cannot map a page.
+     */
+    if (WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL : channel->rationed)
+        shortage_note(SHORTAGE_MEMORY);
     if (WIFSIGNALED(status))
         return fail(error, "the worker died of signal %d (%s)", WTERMSIG(status),
                     g_strsignal(WTERMSIG(status)));
@@ -158,6 +166,18 @@ static bool send_message(struct channel *channel, const struct message_header *h
            send_all(channel, data, header->size, -1, end_us, error);
 }
 
+void channel_send_start(int socket, enum shortage shortage, int proc_folder)
+{
+    socket_send(socket, &shortage, sizeof(shortage), &proc_folder, proc_folder >= 0, 0);
+}
+
+bool channel_await_start(struct channel *channel, enum shortage *shortage, int *proc_folder,
+                         GError **error)
+{
+    return receive_all(channel, shortage, sizeof(*shortage), proc_folder, deadline_us(channel),
+                       error);
+}
+
 /* A worker that has gone may have said why before it went. */
 static void explain_refusal(struct channel *channel, GError **error)
 {
@@ -166,8 +186,16 @@ static void explain_refusal(struct channel *channel, GError **error)
         g_bytes_unref(unread);
 }
 
+/* In a worker. Libraries take a failed allocation for bad input, and carry on with less. */
+static bool ran_out_of_ration(const struct channel *channel)
+{
+    return channel->lifeline < 0 && channel->rationed && errno == ENOMEM;
+}
+
 bool channel_send(struct channel *channel, const void *data, size_t size, int fd, GError **error)
 {
+    if (ran_out_of_ration(channel))
+        return fail_errno(error, "the worker's answer may be incomplete");
     g_autoptr(GError) cause = NULL;
     if (send_message(channel, &(struct message_header){.size = size}, data, fd, &cause))
         return true;
@@ -182,7 +210,7 @@ void channel_send_error(struct channel *channel, const GError *error)
 {
     struct message_header header = {
         .size = strnlen(error->message, MAX_ERROR_BYTES),
-        .kind = MESSAGE_ERROR,
+        .kind = ran_out_of_ration(channel) ? MESSAGE_OUT_OF_MEMORY : MESSAGE_ERROR,
         .error_code = error->domain == UNSPOOL_ERROR ? error->code : UNSPOOL_ERROR_FAILED,
     };
     send_message(channel, &header, error->message, -1, NULL);
@@ -214,6 +242,8 @@ GBytes *channel_receive(struct channel *channel, size_t max_size, int *fd, GErro
     if (!receive_all(channel, data, header.size, NULL, end_us, error))
         return NULL;
     data[header.size] = '\0';
+    if (header.kind == MESSAGE_OUT_OF_MEMORY && channel->rationed)
+        shortage_note(SHORTAGE_MEMORY);
     if (header.kind != MESSAGE_DATA) {
         error_set(error, (enum unspool_error)header.error_code, "%s", data);
         return NULL;

@@ -6,12 +6,20 @@
  */
 #pragma once
 
+#include "base/shortage.h"
 #include "sandbox/worker.h"
 
 #include <sys/types.h>
 
-/* Owns both descriptors. A worker's end has no lifeline (-1) and no time limit (0). */
-struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds);
+/* Owns both descriptors. A worker's end has no lifeline (-1) and no time limit (0). A @rationed
+ * worker that runs out of memory has met a shortage. For another, it is the input's fault. */
+struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds, bool rationed);
+
+/* The first message: why no worker started, or else SHORTAGE_NONE and its folder in /proc. */
+void channel_send_start(int socket, enum shortage shortage, int proc_folder);
+bool channel_await_start(struct channel *channel, enum shortage *shortage, int *proc_folder,
+                         GError **error);
+
 /* Makes the other end's channel_receive() fail with @error. */
 void channel_send_error(struct channel *channel, const GError *error);
 

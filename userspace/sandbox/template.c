@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
@@ -53,6 +54,8 @@ static void report_fatal(G_GNUC_UNUSED const char *domain, GLogLevelFlags level,
         return;
     char text[256];
     snprintf(text, sizeof(text), "the worker gave up: %s", message);
+    if (strstr(message, "failed to allocate"))
+        errno = ENOMEM;
     channel_send_error(parent, &(GError){.message = text});
     _exit(1);
 }
@@ -64,8 +67,12 @@ static G_GNUC_NORETURN void run_worker(const struct template_request *request, i
         _exit(1);
     prctl(PR_SET_NAME, request->limits.network ? "unspool-network" : "unspool-worker");
     keep_only(socket);
-    struct channel *parent = channel_new(KEPT_FD, -1, 0);
+    int proc_folder = open("/proc/self", O_PATH | O_DIRECTORY);
+    channel_send_start(KEPT_FD, SHORTAGE_NONE, proc_folder);
+    fd_clear(&proc_folder);
+    struct channel *parent = channel_new(KEPT_FD, -1, 0, request->rationed);
     g_log_set_default_handler(report_fatal, parent);
+    errno = 0; /* the channel looks for ENOMEM */
 
     bool done = !error && confine_worker(&request->limits, &error) && request->run(parent, &error);
     if (!done && error)
@@ -87,6 +94,10 @@ static bool serve_request(struct nursery *nursery)
         run_worker(&request, fds[0], self, nursery->unconfined);
     if (pid > 0)
         add_watch(nursery, g_steal_fd(&fds[1]), pid);
+    else if (fds[1] < 0)
+        channel_send_start(fds[0], SHORTAGE_DESCRIPTORS, -1);
+    else
+        channel_send_start(fds[0], shortage_of_errno(errno) ?: SHORTAGE_TASKS, -1);
     fd_clear(&fds[0]);
     fd_clear(&fds[1]);
     return true;

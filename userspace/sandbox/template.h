@@ -11,6 +11,7 @@
 struct template_request {
     worker_main run;
     struct worker_limits limits;
+    bool rationed; /* it gets less memory than was asked for */
 };
 
 /* Serves requests until the other end of @control is closed. */

@@ -18,6 +18,20 @@
  */
 bool workers_init(GError **error);
 
+/* Proves that there are the tasks and descriptors to read one file. Call it once all else runs. */
+bool workers_check_room(GError **error);
+/* The same for descriptors alone. */
+bool workers_check_descriptors(GError **error);
+
+/*
+ * Cuts down the memory of each later worker, unless it is for the network: to @each_bytes in a
+ * first attempt, and otherwise to what is free, up to @lone_bytes. One that runs out notes a
+ * shortage. Until this is called, @each_bytes is an eighth of the free memory.
+ */
+void workers_ration_memory(uint64_t each_bytes, uint64_t lone_bytes);
+/* The most that a worker would get if this thread started one now. */
+uint64_t worker_memory_ration(void);
+
 /* For poll(): readable once the template has been killed, after which no worker can start. */
 int workers_poll_fd(void);
 
@@ -44,7 +58,7 @@ static inline uid_t worker_user(void)
     return geteuid() ?: WORKER_NOBODY;
 }
 
-/* Thread-safe. Closing the channel ends the worker. */
+/* Thread-safe. Closing the channel ends the worker. Shortages are noted: see base/shortage.h. */
 struct channel *worker_start(worker_main run, const struct worker_limits *limits, GError **error);
 void channel_close(struct channel *channel);
 AUTOPTR_DEFINE(channel, channel_close)
