@@ -64,13 +64,16 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals,
                                    NULL,
                                    profile_new(),
                                    0};
-        shares[i].thread = g_thread_new("merge", merge_share, &shares[i]);
+        shares[i].thread = g_thread_try_new("merge", merge_share, &shares[i], NULL);
     }
 
     autoptr(profile) sum = NULL;
     int64_t covered_ns = 0;
     for (size_t i = 0; i < count; i++) {
-        g_thread_join(shares[i].thread);
+        if (shares[i].thread)
+            g_thread_join(shares[i].thread);
+        else
+            merge_share(&shares[i]);
         covered_ns += shares[i].covered_ns;
         autoptr(profile) part = shares[i].sum;
         if (part->type && !sum)

@@ -3,6 +3,7 @@
 #include "agent/courier.h"
 #include "agent/progress.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "base/times.h"
 
 #include <fcntl.h>
@@ -283,13 +284,17 @@ struct uploader *uploader_start(const struct destination *destination, const str
         g_build_filename(history_folder(history), "uploads", destination->name, NULL);
     g_mutex_init(&uploader->mutex);
     load_progress(uploader);
-    uploader->thread = g_thread_new("upload", run, uploader);
+    uploader_wake(uploader);
     return uploader;
 }
 
 void uploader_wake(struct uploader *uploader)
 {
-    eventfd_write(uploader->bell, 1);
+    g_autoptr(GError) error = NULL;
+    if (uploader->thread)
+        eventfd_write(uploader->bell, 1);
+    else if (!(uploader->thread = thread_start("upload", run, uploader, &error)))
+        notice("uploads to %s must wait: %s", uploader->destination->name, error->message);
 }
 
 void uploader_finish(struct uploader *uploader, int64_t grace_ms)
@@ -300,7 +305,7 @@ void uploader_finish(struct uploader *uploader, int64_t grace_ms)
 
 void uploader_close(struct uploader *uploader)
 {
-    g_thread_join(uploader->thread);
+    g_clear_pointer(&uploader->thread, g_thread_join);
     g_clear_pointer(&uploader->courier, channel_close);
     progress_clear(&uploader->progress);
     g_mutex_clear(&uploader->mutex);

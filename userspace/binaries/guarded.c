@@ -1,6 +1,7 @@
 #include "binaries/guarded.h"
 
 #include "base/scope.h"
+#include "base/shortage.h"
 #include "binaries/mounts.h"
 
 #include <fcntl.h>
@@ -38,6 +39,9 @@ struct errand {
     bool done;
     bool abandoned;
 };
+
+/* As a cause: no scout could be started. EAGAIN has other meanings here. */
+#define NO_TASK EUSERS
 
 static GMutex lock;
 static GSList *stuck; /* struct errand */
@@ -78,7 +82,11 @@ static int start_thread(struct errand *errand)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setsigmask_np(&attributes, &all);
     pthread_t thread;
-    int cause = pthread_create(&thread, &attributes, errand_thread, errand);
+    int cause;
+    for (unsigned tries = 0;
+         (cause = pthread_create(&thread, &attributes, errand_thread, errand)) &&
+         shortage_await_task(&tries);)
+        continue;
     pthread_attr_destroy(&attributes);
     return cause;
 }
@@ -103,6 +111,8 @@ static int run_errand(struct errand *errand)
     int fd = cause ? -1 : g_steal_fd(&errand->fd);
     cause = cause ?: errand->cause;
     errand_free(errand);
+    if (fd < 0)
+        shortage_note(cause == NO_TASK ? SHORTAGE_TASKS : shortage_of_errno(cause));
     errno = cause;
     return fd;
 }
@@ -126,7 +136,10 @@ static int find(int folder, const char *path, uint64_t resolve)
 
 int guarded_glance(const char *path)
 {
-    return find(AT_FDCWD, path, RESOLVE_CACHED);
+    int place = find(AT_FDCWD, path, RESOLVE_CACHED);
+    if (place < 0)
+        shortage_note(shortage_of_errno(errno));
+    return place;
 }
 
 static int find_place(const struct errand *errand)
@@ -178,8 +191,12 @@ static int scout_main(void *argument)
 static int send_scout(struct errand *errand)
 {
     _Alignas(16) char stack[SCOUT_STACK_BYTES];
-    pid_t scout =
-        clone(scout_main, stack + sizeof(stack), CLONE_VM | CLONE_VFORK | CLONE_FILES, errand);
+    const int flags = CLONE_VM | CLONE_VFORK | CLONE_FILES;
+    pid_t scout;
+    unsigned tries = 0;
+    while ((scout = clone(scout_main, stack + sizeof(stack), flags, errand)) < 0 && errno == EAGAIN)
+        if (!shortage_await_task(&tries))
+            return NO_TASK;
     int status;
     if (scout < 0 || waitpid(scout, &status, __WCLONE) != scout)
         return 0;

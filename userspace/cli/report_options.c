@@ -152,7 +152,7 @@ bool report_read(const char *path, struct profile **profile, const char *second_
     /* Only files are read at once: an error must not wait for a pipe to end. */
     bool at_once = second_path && g_file_test(path, G_FILE_TEST_IS_REGULAR) &&
                    g_file_test(second_path, G_FILE_TEST_IS_REGULAR);
-    GThread *second = at_once ? g_thread_new("read", read_capture, &sides[AFTER]) : NULL;
+    GThread *second = at_once ? g_thread_try_new("read", read_capture, &sides[AFTER], NULL) : NULL;
     read_capture(&sides[BEFORE]);
     if (second)
         g_thread_join(second);

@@ -1,5 +1,6 @@
 #include "import/mapped_files.h"
 
+#include "base/pool.h"
 #include "base/text.h"
 #include "binaries/guarded.h"
 #include "binaries/trail.h"
@@ -23,7 +24,7 @@ struct mapped_files {
     GPtrArray *by_id; /* the first file that had each binary ID */
     GHashTable *ids;  /* a binary to its ID */
     unsigned notices;
-    GThreadPool *searchers;
+    struct pool *searchers;
     GMutex lock;
     GCond search_ended;
 };
@@ -32,10 +33,12 @@ struct mapped_files {
 struct binary_search {
     GPtrArray *build_ids;
     GError *error;
+    bool met_shortage;
     bool ended; /* under the lock; until then the file's binary is the searcher's */
 };
 
 static void search_binary(void *file, void *files);
+static void end_search(void *file, const GError *shortage, void *files);
 
 static unsigned hash_file(const void *key)
 {
@@ -77,9 +80,8 @@ struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binar
         .all = g_hash_table_new_full(hash_file, equal_files, free_file, NULL),
         .by_id = g_ptr_array_new(),
         .ids = g_hash_table_new(NULL, NULL),
-        .searchers =
-            g_thread_pool_new(search_binary, files,
-                              MIN((int)g_get_num_processors(), MAX_SEARCHES_AT_ONCE), false, NULL),
+        .searchers = pool_new("search", MIN(g_get_num_processors(), MAX_SEARCHES_AT_ONCE),
+                              (struct pool_work){search_binary, end_search, files}),
     };
     g_ptr_array_add(files->by_id, NULL);
     return files;
@@ -87,7 +89,7 @@ struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binar
 
 void mapped_files_free(struct mapped_files *files)
 {
-    g_thread_pool_free(files->searchers, true, true);
+    pool_free(files->searchers, NULL);
     if (files->notices > MAX_NOTICES)
         notice("%u more binaries could not be used", files->notices - MAX_NOTICES);
     g_hash_table_unref(files->all);
@@ -233,9 +235,23 @@ static void search_binary(void *file_pointer, void *files_pointer)
     struct mapped_files *files = files_pointer;
     struct mapped_file *file = file_pointer;
     struct binary_search *search = file->search;
+    g_clear_pointer(&file->binary, binary_unref);
+    g_clear_error(&search->error);
     file->binary = (g_str_equal(file->path, VDSO) ? load_vdso : load_from_path)(
                        files, file, search->build_ids, &search->error)
                        ?: load_perfs_copy(files, file, search->build_ids);
+}
+
+static void end_search(void *file_pointer, const GError *shortage, void *files_pointer)
+{
+    struct mapped_files *files = files_pointer;
+    const struct mapped_file *file = file_pointer;
+    struct binary_search *search = file->search;
+    search->met_shortage = shortage;
+    if (shortage) {
+        g_clear_error(&search->error);
+        error_set(&search->error, UNSPOOL_ERROR_FAILED, "%s: %s", file->path, shortage->message);
+    }
     LOCK_SCOPE(&files->lock);
     search->ended = true;
     g_cond_signal(&files->search_ended);
@@ -244,7 +260,7 @@ static void search_binary(void *file_pointer, void *files_pointer)
 void mapped_files_expect(struct mapped_files *files, struct mapped_file *file)
 {
     if (files->store && !file->search && file->path[0] == '/')
-        g_thread_pool_push(files->searchers, prepare_search(files, file), NULL);
+        pool_push(files->searchers, prepare_search(files, file));
 }
 
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
@@ -268,8 +284,11 @@ struct mapped_file *mapped_files_add(struct mapped_files *files, const struct pe
 static const struct binary_search *await_search(struct mapped_files *files,
                                                 struct mapped_file *file)
 {
-    if (!file->search)
-        search_binary(prepare_search(files, file), files);
+    if (!file->search) {
+        g_autoptr(GError) shortage = NULL;
+        shortage_outlast(search_binary, prepare_search(files, file), files, &shortage);
+        end_search(file, shortage, files);
+    }
     LOCK_SCOPE(&files->lock);
     while (!file->search->ended)
         g_cond_wait(&files->search_ended, &files->lock);
@@ -286,13 +305,15 @@ static enum code_state find_binary(struct mapped_files *files, struct mapped_fil
         return CODE_GENERATED;
     if (files->notices++ < MAX_NOTICES)
         notice("stacks stop at %s", error->message);
+    if (search->met_shortage)
+        return CODE_PENDING;
     return g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_GONE) ? CODE_FILE_GONE
                                                                      : CODE_BAD_BINARY;
 }
 
 void mapped_files_load(struct mapped_files *files, struct mapped_file *file)
 {
-    if (file->state != CODE_PENDING || files->by_id->len > BINARY_ID_MASK)
+    if (file->state != CODE_PENDING || file->binary_id || files->by_id->len > BINARY_ID_MASK)
         return;
     file->state = files->store ? find_binary(files, file) : CODE_FILE_GONE;
     /* Copies of one binary share an ID, and so their locations. */

@@ -8,6 +8,7 @@
 #include "sampler/events.h"
 #include "sampler/preflight.h"
 #include "sampler/sweeper.h"
+#include "sandbox/worker.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
 
@@ -144,7 +145,7 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
                                  &sources, sampler->cgroup_paths);
     sampler->drain =
         drain_start(sampler->program, sampler->intake, sampler->keeper, on_tick, sampler, error);
-    return sampler->drain;
+    return sampler->drain && workers_check_room(error);
 }
 
 struct sampler *sampler_open(const struct sampler_options *options, GError **error)
@@ -154,6 +155,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     struct limits limits;
     if (!limits_compute(options, resources_now(), &limits, error))
         return NULL;
+    workers_ration_memory(limits.worker_bytes, limits.lone_worker_bytes);
     autoptr(sampler) sampler = g_new0(struct sampler, 1);
     g_mutex_init(&sampler->events_lock);
     sampler->options = *options;
@@ -213,7 +215,8 @@ bool sampler_start(struct sampler *sampler, GError **error)
 
     LOCK_SCOPE(&sampler->events_lock);
     if (!program_follow_scheduler(program, error) ||
-        !events_start(sampler->events, program->trigger, error))
+        !events_start(sampler->events, program->trigger, error) ||
+        !workers_check_descriptors(error))
         return false;
     sampler->since_us = g_get_monotonic_time();
     sampler->since_unix_us = g_get_real_time();

@@ -1,5 +1,6 @@
 #include "stacks/jit_symbols.h"
 
+#include "base/thread.h"
 #include "stacks/jit_processes.h"
 #include "stacks/named_location.h"
 #include "tables/frame.h"
@@ -129,6 +130,18 @@ void jit_symbols_free(struct jit_symbols *symbols)
     g_atomic_rc_box_release_full(symbols, destroy);
 }
 
+/* Under the lock. Where tasks are short, each later call tries again. */
+static bool ensure_thread(struct jit_symbols *symbols, bool may_wait)
+{
+    if (symbols->thread)
+        return true;
+    symbols->thread = (may_wait ? thread_start : g_thread_try_new)(
+        "perf-maps", follow_processes, g_atomic_rc_box_acquire(symbols), NULL);
+    if (!symbols->thread)
+        g_atomic_rc_box_release(symbols);
+    return symbols->thread;
+}
+
 static GHashTable *add_to_inbox(struct jit_symbols *symbols, uint32_t pid)
 {
     if (g_hash_table_size(symbols->inbox) == 0)
@@ -139,9 +152,6 @@ static GHashTable *add_to_inbox(struct jit_symbols *symbols, uint32_t pid)
     uint32_t *recent = &symbols->recent_pids[pid % G_N_ELEMENTS(symbols->recent_pids)];
     symbols->urgent |= *recent != pid;
     *recent = pid;
-    if (!symbols->thread)
-        symbols->thread =
-            g_thread_new("perf-maps", follow_processes, g_atomic_rc_box_acquire(symbols));
     g_cond_broadcast(&symbols->changed);
     return runtime_pcs;
 }
@@ -156,6 +166,7 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
     if (!runtime_pcs && g_hash_table_size(symbols->inbox) >= MAX_INBOX_PIDS)
         return;
     runtime_pcs = runtime_pcs ?: add_to_inbox(symbols, pid);
+    ensure_thread(symbols, false);
     for (uint32_t i = 0; i < depth && g_hash_table_size(runtime_pcs) < JIT_MAX_SIGHTINGS; i++)
         if (frames[i] & FRAME_JIT)
             g_hash_table_add(runtime_pcs, GSIZE_TO_POINTER(frame_jit_runtime_pc(frames[i])));
@@ -173,7 +184,7 @@ static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t 
     }
     LOCK_SCOPE(&symbols->lock);
     struct question *question = &symbols->question;
-    if (!symbols->thread || question->runtime_pcs)
+    if (!ensure_thread(symbols, true) || question->runtime_pcs)
         return NULL;
     g_clear_pointer(&question->names, g_ptr_array_unref);
     *question = (struct question){.pid = pid,

@@ -1,5 +1,6 @@
 #include "symbols/run.h"
 
+#include "base/shortage.h"
 #include "base/text.h"
 #include "binaries/cache.h"
 #include "symbols/catalog.h"
@@ -43,7 +44,9 @@ struct cache *run_cache(struct symbol_run *run)
 
 uint64_t run_memory_bytes(const struct symbol_run *run)
 {
-    return run->options->memory_bytes ?: SYMBOLIZE_DEFAULT_MEMORY_BYTES;
+    uint64_t wanted = run->options->memory_bytes ?: SYMBOLIZE_DEFAULT_MEMORY_BYTES;
+    uint64_t affordable = worker_memory_ration() / 2;
+    return MIN(wanted, MAX(affordable, SYMBOLIZE_MIN_MEMORY_BYTES));
 }
 
 bool run_is_cancelled(const struct symbol_run *run)
@@ -99,6 +102,8 @@ bool setback_is_known(const char *key)
 
 bool setback_remember(const char *key)
 {
+    if (shortage_met())
+        return false;
     G_GNUC_UNUSED g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&setbacks_lock);
     setbacks = setbacks ?: g_hash_table_new(NULL, NULL);
     if (g_hash_table_size(setbacks) >= MAX_SETBACKS)

@@ -44,7 +44,7 @@ GBytes *run_receive(struct symbol_run *run, struct channel *worker, size_t max_s
 /*
  * Setbacks are remembered for the life of the process, so that an agent neither repeats a notice
  * nor retries what ran out of time. Key: any text, or NULL for the message itself. Bound: 16,384
- * digests, then all are forgotten.
+ * digests, then all are forgotten. What follows a shortage is no setback, and is ignored.
  */
 void run_report_setback(struct symbol_run *run, const char *key, const char *format, ...)
     G_GNUC_PRINTF(3, 4);

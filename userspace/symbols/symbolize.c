@@ -1,5 +1,6 @@
 #include "symbols/symbolize.h"
 
+#include "base/shortage.h"
 #include "binaries/binary.h"
 #include "symbols/catalog.h"
 #include "symbols/shortcut.h"
@@ -147,6 +148,17 @@ static void name_binary(struct symbol_run *run, struct batch batch)
                            full_error->message);
 }
 
+static void attempt_naming(void *batch, void *context)
+{
+    struct symbol_run *run = context;
+    bool had_catalog = run->catalog, downloads_failed = run->downloads_failed;
+    name_binary(run, *(struct batch *)batch);
+    if (shortage_met() && !had_catalog)
+        g_clear_pointer(&run->catalog, catalog_free);
+    if (shortage_met())
+        run->downloads_failed = downloads_failed;
+}
+
 static void add_placeholders(struct batch batch)
 {
     struct profile *profile = batch.profile;
@@ -195,7 +207,9 @@ void symbolize_profile(struct profile *profile, const struct symbolize_options *
         while (end < list->len && all[end].mapping == all[first].mapping)
             end++;
         struct batch batch = {profile, all + first, end - first};
-        name_binary(run, batch);
+        g_autoptr(GError) shortage = NULL;
+        if (!shortage_outlast(attempt_naming, &batch, run, &shortage))
+            run_report_setback(run, NULL, "some names or lines are missing: %s", shortage->message);
         add_placeholders(batch);
     }
     for (guint i = 0; i < profile->mappings->len; i++)

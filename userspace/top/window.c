@@ -48,12 +48,14 @@ void window_advance(struct window *window, struct sampler *sampler)
     if (window->slices->len == window->slice_count)
         g_ptr_array_remove_index(window->slices, 0);
     g_ptr_array_add(window->slices, sampler_take(sampler));
-    window->namer = g_thread_new("namer", name_newest, window);
+    window->namer = g_thread_try_new("namer", name_newest, window, NULL);
+    if (!window->namer)
+        name_newest(window);
 }
 
 bool window_is_busy(const struct window *window)
 {
-    return window->namer != NULL;
+    return window->namer || window->sum;
 }
 
 struct profile *window_collect(struct window *window)
