@@ -75,13 +75,15 @@ static void attempt_load(void *job, void *context)
     g_clear_error(&load->error);
     load->binary =
         binary_load_seen(files->store, &load->seen, is_reported_file, load, &load->error);
+    /* It may lack its names or its debug file. Only if memory is short will it stay that way. */
+    if (shortage_met() && shortage_met() != SHORTAGE_MEMORY)
+        g_clear_pointer(&load->binary, binary_unref);
 }
 
 static void end_load(void *job, const GError *shortage, void *context)
 {
     struct file_load *load = job;
     const struct files *files = context;
-    /* One that lacks its names or its debug file is better than none. */
     load->met_shortage = shortage && !load->binary;
     if (load->met_shortage) {
         g_clear_error(&load->error);
@@ -357,7 +359,7 @@ void files_need(struct files *files, struct file *file)
 static uint64_t last_use(const struct files *files, const struct file *file)
 {
     return file->entry.state == CODE_HAS_TABLE ? codes_last_use(files->codes, file->code)
-                                               : file->added_at;
+                                               : MAX(file->added_at, file->retry_at);
 }
 
 /* Among the copies of one binary, the oldest goes first. */

@@ -247,6 +247,12 @@ struct code_source keeper_describe(uint32_t binary_id, void *context)
     return codes_describe(binary_id, keeper->codes);
 }
 
+uint64_t keeper_held_bytes(struct keeper *keeper)
+{
+    LOCK_SCOPE(&keeper->lock);
+    return keeper->held_bytes;
+}
+
 uint64_t keeper_table_bytes(const struct keeper *keeper)
 {
     return files_table_bytes(keeper->files);

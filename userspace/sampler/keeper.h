@@ -36,4 +36,5 @@ void keeper_flush(struct keeper *keeper);
 
 /* For struct collector_sources, with the keeper as @context. */
 struct code_source keeper_describe(uint32_t binary_id, void *context);
+uint64_t keeper_held_bytes(struct keeper *keeper);
 uint64_t keeper_table_bytes(const struct keeper *keeper);

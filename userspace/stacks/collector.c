@@ -6,6 +6,9 @@
 #include "stacks/raw_stacks.h"
 #include "tables/frame.h"
 
+/* While an index doubles, it has up to six slots for each entry. */
+#define INDEX_BYTES_PER_SAMPLE 48
+
 struct collector {
     struct profile *profile;
     struct raw_stacks *stacks;
@@ -96,6 +99,13 @@ void collector_add(struct collector *collector, const struct walked_sample *samp
 const struct profile_totals *collector_totals(const struct collector *collector)
 {
     return &collector->profile->totals;
+}
+
+uint64_t collector_finishing_bytes(const struct collector *collector)
+{
+    return raw_stacks_finishing_bytes(collector->stacks) +
+           collector->samples->len * sizeof(struct profile_sample) +
+           (uint64_t)collector->sample_index.count * INDEX_BYTES_PER_SAMPLE;
 }
 
 struct profile *collector_finish(struct collector *collector)

@@ -52,6 +52,8 @@ AUTOPTR_DEFINE(collector, collector_free)
 /* Never blocks. */
 void collector_add(struct collector *collector, const struct walked_sample *sample);
 const struct profile_totals *collector_totals(const struct collector *collector);
+/* What collector_finish() and symbolize_profile() will add to the heap: a high estimate. */
+uint64_t collector_finishing_bytes(const struct collector *collector);
 
 /*
  * Frees the collector and returns its profile, with kernel and JIT frames named, and native ones

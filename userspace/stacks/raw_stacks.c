@@ -7,11 +7,18 @@
 #include "tables/frame.h"
 #include "tables/table.h"
 
+#include <math.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #define MAX_RAW_KERNEL_FRAMES 512
 #define RELEASE_STEP_BYTES ((uintptr_t)256 << 10)
+#define SEEN_BITS_SHIFT 19
+#define SEEN_BITS (1U << SEEN_BITS_SHIFT)
+/* A stack's row and its slots while an index doubles. Its frames replace its larger raw words. */
+#define BYTES_PER_STACK 72
+/* A location's row and slots, its lines, and its part of the functions and their names. */
+#define BYTES_PER_LOCATION 320
 
 /* Stored only as far as it is used. */
 struct raw_stack {
@@ -40,6 +47,9 @@ struct raw_stacks {
     struct collector_sources sources;
     GArray *runs, *words, *mappings, *loose;
     struct intern_index run_index, mapping_index, loose_index;
+    /* A bit for each frame's hash, from which the number of distinct frames follows. */
+    uint32_t seen_count;
+    uint64_t seen[SEEN_BITS / 64];
 };
 
 struct raw_stacks *raw_stacks_new(struct profile *profile, const struct collector_sources *sources)
@@ -107,12 +117,28 @@ static struct loose_address *find_loose(struct raw_stacks *stacks, uint64_t pid,
     return &g_array_index(stacks->loose, struct loose_address, row);
 }
 
+static void mark_seen(struct raw_stacks *stacks, uint64_t word)
+{
+    uint64_t bit = word * 0x9e3779b97f4a7c15ULL >> (64 - SEEN_BITS_SHIFT), mask = 1ULL << bit % 64;
+    stacks->seen_count += !(stacks->seen[bit / 64] & mask);
+    stacks->seen[bit / 64] |= mask;
+}
+
+uint64_t raw_stacks_finishing_bytes(const struct raw_stacks *stacks)
+{
+    /* Linear counting: n distinct frames leave a share exp(-n / bits) of the bits clear. */
+    double distinct = -log1p(-(double)stacks->seen_count / (SEEN_BITS + 1.0)) * SEEN_BITS;
+    return (uint64_t)stacks->runs->len * BYTES_PER_STACK +
+           (uint64_t)MAX(distinct, stacks->loose->len) * BYTES_PER_LOCATION;
+}
+
 /* Notes what a new stack refers to. A binary may be forgotten long before the recording ends. */
 static void note_frames(struct raw_stacks *stacks, const struct raw_stack *stack, uint32_t depth)
 {
     uint32_t last_id = 0;
     for (uint32_t i = 0; i < depth; i++) {
         uint64_t word = stack->words[i];
+        mark_seen(stacks, word);
         if (i < stack->kernel_depth) {
             guint known = stacks->loose->len;
             find_loose(stacks, KERNEL_PID, word);

@@ -17,5 +17,8 @@ void raw_stacks_free(struct raw_stacks *stacks);
 /* Equal stacks get equal numbers, from 0 up. */
 uint32_t raw_stacks_add(struct raw_stacks *stacks, const struct walked_sample *sample);
 
+/* What resolving and naming the stacks will add to the heap, estimated on the high side. */
+uint64_t raw_stacks_finishing_bytes(const struct raw_stacks *stacks);
+
 /* For each number, the profile's stack. The caller frees the array. Spoils @stacks. */
 uint32_t *raw_stacks_resolve(struct raw_stacks *stacks);
