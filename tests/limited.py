@@ -30,6 +30,15 @@ class Group:
             if (self.outer / name).exists():
                 (self.outer / name).write_text(str(value))
 
+    def leave_room(self, mebibytes: int) -> None:
+        """Lowers the memory limit to this much above what cannot be reclaimed."""
+        files = [self.outer / "memory.usage_in_bytes", self.outer / "memory.current"]
+        used = int(next(file for file in files if file.exists()).read_text())
+        stat = dict(line.split() for line in (self.outer / "memory.stat").read_text().splitlines())
+        for name in ("active_file", "inactive_file"):
+            used -= int(stat.get(f"total_{name}") or stat[name])
+        self.set(used + (mebibytes << 20), "memory.max", "memory.limit_in_bytes")
+
     def oom_kills(self) -> int:
         files = [self.inner / "memory.oom_control", self.outer / "memory.events"]
         words = next(file for file in files if file.exists()).read_text().split()

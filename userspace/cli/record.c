@@ -5,6 +5,7 @@
 #include "cli/verb.h"
 #include "profile/totals.h"
 #include "record/interrupt.h"
+#include "record/memory_watch.h"
 #include "record/progress.h"
 #include "record/summary.h"
 
@@ -60,6 +61,9 @@ static struct profile *sample_and_name(struct session *session)
     session_stop(session);
 
     struct profile *profile = sampler_take(session_sampler(session));
+    struct sampler_memory memory = sampler_memory(session_sampler(session));
+    session_close_sampler(session);
+    symbol_options.heap_bytes = memory_share_for_naming(memory);
     profile->is_excerpt = is_excerpt;
     symbol_options.show_progress = shows_progress;
     symbol_options.cancelled = &interrupt_signal;

@@ -21,6 +21,7 @@ static struct {
     char *mode;
     char *event;
     char **probes;
+    char *memory;
     char *table_memory;
     gboolean titles;
 } given;
@@ -46,6 +47,8 @@ const GOptionEntry session_option_entries[] = {
      "Count the calls of a function (repeatable)", "FILE:FUNCTION"},
     {"titles", 0, 0, G_OPTION_ARG_NONE, &given.titles,
      "Keep the titles that processes set, which can hold secrets", NULL},
+    {"memory", 0, 0, G_OPTION_ARG_FILENAME, &given.memory,
+     "The most memory to use in all (default: 4G, or less if less is free)", "SIZE"},
     {"table-memory", 0, 0, G_OPTION_ARG_FILENAME, &given.table_memory,
      "Kernel memory for unwind tables", "SIZE"},
     {0},
@@ -128,6 +131,12 @@ static bool parse_duration(double *seconds, GError **error)
            fail_usage(error, "-d takes a time such as 30, 0.5 or 5m, not '%s'", given.duration);
 }
 
+static bool parse_memory(uint64_t *bytes, GError **error)
+{
+    return text_parse_size(given.memory, bytes, error) &&
+           (*bytes || fail_usage(error, "--memory takes a size such as 512M"));
+}
+
 static bool parse_table_memory(uint64_t *bytes, GError **error)
 {
     return text_parse_size(given.table_memory, bytes, error) &&
@@ -151,5 +160,6 @@ bool session_options_get(char **operands, bool machine_by_default, struct sessio
     return parse_target(machine_by_default, options, error) &&
            parse_mode(&options->sampler, error) && parse_frequency(&options->sampler, error) &&
            (!given.duration || parse_duration(&options->duration_seconds, error)) &&
+           (!given.memory || parse_memory(&options->sampler.memory_bytes, error)) &&
            (!given.table_memory || parse_table_memory(&options->sampler.table_memory_bytes, error));
 }

@@ -56,7 +56,7 @@ static bool follow_target(struct top *top)
         }
         int wait_ms = window_is_busy(top->window) ? NAMING_POLL_MS : (int)((due - now) * 1000) + 1;
         if (!session_wait(top->session, wait_ms, STDIN_FILENO))
-            return !interrupt_signal;
+            return !interrupt_signal && !session_ran_out_of_memory(top->session);
     }
     return false;
 }

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "record/command.h"
 #include "record/interrupt.h"
+#include "record/memory_watch.h"
 #include "sampler/cgroups.h"
 #include "sandbox/worker.h"
 
@@ -35,6 +36,8 @@ struct session {
 
     struct sampler *sampler;
     int64_t start_us;
+    struct memory_watch memory;
+    GError *out_of_memory;
 };
 
 static bool is_ready(int fd, int timeout_ms)
@@ -123,6 +126,7 @@ void session_close(struct session *session)
     g_clear_pointer(&session->sampler, sampler_close);
     g_clear_pointer(&session->command, command_close);
     g_clear_pointer(&session->named_user, user_free);
+    g_clear_error(&session->out_of_memory);
     g_strfreev(session->binaries);
     g_array_unref(session->ends);
     g_free(session);
@@ -130,6 +134,7 @@ void session_close(struct session *session)
 
 bool session_start(struct session *session, GError **error)
 {
+    memory_watch_init(&session->memory);
     session->sampler = sampler_open(&session->options.sampler, error);
     if (!session->sampler)
         return false;
@@ -161,10 +166,29 @@ bool session_target_ended(const struct session *session)
     return !interrupt_signal && session->ends->len && session->ended == session->ends->len;
 }
 
+/* Of the duration, rounded up. */
+static int remaining_ms(const struct session *session)
+{
+    double duration = session->options.duration_seconds ?: G_MAXINT;
+    double left_ms = (duration - session_elapsed_seconds(session)) * 1000;
+    return left_ms > 0 ? (int)MIN(left_ms + 1, G_MAXINT) : 0;
+}
+
+/* As poll(), but ends early if the time is up or memory is running out. */
+static void poll_watching_memory(struct session *session, struct pollfd *watches, size_t count,
+                                 int timeout_ms)
+{
+    do {
+        int left_ms = remaining_ms(session), step_ms = MIN(timeout_ms, MEMORY_WATCH_PERIOD_MS);
+        if (!left_ms ||
+            !memory_watch_check(&session->memory, session->sampler, &session->out_of_memory) ||
+            poll(watches, count, MIN(step_ms, left_ms)) != 0)
+            return;
+    } while ((timeout_ms -= MEMORY_WATCH_PERIOD_MS) > 0);
+}
+
 bool session_wait(struct session *session, int timeout_ms, int input_fd)
 {
-    double duration = session->options.duration_seconds ?: G_MAXDOUBLE;
-    double remaining_ms = (duration - session_elapsed_seconds(session)) * 1000;
     bool is_cgroup = session->options.sampler.scope == SCOPE_CGROUP;
     unsigned end_count = session->ends->len;
     int end = end_count ? g_array_index(session->ends, int, session->ended) : -1;
@@ -174,12 +198,17 @@ bool session_wait(struct session *session, int timeout_ms, int input_fd)
         [WATCH_INPUT] = {input_fd, POLLIN, 0},
         [WATCH_TARGET] = {end, is_cgroup ? POLLPRI : POLLIN, 0},
     };
-    poll(watches, G_N_ELEMENTS(watches), (int)CLAMP(remaining_ms + 1, 0, timeout_ms));
+    poll_watching_memory(session, watches, G_N_ELEMENTS(watches), timeout_ms);
     if (watches[WATCH_TARGET].revents && !(is_cgroup && is_populated(end)))
         session->ended++;
 
-    return !interrupt_signal && !session_target_ended(session) &&
-           session_elapsed_seconds(session) < duration;
+    return !interrupt_signal && !session_target_ended(session) && remaining_ms(session) &&
+           !session->out_of_memory;
+}
+
+bool session_ran_out_of_memory(const struct session *session)
+{
+    return session->out_of_memory;
 }
 
 static bool command_ends_within(const struct session *session, int timeout_ms)
@@ -187,13 +216,10 @@ static bool command_ends_within(const struct session *session, int timeout_ms)
     return is_ready(g_array_index(session->ends, int, 0), timeout_ms);
 }
 
-void session_stop(struct session *session)
+/* @request is the signal that we got, or 0 if the time is up. */
+static void end_command(struct session *session, int request)
 {
-    int request = interrupt_signal;
     bool was_told = request && interrupt_came_from_terminal();
-    interrupt_clear();
-    session->ending_signal = request;
-    sampler_stop(session->sampler);
     if (!session->command || command_ends_within(session, 0))
         return;
     session->ending_signal = request ?: SIGTERM;
@@ -201,6 +227,39 @@ void session_stop(struct session *session)
         kill(session->command_pid, session->ending_signal);
     session->we_ended_command = !request;
     command_ends_within(session, EXIT_GRACE_MS);
+}
+
+static int take_request(void)
+{
+    int request = interrupt_signal;
+    interrupt_clear();
+    return request;
+}
+
+void session_stop(struct session *session)
+{
+    int request = session->ending_signal = take_request();
+    sampler_stop(session->sampler);
+    if (request || !session->out_of_memory)
+        end_command(session, request);
+}
+
+void session_close_sampler(struct session *session)
+{
+    g_clear_pointer(&session->sampler, sampler_close);
+}
+
+/* A command is not ended for our lack of memory. It runs for as long as it would have. */
+static void let_command_run(struct session *session)
+{
+    session_close_sampler(session);
+    if (!session->command || session->ending_signal || command_ends_within(session, 0))
+        return;
+    notice("the command runs on without being sampled");
+    while (!interrupt_signal && remaining_ms(session))
+        if (command_ends_within(session, remaining_ms(session)))
+            return;
+    end_command(session, take_request());
 }
 
 /* The shell would have said so, but it sees only our exit status. */
@@ -218,6 +277,10 @@ static void tell_of_death(const struct session *session, int status)
 
 int session_finish(struct session *session)
 {
+    if (session->out_of_memory) {
+        notice("the recording ended early: %s", session->out_of_memory->message);
+        let_command_run(session);
+    }
     if (!session->command)
         return 0;
     if (!command_ends_within(session, 0)) {

@@ -33,9 +33,11 @@ double session_elapsed_seconds(const struct session *session);
 
 /*
  * Sleeps for @timeout_ms, or until a signal arrives or @input_fd, unless -1, is readable. False
- * once the target has ended, the time is up or the user has interrupted.
+ * once the target has ended, the time is up, the user has interrupted, or memory is running out.
  */
 bool session_wait(struct session *session, int timeout_ms, int input_fd);
+/* If so, a command is left to run, and session_finish() says what happened. */
+bool session_ran_out_of_memory(const struct session *session);
 
 /* Whether the target has come to its own end. Ask before session_stop(). */
 bool session_target_ended(const struct session *session);
@@ -45,6 +47,9 @@ bool session_target_ended(const struct session *session);
  * given a moment to do so, since some runtimes write their perf map as they exit.
  */
 void session_stop(struct session *session);
+
+/* After session_stop(): frees the sampler's memory, once its profile has been taken. */
+void session_close_sampler(struct session *session);
 
 /* The status to exit with. Waits for a command, unless interrupted again. */
 int session_finish(struct session *session);

@@ -103,6 +103,12 @@ struct profile_totals intake_totals(struct intake *intake)
     return *collector_totals(intake->collector);
 }
 
+uint64_t intake_finishing_bytes(struct intake *intake)
+{
+    LOCK_SCOPE(&intake->lock);
+    return collector_finishing_bytes(intake->collector);
+}
+
 struct profile *intake_take(struct intake *intake)
 {
     struct collector *fresh = collector_new(&intake->sources);

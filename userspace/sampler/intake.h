@@ -20,5 +20,7 @@ void intake_sample(struct intake *intake, const struct sample_record *sample, bo
 void intake_wait_end(struct intake *intake, const struct wait_end_record *end);
 
 struct profile_totals intake_totals(struct intake *intake);
+/* See collector_finishing_bytes(). */
+uint64_t intake_finishing_bytes(struct intake *intake);
 /* Everything since the last take. */
 struct profile *intake_take(struct intake *intake);

@@ -267,6 +267,14 @@ static struct profile_totals add_counters(struct sampler *sampler, struct profil
     return now;
 }
 
+struct sampler_memory sampler_memory(struct sampler *sampler)
+{
+    const struct limits *limits = &sampler->program->limits;
+    return (struct sampler_memory){limits->total_bytes, limits->heap_bytes,
+                                   limits->lone_worker_bytes, keeper_held_bytes(sampler->keeper),
+                                   intake_finishing_bytes(sampler->intake)};
+}
+
 struct profile_totals sampler_totals(struct sampler *sampler)
 {
     struct profile_totals totals = intake_totals(sampler->intake);

@@ -59,6 +59,13 @@ bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GErro
 /* Stops sampling, and finishes every sample that is under way. */
 void sampler_stop(struct sampler *sampler);
 
+struct sampler_memory {
+    uint64_t total_limit_bytes, heap_limit_bytes, worker_limit_bytes; /* see limits.h */
+    uint64_t held_bytes;                                              /* of deferred samples, now */
+    uint64_t finishing_bytes; /* what taking and naming the profile would add */
+};
+struct sampler_memory sampler_memory(struct sampler *sampler);
+
 /* The totals since the last take. */
 struct profile_totals sampler_totals(struct sampler *sampler);
 /* Everything since the last take, with no gap, ready for symbolize_profile(). */

@@ -1,5 +1,6 @@
 #include "symbols/run.h"
 
+#include "base/memory.h"
 #include "base/shortage.h"
 #include "base/text.h"
 #include "binaries/cache.h"
@@ -51,7 +52,7 @@ uint64_t run_memory_bytes(const struct symbol_run *run)
 
 bool run_is_cancelled(const struct symbol_run *run)
 {
-    return run->options->cancelled && *run->options->cancelled;
+    return run->heap_is_full || (run->options->cancelled && *run->options->cancelled);
 }
 
 static void draw_progress(struct symbol_run *run, int64_t now_us)
@@ -67,9 +68,22 @@ static void draw_progress(struct symbol_run *run, int64_t now_us)
             run->options->cancelled ? " (Ctrl-C skips)" : "");
 }
 
+static void watch_heap(struct symbol_run *run)
+{
+    uint64_t most_bytes = run->options->heap_bytes;
+    if (!most_bytes || run->heap_is_full || run->options->names_only ||
+        memory_heap_bytes() <= most_bytes)
+        return;
+    run->heap_is_full = true;
+    run_report_setback(run, NULL,
+                       "memory is short, so the remaining frames get names but no lines; `unspool "
+                       "symbolize` adds them");
+}
+
 GBytes *run_receive(struct symbol_run *run, struct channel *worker, size_t max_size, int *fd,
                     struct patience *patience, GError **error)
 {
+    watch_heap(run);
     int64_t then_us = g_get_monotonic_time();
     while (patience->left_us > 0 && !(patience->until_cancelled && run_is_cancelled(run))) {
         int ready = poll(&(struct pollfd){channel_poll_fd(worker), POLLIN, 0}, 1, TICK_MS);

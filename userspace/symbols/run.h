@@ -13,6 +13,7 @@ struct symbol_run {
     struct catalog *catalog;
     struct channel *downloader;
     bool downloads_failed;
+    bool heap_is_full;
 
     /* For the line of progress. */
     char *subject;

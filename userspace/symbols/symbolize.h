@@ -18,8 +18,9 @@ struct symbolize_options {
     char **debug_files;
     const char *debuginfod_url;
     uint64_t memory_bytes;
-    bool names_only;    /* skip DWARF: no lines and no inlined frames */
-    bool show_progress; /* on one line of standard error, which must be a terminal */
+    uint64_t heap_bytes; /* unless 0: past this much heap in the process, as if cancelled */
+    bool names_only;     /* skip DWARF: no lines and no inlined frames */
+    bool show_progress;  /* on one line of standard error, which must be a terminal */
     /* Once nonzero, the symbolizer finishes quickly, with the names that cost little. */
     const volatile sig_atomic_t *cancelled;
 };

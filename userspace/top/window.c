@@ -1,6 +1,7 @@
 #include "top/window.h"
 
 #include "profile/merge.h"
+#include "record/memory_watch.h"
 
 struct window {
     struct symbolize_options options;
@@ -47,6 +48,9 @@ void window_advance(struct window *window, struct sampler *sampler)
 {
     if (window->slices->len == window->slice_count)
         g_ptr_array_remove_index(window->slices, 0);
+    /* The window shrinks to fit. Its sum needs as much again as its slices. */
+    if (memory_is_half_spent(sampler))
+        g_ptr_array_remove_range(window->slices, 0, MIN(window->slices->len, 2));
     g_ptr_array_add(window->slices, sampler_take(sampler));
     window->namer = g_thread_try_new("namer", name_newest, window, NULL);
     if (!window->namer)
