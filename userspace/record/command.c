@@ -1,5 +1,7 @@
 #include "record/command.h"
 
+#include "base/shortage.h"
+
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -107,7 +109,10 @@ struct command *command_hold(char **argv, const struct user *user, bool silent, 
 
     struct command *command = g_new(struct command, 1);
     *command = (struct command){.name = argv[0], .user = user, .pid = pid, .socket = sockets[0]};
-    if (pid < 0)
+    if (pid < 0 && errno == EAGAIN)
+        error_set(error, UNSPOOL_ERROR_FAILED, "cannot start %s: %s", argv[0],
+                  shortage_text(SHORTAGE_TASKS));
+    else if (pid < 0)
         error_set_errno(error, "cannot start %s", argv[0]);
     /* If our parent left this ignored, the kernel would discard the command's status. */
     signal(SIGCHLD, SIG_DFL);

@@ -1,7 +1,13 @@
 #include "record/debug_package.h"
 
+#include "base/memory.h"
+#include "sandbox/worker.h"
+
 #include <stdbool.h>
 #include <string.h>
+
+/* It reads every package's list of files. A hint is not worth running out of memory for. */
+#define DPKG_QUERY_BYTES (96 * MIB)
 
 static char *debug_package_of(const char *package)
 {
@@ -29,8 +35,9 @@ GHashTable *debug_packages_find(const char *const *paths)
             g_strv_builder_add_many(words, *path, before_usr_merge(*path), NULL);
     g_auto(GStrv) argv = g_strv_builder_end(words);
     g_autofree char *listing = NULL;
-    g_spawn_sync(NULL, argv, (char *[]){NULL}, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &listing,
-                 NULL, NULL, NULL);
+    if (worker_memory_ration() >= DPKG_QUERY_BYTES)
+        g_spawn_sync(NULL, argv, (char *[]){NULL}, G_SPAWN_STDERR_TO_DEV_NULL, NULL, NULL, &listing,
+                     NULL, NULL, NULL);
 
     /* Each line is "PACKAGE[:ARCHITECTURE]: PATH", or prose about a diversion. */
     GHashTable *packages = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
