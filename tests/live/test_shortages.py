@@ -47,7 +47,7 @@ def is_whole_or_refused(result, capture, cause):
 
 @pytest.mark.parametrize(
     ("tasks", "mode", "works"),
-    [(2, "cpu", False), (5, "cpu", False), (8, "cpu", False), (9, "cpu", True), (10, "wall", True)],
+    [(1, "cpu", False), (5, "cpu", False), (8, "cpu", False), (9, "cpu", True), (10, "wall", True)],
 )
 def test_record_with_few_tasks(tmp_path, tasks, mode, works):
     capture = tmp_path / "capture"
