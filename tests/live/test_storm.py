@@ -82,7 +82,7 @@ def test_a_secret_reaches_no_capture_cache_file_or_message(record, tmp_path):
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
-def test_killing_a_worker_costs_one_binary_and_is_reported(tmp_path, shared_cache):
+def test_a_killed_workers_file_is_tried_again_and_costs_no_other(tmp_path, shared_cache):
     capture = tmp_path / "capture.pb.gz"
     with failing_mount(tmp_path / "fuse", program("twin_a"), "read") as (server, app):
         text = f"kill -STOP $PPID; {app} 0.05; kill -CONT $PPID; {program('twin_b')} 0.05"
@@ -91,7 +91,10 @@ def test_killing_a_worker_costs_one_binary_and_is_reported(tmp_path, shared_cach
             worker = int(server.stdout.readline())
             assert worker in children(template_of(profiler.pid))
             os.kill(worker, signal.SIGKILL)
-            assert "fuse/app: the worker died of signal 9" in profiler.communicate()[1]
+            # The second try finds the mount still hung.
+            messages = profiler.communicate()[1]
+            assert "fuse/app: " in messages
+            assert "died of signal" not in messages
             assert profiler.returncode == 0
     assert_whole(folded(capture, "--no-inline"), "b")
 
