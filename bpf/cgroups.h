@@ -75,20 +75,61 @@ OUTLINED bool report_cgroup(uint64_t cgroup, uint32_t workspace)
                               BPF_RB_NO_WAKEUP) == 0;
 }
 
-/* The ID of the task's cgroup, which is reported if it is new. */
-ALWAYS_INLINE uint64_t identify_cgroup(struct task_struct *task, uint32_t workspace)
+/* IDs rise in even strides, so they are mixed first. */
+ALWAYS_INLINE uint64_t *reported_pair(uint64_t id)
+{
+    return reported_cgroups[id * 0x9e3779b97f4a7c15 >> (64 - REPORTED_CGROUP_BITS)];
+}
+
+/* The ID of the cgroup of the task at @task, which is reported if it is new. */
+OUTLINED uint64_t identify_cgroup_at(uint64_t task, uint32_t workspace)
 {
     bool v1 = only_cgroup_v1 && bpf_core_enum_value_exists(enum cgroup_subsys_id, pids_cgrp_id);
-    struct cgroup *unified = task->cgroups->dfl_cgrp;
-    uint64_t legacy = v1 ? pids_cgroup(address_of(task)) : 0;
-    uint64_t id = v1 ? KERNEL_READ(cgroup, legacy, kn, id) : unified->kn->id;
-
-    /* IDs rise in even strides, so they are mixed first. */
-    uint64_t *pair = reported_cgroups[id * 0x9e3779b97f4a7c15 >> (64 - REPORTED_CGROUP_BITS)];
-    if (pair[0] != id && pair[1] != id &&
-        report_cgroup(v1 ? legacy : address_of(unified), workspace)) {
+    uint64_t cgroup =
+        v1 ? pids_cgroup(task) : (uint64_t)KERNEL_READ(task_struct, task, cgroups, dfl_cgrp);
+    uint64_t id = KERNEL_READ(cgroup, cgroup, kn, id), *pair = reported_pair(id);
+    if (pair[0] != id && pair[1] != id && report_cgroup(cgroup, workspace)) {
         pair[1] = pair[0];
         pair[0] = id;
     }
     return id;
+}
+
+/* The same, and in the usual case with no call. */
+ALWAYS_INLINE uint64_t identify_cgroup(struct task_struct *task, uint32_t workspace)
+{
+    uint64_t id = task->cgroups->dfl_cgrp->kn->id;
+    return !only_cgroup_v1 && reported_pair(id)[0] == id
+               ? id
+               : identify_cgroup_at(address_of(task), workspace);
+}
+
+/* The paths that the kernel gives its tracepoints, which hold a lock around these programs. */
+#define TRACED_PATH_WORDS 128
+static uint64_t removed_path[TRACED_PATH_WORDS], created_path[TRACED_PATH_WORDS];
+
+ALWAYS_INLINE void copy_traced_path(uint64_t *words, const char *path)
+{
+    /* A read that fails clears its buffer. */
+    bpf_probe_read_kernel(words, 8 * TRACED_PATH_WORDS, NULL);
+    bpf_probe_read_kernel_str(words, 8 * TRACED_PATH_WORDS, path);
+}
+
+ALWAYS_INLINE void cgroup_removed(struct cgroup *cgroup, const char *path)
+{
+    if (cgroup->root->hierarchy_id == 0 && cgroup->kn->id == shared.cgroup_id)
+        copy_traced_path(removed_path, path);
+}
+
+/* A service that restarts gets a new cgroup at the same path, which becomes the target. */
+ALWAYS_INLINE void cgroup_created(struct cgroup *cgroup, const char *path)
+{
+    if (cgroup->root->hierarchy_id != 0 || !removed_path[0])
+        return;
+    copy_traced_path(created_path, path);
+    uint64_t difference = 0;
+    for (int i = 0; i < TRACED_PATH_WORDS; i++)
+        difference |= removed_path[i] ^ created_path[i];
+    if (!difference)
+        shared.cgroup_id = cgroup->kn->id;
 }

@@ -8,6 +8,7 @@
 
 /* Bounds the time spent in an interrupt. Gaps count too. */
 #define MAX_LISTED_RANGES 2048
+#define MAX_REPORTED_RANGES 65536
 #define CHANGING_STEP_BYTES (16 << 10)
 /* Each CPU may defer this much in each 2^27 ns: 64 MB a second. */
 #define BUDGET_WINDOW_SHIFT 27
@@ -73,6 +74,19 @@ OUTLINED int list_mappings(struct walk *walk, struct miss_space *space)
     return 0;
 }
 
+static long report_loop(uint32_t index, struct listing *listing)
+{
+    listing->space->deferred.mapping_count = 0;
+    return list_loop(index, listing);
+}
+
+/* Reports every new file that the process has code from. Not for an interrupt: it may take long. */
+ALWAYS_INLINE void report_mappings(struct walk *walk, struct miss_space *space)
+{
+    space->listed_from = 0;
+    bpf_loop(MAX_REPORTED_RANGES, report_loop, &(struct listing){walk, space}, 0);
+}
+
 /* Fills space->deferred, but for its mappings. The stack ends with its VMA, or where it began. */
 OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
 {
@@ -116,12 +130,18 @@ ALWAYS_INLINE bool within_budget(struct miss_space *space)
     return space->budget_used_bytes <= BUDGET_BYTES;
 }
 
+/* A task that is off its CPU. */
+struct other_task {
+    struct task_struct *task;
+    uint64_t switches; /* task_switches() when its registers were read */
+};
+
 /*
  * Sends what measure_stack() and list_mappings() prepared. The stack is the current task's, or
  * @other's, which only a sleepable program may ask for.
  */
 ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
-                                 struct task_struct *other, bool of_other)
+                                 const struct other_task *other)
 {
     struct deferred_record *deferred = &space->deferred;
     uint64_t stack_end = sizeof(*deferred) + (uint64_t)deferred->chunk_count * STACK_CHUNK_BYTES;
@@ -143,12 +163,14 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
         if (!chunk)
             break;
         void *address = (void *)(deferred->stack_start + offset);
-        long result = of_other
-                          ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other, 0)
-                          : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);
+        long result =
+            other ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other->task, 0)
+                  : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);
         /* The sign bit, not a test: a branch here would double the verifier's work. */
         deferred->unreadable_chunks |= (uint64_t)result >> 63 << i;
     }
+    if (other && task_switches(other->task) != other->switches)
+        deferred->unreadable_chunks = ~0ULL;
     bpf_dynptr_write(&out, 0, deferred, sizeof(*deferred), 0);
     bpf_ringbuf_submit_dynptr(&out, BPF_RB_FORCE_WAKEUP);
     return true;
@@ -166,7 +188,6 @@ OUTLINED bool defer_sample(struct walk *walk)
     measure_stack(walk, space);
     if (!within_budget(space))
         return false;
-    space->listed_for = 0;
     list_mappings(walk, space);
-    return send_deferred(walk, space, NULL, false);
+    return send_deferred(walk, space, NULL);
 }

@@ -14,7 +14,6 @@ struct miss_space {
     struct deferred_record deferred;
     struct mapping mappings[MAX_DEFERRED_MAPPINGS];
     struct vma_search search;
-    uint64_t listed_for; /* in a sweep: the address space that @mappings describe */
     uint64_t listed_from;
     uint64_t budget_window;
     uint64_t budget_used_bytes;

@@ -19,6 +19,7 @@
 #define PF_IO_WORKER 0x10
 #define PF_USER_WORKER 0x4000
 #define PF_KTHREAD 0x200000
+#define PF_NO_USER_STACK (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)
 
 #define RWSEM_WRITER_LOCKED 0x1
 #define RWSEM_FLAG_WAITERS 0x2
@@ -26,6 +27,13 @@
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
+#define TASK_NEW 0x800
+
+#define THROTTLED_INTERRUPTS (~0ULL)
+
+enum bpf_timer_flags___6_7 {
+    BPF_F_TIMER_CPU_PIN___6_7 = 2,
+};
 
 /* Reads a field through an address that the verifier knows only as a number. */
 #define KERNEL_READ(type, address, ...)                                                \
@@ -234,14 +242,44 @@ struct cgroup_subsys_state {
     struct cgroup_subsys_state *parent;
 };
 
+struct cgroup_root {
+    int hierarchy_id;
+};
+
 struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
+    struct cgroup_root *root;
 };
 
 struct css_set {
     struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
+};
+
+struct list_head {
+    struct list_head *next;
+};
+
+struct signal_struct {
+    struct list_head thread_head;
+};
+
+struct cpu_context {
+    unsigned long fp, pc;
+};
+
+struct thread_struct {
+    unsigned long sp;               /* x86-64 */
+    struct cpu_context cpu_context; /* arm64 */
+};
+
+struct inactive_task_frame {
+    unsigned long bp, ret_addr;
+};
+
+struct orc_entry {
+    int16_t sp_offset;
 };
 
 struct task_struct {
@@ -250,7 +288,11 @@ struct task_struct {
     unsigned in_execve : 1;
     int pid, tgid;
     int on_cpu;
-    uint64_t start_time;
+    unsigned long nvcsw, nivcsw;
+    void *stack;
+    struct thread_struct thread;
+    struct list_head tasks, thread_node;
+    struct signal_struct *signal;
     struct mm_struct *mm;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
@@ -260,9 +302,35 @@ struct task_struct {
     struct uprobe_task *utask;
 };
 
+struct timerqueue_node {
+    int64_t expires;
+};
+
+struct hrtimer {
+    struct timerqueue_node node;
+    int64_t _softexpires;
+    uint8_t is_soft;
+};
+
+struct hrtimer_sleeper {
+    struct task_struct *task;
+};
+
+struct hw_perf_event {
+    struct hrtimer hrtimer;
+    uint64_t interrupts;
+};
+
+struct perf_event {
+    struct hw_perf_event hw;
+};
+
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+
 struct bpf_iter_meta {
     struct seq_file *seq;
-    uint64_t session_id;
 };
 
 struct bpf_iter__task {

@@ -41,5 +41,5 @@ ALWAYS_INLINE void probe_hit(struct saved_regs *regs)
     }
     if (roles & PROBE_COUNTS)
         take_sample(regs, task,
-                    &(struct occasion){1, sample_time_ns(), THREAD_RUNNING, true, false, false});
+                    &(struct occasion){1, sample_time_ns(), true, NO_KERNEL_FRAMES, false});
 }

@@ -17,6 +17,8 @@ enum scope_kind {
     IN_PROCESSES,
 };
 
+/* Their rates add up to the sampling rate, and no program can keep in step with both. */
+#define CLOCKS_PER_CPU 2
 #define MAX_TARGETS 1024
 #define MAX_PIDS (4 << 20) /* PID_MAX_LIMIT */
 
@@ -28,8 +30,10 @@ struct settings {
     uint32_t scope;              /* enum scope_kind */
     uint32_t page_shift;
     uint32_t workspace_count;
-    uint32_t walks_per_second;  /* for each CPU: more frequent events are subsampled; 0: never */
+    uint32_t walks_per_second;  /* for each CPU: more frequent events are subsampled */
     uint32_t kernel_check_mask; /* one in this many plus 1 of our kernel stacks is checked */
+    bool by_cpu_clock;
+    bool sweeps;
     bool times;
     bool titles;
     bool initial_pid_namespace;
@@ -101,16 +105,19 @@ struct shared_state {
     uint64_t clock;       /* in tenths of a second; userspace advances it */
     uint64_t files_epoch; /* rises when a file entry is withdrawn */
     uint64_t cgroup_id;   /* IN_CGROUP: the one that is at the target's path now */
-    uint64_t start_ns;    /* CLOCK_MONOTONIC */
+    uint64_t period_ns;   /* between a CPU's samples, on average */
+    uint64_t start_ns;    /* CLOCK_MONOTONIC; 0 before sampling */
     uint64_t stop_ns;     /* 0 while sampling */
     uint32_t pid_level;   /* the profiler's PID namespace */
     uint32_t target_count;
     uint64_t pid_namespace;
-    uint32_t awaited_pid;    /* joins the scope when it calls exec */
-    uint16_t unwalked_waits; /* a sweep may find something */
-    uint16_t closing_waits;  /* the next sweep ends every wait */
+    uint32_t awaited_pid; /* joins the scope when it calls exec */
+    uint32_t last_pass;   /* of a sweep: it leaves no thread for later */
+    uint64_t sweep_until_ns;
     uint64_t lost __attribute__((aligned(64)));
-    uint64_t sweep_skipped;
+    uint64_t throttled;     /* times that the kernel paused an event that was sampling the target */
+    uint64_t sweep_skipped; /* threads that this pass has left for the next */
+    uint64_t sweep_progress; /* the frames that it found for them */
     uint64_t kernel_stacks_agreed, kernel_stacks_differed;
     uint32_t targets[MAX_TARGETS];
     struct table_slot slots[TABLE_SLOTS];
@@ -129,7 +136,6 @@ struct inspection {
 
 enum record_kind {
     RECORD_SAMPLE,
-    RECORD_WAIT_END,
     RECORD_DEFERRED,
     RECORD_FILE,
 };
@@ -141,6 +147,15 @@ enum thread_state {
     THREAD_RUNNABLE,
 };
 
+/* Where a sample's kernel frames were taken from, and so which of the first are not the thread's.
+ */
+enum kernel_origin {
+    NO_KERNEL_FRAMES,
+    FROM_REGISTERS,  /* none */
+    FROM_TRACEPOINT, /* the tracing machinery */
+    FROM_TIMER,      /* those of the interrupt that ran the timer */
+};
+
 #define MAX_KERNEL_FRAMES 127
 #define NAME_BYTES 16
 #define TITLE_WORDS 12
@@ -148,19 +163,21 @@ enum thread_state {
 struct sample_header {
     uint8_t kind;
     uint8_t stop;  /* enum stop_reason */
-    uint8_t state; /* enum thread_state: any but THREAD_RUNNING is the start of a wait */
+    uint8_t state; /* enum thread_state: any but THREAD_RUNNING is a wait */
     uint8_t title_words;
     uint16_t user_depth;
-    uint16_t kernel_depth;
+    uint8_t kernel_depth;
+    uint8_t kernel_origin; /* enum kernel_origin */
     uint32_t pid;
     uint32_t tid;
-    uint64_t time_ns; /* CLOCK_MONOTONIC, if asked for; with the tid, it identifies a wait */
-    uint64_t weight;  /* in events; a wait's comes with its end */
+    uint64_t time_ns;     /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
+    uint64_t weight;      /* in events or nanoseconds */
+    uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
     uint64_t cgroup_id;
     char process[NAME_BYTES];
     char thread[NAME_BYTES];
 };
-_Static_assert(sizeof(struct sample_header) == 72, "shared with BPF");
+_Static_assert(sizeof(struct sample_header) == 80, "shared with BPF");
 
 /* Sent only as far as it is used. */
 struct sample_record {
@@ -189,20 +206,6 @@ ALWAYS_INLINE uint64_t outbox_size(uint64_t ring_bytes)
 {
     return (sizeof(struct outbox) + ring_bytes + sizeof(struct sample_record) + 63) & ~63ULL;
 }
-
-#define WAIT_SITES 8
-
-struct wait_end_record {
-    uint8_t kind;
-    uint8_t site;
-    uint16_t scale; /* the wait was walked with a probability of 1 in this */
-    uint32_t tid;
-    uint64_t start_ns;
-    uint64_t woken_ns;
-    uint64_t blocked_ns;
-    uint64_t runnable_ns;
-    uint64_t passed_over_ns; /* of the site's waits that were not walked, since its last record */
-};
 
 #define STACK_CHUNK_BYTES 4096
 #define MAX_STACK_CHUNKS 64

@@ -58,7 +58,8 @@ ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_str
 
     remembered->space = id * 0x9e3779b97f4a7c15ULL >> 32;
     struct remembered_space *space = current_space(remembered);
-    if (space->id != id || space->epoch != epoch) {
+    /* On arm64, an address space has no ID until it first runs. */
+    if (space->id != id || !id || space->epoch != epoch) {
         space->id = id;
         space->epoch = epoch;
         space->count = 0;

@@ -1,8 +1,10 @@
 /*
  * The BPF programs. Userspace loads only those that a recording needs.
  */
+#include "bpf/cpu_clock.h"
 #include "bpf/probes.h"
-#include "bpf/waits.h"
+#include "bpf/subsample.h"
+#include "bpf/sweep.h"
 
 /* The helpers that read memory are for GPL-compatible programs only. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -14,7 +16,8 @@ ALWAYS_INLINE void sample_event(struct event_context *event, struct task_struct 
     bool saved =
         !in_kernel || arch_regs_are_saved(event, address_of((void *)bpf_task_pt_regs(task)));
     take_sample(event, task,
-                &(struct occasion){weight, time_ns, THREAD_RUNNING, saved, in_kernel, interrupt});
+                &(struct occasion){weight, time_ns, saved,
+                                   in_kernel ? FROM_REGISTERS : NO_KERNEL_FRAMES, interrupt});
 }
 
 /* The CPU clock and hardware counters. */
@@ -22,8 +25,30 @@ SEC("perf_event")
 int on_sample(struct event_context *event)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    if (in_scope(task))
-        sample_event(event, task, event->sample_period, sample_time_ns(), true);
+    /* The context that the verifier shows us is a view of this structure. */
+    uint64_t source = (uint64_t)KERNEL_READ(bpf_perf_event_data_kern, address_of(event), event);
+    if ((settings.by_cpu_clock && !clock_tick(source, task)) || !in_scope(task))
+        return 0;
+    if (KERNEL_READ(perf_event, source, hw.interrupts) == THROTTLED_INTERRUPTS)
+        __sync_fetch_and_add(&shared.throttled, 1);
+    /* The verifier takes no load that might be from the context, or from elsewhere. */
+    uint64_t events = opaque(event->sample_period);
+    sample_event(event, task, settings.by_cpu_clock ? shared.period_ns : events, sample_time_ns(),
+                 true);
+    return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_entry")
+int on_timer_entry(uint64_t *context)
+{
+    clock_timer_expires((struct hrtimer *)context[0]);
+    return 0;
+}
+
+SEC("tp_btf/hrtimer_expire_exit")
+int on_timer_exit(uint64_t *context)
+{
+    clock_timer_expired(context[0]);
     return 0;
 }
 
@@ -50,8 +75,7 @@ int on_tracepoint(void *context)
     uint64_t now_ns = bpf_ktime_get_ns();
     uint64_t scale = scale_for_rate(now_ns);
     if (is_chosen(scale))
-        take_sample(context, task,
-                    &(struct occasion){scale, now_ns, THREAD_RUNNING, true, true, false});
+        take_sample(context, task, &(struct occasion){scale, now_ns, true, FROM_TRACEPOINT, false});
     /* 0 would hide the event from every other perf user of this tracepoint. */
     return 1;
 }
@@ -67,47 +91,73 @@ SEC("tp_btf/sched_switch")
 int on_switch(uint64_t *context)
 {
     bool preempted = context[0];
-    struct task_struct *previous = (void *)context[1], *next = (void *)context[2];
-    unsigned state = (unsigned)context[3];
-    if (shared.closing_waits)
-        return 0;
-    if (state & TASK_DEAD)
-        end_all_waits((uint32_t)previous->pid, 0);
-    bool leaving = !(state & TASK_DEAD) && in_scope(previous);
-    /* A thread can leave a cgroup as it waits, so its wait must end wherever it is. */
-    struct wait *wait = settings.scope == IN_CGROUP || in_scope(next) ? find_wait(next) : NULL;
-    if (!leaving && !wait)
-        return 0;
+    waits_switch(context, (void *)context[1], preempted ? 0 : (unsigned)context[3],
+                 (void *)context[2]);
+    return 0;
+}
 
-    uint64_t now_ns = bpf_ktime_get_ns();
-    if (wait)
-        end_wait(wait, shared.stop_ns ?: now_ns);
-    if (leaving)
-        begin_wait(context, previous, waiting_state(preempted ? 0 : state), now_ns);
+/* Userspace chooses the tracepoint. */
+SEC("tp_btf")
+int on_doorbell(void *context __attribute__((unused)))
+{
+    waits_answer_doorbell();
     return 0;
 }
 
 SEC("tp_btf/sched_wakeup")
 int on_wakeup(uint64_t *context)
 {
-    struct task_struct *task = (void *)context[0];
-    struct wait *wait = in_scope(task) ? find_wait(task) : NULL;
-    if (wait && wait->start_ns && wait->walked && !wait->woken_ns)
-        wait->woken_ns = bpf_ktime_get_ns();
+    waits_wake((void *)context[0]);
     return 0;
 }
 
-/* Writes a byte for each stack that it sends, so that its reader sets the pace. */
+SEC("tp_btf/sched_wakeup_new")
+int on_first_wakeup(uint64_t *context)
+{
+    struct task_struct *task = (void *)context[0];
+    if (in_scope(task))
+        begin_wait((uint32_t)task->pid, 0, bpf_ktime_get_ns());
+    return 0;
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int on_cgroup_move(uint64_t *context)
+{
+    struct cgroup *cgroup = (void *)context[0];
+    if (cgroup->root->hierarchy_id == 0)
+        waits_change_cgroup(address_of(cgroup), address_of((void *)context[2]), context[3]);
+    return 0;
+}
+
+/* Writes a byte for each stack that it walks, so that its reader sets the pace. */
 SEC("iter.s/task")
 int sweep_waits(struct bpf_iter__task *context)
 {
     struct task_struct *task = context->task;
-    if (!task || !in_scope(task))
-        return 0;
-    if (shared.closing_waits)
-        end_all_waits((uint32_t)task->pid, shared.stop_ns);
-    else if (sweep_wait(task, context->meta->session_id + 1))
+    if (task && sweep_thread(task))
         bpf_seq_write(context->meta->seq, &(char){0}, 1);
+    return 0;
+}
+
+/* Userspace runs it. A program of this type runs under RCU. */
+SEC("raw_tp")
+int sweep_hidden_waits(void *context __attribute__((unused)))
+{
+    sweep_hidden_threads();
+    return 0;
+}
+
+SEC("tp_btf/cgroup_rmdir")
+int on_cgroup_removed(uint64_t *context)
+{
+    cgroup_removed((void *)context[0], (const char *)context[1]);
+    return 0;
+}
+
+SEC("tp_btf/cgroup_mkdir")
+int on_cgroup_created(uint64_t *context)
+{
+    cgroup_created((void *)context[0], (const char *)context[1]);
     return 0;
 }
 
@@ -145,7 +195,7 @@ int scan_processes(struct bpf_iter__task *context)
     uint32_t workspace = walk->source.workspace;
     struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
     if (space && walk_prepare(walk, task)) {
-        list_mappings(walk, space);
+        report_mappings(walk, space);
         bpf_seq_write(context->meta->seq, &(char){0}, 1);
     }
     workspace_release(walk);

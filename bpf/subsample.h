@@ -22,7 +22,7 @@ ALWAYS_INLINE uint64_t scale_for_rate(uint64_t now_ns)
 {
     uint32_t zero = 0;
     struct event_rate *rate = bpf_map_lookup_elem(&event_rates, &zero);
-    if (!rate || !settings.walks_per_second)
+    if (!rate)
         return 1;
     uint64_t window = now_ns >> RATE_WINDOW_SHIFT;
     if (rate->window != window) {

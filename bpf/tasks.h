@@ -113,7 +113,13 @@ ALWAYS_INLINE bool has_user_stack(struct task_struct *task)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): a field has 1, 2, 4 or 8 bytes */
     bool in_execve = BPF_CORE_READ_BITFIELD(task, in_execve);
-    return task->mm && !(task->flags & (PF_KTHREAD | PF_IO_WORKER | PF_USER_WORKER)) && !in_execve;
+    return task->mm && !(task->flags & PF_NO_USER_STACK) && !in_execve;
+}
+
+/* Changes whenever the task gets or leaves a CPU. */
+ALWAYS_INLINE uint64_t task_switches(struct task_struct *task)
+{
+    return 2 * (task->nvcsw + task->nivcsw) + BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu);
 }
 
 ALWAYS_INLINE void copy_name(char *name, struct task_struct *task)

@@ -1,36 +1,24 @@
 /*
- * Off-CPU time. Every wait in the target is timed; its stack is walked as it starts, and its
- * weight follows when it ends.
+ * Off-CPU time. Every wait in the target is timed, and judged when it ends (see wait_choice.h).
  *
- * Frequent waits are subsampled. The time of those that were passed over is summed for each site
- * (a thread and a hash of its stack pointer), and userspace shares it among the site's walked
- * waits. A sweep copies the stacks of long waits that were passed over, and of threads that were
- * blocked before we started.
+ * When the scheduler switches to a thread, its memory is not yet readable. So for a wait that is to
+ * be walked, we ring a doorbell: an interrupt to this CPU, which arrives as soon as the switch is
+ * done, while the thread's stack is still as it was. Waits that have not ended are in sweep.h.
  */
 #pragma once
 
+#include "bpf/blocked_stack.h"
 #include "bpf/sample.h"
-#include "bpf/subsample.h"
-
-/* A wait like those that its site has had stands for no more than this. */
-#define LARGEST_WEIGHT_NS 20000000
-/* A sweep leaves younger waits alone: they may be about to end. */
-#define SWEPT_AGE_NS 10000000
-/* Past this age, a wait whose stack cannot be copied is sent with the kernel's alone. */
-#define LOCKED_OUT_AGE_NS 1000000000
+#include "bpf/thread_list.h"
+#include "bpf/wait_choice.h"
 
 struct wait {
-    uint64_t start_ns; /* 0 while the thread runs */
+    /* What came before is counted. 0 while the thread runs. Whoever swaps it, counts from there. */
+    uint64_t since_ns;
     uint64_t woken_ns; /* 0 until it is runnable */
-    uint64_t walk_ns;  /* our own time, which the waits that this one stands for did not have */
-    uint32_t tid;      /* as in the sample */
-    uint16_t scale;
-    uint8_t site;
-    bool walked;
-    struct wait_site {
-        uint64_t usual_ns; /* a moving average; 0 before the first wait */
-        uint64_t passed_over_ns;
-    } sites[WAIT_SITES];
+    uint64_t left_ns;  /* 0 unless it has been moved out of the target */
+    struct wait_choice choice;
+    uint32_t state; /* enum thread_state */
 };
 
 /* Preallocated: an allocation under the scheduler's locks could wake a thread, and deadlock. */
@@ -40,21 +28,36 @@ struct {
     __type(value, struct wait);
 } waits SEC(".maps");
 
-ALWAYS_INLINE struct wait *find_wait(struct task_struct *task)
+/* A wait that has ended on this CPU, and lacks only its user stack. */
+struct ended_wait {
+    uint64_t booked_ns; /* for wait_stride_ns() */
+    uint32_t tid;       /* 0 if there is none */
+    uint64_t user_sp, user_pc;
+    struct sample_header header;
+    uint64_t kernel_pcs[MAX_KERNEL_FRAMES];
+};
+PER_CPU_ARRAY(ended_waits, struct ended_wait);
+
+/* Perf events that ask for an interrupt each time that they are written to. Nobody reads them. */
+struct {
+    __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+    __uint(key_size, sizeof(uint32_t));
+    __uint(value_size, sizeof(uint32_t));
+} doorbells SEC(".maps");
+
+ALWAYS_INLINE struct wait *find_wait(uint32_t tid)
 {
-    uint32_t key = (uint32_t)task->pid;
-    return bpf_map_lookup_elem(&waits, &key);
+    return bpf_map_lookup_elem(&waits, &tid);
 }
 
-ALWAYS_INLINE struct wait *find_or_add_wait(struct task_struct *task, const struct wait *initial)
+ALWAYS_INLINE struct wait *add_wait(uint32_t tid)
 {
-    struct wait *wait = find_wait(task);
+    static const struct wait none; /* not on the stack, which the walk needs */
+    bpf_map_update_elem(&waits, &tid, &none, BPF_NOEXIST);
+    struct wait *wait = find_wait(tid);
     if (wait)
-        return wait;
-    uint32_t key = (uint32_t)task->pid;
-    bpf_map_update_elem(&waits, &key, initial, BPF_NOEXIST);
-    wait = find_wait(task);
-    if (!wait)
+        wait->choice.place = (uint16_t)bpf_get_prandom_u32();
+    else
         __sync_fetch_and_add(&shared.lost, 1);
     return wait;
 }
@@ -68,46 +71,28 @@ ALWAYS_INLINE enum thread_state waiting_state(unsigned task_state)
     return counts_as_load ? THREAD_UNINTERRUPTIBLE : THREAD_ASLEEP;
 }
 
-ALWAYS_INLINE uint8_t wait_site(struct task_struct *task, enum thread_state state)
+ALWAYS_INLINE void begin_wait(uint32_t tid, unsigned task_state, uint64_t now_ns)
 {
-    if (state == THREAD_RUNNABLE)
-        return 0;
-    uint64_t sp;
-    bpf_probe_read_kernel(&sp, sizeof(sp),
-                          (char *)bpf_task_pt_regs(task) + offsetof(struct saved_regs, sp));
-    uint64_t site = 1 + (sp * 0x9e3779b97f4a7c15ULL >> 32) % (WAIT_SITES - 1);
-    return (uint8_t)opaque(site);
+    struct wait *wait = find_wait(tid) ?: add_wait(tid);
+    if (!wait)
+        return;
+    wait->state = waiting_state(task_state);
+    wait->woken_ns = task_state ? 0 : now_ns;
+    wait->left_ns = 0;
+    arch_store_release(&wait->since_ns, now_ns);
 }
 
-ALWAYS_INLINE void begin_wait(void *context, struct task_struct *task, enum thread_state state,
-                              uint64_t now_ns)
+/* For a thread of the target whose wait, if it is in one, the scheduler did not tell us of. */
+OUTLINED int notice_wait(uint64_t task)
 {
-    static const struct wait none; /* not on the stack, which the walk needs */
-    struct wait *wait = find_or_add_wait(task, &none);
-    /* After the stop, the entry only tells the last sweep that this wait is too late to count. */
-    if (!wait || shared.stop_ns)
-        return;
-    wait->site = wait_site(task, state);
-    uint64_t usual_ns = wait->sites[wait->site % WAIT_SITES].usual_ns;
-    uint64_t scale = scale_for_rate(now_ns);
-    if (!usual_ns || usual_ns > LARGEST_WEIGHT_NS)
-        scale = 1;
-    else if (scale * usual_ns > LARGEST_WEIGHT_NS)
-        scale = LARGEST_WEIGHT_NS / usual_ns;
-
-    wait->start_ns = now_ns;
-    wait->woken_ns = state == THREAD_RUNNABLE ? now_ns : 0;
-    wait->scale = (uint16_t)scale;
-    wait->walked = false;
-    wait->walk_ns = 0;
-    if (is_chosen(scale)) {
-        struct occasion occasion = {0, now_ns, state, true, true, false};
-        wait->tid = visible_tid(address_of(task));
-        wait->walked = take_sample(context, task, &occasion);
-        wait->walk_ns = bpf_ktime_get_ns() - now_ns;
-    } else if (!shared.unwalked_waits) {
-        shared.unwalked_waits = true;
-    }
+    const struct task_struct *thread = (const void *)task;
+    uint32_t tid = (uint32_t)BPF_CORE_READ(thread, pid);
+    unsigned task_state = BPF_CORE_READ(thread, __state);
+    const struct wait *wait = find_wait(tid);
+    if (!(wait && wait->since_ns) && !(task_state & (TASK_DEAD | TASK_NEW)) &&
+        !BPF_CORE_READ_BITFIELD_PROBED(thread, on_cpu))
+        begin_wait(tid, task_state, bpf_ktime_get_ns());
+    return 0;
 }
 
 ALWAYS_INLINE uint64_t clamped(uint64_t value, uint64_t least, uint64_t most)
@@ -115,134 +100,178 @@ ALWAYS_INLINE uint64_t clamped(uint64_t value, uint64_t least, uint64_t most)
     return value < least ? least : value > most ? most : value;
 }
 
-/* With a start_ns of 0, @end reports only the time that was passed over. */
-ALWAYS_INLINE void send_wait_end(struct wait *wait, uint64_t site, struct wait_end_record *end)
+/* The part of a wait that was in the target and in the recording. It may be empty. */
+struct span {
+    uint64_t from_ns, until_ns;
+};
+
+ALWAYS_INLINE struct span counted_span(const struct wait *wait, uint64_t since_ns, uint64_t now_ns)
 {
-    end->kind = RECORD_WAIT_END;
-    end->site = (uint8_t)site;
-    end->tid = wait->tid;
-    end->passed_over_ns = wait->sites[site % WAIT_SITES].passed_over_ns;
-    if (send_record(end, sizeof(*end)))
-        wait->sites[site % WAIT_SITES].passed_over_ns = 0;
+    uint64_t start_ns = shared.start_ns ?: now_ns;
+    uint64_t from_ns = since_ns > start_ns ? since_ns : start_ns;
+    uint64_t until_ns = clamped(now_ns, 0, shared.stop_ns ?: now_ns);
+    until_ns = clamped(until_ns, 0, wait->left_ns ?: now_ns);
+    return (struct span){from_ns, until_ns > from_ns ? until_ns : from_ns};
 }
 
-ALWAYS_INLINE void end_wait(struct wait *wait, uint64_t now_ns)
+/* Gives @header the wait's times, and @span's length as its weight. */
+ALWAYS_INLINE void time_wait(struct sample_header *header, const struct wait *wait,
+                             struct span span)
 {
-    uint64_t start_ns = wait->start_ns;
-    if (!start_ns)
-        return;
-    wait->start_ns = 0;
-    uint64_t from_ns = start_ns + wait->walk_ns;
-    uint64_t until_ns = now_ns > from_ns ? now_ns : from_ns;
-
-    struct wait_site *site = &wait->sites[wait->site % WAIT_SITES];
-    site->usual_ns = site->usual_ns - site->usual_ns / 8 + (until_ns - from_ns) / 8 + 1;
-    if (!wait->walked) {
-        site->passed_over_ns += until_ns - from_ns;
-        return;
-    }
-    struct wait_end_record end = {};
-    end.scale = wait->scale;
-    end.start_ns = start_ns;
-    end.woken_ns = clamped(wait->woken_ns ?: until_ns, from_ns, until_ns);
-    end.blocked_ns = end.woken_ns - from_ns;
-    end.runnable_ns = until_ns - end.woken_ns;
-    send_wait_end(wait, wait->site, &end);
+    header->state = (uint8_t)wait->state;
+    header->time_ns = span.from_ns;
+    header->weight = span.until_ns - span.from_ns;
+    header->runnable_ns =
+        span.until_ns - clamped(wait->woken_ns ?: span.until_ns, span.from_ns, span.until_ns);
+    if (wait->left_ns)
+        header->cgroup_id = shared.cgroup_id;
 }
 
-/* When the thread or the recording ends. */
-OUTLINED int end_all_waits(uint32_t key, uint64_t now_ns)
+ALWAYS_INLINE const struct saved_regs *user_regs(struct task_struct *task)
 {
-    struct wait *wait = bpf_map_lookup_elem(&waits, &key);
-    if (!wait)
-        return 0;
-    end_wait(wait, now_ns);
-    struct wait_end_record end = {};
-    for (uint64_t site = 0; site < WAIT_SITES; site++)
-        if (wait->sites[site].passed_over_ns)
-            send_wait_end(wait, site, &end);
-    return (int)bpf_map_delete_elem(&waits, &key);
+    return (const void *)bpf_task_pt_regs(task);
 }
 
-/*
- * Copying another task's memory waits for its mmap_lock. In a hung process that may be for ever,
- * and neither the ring that holds our reservation nor the recording could go on.
- */
-ALWAYS_INLINE bool copy_would_block(struct task_struct *task)
+/* Keeps all but the user stack of the wait that @task is coming out of, and rings the doorbell. */
+ALWAYS_INLINE void ask_for_walk(void *context, struct task_struct *task, struct ended_wait *ended,
+                                const struct wait *wait, struct span span, uint64_t weight_ns)
 {
-    return bpf_core_field_exists(struct rw_semaphore, count) &&
-           (task->mm->mmap_lock.count.counter & (RWSEM_WRITER_LOCKED | RWSEM_FLAG_WAITERS));
-}
-
-/* Sends a blocked task's stack, for userspace to walk. Sleepable programs only. */
-ALWAYS_INLINE bool send_blocked(struct walk *walk, struct task_struct *task, uint64_t start_ns,
-                                uint64_t sweep)
-{
-    uint32_t workspace = walk->source.workspace;
-    struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
-    if (!space || !misses_have_room())
-        return false;
-    struct sample_record *record = &walk->source.record;
-    begin_record(walk, task,
-                 &(struct occasion){0, start_ns, waiting_state(task->__state), true, true, false});
-    set_kernel_depth(record, bpf_get_task_stack(task, record->words, 8 * MAX_KERNEL_FRAMES, 0));
-    if (!walk_prepare(walk, task))
-        return send_sample(walk, false);
-    if (copy_would_block(task)) {
-        record->header.stop = STOP_MAPPINGS_CHANGED;
-        return send_sample(walk, false);
-    }
-    if (settings.titles && !bpf_copy_from_user_task(title_words(record), 8 * TITLE_WORDS,
-                                                    (void *)task->mm->arg_start, task, 0))
-        record->header.title_words = TITLE_WORDS;
-
-    record->header.stop = STOP_NO_TABLE;
-    measure_stack(walk, space);
-    /* A process's threads come one after another, and there can be thousands. */
-    uint64_t listing = sweep << 32 | (uint32_t)task->tgid;
-    if (space->listed_for != listing)
-        list_mappings(walk, space);
-    space->listed_for = listing;
-    return send_deferred(walk, space, task, true);
-}
-
-/* Makes sure that @task's present wait, if it is a long one, is counted once and with its stack. */
-ALWAYS_INLINE bool sweep_wait(struct task_struct *task, uint64_t sweep)
-{
-    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu) || (task->__state & TASK_DEAD))
-        return false;
-    /* A thread that the scheduler has not told us of has yet to run, or waited before the start. */
-    if (task->start_time > shared.start_ns && !find_wait(task))
-        return false;
-    static struct wait from_start; /* one sweep runs at a time, and the stack is short */
-    from_start.start_ns = shared.start_ns;
-    from_start.woken_ns = task->__state ? 0 : shared.start_ns;
-    struct wait *wait = find_or_add_wait(task, &from_start);
-    uint64_t start_ns = wait ? wait->start_ns : 0;
-    if (!start_ns)
-        return false;
-    uint64_t age_ns = bpf_ktime_get_ns() - start_ns;
-    if ((start_ns != shared.start_ns && age_ns < SWEPT_AGE_NS) ||
-        (age_ns < LOCKED_OUT_AGE_NS && !shared.stop_ns && copy_would_block(task))) {
-        shared.unwalked_waits = true;
-        return false;
-    }
-    if (wait->walked) {
-        wait->scale = 1;
-        return false;
-    }
-
     struct walk *walk = workspace_claim();
-    bool sent = walk && send_blocked(walk, task, start_ns, sweep);
-    if (walk)
-        workspace_release(walk);
-    if (!sent) {
-        shared.sweep_skipped++;
-    } else if (*(volatile uint64_t *)&wait->start_ns == start_ns) {
-        /* Had the thread run during the copy, no end would follow, and the stack goes unused. */
-        wait->tid = visible_tid(address_of(task));
-        wait->scale = 1;
-        wait->walked = true;
+    if (!walk) {
+        __sync_fetch_and_add(&shared.lost, 1);
+        return;
     }
-    return true;
+    struct sample_record *record = &walk->source.record;
+    begin_record(walk, task);
+    walk_blocked_kernel_stack(walk, task);
+    time_wait(&record->header, wait, span);
+    if (weight_ns != record->header.weight)
+        record->header.runnable_ns = record->header.runnable_ns * weight_ns / record->header.weight;
+    record->header.weight = weight_ns;
+    record->header.stop = has_user_stack(task) ? STOP_RESUMED : STOP_KERNEL_ONLY;
+    bpf_probe_read_kernel(&ended->header, sizeof(ended->header) + sizeof(ended->kernel_pcs),
+                          record);
+    workspace_release(walk);
+
+    bpf_probe_read_kernel(&ended->user_sp, sizeof(uint64_t), &user_regs(task)->sp);
+    bpf_probe_read_kernel(&ended->user_pc, sizeof(uint64_t), &user_regs(task)->pc);
+    ended->tid = (uint32_t)task->pid;
+    bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &ended->tid, sizeof(ended->tid));
+}
+
+/* The thread has moved on, so the wait keeps its time and its kernel frames alone. */
+ALWAYS_INLINE void give_up_walk(struct ended_wait *ended)
+{
+    uint64_t size = sample_bytes(&ended->header);
+    send_record(&ended->header, at_most(size, sizeof(ended->header) + sizeof(ended->kernel_pcs)));
+    ended->tid = 0;
+}
+
+/* @task is about to get this CPU. */
+ALWAYS_INLINE void end_wait(void *context, struct task_struct *task, struct wait *wait,
+                            struct ended_wait *ended, uint64_t now_ns)
+{
+    uint64_t since_ns = __sync_lock_test_and_set(&wait->since_ns, 0);
+    struct span span = counted_span(wait, since_ns, now_ns);
+    if (!since_ns || span.until_ns == span.from_ns)
+        return;
+    uint64_t weight_ns = wait_weight_ns(&wait->choice, span.until_ns - span.from_ns,
+                                        wait_stride_ns(ended->booked_ns, now_ns), shared.period_ns);
+    if (weight_ns) {
+        wait_book_walk(&ended->booked_ns, now_ns, shared.period_ns);
+        ask_for_walk(context, task, ended, wait, span, weight_ns);
+    }
+}
+
+ALWAYS_INLINE void waits_switch(void *context, struct task_struct *previous, unsigned task_state,
+                                struct task_struct *next)
+{
+    uint32_t previous_tid = (uint32_t)previous->pid;
+    if (task_state & TASK_DEAD)
+        bpf_map_delete_elem(&waits, &previous_tid);
+    bool leaving = !(task_state & TASK_DEAD) && in_scope(previous);
+    /* A thread can leave a cgroup as it waits, so its wait must end wherever it is. */
+    bool may_have_waited = settings.scope == IN_CGROUP ? next->pid != 0 : in_scope(next);
+    struct wait *wait = may_have_waited ? find_wait((uint32_t)next->pid) : NULL;
+    struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
+    if (!ended)
+        return;
+    if (ended->tid)
+        give_up_walk(ended);
+    if (!leaving && !wait)
+        return;
+
+    uint64_t now_ns = bpf_ktime_get_ns();
+    if (leaving)
+        begin_wait(previous_tid, task_state, now_ns);
+    if (wait)
+        end_wait(context, next, wait, ended, now_ns);
+}
+
+ALWAYS_INLINE void waits_wake(struct task_struct *task)
+{
+    struct wait *wait = in_scope(task) ? find_wait((uint32_t)task->pid) : NULL;
+    if (wait && wait->since_ns && !wait->woken_ns)
+        wait->woken_ns = bpf_ktime_get_ns();
+}
+
+/* For any interrupt that may be the doorbell. */
+ALWAYS_INLINE void waits_answer_doorbell(void)
+{
+    struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct walk *walk = ended && ended->tid ? workspace_claim() : NULL;
+    if (!walk)
+        return;
+    struct sample_record *record = &walk->source.record;
+    record->header = ended->header;
+    if (walk_prepare(walk, task) && walk->source.saved.sp == ended->user_sp &&
+        walk->source.saved.pc == ended->user_pc)
+        walk_user_stack(walk);
+    bpf_probe_read_kernel(kernel_words(record),
+                          8 * at_most(record->header.kernel_depth, MAX_KERNEL_FRAMES),
+                          ended->kernel_pcs);
+    ended->tid = 0;
+    add_title(record, task);
+    send_sample(walk, false);
+    workspace_release(walk);
+}
+
+/* The cgroup of the thread at @task has changed. */
+OUTLINED int waits_move(uint64_t task, bool is_in_target)
+{
+    struct wait *wait = find_wait((uint32_t)KERNEL_READ(task_struct, task, pid));
+    uint64_t since_ns = wait ? wait->since_ns : 0, now_ns = bpf_ktime_get_ns();
+    if (!since_ns)
+        return is_in_target ? notice_wait(task) : 0;
+    if (!is_in_target) {
+        wait->left_ns = wait->left_ns ?: now_ns;
+    } else if (wait->left_ns) {
+        /* It is back within one wait, so move what is not yet counted up to the present. */
+        struct span span = counted_span(wait, since_ns, now_ns);
+        __sync_val_compare_and_swap(&wait->since_ns, since_ns,
+                                    now_ns - (span.until_ns - span.from_ns));
+        wait->left_ns = 0;
+    }
+    return 0;
+}
+
+struct moved_threads {
+    uint64_t thread;
+    uint64_t is_in_target;
+};
+
+static long moved_thread_loop(uint32_t index __attribute__((unused)), struct moved_threads *moved)
+{
+    waits_move(moved->thread, moved->is_in_target);
+    moved->thread = next_thread(moved->thread);
+    return !moved->thread;
+}
+
+/* @task, or its whole process, has been moved to @cgroup. */
+ALWAYS_INLINE void waits_change_cgroup(uint64_t cgroup, uint64_t task, bool whole_process)
+{
+    struct moved_threads moved = {whole_process ? first_thread(task) : task,
+                                  is_under_target_cgroup(cgroup)};
+    bpf_loop(whole_process ? MAX_PIDS : 1, moved_thread_loop, &moved, 0);
 }

@@ -3,14 +3,20 @@
  */
 #pragma once
 
+#include "bpf/copied_pages.h"
 #include "bpf/files.h"
 #include "bpf/remembered.h"
 
 #define WARMED_FRAMES 96
-#define SMALLEST_PAGE_BYTES 4096
 #define WINDOW_BYTES (2 * SMALLEST_PAGE_BYTES)
 /* An address this near below the process's first stack pointer is on that stack. */
 #define MAIN_STACK_BYTES (1 << 20)
+
+enum stack_place {
+    IN_CURRENT_TASK,
+    IN_KERNEL,
+    IN_COPIED_PAGES,
+};
 
 /*
  * One read serves several frames. A read that fails is slow, so a window ends with its page, unless
@@ -20,16 +26,24 @@ struct stack_reader {
     uint64_t start;
     uint64_t limit; /* a word can be read at offsets below this */
     uint64_t entry_sp;
-    uint64_t in_kernel;
+    uint64_t place; /* enum stack_place */
     uint8_t window[WINDOW_BYTES + 8];
 };
+
+ALWAYS_INLINE long read_user(const struct stack_reader *stack, void *into, uint64_t size,
+                             uint64_t address)
+{
+    if (settings.sweeps && stack->place == IN_COPIED_PAGES)
+        return copied_pages_read(into, size, address);
+    return bpf_probe_read_user(into, (uint32_t)size, (void *)address);
+}
 
 ALWAYS_INLINE bool stack_fill_window(struct stack_reader *stack, uint64_t address, uint64_t size)
 {
     size = at_most(size < 8 ? 8 : size, WINDOW_BYTES);
-    long failed = stack->in_kernel
+    long failed = stack->place == IN_KERNEL
                       ? bpf_probe_read_kernel(stack->window, (uint32_t)size, (void *)address)
-                      : bpf_probe_read_user(stack->window, (uint32_t)size, (void *)address);
+                      : read_user(stack, stack->window, size, address);
     stack->start = address;
     stack->limit = failed ? 0 : size - 7;
     return !failed;
@@ -46,10 +60,10 @@ OUTLINED bool stack_move_window(struct stack_reader *stack, uint64_t address)
            stack_fill_window(stack, address, in_page);
 }
 
-ALWAYS_INLINE void stack_reader_reset(struct stack_reader *stack, bool in_kernel)
+ALWAYS_INLINE void stack_reader_reset(struct stack_reader *stack, enum stack_place place)
 {
     stack->limit = 0;
-    stack->in_kernel = in_kernel;
+    stack->place = place;
 }
 
 ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
@@ -71,6 +85,7 @@ struct walk_source {
     uint32_t workspace;
     uint64_t task, mm;
     struct saved_regs saved;
+    struct frame_regs kernel_regs; /* of a walk of the kernel's stack */
     struct stack_reader stack;
     struct sample_record record;
     struct remembered remembered;
@@ -131,7 +146,7 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
 /* A page of code that is not mapped in, as just after fork, can still be read from its file. */
 OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
 {
-    if (!walk || bpf_probe_read_user(&walk->code, sizeof(walk->code), (void *)runtime_pc))
+    if (!walk || read_user(&walk->source.stack, &walk->code, sizeof(walk->code), runtime_pc))
         return STOP_NO_TABLE;
     return STOP_NONE;
 }
@@ -197,7 +212,7 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     /* Stored in a map and read back, these are plain numbers to the verifier. */
     source->task = (uint64_t)task;
     source->mm = (uint64_t)mm;
-    stack_reader_reset(&source->stack, false);
+    stack_reader_reset(&source->stack, IN_CURRENT_TASK);
     remembered_enter(&source->remembered, mm);
     walk_warm_cache(walk);
 

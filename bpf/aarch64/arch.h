@@ -62,3 +62,19 @@ ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {
     return (uint64_t)mm->context.id.counter;
 }
+
+/* Without its pointer authentication code. Kernel addresses have as many bits as the user's. */
+ALWAYS_INLINE uint64_t arch_strip_kernel_pc(uint64_t pc, uint64_t user_mask)
+{
+    return pc | ~user_mask;
+}
+
+/* The kernel's registers in __schedule(), for a @task that is off its CPU. */
+ALWAYS_INLINE void arch_switched_regs(uint64_t task, struct frame_regs *regs)
+{
+    /* It stopped one call further down, in __switch_to(), unless it has never run. */
+    uint64_t fp = KERNEL_READ(task_struct, task, thread.cpu_context.fp), frame[2];
+    bpf_probe_read_kernel(frame, sizeof(frame), (void *)fp);
+    regs->value[REG_FP] = frame[0];
+    regs->runtime_pc = frame[1] ?: KERNEL_READ(task_struct, task, thread.cpu_context.pc);
+}

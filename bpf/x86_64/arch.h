@@ -69,3 +69,17 @@ ALWAYS_INLINE uint64_t arch_address_space_id(struct mm_struct *mm)
 {
     return mm->context.ctx_id;
 }
+
+/* The kernel's registers in __schedule(), for a @task that is off its CPU. */
+ALWAYS_INLINE void arch_switched_regs(uint64_t task, struct frame_regs *regs)
+{
+    uint64_t frame = KERNEL_READ(task_struct, task, thread.sp);
+    regs->runtime_pc = KERNEL_READ(inactive_task_frame, frame, ret_addr);
+    regs->value[REG_SP] = frame + bpf_core_type_size(struct inactive_task_frame);
+    regs->value[REG_FP] = KERNEL_READ(inactive_task_frame, frame, bp);
+}
+
+ALWAYS_INLINE uint64_t arch_strip_kernel_pc(uint64_t pc, uint64_t user_mask __attribute__((unused)))
+{
+    return pc;
+}

@@ -14,7 +14,6 @@
 #define WARMED_KERNEL_FRAMES 16
 
 struct kernel_walk {
-    struct frame_regs regs;
     uint64_t end_sp; /* the address of the user's saved registers */
     uint32_t depth;
     uint32_t completed; /* walks, so far */
@@ -24,14 +23,14 @@ struct kernel_walk {
     uint64_t kernels_own[MAX_KERNEL_FRAMES];
 };
 
-/* One is enough: the kernel runs no perf_event program inside another. */
+/* With the same index as the walk's workspace. */
 PER_CPU_ARRAY(kernel_walks, struct kernel_walk);
 
 OUTLINED bool kernel_walk_next(struct kernel_walk *kernel, struct walk *walk)
 {
     if (!kernel || !walk)
         return false;
-    struct frame_regs *regs = &kernel->regs;
+    struct frame_regs *regs = &walk->source.kernel_regs;
     uint64_t offset = regs->runtime_pc - orc.text;
     if (offset >> 32)
         return false;
@@ -78,30 +77,53 @@ OUTLINED bool kernel_walk_agrees(struct kernel_walk *kernel, struct walk *walk, 
     return !difference;
 }
 
-/* Adds to the record the kernel frames that @event interrupted. False if the kernel must. */
-ALWAYS_INLINE bool walk_kernel_stack(struct walk *walk, struct event_context *event,
-                                     struct task_struct *task)
+ALWAYS_INLINE struct kernel_walk *kernel_walk_of(const struct walk *walk)
 {
-    struct kernel_walk *kernel = bpf_map_lookup_elem(&kernel_walks, &(uint32_t){0});
-    if (!kernel || !orc.text || (task->flags & PF_KTHREAD))
+    return bpf_map_lookup_elem(&kernel_walks, &(uint32_t){walk->source.workspace});
+}
+
+ALWAYS_INLINE bool kernel_has_orc(void)
+{
+    return bpf_core_type_exists(struct orc_entry);
+}
+
+/*
+ * Adds to the record the frames from walk->source.kernel_regs on. True if they lead to @end_sp, the
+ * address of the user's saved registers.
+ */
+ALWAYS_INLINE bool walk_by_orc(struct walk *walk, uint64_t end_sp)
+{
+    struct kernel_walk *kernel = kernel_walk_of(walk);
+    if (!kernel || !orc.text)
         return false;
 #pragma unroll
     for (int i = 0; i < WARMED_KERNEL_FRAMES; i++)
         (void)*quick_set(walk_quick_cache(walk), kernel->recent_keys[i]);
 
-    kernel->regs.runtime_pc = event->regs.pc;
-    kernel->regs.value[REG_SP] = event->regs.sp;
-    kernel->regs.value[REG_FP] = event->regs.bp;
-    kernel->regs.known = ALL_REGS;
-    kernel->regs.interrupted = true;
-    kernel->end_sp = (uint64_t)bpf_task_pt_regs(task);
+    walk->source.kernel_regs.known = ALL_REGS;
+    walk->source.kernel_regs.interrupted = true;
+    kernel->end_sp = end_sp;
     kernel->depth = 0;
     kernel->complete = false;
-    stack_reader_reset(&walk->source.stack, true);
+    stack_reader_reset(&walk->source.stack, IN_KERNEL);
     bpf_loop(MAX_KERNEL_FRAMES, kernel_loop, &(struct kernel_loop){kernel, walk}, 0);
-    walk->source.record.header.kernel_depth = (uint16_t)kernel->depth;
-    if (!kernel->complete || (kernel->completed++ & settings.kernel_check_mask))
-        return kernel->complete;
+    walk->source.record.header.kernel_depth = (uint8_t)kernel->depth;
+    return kernel->complete;
+}
+
+/* Adds to the record the kernel frames that @event interrupted. False if the kernel must. */
+ALWAYS_INLINE bool walk_kernel_stack(struct walk *walk, struct event_context *event,
+                                     struct task_struct *task)
+{
+    struct frame_regs *regs = &walk->source.kernel_regs;
+    regs->runtime_pc = event->regs.pc;
+    regs->value[REG_SP] = event->regs.sp;
+    regs->value[REG_FP] = event->regs.bp;
+    if ((task->flags & PF_KTHREAD) || !walk_by_orc(walk, (uint64_t)bpf_task_pt_regs(task)))
+        return false;
+    struct kernel_walk *kernel = kernel_walk_of(walk);
+    if (!kernel || (kernel->completed++ & settings.kernel_check_mask))
+        return true;
     long bytes = bpf_get_stack(event, kernel->kernels_own, sizeof(kernel->kernels_own), 0);
     return kernel_walk_agrees(kernel, walk, (uint64_t)bytes);
 }

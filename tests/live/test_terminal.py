@@ -86,3 +86,21 @@ def test_progress_stays_out_of_a_commands_output_and_ctrl_c_saves(terminal, shar
     terminal.await_text("status 130$")
     assert "Ctrl-C stops" not in terminal.text()
     assert (tmp_path / "capture").exists()
+
+
+def test_top_shows_one_second_a_second_for_each_blocked_thread(terminal, shared_cache):
+    with running(program("hung"), 1, stdout=subprocess.PIPE) as deadlocked:
+        deadlocked.stdout.readline()
+        with running("sleep", 600) as sleeper:
+            pids = f"{deadlocked.pid},{sleeper.pid}"
+            terminal.run(UNSPOOL, "top", "--mode=wall", "--cache-dir", shared_cache, "-p", pids)
+            terminal.await_text("last 2 s")
+            rates = dict(
+                reversed(row) for row in re.findall(r"% +(\S+) +(\w+) \(", terminal.text())
+            )
+    microseconds = {name: parse_time(rate) for name, rate in rates.items()}
+    assert microseconds == pytest.approx({"hung": 2e6, "sleep": 1e6}, rel=0.03)
+
+
+def parse_time(text):
+    return float(text[:-2]) * 1e3 if text.endswith("ms") else float(text[:-1]) * 1e6

@@ -18,7 +18,7 @@ static struct sample_record *to_record(const struct profile *profile,
                                        const struct profile_sample *sample)
 {
     const struct profile_labels *labels = profile_labels(profile, sample->labels);
-    struct sample_record record = {.header = {.pid = labels->pid, .weight = 1, .cgroup_id = 1}};
+    struct sample_record record = {.header = {.pid = labels->pid, .weight = 1}};
     g_strlcpy(record.header.process, profile_string(profile, labels->process), NAME_BYTES);
     g_strlcpy(record.header.thread, profile_string(profile, labels->thread), NAME_BYTES);
     record.header.user_depth = MIN(profile_stack(profile, sample->stack)->depth, MAX_USER_FRAMES);
@@ -45,9 +45,8 @@ int main(int argc, char **argv)
     for (guint i = 0; i < recorded->samples->len; i++)
         g_ptr_array_add(records, to_record(recorded, profile_sample(recorded, i)));
 
-    struct intake *intake =
-        intake_new(&(struct sampler_options){0}, false,
-                   &(struct collector_sources){.find_code = describe}, cgroups_new());
+    struct intake *intake = intake_new(&(struct sampler_options){0},
+                                       &(struct collector_sources){.find_code = describe}, NULL);
     uint32_t copies = (uint32_t)strtoul(argv[2], NULL, 10);
     double start = cpu_seconds();
     for (guint i = 0; i < records->len; i++) {

@@ -89,6 +89,7 @@ static struct block *block_at(const struct arena *arena, guint index)
 static bool publish_and_wait(struct arenas *arenas, const struct arena *arena)
 {
     uint32_t index = (uint32_t)(arena - arenas->arenas);
+    LOCK_SCOPE(&arenas->program->passing);
     return bpf_map_update_elem(arenas->program->arenas_fd, &index, &arena->fd, BPF_ANY) == 0;
 }
 
@@ -220,6 +221,7 @@ static bool start_afresh(struct arenas *arenas, uint32_t lines)
         for (guint i = 0; i < arena->blocks->len; i++)
             retire(arenas, block_at(arena, i));
         /* This too waits, so no walk takes an old place to be in the new arena. */
+        LOCK_SCOPE(&arenas->program->passing);
         if (bpf_map_delete_elem(arenas->program->arenas_fd, &index) != 0)
             return false;
         arenas->total_lines -= arena->lines;

@@ -28,9 +28,6 @@ static int on_record(void *context, void *record, size_t size)
     case RECORD_SAMPLE:
         intake_sample(drain->intake, record, false);
         break;
-    case RECORD_WAIT_END:
-        intake_wait_end(drain->intake, record);
-        break;
     case RECORD_FILE:
         keeper_report(drain->keeper, &((const struct file_record *)record)->report);
         break;

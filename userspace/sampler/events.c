@@ -3,13 +3,28 @@
 #include "sampler/event_names.h"
 #include "sampler/probes.h"
 
+#include <bpf/bpf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-struct cpu_event {
-    int fd;                            /* -1 while the CPU is offline */
-    struct perf_event_mmap_page *ring; /* gets no samples, only the kernel's notes of throttling */
+/*
+ * The first clock's share of the rate. Near the golden section, both clocks spread their ticks
+ * evenly over any loop that runs at the whole rate, or at a multiple or part of it.
+ */
+#define LEAST_CLOCK_SHARE 0.377
+#define MOST_CLOCK_SHARE 0.387
+
+/* A CPU's events: those that call the sampling program, then its doorbell (see bpf/waits.h). */
+enum {
+    DOORBELL = CLOCKS_PER_CPU,
+    EVENTS_PER_CPU,
+};
+
+struct cpu_events {
+    int fds[EVENTS_PER_CPU]; /* -1 if unused, and while the CPU is offline */
+    void *doorbell_ring;
+    double clock_share;
     uint64_t enabled_ns;
 };
 
@@ -17,21 +32,35 @@ struct events {
     enum trigger trigger;
     struct perf_event_attr attr;
     char *name;
-    struct probes *probes;       /* NULL unless TRIGGER_PROBE */
-    struct bpf_program *program; /* NULL unless started */
-    struct cpu_event *cpus;
+    unsigned frequency_hz;
+    int sources; /* how many events on each CPU call the program */
+    bool has_doorbells;
+    struct probes *probes;   /* NULL unless TRIGGER_PROBE */
+    struct program *program; /* NULL unless started */
+    struct cpu_events *cpus;
     int cpu_count;
 };
 
-static void set_rate(struct perf_event_attr *attr, unsigned frequency_hz)
+static struct perf_event_attr software_event(uint64_t config)
 {
-    attr->freq = attr->type == PERF_TYPE_HARDWARE;
-    attr->sample_period = attr->freq ? frequency_hz : 1000000000 / frequency_hz;
+    return (struct perf_event_attr){
+        .size = sizeof(struct perf_event_attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = config,
+        .sample_period = 1,
+        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+        .disabled = true,
+    };
 }
 
 static bool choose_events(struct events *events, const struct sampler_options *options,
                           GError **error)
 {
+    struct perf_event_attr *attr = &events->attr;
+    bool named = options->mode == SAMPLE_EVENT;
+    events->name = g_strdup(named ? options->event : "cpu-clock");
+    events->has_doorbells = mode_times_waits(options->mode);
+    *attr = software_event(PERF_COUNT_SW_CPU_CLOCK);
     if (options->mode == SAMPLE_OFF_CPU)
         return true;
     if (options->mode == SAMPLE_PROBES) {
@@ -39,37 +68,35 @@ static bool choose_events(struct events *events, const struct sampler_options *o
         events->probes = probes_new(options->probes, error);
         return events->probes;
     }
-
-    struct perf_event_attr *attr = &events->attr;
-    *attr = (struct perf_event_attr){
-        .size = sizeof(*attr),
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = 1,
-        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
-        .disabled = true,
-    };
-    bool named = options->mode == SAMPLE_EVENT;
-    events->name = g_strdup(named ? options->event : "cpu-clock");
-    if (named && !event_from_name(options->event, attr, error))
-        return false;
-    if (!named || attr->type == PERF_TYPE_HARDWARE) {
+    if (!named) {
         events->trigger = TRIGGER_PERIOD;
-        set_rate(attr, options->frequency_hz);
-    } else {
-        events->trigger =
-            attr->type == PERF_TYPE_TRACEPOINT ? TRIGGER_TRACEPOINT : TRIGGER_EACH_EVENT;
+        events->sources = CLOCKS_PER_CPU;
+        /* An idle CPU has no scheduler tick, so the kernel would throttle it until it gets one. */
+        attr->exclude_idle = true;
+        return true;
     }
+
+    if (!event_from_name(options->event, attr, error))
+        return false;
+    events->sources = 1;
+    attr->freq = attr->type == PERF_TYPE_HARDWARE;
+    events->trigger = attr->freq                           ? TRIGGER_PERIOD
+                      : attr->type == PERF_TYPE_TRACEPOINT ? TRIGGER_TRACEPOINT
+                                                           : TRIGGER_EACH_EVENT;
     return true;
 }
 
 struct events *events_new(const struct sampler_options *options, GError **error)
 {
     struct events *events = g_new0(struct events, 1);
+    events->frequency_hz = options->frequency_hz;
     events->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
-    events->cpus = g_new0(struct cpu_event, events->cpu_count);
-    for (int cpu = 0; cpu < events->cpu_count; cpu++)
-        events->cpus[cpu].fd = -1;
+    events->cpus = g_new0(struct cpu_events, events->cpu_count);
+    for (struct cpu_events *cpu = events->cpus; cpu < events->cpus + events->cpu_count; cpu++) {
+        for (int i = 0; i < EVENTS_PER_CPU; i++)
+            cpu->fds[i] = -1;
+        cpu->clock_share = g_random_double_range(LEAST_CLOCK_SHARE, MOST_CLOCK_SHARE);
+    }
     if (!choose_events(events, options, error))
         g_clear_pointer(&events, events_free);
     return events;
@@ -80,22 +107,29 @@ static size_t ring_bytes(void)
     return 2 * (size_t)getpagesize();
 }
 
-static void close_cpu(struct cpu_event *event)
+static void close_sources(struct cpu_events *cpu)
 {
-    if (event->ring)
-        munmap(event->ring, ring_bytes());
-    fd_clear(&event->fd);
-    *event = (struct cpu_event){.fd = -1};
+    for (int i = 0; i < DOORBELL; i++) {
+        /* Closing is not enough while a child that has not called exec holds the descriptor. */
+        if (cpu->fds[i] >= 0)
+            ioctl(cpu->fds[i], PERF_EVENT_IOC_DISABLE, 0);
+        fd_clear(&cpu->fds[i]);
+    }
+}
+
+static void close_cpu(struct cpu_events *cpu)
+{
+    close_sources(cpu);
+    if (cpu->doorbell_ring)
+        munmap(g_steal_pointer(&cpu->doorbell_ring), ring_bytes());
+    fd_clear(&cpu->fds[DOORBELL]);
+    cpu->enabled_ns = 0;
 }
 
 void events_stop(struct events *events)
 {
-    for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-        /* Closing is not enough while a child that has not called exec holds the descriptor. */
-        if (events->cpus[cpu].fd >= 0)
-            ioctl(events->cpus[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
-        close_cpu(&events->cpus[cpu]);
-    }
+    for (int cpu = 0; cpu < events->cpu_count; cpu++)
+        close_sources(&events->cpus[cpu]);
     if (events->probes)
         probes_detach(events->probes);
     events->program = NULL;
@@ -104,6 +138,8 @@ void events_stop(struct events *events)
 void events_free(struct events *events)
 {
     events_stop(events);
+    for (int cpu = 0; cpu < events->cpu_count; cpu++)
+        close_cpu(&events->cpus[cpu]);
     g_clear_pointer(&events->probes, probes_free);
     g_free(events->cpus);
     g_free(events->name);
@@ -120,20 +156,53 @@ char **events_probed_files(const struct events *events)
     return events->probes ? probes_files(events->probes) : NULL;
 }
 
+/* A counter's rate, a clock's period, or 1 for each event. */
+static uint64_t period_of(const struct events *events, int cpu, int source)
+{
+    if (events->trigger != TRIGGER_PERIOD)
+        return 1;
+    if (events->attr.freq)
+        return events->frequency_hz;
+    double first = events->cpus[cpu].clock_share;
+    return (uint64_t)(1e9 / events->frequency_hz / (source ? 1 - first : first));
+}
+
+static int open_event(struct perf_event_attr *attr, int cpu)
+{
+    return (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+static bool open_source(struct events *events, int cpu, int source)
+{
+    events->attr.sample_period = period_of(events, cpu, source);
+    int fd = events->cpus[cpu].fds[source] = open_event(&events->attr, cpu);
+    return fd >= 0 &&
+           ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(events->program->trigger)) == 0 &&
+           ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
+}
+
+static bool open_doorbell(struct events *events, int cpu)
+{
+    struct perf_event_attr attr = software_event(PERF_COUNT_SW_BPF_OUTPUT);
+    attr.sample_type = PERF_SAMPLE_RAW;
+    attr.wakeup_events = 1;
+    attr.disabled = false;
+    int fd = events->cpus[cpu].fds[DOORBELL] = open_event(&attr, cpu);
+    /* A ring that we cannot write to is overwritten, and so is never full. */
+    void *ring = fd < 0 ? MAP_FAILED : mmap(NULL, ring_bytes(), PROT_READ, MAP_SHARED, fd, 0);
+    if (ring == MAP_FAILED)
+        return false;
+    events->cpus[cpu].doorbell_ring = ring;
+    return bpf_map_update_elem(events->program->doorbells_fd, &cpu, &fd, BPF_ANY) == 0;
+}
+
 /* Sets errno, to ENODEV for a CPU that is offline. */
 static bool open_cpu(struct events *events, int cpu)
 {
-    autofd int fd =
-        (int)syscall(SYS_perf_event_open, &events->attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, bpf_program__fd(events->program)) < 0)
-        return false;
-    struct cpu_event *event = &events->cpus[cpu];
-    if (events->trigger == TRIGGER_PERIOD) {
-        void *ring = mmap(NULL, ring_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        event->ring = ring == MAP_FAILED ? NULL : ring;
-    }
-    event->fd = g_steal_fd(&fd);
-    return ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
+    for (int source = 0; source < events->sources; source++)
+        if (!open_source(events, cpu, source))
+            return false;
+    return !events->has_doorbells || open_doorbell(events, cpu);
 }
 
 static bool open_cpus(struct events *events, GError **error)
@@ -157,70 +226,52 @@ static bool open_cpus(struct events *events, GError **error)
     if (events->attr.freq && errno == EINVAL)
         return fail(error,
                     "the kernel refused the rate; lower -F to kernel.perf_event_max_sample_rate");
-    return fail_errno(error, "cannot open the %s event", events->name);
+    return fail_errno(error, "cannot open the %s event",
+                      events->sources ? events->name : "off-CPU");
 }
 
-bool events_start(struct events *events, struct bpf_program *program, GError **error)
+bool events_start(struct events *events, struct program *program, GError **error)
 {
     events->program = program;
-    if (events->trigger == TRIGGER_NONE)
-        return true;
-    return events->trigger == TRIGGER_PROBE ? probes_attach(events->probes, program, error)
-                                            : open_cpus(events, error);
+    return events->probes ? probes_attach(events->probes, program->trigger, error)
+                          : open_cpus(events, error);
 }
 
 bool events_set_frequency(struct events *events, unsigned frequency_hz, GError **error)
 {
-    if (events->trigger != TRIGGER_PERIOD)
-        return true;
-    set_rate(&events->attr, frequency_hz);
-    for (int cpu = 0; cpu < events->cpu_count; cpu++)
-        if (events->cpus[cpu].fd >= 0 &&
-            ioctl(events->cpus[cpu].fd, PERF_EVENT_IOC_PERIOD, &events->attr.sample_period) < 0)
-            return fail_errno(error, "cannot change the rate");
+    events->frequency_hz = frequency_hz;
+    for (int cpu = 0; cpu < events->cpu_count; cpu++) {
+        for (int source = 0; source < events->sources; source++) {
+            int fd = events->cpus[cpu].fds[source];
+            uint64_t period = period_of(events, cpu, source);
+            if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_PERIOD, &period) < 0)
+                return fail_errno(error, "cannot change the rate");
+        }
+    }
     return true;
 }
 
 /* An event dies with its CPU, and stays dead when the CPU comes back: its time stands still. */
-static bool is_alive(struct cpu_event *event)
+static bool is_alive(const struct events *events, struct cpu_events *cpu)
 {
+    int fd = cpu->fds[events->sources ? 0 : DOORBELL];
     uint64_t values[2];
-    if (event->fd < 0 || read(event->fd, values, sizeof(values)) != sizeof(values) ||
-        values[1] == event->enabled_ns)
+    if (fd < 0 || read(fd, values, sizeof(values)) != sizeof(values) ||
+        values[1] == cpu->enabled_ns)
         return false;
-    event->enabled_ns = values[1];
+    cpu->enabled_ns = values[1];
     return true;
 }
 
 void events_follow_cpus(struct events *events)
 {
-    if (!events->program ||
-        (events->trigger != TRIGGER_PERIOD && events->trigger != TRIGGER_EACH_EVENT))
+    if (!events->program || events->probes || events->trigger == TRIGGER_TRACEPOINT)
         return;
     for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-        if (is_alive(&events->cpus[cpu]))
+        if (is_alive(events, &events->cpus[cpu]))
             continue;
         close_cpu(&events->cpus[cpu]);
         if (!open_cpu(events, cpu))
             close_cpu(&events->cpus[cpu]);
     }
-}
-
-uint64_t events_take_throttles(struct events *events)
-{
-    uint64_t throttles = 0;
-    for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-        struct perf_event_mmap_page *ring = events->cpus[cpu].ring;
-        if (!ring)
-            continue;
-        uint64_t head = __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE);
-        for (uint64_t at = ring->data_tail; at < head;) {
-            const struct perf_event_header *header =
-                (const void *)((char *)ring + ring->data_offset + at % ring->data_size);
-            throttles += header->type == PERF_RECORD_THROTTLE;
-            at += header->size;
-        }
-        __atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
-    }
-    return throttles;
 }

@@ -1,5 +1,5 @@
 /*
- * Events: what makes the kernel call the sampling program. That is a clock or a counter on each
+ * Events: what makes the kernel call the sampling program. That is two clocks or a counter on each
  * online CPU, a tracepoint, or uprobes.
  */
 #pragma once
@@ -10,7 +10,7 @@ struct events;
 
 /* Works out the events that @options name. Opens none yet. */
 struct events *events_new(const struct sampler_options *options, GError **error);
-/* Once it returns, no event calls the program. */
+/* Once it returns, no event calls the sampling program. Waits that end can still be walked. */
 void events_stop(struct events *events);
 void events_free(struct events *events);
 
@@ -18,10 +18,8 @@ enum trigger events_trigger(const struct events *events);
 /* The files that hold the probes, ended by NULL. */
 char **events_probed_files(const struct events *events);
 
-bool events_start(struct events *events, struct bpf_program *program, GError **error);
+bool events_start(struct events *events, struct program *program, GError **error);
 bool events_set_frequency(struct events *events, unsigned frequency_hz, GError **error);
 
 /* Call about once a second: opens events on the CPUs that have come online. */
 void events_follow_cpus(struct events *events);
-/* How often the kernel has throttled an event since the last call. */
-uint64_t events_take_throttles(struct events *events);

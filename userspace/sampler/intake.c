@@ -1,18 +1,16 @@
 #include "sampler/intake.h"
 
 #include "sampler/clock.h"
-#include "sampler/waits.h"
 
 struct intake {
     struct collector_sources sources;
     enum sampler_mode mode;
-    bool timeline, from_tracepoint;
+    bool timeline;
     int64_t unix_offset_ns; /* from the kernel side's clock */
 
     GMutex lock; /* for the rest */
     struct collector *collector;
     struct cgroup_paths *cgroups;
-    struct waits *waits;
 };
 
 static const char *const state_names[] = {
@@ -23,10 +21,9 @@ static const char *const state_names[] = {
 };
 
 /* @header is @record's, or a part of its wait. */
-static void collect(const struct sample_record *record, struct sample_header header, bool deferred,
-                    void *context)
+static void collect(struct intake *intake, const struct sample_record *record,
+                    struct sample_header header, bool deferred)
 {
-    struct intake *intake = context;
     header.process[NAME_BYTES - 1] = header.thread[NAME_BYTES - 1] = '\0';
     const uint64_t *kernel_pcs = record->words + header.user_depth;
     g_autofree char *title = NULL;
@@ -41,13 +38,14 @@ static void collect(const struct sample_record *record, struct sample_header hea
         .kernel_depth = header.kernel_depth,
         .stop = header.stop,
         .deferred = deferred,
-        .from_tracepoint = waited || intake->from_tracepoint,
+        .from_tracepoint = header.kernel_origin == FROM_TRACEPOINT,
+        .from_timer = header.kernel_origin == FROM_TIMER,
         .pid = header.pid,
         .tid = header.tid,
         .process = header.process,
         .thread = header.thread,
         .title = title,
-        .cgroup = cgroup_paths_find(intake->cgroups, header.cgroup_id),
+        .cgroup = header.cgroup_id ? cgroup_paths_find(intake->cgroups, header.cgroup_id) : NULL,
         .state = waited || intake->mode == SAMPLE_WALL ? state_names[header.state] : NULL,
         .weight = (int64_t)header.weight,
         .time_ns = intake->timeline ? (int64_t)header.time_ns + intake->unix_offset_ns : 0,
@@ -55,7 +53,7 @@ static void collect(const struct sample_record *record, struct sample_header hea
     collector_add(intake->collector, &sample);
 }
 
-struct intake *intake_new(const struct sampler_options *options, bool from_tracepoint,
+struct intake *intake_new(const struct sampler_options *options,
                           const struct collector_sources *sources, struct cgroup_paths *cgroups)
 {
     struct intake *intake = g_new(struct intake, 1);
@@ -64,11 +62,9 @@ struct intake *intake_new(const struct sampler_options *options, bool from_trace
         .sources = *sources,
         .mode = options->mode,
         .timeline = options->timeline,
-        .from_tracepoint = from_tracepoint,
         .unix_offset_ns = g_get_real_time() * 1000 - kernel_ns,
         .collector = collector_new(sources),
         .cgroups = cgroups,
-        .waits = waits_new(collect, intake),
     };
     g_mutex_init(&intake->lock);
     return intake;
@@ -77,24 +73,23 @@ struct intake *intake_new(const struct sampler_options *options, bool from_trace
 void intake_free(struct intake *intake)
 {
     collector_free(intake->collector);
-    waits_free(intake->waits);
     g_mutex_clear(&intake->lock);
     g_free(intake);
 }
 
+/* A wait has two parts with one stack: until its thread is woken, and until it gets a CPU. */
 void intake_sample(struct intake *intake, const struct sample_record *sample, bool deferred)
 {
+    struct sample_header part = sample->header;
     LOCK_SCOPE(&intake->lock);
-    if (sample->header.state == THREAD_RUNNING)
-        collect(sample, sample->header, deferred, intake);
-    else
-        waits_add_stack(intake->waits, sample, deferred);
-}
-
-void intake_wait_end(struct intake *intake, const struct wait_end_record *end)
-{
-    LOCK_SCOPE(&intake->lock);
-    waits_add_end(intake->waits, end);
+    part.weight -= part.runnable_ns;
+    if (part.weight)
+        collect(intake, sample, part, deferred);
+    part.state = THREAD_RUNNABLE;
+    part.time_ns += part.weight;
+    part.weight = part.runnable_ns;
+    if (part.weight)
+        collect(intake, sample, part, deferred);
 }
 
 struct profile_totals intake_totals(struct intake *intake)
@@ -113,7 +108,6 @@ struct profile *intake_take(struct intake *intake)
 {
     struct collector *fresh = collector_new(&intake->sources);
     g_mutex_lock(&intake->lock);
-    waits_flush(intake->waits);
     struct collector *full = intake->collector;
     intake->collector = fresh;
     g_mutex_unlock(&intake->lock);

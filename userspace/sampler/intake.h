@@ -1,6 +1,6 @@
 /*
  * The intake turns the kernel side's records into a profile: it gives samples their weights, times
- * and labels, and pairs each wait's stack with its end. Thread-safe, and it never blocks for long.
+ * and labels. Thread-safe, and it never blocks for long.
  */
 #pragma once
 
@@ -12,12 +12,11 @@
 struct intake;
 
 /* It uses @cgroups, under its own lock, for as long as it lives. */
-struct intake *intake_new(const struct sampler_options *options, bool from_tracepoint,
+struct intake *intake_new(const struct sampler_options *options,
                           const struct collector_sources *sources, struct cgroup_paths *cgroups);
 void intake_free(struct intake *intake);
 
 void intake_sample(struct intake *intake, const struct sample_record *sample, bool deferred);
-void intake_wait_end(struct intake *intake, const struct wait_end_record *end);
 
 struct profile_totals intake_totals(struct intake *intake);
 /* See collector_finishing_bytes(). */

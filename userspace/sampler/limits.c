@@ -7,7 +7,7 @@
 /* Measured: the programs, their maps of a fixed size, page tables and thread stacks. */
 #define KERNEL_BYTES (5 * MIB)
 #define KERNEL_BYTES_PER_CPU (64ULL << 10) /* for each program that can be under way on it */
-#define WAITS_MAP_BYTES (14 * MIB)
+#define WAITS_MAP_BYTES (9 * MIB)
 #define IDLE_HEAP_BYTES (3 * MIB)
 /* libbpf and the verifier need most of this while the programs load. */
 #define LEAST_SHARED_BYTES (16 * MIB)
@@ -69,9 +69,8 @@ static void size_rings(struct limits *limits, const struct sampler_options *opti
 static uint64_t fixed_bytes(const struct limits *limits, const struct sampler_options *options,
                             uint64_t cpus)
 {
-    uint64_t workspaces = options->mode == SAMPLE_CPU ? 1 : options->mode == SAMPLE_PROBES ? 8 : 3;
     return KERNEL_BYTES + IDLE_HEAP_BYTES +
-           cpus * (workspaces * KERNEL_BYTES_PER_CPU + limits->outbox_bytes) +
+           cpus * (limits->workspaces * KERNEL_BYTES_PER_CPU + limits->outbox_bytes) +
            (mode_times_waits(options->mode) ? WAITS_MAP_BYTES : 0);
 }
 
@@ -116,6 +115,7 @@ bool limits_compute(const struct sampler_options *options, struct resources reso
     limits->lone_worker_bytes = bound / 8 * 3;
     /* The other slots are left for new binaries and for retired ones. */
     limits->files = TABLE_SLOTS / 4 * 3;
+    limits->workspaces = options->mode == SAMPLE_CPU ? 2 : options->mode == SAMPLE_PROBES ? 8 : 3;
     size_rings(limits, options, resources.cpus);
 
     uint64_t fixed = fixed_bytes(limits, options, resources.cpus);

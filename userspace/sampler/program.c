@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #define MAX_WAITING_THREADS 65536
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
@@ -60,11 +61,10 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->scope = options->scope == SCOPE_MACHINE  ? IN_MACHINE
                       : options->scope == SCOPE_CGROUP ? IN_CGROUP
                                                        : IN_PROCESSES;
-    /* One for each program that can be under way on a CPU at once. */
-    settings->workspace_count = trigger == TRIGGER_PROBE             ? 8
-                                : waits || trigger != TRIGGER_PERIOD ? 3
-                                                                     : 1;
-    settings->walks_per_second = options->frequency_hz * (waits ? 1 : 20);
+    settings->workspace_count = program->limits.workspaces;
+    settings->walks_per_second = options->frequency_hz * 20;
+    settings->by_cpu_clock = trigger == TRIGGER_PERIOD && options->mode != SAMPLE_EVENT;
+    settings->sweeps = waits;
     settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
     settings->titles = options->titles;
@@ -75,10 +75,41 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_max_entries(bpf->maps.files, TABLE_SLOTS);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.kernel_walks, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.stand_ins, (uint32_t)libbpf_num_possible_cpus());
+    bpf_map__set_autocreate(bpf->maps.stand_ins, settings->by_cpu_clock);
+    bpf_map__set_autocreate(bpf->maps.copied_pages, waits);
+    bpf_map__set_autocreate(bpf->maps.doorbells, waits);
     bpf_map__set_max_entries(bpf->maps.members,
                              settings->scope == IN_PROCESSES ? MAX_PIDS / 64 : 1);
     bpf_map__set_max_entries(bpf->maps.waits, waits ? MAX_WAITING_THREADS : 1);
     bpf_map__set_max_entries(bpf->maps.probe_marks, trigger == TRIGGER_PROBE ? 65536 : 1);
+}
+
+/* Where the interrupt that a doorbell asks for passes. */
+static const char *doorbell_tracepoint(void)
+{
+    /* Such a kernel leaves that work to a thread, so the end of the system call must do. */
+    struct utsname kernel;
+    if (uname(&kernel) == 0 && strstr(kernel.version, "PREEMPT_RT"))
+        return "sys_exit";
+    return g_str_equal(kernel.machine, "x86_64") ? "irq_work_entry" : "ipi_entry";
+}
+
+static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
+{
+    const struct settings *settings = &bpf->rodata->settings;
+    bpf_program__set_autoload(bpf->progs.on_switch, waits);
+    bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
+    bpf_program__set_autoload(bpf->progs.on_first_wakeup, waits);
+    bpf_program__set_autoload(bpf->progs.on_doorbell, waits);
+    bpf_program__set_autoload(bpf->progs.sweep_waits, waits);
+    bpf_program__set_autoload(bpf->progs.on_cgroup_move, waits && settings->scope == IN_CGROUP);
+    bpf_program__set_autoload(bpf->progs.sweep_hidden_waits, waits &&
+                                                                 settings->scope != IN_PROCESSES &&
+                                                                 !settings->initial_pid_namespace);
+    if (waits)
+        bpf_program__set_attach_target(bpf->progs.on_doorbell, 0, doorbell_tracepoint());
 }
 
 static void choose_programs(struct program *program, const struct sampler_options *options,
@@ -95,13 +126,14 @@ static void choose_programs(struct program *program, const struct sampler_option
     for (size_t i = TRIGGER_PERIOD; i < G_N_ELEMENTS(triggers); i++)
         bpf_program__set_autoload(triggers[i], i == trigger);
 
-    bpf_program__set_autoload(bpf->progs.set_up_kernel_stack, trigger == TRIGGER_PERIOD);
-
     bool waits = mode_times_waits(options->mode);
-    bpf_program__set_autoload(bpf->progs.on_switch, waits);
-    bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
-    bpf_program__set_autoload(bpf->progs.sweep_waits, waits);
+    choose_wait_programs(bpf, waits);
+    bpf_program__set_autoload(bpf->progs.set_up_kernel_stack, trigger == TRIGGER_PERIOD || waits);
+    bpf_program__set_autoload(bpf->progs.on_timer_entry, bpf->rodata->settings.by_cpu_clock);
+    bpf_program__set_autoload(bpf->progs.on_timer_exit, bpf->rodata->settings.by_cpu_clock);
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
+    bpf_program__set_autoload(bpf->progs.on_cgroup_removed, options->scope == SCOPE_CGROUP);
+    bpf_program__set_autoload(bpf->progs.on_cgroup_created, options->scope == SCOPE_CGROUP);
     bpf_program__set_autoload(bpf->progs.on_exec, options->scope == SCOPE_COMMAND);
     bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(program, options->scope));
 }
@@ -170,6 +202,7 @@ struct program *program_load(const struct sampler_options *options, const struct
     autoptr(program) program = g_new0(struct program, 1);
     program->limits = *limits;
     g_mutex_init(&program->inspecting);
+    g_mutex_init(&program->passing);
     /* Or libbpf 1.1 seeks the types that a kernel lacks in its modules, which takes CAP_SYS_ADMIN.
      */
     LIBBPF_OPTS(bpf_object_open_opts, how, .btf_custom_path = "/sys/kernel/btf/vmlinux");
@@ -191,11 +224,12 @@ struct program *program_load(const struct sampler_options *options, const struct
     program->samples_fd = bpf_map__fd(bpf->maps.samples);
     program->misses_fd = bpf_map__fd(bpf->maps.misses);
     program->outboxes_fd = bpf_map__fd(bpf->maps.outboxes);
+    program->doorbells_fd = bpf_map__fd(bpf->maps.doorbells);
     program->files_fd = bpf_map__fd(bpf->maps.files);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
     /* If this fails, the kernel walks its stacks itself. */
     LIBBPF_OPTS(bpf_test_run_opts, once);
-    if (trigger == TRIGGER_PERIOD)
+    if (bpf_program__autoload(bpf->progs.set_up_kernel_stack))
         bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.set_up_kernel_stack), &once);
     return check_against_kernel(program, error) ? g_steal_pointer(&program) : NULL;
 }
@@ -208,6 +242,7 @@ void program_close(struct program *program)
                 program->shared->kernel_stacks_agreed, program->shared->kernel_stacks_differed);
     sampler_bpf__destroy(program->skeleton);
     g_mutex_clear(&program->inspecting);
+    g_mutex_clear(&program->passing);
     g_free(program);
 }
 
@@ -226,14 +261,24 @@ bool program_follow_scope(struct program *program, GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
     return ATTACH(bpf, on_new_task, error) && ATTACH(bpf, on_exec, error) &&
+           ATTACH(bpf, on_cgroup_created, error) && ATTACH(bpf, on_cgroup_removed, error) &&
            ATTACH(bpf, scan_processes, error);
 }
 
 bool program_follow_scheduler(struct program *program, GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
-    return ATTACH(bpf, on_wakeup, error) && ATTACH(bpf, on_switch, error) &&
-           ATTACH(bpf, sweep_waits, error);
+    return ATTACH(bpf, on_timer_exit, error) && ATTACH(bpf, on_timer_entry, error) &&
+           ATTACH(bpf, on_doorbell, error) && ATTACH(bpf, on_wakeup, error) &&
+           ATTACH(bpf, on_switch, error) && ATTACH(bpf, on_first_wakeup, error) &&
+           ATTACH(bpf, on_cgroup_move, error) && ATTACH(bpf, sweep_waits, error);
+}
+
+static ssize_t advance_pass(struct program *program, int fd)
+{
+    char progress[4];
+    LOCK_SCOPE(&program->passing);
+    return read(fd, progress, sizeof(progress));
 }
 
 bool program_pass(struct program *program, enum task_pass pass, void (*pace)(void *), void *context,
@@ -243,9 +288,8 @@ bool program_pass(struct program *program, enum task_pass pass, void (*pace)(voi
     struct bpf_link *link =
         pass == PASS_SWEEP_WAITS ? bpf->links.sweep_waits : bpf->links.scan_processes;
     autofd int fd = bpf_iter_create(bpf_link__fd(link));
-    char progress[4];
     ssize_t size = -1;
-    while (fd >= 0 && (size = read(fd, progress, sizeof(progress))) != 0) {
+    while (fd >= 0 && (size = advance_pass(program, fd)) != 0) {
         if (size < 0 && errno != EAGAIN && errno != EINTR)
             break;
         pace(context);
@@ -253,22 +297,15 @@ bool program_pass(struct program *program, enum task_pass pass, void (*pace)(voi
     return size == 0 || fail_errno(error, "cannot list the running tasks");
 }
 
+void program_sweep_hidden(struct program *program)
+{
+    struct bpf_program *sweep = program->skeleton->progs.sweep_hidden_waits;
+    LIBBPF_OPTS(bpf_test_run_opts, once);
+    if (bpf_program__autoload(sweep))
+        bpf_prog_test_run_opts(bpf_program__fd(sweep), &once);
+}
+
 void program_clear_quick_cache(struct program *program)
 {
     memset(program->skeleton->bss->quick_words, 0, sizeof(program->skeleton->bss->quick_words));
-}
-
-uint64_t program_time_ns(const struct program *program)
-{
-    uint64_t total_ns = 0;
-    struct bpf_program *each;
-    bpf_object__for_each_program(each, program->skeleton->obj)
-    {
-        struct bpf_prog_info info = {0};
-        uint32_t size = sizeof(info);
-        if (bpf_program__autoload(each) &&
-            bpf_obj_get_info_by_fd(bpf_program__fd(each), &info, &size) == 0)
-            total_ns += info.run_time_ns;
-    }
-    return total_ns;
 }

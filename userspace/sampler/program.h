@@ -24,9 +24,11 @@ struct program {
     struct sampler_bpf *skeleton;
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
-    int samples_fd, misses_fd, outboxes_fd, files_fd, arenas_fd;
+    int samples_fd, misses_fd, outboxes_fd, doorbells_fd, files_fd, arenas_fd;
     uint32_t outbox_count, outbox_bytes;
     GMutex inspecting;
+    /* Held while a pass runs. It may sleep in an arena, and no RCU grace period waits for that. */
+    GMutex passing;
 };
 
 struct program *program_load(const struct sampler_options *options, const struct limits *limits,
@@ -36,7 +38,7 @@ AUTOPTR_DEFINE(program, program_close)
 
 /* Attaches the programs that follow processes. */
 bool program_follow_scope(struct program *program, GError **error);
-/* Attaches the programs that time waits. */
+/* Attaches the programs that watch timers and time waits. */
 bool program_follow_scheduler(struct program *program, GError **error);
 
 enum task_pass {
@@ -47,13 +49,14 @@ enum task_pass {
 bool program_pass(struct program *program, enum task_pass pass, void (*pace)(void *), void *context,
                   GError **error);
 
+/* The part of a sweep for the threads that a pass cannot see from our PID namespace. */
+void program_sweep_hidden(struct program *program);
+
 /* The key that a sample would report for the open file. Thread-safe. */
 bool program_file_key(struct program *program, int fd, struct file_key *key);
 
 /* Forgets every cached rule, before a binary ID is used again. */
 void program_clear_quick_cache(struct program *program);
-
-uint64_t program_time_ns(const struct program *program);
 
 static inline bool mode_times_waits(enum sampler_mode mode)
 {

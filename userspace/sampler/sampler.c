@@ -7,7 +7,7 @@
 #include "sampler/drain.h"
 #include "sampler/events.h"
 #include "sampler/preflight.h"
-#include "sampler/sweeper.h"
+#include "sampler/sweep.h"
 #include "sandbox/worker.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
@@ -25,7 +25,6 @@
 struct sampler {
     struct sampler_options options; /* its pointers are not kept */
     char *type;
-    char *cgroup_path; /* NULL in other scopes */
     struct cgroups *cgroups;
     struct cgroup_paths *cgroup_paths;
     struct program *program;
@@ -35,13 +34,11 @@ struct sampler {
     struct keeper *keeper;
     struct intake *intake;
     struct drain *drain;
-    struct sweeper *sweeper;
     int64_t since_us, since_unix_us, stopped_us; /* of the profile being collected */
     struct profile_totals taken; /* the counters that never reset, at the last take */
 
-    GMutex events_lock; /* for the rest */
+    GMutex events_lock; /* for @events */
     struct events *events;
-    uint64_t throttled;
 };
 
 /* A new thread takes the signal mask of the one that starts it. */
@@ -70,14 +67,9 @@ static void on_finished_sample(const struct sample_record *sample, bool deferred
 static void on_tick(void *context)
 {
     struct sampler *sampler = context;
-    /* A service that restarts gets a new cgroup at the same path. */
-    if (sampler->cgroup_path)
-        cgroups_find_id(sampler->cgroups, sampler->cgroup_path,
-                        &sampler->program->shared->cgroup_id, NULL);
     /* Opening events can take a while, and the drain must not wait. */
     if (!g_mutex_trylock(&sampler->events_lock))
         return;
-    sampler->throttled += events_take_throttles(sampler->events);
     events_follow_cpus(sampler->events);
     g_mutex_unlock(&sampler->events_lock);
 }
@@ -87,6 +79,20 @@ static void pace_pass(void *context)
     struct sampler *sampler = context;
     drain_now(sampler->drain);
     keeper_wait(sampler->keeper, KEEPER_HAS_ROOM, G_TIME_SPAN_SECOND);
+}
+
+static void settle_pass(void *context)
+{
+    struct sampler *sampler = context;
+    drain_now(sampler->drain);
+    keeper_wait(sampler->keeper, KEEPER_SAMPLES_DONE, G_TIME_SPAN_SECOND);
+}
+
+static void sweep(struct sampler *sampler, uint64_t until_ns)
+{
+    if (mode_times_waits(sampler->options.mode))
+        sweep_waits(sampler->program, until_ns,
+                    &(struct sweep_hooks){pace_pass, settle_pass, sampler});
 }
 
 static const char *type_name(const struct sampler_options *options)
@@ -125,6 +131,7 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
 
     struct shared_state *shared = sampler->program->shared;
     shared->cgroup_id = cgroup_id;
+    shared->period_ns = 1000000000 / options->frequency_hz;
     for (size_t i = 0; options->scope == SCOPE_PROCESSES && i < options->pid_count; i++)
         shared->targets[shared->target_count++] = (uint32_t)options->pids[i];
     if (options->scope == SCOPE_COMMAND)
@@ -141,8 +148,7 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
         return false;
     struct collector_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
                                         sampler->jit_symbols};
-    sampler->intake = intake_new(options, events_trigger(sampler->events) == TRIGGER_TRACEPOINT,
-                                 &sources, sampler->cgroup_paths);
+    sampler->intake = intake_new(options, &sources, sampler->cgroup_paths);
     sampler->drain =
         drain_start(sampler->program, sampler->intake, sampler->keeper, on_tick, sampler, error);
     return sampler->drain && workers_check_room(error);
@@ -160,7 +166,6 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     g_mutex_init(&sampler->events_lock);
     sampler->options = *options;
     sampler->type = g_strdup(type_name(options));
-    sampler->cgroup_path = options->scope == SCOPE_CGROUP ? g_strdup(options->cgroup_path) : NULL;
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
     sampler->jit_symbols = jit_symbols_new(limits.drain_period_ms);
@@ -173,7 +178,6 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
 
 void sampler_close(struct sampler *sampler)
 {
-    g_clear_pointer(&sampler->sweeper, sweeper_finish);
     g_clear_pointer(&sampler->drain, drain_free);
     g_clear_pointer(&sampler->events, events_free);
     g_clear_pointer(&sampler->keeper, keeper_free);
@@ -185,7 +189,6 @@ void sampler_close(struct sampler *sampler)
     kernel_symbols_free(sampler->kernel_symbols);
     cgroups_free(sampler->cgroups);
     g_mutex_clear(&sampler->events_lock);
-    g_free(sampler->cgroup_path);
     g_free(sampler->type);
     g_free(sampler);
 }
@@ -213,23 +216,23 @@ bool sampler_start(struct sampler *sampler, GError **error)
     drain_now(sampler->drain);
     keeper_wait(sampler->keeper, KEEPER_FILES_LOADED, PRELOAD_WAIT_US);
 
+    if (!program_follow_scheduler(program, error))
+        return false;
+    sweep(sampler, (uint64_t)kernel_clock_ns());
+
     LOCK_SCOPE(&sampler->events_lock);
-    if (!program_follow_scheduler(program, error) ||
-        !events_start(sampler->events, program->trigger, error) ||
-        !workers_check_descriptors(error))
+    if (!events_start(sampler->events, program, error) || !workers_check_descriptors(error))
         return false;
     sampler->since_us = g_get_monotonic_time();
     sampler->since_unix_us = g_get_real_time();
     program->shared->start_ns = (uint64_t)kernel_clock_ns();
-    if (mode_times_waits(sampler->options.mode))
-        sampler->sweeper = sweeper_start(program, pace_pass, sampler);
     return true;
 }
 
 bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GError **error)
 {
     LOCK_SCOPE(&sampler->events_lock);
-    sampler->options.frequency_hz = frequency_hz;
+    sampler->program->shared->period_ns = 1000000000 / frequency_hz;
     return events_set_frequency(sampler->events, frequency_hz, error);
 }
 
@@ -238,11 +241,10 @@ void sampler_stop(struct sampler *sampler)
     g_mutex_lock(&sampler->events_lock);
     sampler->stopped_us = g_get_monotonic_time();
     sampler->program->shared->stop_ns = (uint64_t)kernel_clock_ns();
-    sampler->throttled += events_take_throttles(sampler->events);
     events_stop(sampler->events);
     g_mutex_unlock(&sampler->events_lock);
 
-    g_clear_pointer(&sampler->sweeper, sweeper_finish);
+    sweep(sampler, sampler->program->shared->stop_ns);
     drain_now(sampler->drain);
     keeper_wait(sampler->keeper, KEEPER_SAMPLES_DONE, LAST_SAMPLES_WAIT_US);
     keeper_flush(sampler->keeper);
@@ -252,10 +254,9 @@ void sampler_stop(struct sampler *sampler)
 static struct profile_totals add_counters(struct sampler *sampler, struct profile_totals *totals)
 {
     struct binary_store_totals tables = binary_store_totals(sampler->store);
-    LOCK_SCOPE(&sampler->events_lock);
     struct profile_totals now = {
         .lost = sampler->program->shared->lost,
-        .throttled = sampler->throttled,
+        .throttled = sampler->program->shared->throttled,
         .tables_built = tables.tables_built,
         .tables_from_cache = tables.tables_from_cache,
     };
@@ -298,6 +299,8 @@ struct profile *sampler_take(struct sampler *sampler)
     SIGNALS_BLOCKED;
     int64_t now_us = sampler->stopped_us ?: g_get_monotonic_time();
     int64_t now_unix_us = g_get_real_time();
+    if (!sampler->stopped_us)
+        sweep(sampler, (uint64_t)kernel_clock_ns());
     drain_now(sampler->drain);
     struct profile *profile = intake_take(sampler->intake);
     sampler->taken = add_counters(sampler, &profile->totals);
@@ -306,7 +309,7 @@ struct profile *sampler_take(struct sampler *sampler)
     bool counts = mode == SAMPLE_EVENT || mode == SAMPLE_PROBES;
     profile->type = profile_intern(profile, sampler->type);
     profile->unit = profile_intern(profile, counts ? "count" : "nanoseconds");
-    profile->period = counts ? 1 : 1000000000 / sampler->options.frequency_hz;
+    profile->period = counts ? 1 : (int64_t)sampler->program->shared->period_ns;
     if (mode == SAMPLE_EVENT)
         profile->period = mean_weight(profile);
     profile->start_ns = sampler->since_unix_us * 1000;
@@ -314,9 +317,4 @@ struct profile *sampler_take(struct sampler *sampler)
     sampler->since_us = now_us;
     sampler->since_unix_us = now_unix_us;
     return profile;
-}
-
-uint64_t sampler_bpf_time_ns(struct sampler *sampler)
-{
-    return program_time_ns(sampler->program);
 }

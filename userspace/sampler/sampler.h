@@ -70,6 +70,3 @@ struct sampler_memory sampler_memory(struct sampler *sampler);
 struct profile_totals sampler_totals(struct sampler *sampler);
 /* Everything since the last take, with no gap, ready for symbolize_profile(). */
 struct profile *sampler_take(struct sampler *sampler);
-
-/* The CPU time that the BPF programs have used, while the kernel's BPF statistics were on. */
-uint64_t sampler_bpf_time_ns(struct sampler *sampler);

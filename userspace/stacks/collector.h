@@ -15,6 +15,7 @@ struct walked_sample {
     enum stop_reason stop;
     bool deferred;
     bool from_tracepoint; /* the kernel stack starts inside the tracing machinery */
+    bool from_timer;      /* or inside the interrupt that ran a timer */
     uint32_t pid;
     uint32_t tid;
     const char *process;

@@ -4,6 +4,7 @@
 #include "profile/intern.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
+#include "stacks/own_frames.h"
 #include "tables/frame.h"
 #include "tables/table.h"
 
@@ -24,7 +25,7 @@
 struct raw_stack {
     uint32_t jit_pid; /* generated code means something only in its process */
     uint16_t kernel_depth;
-    uint16_t from_tracepoint;
+    bool from_tracepoint, from_timer;
     uint64_t words[MAX_RAW_KERNEL_FRAMES + MAX_USER_FRAMES]; /* the kernel's, then the user's */
 };
 
@@ -159,6 +160,7 @@ uint32_t raw_stacks_add(struct raw_stacks *stacks, const struct walked_sample *s
     stack.jit_pid = 0;
     stack.kernel_depth = MIN(sample->kernel_depth, MAX_RAW_KERNEL_FRAMES);
     stack.from_tracepoint = sample->from_tracepoint;
+    stack.from_timer = sample->from_timer;
     uint32_t depth = 0;
     for (; depth < stack.kernel_depth; depth++)
         stack.words[depth] = sample->kernel_pcs[depth] - (depth > 0);
@@ -229,21 +231,6 @@ static uint32_t native_location(struct raw_stacks *stacks, uint64_t frame)
     return profile_add_location(stacks->profile, mapping, address, frame & FRAME_GUESSED);
 }
 
-static bool is_tracing_frame(const struct profile *profile, uint32_t index)
-{
-    const struct profile_location *location = profile_location(profile, index);
-    if (!location->line_count)
-        return false;
-    uint32_t function = profile_line(profile, location->first_line)->function;
-    const char *name = profile_string(profile, profile_function(profile, function)->name);
-    static const char *const prefixes[] = {"bpf_",        "__bpf_trace_",   "__traceiter_",
-                                           "perf_trace_", "trace_call_bpf", "__probestub_"};
-    for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
-        if (g_str_has_prefix(name, prefixes[i]))
-            return true;
-    return false;
-}
-
 static uint32_t resolve_stack(struct raw_stacks *stacks, struct word_run run)
 {
     struct raw_stack stack;
@@ -254,9 +241,7 @@ static uint32_t resolve_stack(struct raw_stacks *stacks, struct word_run run)
     for (uint32_t i = 0; i < run.length / 2 - 1; i++) {
         uint64_t word = stack.words[i];
         if (i < stack.kernel_depth) {
-            uint32_t location = find_loose(stacks, KERNEL_PID, word)->location;
-            if (depth || !stack.from_tracepoint || !is_tracing_frame(stacks->profile, location))
-                locations[depth++] = location;
+            locations[depth++] = find_loose(stacks, KERNEL_PID, word)->location;
         } else if (word & FRAME_JIT) {
             locations[depth++] =
                 find_loose(stacks, stack.jit_pid, frame_jit_runtime_pc(word))->location;
@@ -264,7 +249,12 @@ static uint32_t resolve_stack(struct raw_stacks *stacks, struct word_run run)
             locations[depth++] = native_location(stacks, word);
         }
     }
-    return profile_add_stack(stacks->profile, locations, depth);
+    uint32_t ours = 0;
+    if (stack.from_tracepoint)
+        ours = tracing_frames(stacks->profile, locations, stack.kernel_depth);
+    if (stack.from_timer)
+        ours = timer_frames(stacks->profile, locations, stack.kernel_depth);
+    return profile_add_stack(stacks->profile, locations + ours, depth - ours);
 }
 
 /* So that a stack is never in memory in both forms. @done is the address reached last time. */

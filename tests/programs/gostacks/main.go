@@ -6,6 +6,7 @@ package main
 void c_outer(void);
 void c_inner(int rounds);
 void c_start_thread(void);
+void c_block(void);
 */
 import "C"
 
@@ -66,6 +67,11 @@ func shortCalls() {
 }
 
 //go:noinline
+func block() {
+	C.c_block()
+}
+
+//go:noinline
 func allocate() {
 	kept = make([]byte, 40000)
 }
@@ -110,7 +116,7 @@ var workloads = map[string]struct {
 }{
 	"callbacks": {callbacks, 20}, "thread": {foreignThread, 1}, "calls": {shortCalls, 10000},
 	"allocate": {allocate, 100}, "clock": {readClock, 10000}, "yield": {yield, 1000},
-	"fault": {fault, 100}, "preempt": {preempt, 1},
+	"fault": {fault, 100}, "preempt": {preempt, 1}, "block": {block, 1},
 }
 
 func cpuTime() time.Duration {

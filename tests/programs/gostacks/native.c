@@ -1,5 +1,7 @@
 /* The C half of gostacks. */
 #include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
 
 void goCallback(void);
 
@@ -17,6 +19,14 @@ __attribute__((noinline)) void c_outer(void)
     array[0] = 1;
     goCallback();
     size = array[0];
+}
+
+void c_block(void)
+{
+    puts("ready");
+    fflush(stdout);
+    for (;;)
+        pause();
 }
 
 void *c_thread(void *unused)

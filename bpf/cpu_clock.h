@@ -1,0 +1,233 @@
+/*
+ * The CPU clock: which of its ticks become samples, and the samples that it cannot take itself.
+ *
+ * A sleeping thread's timer has slack, and the kernel fires it with the last other timer in that
+ * slack. That is often ours, and never one before ours, so the thread starts just after a tick and
+ * may be gone before the next. No timer that was set before the wake can see it. So a thread woken
+ * like that is sampled by a stand-in: a BPF timer that starts after the wake, with random gaps. The
+ * CPU's own ticks pass over the thread until it sleeps again, or for a few periods.
+ *
+ * The kernel also drops a tick that lands in a BPF map's system call, or in another BPF program.
+ * The stand-in takes that sample at once.
+ */
+#pragma once
+
+#include "bpf/random_gap.h"
+#include "bpf/sample.h"
+
+/* The default of 50 us matters only at high rates, or to a thread that falls in step with us. */
+#define HARMLESS_SLACK_NS 64000
+#define HARMLESS_SLACKS_PER_PERIOD 16
+/* By then, one tick more or less hardly matters to the thread. */
+#define STAND_IN_PERIODS 8
+#define TIMER_WAKES 1024
+#define LARGEST_KERNEL_STACK_BYTES (64 << 10)
+
+/* A thread's last wake by a timer. Threads share these by ID: the later wake stays. */
+struct timer_wake {
+    uint64_t stand_in_until_ns; /* 0 if the CPU's ticks can see the thread */
+    uint64_t sleeps;            /* the thread's count of them; it rises when it sleeps again */
+    uint32_t tid;
+    bool early;
+};
+static struct timer_wake timer_wakes[TIMER_WAKES];
+
+struct cpu_clock {
+    uint64_t timers[CLOCKS_PER_CPU]; /* the addresses of its events' hrtimers, once each has run */
+    uint64_t stand_in_needed_ns;     /* when a thread last needed it */
+    uint64_t owed_at_ns;
+    /*
+     * The stand-in's samples, less the ticks that passed over its threads. These threads displace
+     * others, which then get more than their share of ticks, and give that many back.
+     */
+    int32_t owed_ticks;
+    uint32_t dropped_tid; /* whose tick the stand-in is to make up for */
+    bool ticked;          /* in the timer that is running now */
+    bool stand_in_wanted, stand_in_runs;
+};
+PER_CPU_ARRAY(cpu_clocks, struct cpu_clock);
+
+/* By CPU number. Apart from the rest, since a perf_event program may not use a map with timers. */
+struct stand_in {
+    struct bpf_timer timer;
+};
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, uint32_t);
+    __type(value, struct stand_in);
+} stand_ins SEC(".maps");
+
+ALWAYS_INLINE struct cpu_clock *this_cpu_clock(void)
+{
+    return bpf_map_lookup_elem(&cpu_clocks, &(uint32_t){0});
+}
+
+ALWAYS_INLINE bool is_on_stand_in(struct task_struct *task, uint64_t now_ns)
+{
+    const struct timer_wake *wake = &timer_wakes[(uint32_t)task->pid % TIMER_WAKES];
+    return wake->tid == (uint32_t)task->pid && wake->sleeps == task->nvcsw &&
+           now_ns < wake->stand_in_until_ns;
+}
+
+/* Ticks of an idle CPU are not seen, and they settle what is owed. */
+ALWAYS_INLINE void owe_ticks(struct cpu_clock *clock, int32_t ticks, uint64_t now_ns)
+{
+    if (now_ns - clock->owed_at_ns > 2 * shared.period_ns)
+        clock->owed_ticks = 0;
+    clock->owed_ticks += ticks;
+    clock->owed_at_ns = now_ns;
+}
+
+/* Is a tick of the CPU's own clock, which found @task running, a sample? */
+ALWAYS_INLINE bool tick_counts(struct cpu_clock *clock, struct task_struct *task)
+{
+    if (!clock->stand_in_runs && !clock->owed_ticks)
+        return true;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    owe_ticks(clock, 0, now_ns);
+    bool passes = clock->owed_ticks > 0 || (clock->stand_in_runs && is_on_stand_in(task, now_ns));
+    clock->owed_ticks -= passes;
+    return !passes;
+}
+
+/* For each tick that the kernel delivers, from the perf event at @event. */
+ALWAYS_INLINE bool clock_tick(uint64_t event, struct task_struct *task)
+{
+    struct cpu_clock *clock = this_cpu_clock();
+    if (!clock)
+        return false;
+    uint64_t timer = event + bpf_core_field_offset(struct perf_event, hw.hrtimer);
+    if (timer != clock->timers[0] && timer != clock->timers[1]) {
+        clock->timers[1] = clock->timers[0];
+        clock->timers[0] = timer;
+    }
+    clock->ticked = true;
+    return tick_counts(clock, task);
+}
+
+/* The thread that sleeps on @timer, or 0. Such a timer is on its thread's stack. */
+ALWAYS_INLINE uint64_t sleeper_of(uint64_t timer)
+{
+    uint64_t task = (uint64_t)KERNEL_READ(hrtimer_sleeper, timer, task);
+    return timer - (uint64_t)KERNEL_READ(task_struct, task, stack) < LARGEST_KERNEL_STACK_BYTES
+               ? task
+               : 0;
+}
+
+/* Before any timer's function runs. */
+ALWAYS_INLINE void clock_timer_expires(struct hrtimer *timer)
+{
+    uint64_t latest_ns = (uint64_t)timer->node.expires;
+    uint64_t slack_ns = latest_ns - (uint64_t)timer->_softexpires;
+    /* A soft timer is in another queue than ours, and so does not wait for it. */
+    if (!slack_ns || timer->is_soft)
+        return;
+    struct cpu_clock *clock = this_cpu_clock();
+    uint64_t task = sleeper_of(address_of(timer));
+    if (!clock || !task)
+        return;
+
+    uint32_t tid = (uint32_t)KERNEL_READ(task_struct, task, pid);
+    struct timer_wake *wake = &timer_wakes[tid % TIMER_WAKES];
+    uint64_t now_ns = bpf_ktime_get_ns();
+    bool early = now_ns < latest_ns;
+    bool hidden = slack_ns > HARMLESS_SLACK_NS ||
+                  slack_ns * HARMLESS_SLACKS_PER_PERIOD > shared.period_ns ||
+                  (early && wake->early && wake->tid == tid);
+    *wake = (struct timer_wake){hidden ? now_ns + STAND_IN_PERIODS * shared.period_ns : 0,
+                                KERNEL_READ(task_struct, task, nvcsw), tid, early};
+    if (hidden) {
+        clock->stand_in_needed_ns = now_ns;
+        clock->stand_in_wanted = !clock->stand_in_runs;
+    }
+}
+
+ALWAYS_INLINE void stand_in_start(struct stand_in *stand_in, uint64_t delay_ns)
+{
+    /* Before 6.7 a timer cannot be pinned. It then stays here as long as this CPU has work. */
+    bool pins = bpf_core_enum_value_exists(enum bpf_timer_flags___6_7, BPF_F_TIMER_CPU_PIN___6_7);
+    bpf_timer_start(&stand_in->timer, delay_ns, pins ? BPF_F_TIMER_CPU_PIN___6_7 : 0);
+}
+
+ALWAYS_INLINE uint64_t stand_in_gap_ns(void)
+{
+    return random_gap_ns(shared.period_ns, bpf_get_prandom_u32());
+}
+
+/* Is the stand-in's tick a sample of @task? Sets its next one, if there is to be one. */
+ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *stand_in,
+                                   struct task_struct *task)
+{
+    uint64_t now_ns = bpf_ktime_get_ns();
+    bool serves = clock->stand_in_runs && is_on_stand_in(task, now_ns);
+    clock->stand_in_runs =
+        !shared.stop_ns && (serves || now_ns - clock->stand_in_needed_ns < shared.period_ns / 2);
+    if (clock->stand_in_runs)
+        stand_in_start(stand_in, stand_in_gap_ns());
+
+    uint32_t dropped_tid = clock->dropped_tid;
+    clock->dropped_tid = 0;
+    if (dropped_tid && dropped_tid != (uint32_t)task->pid)
+        __sync_fetch_and_add(&shared.lost, 1);
+    if (dropped_tid)
+        return dropped_tid == (uint32_t)task->pid;
+    if (serves)
+        owe_ticks(clock, 1, now_ns);
+    return serves && !shared.stop_ns;
+}
+
+/* Runs as its interrupt ends, on top of the thread that was interrupted. */
+static int stand_in_tick(void *map __attribute__((unused)), uint32_t *cpu,
+                         struct stand_in *stand_in)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct cpu_clock *clock = bpf_map_lookup_percpu_elem(&cpu_clocks, &(uint32_t){0}, *cpu);
+    if (!clock)
+        return 0;
+    if (*cpu != bpf_get_smp_processor_id())
+        clock->stand_in_runs = false, clock->dropped_tid = 0;
+    else if (stand_in_counts(clock, stand_in, task) && in_scope(task))
+        take_sample(
+            NULL, task,
+            &(struct occasion){shared.period_ns, sample_time_ns(), true, FROM_TIMER, false});
+    return 0;
+}
+
+/* Did the kernel drop a sample in the timer that has just run? */
+ALWAYS_INLINE bool tick_was_dropped(struct cpu_clock *clock, uint64_t timer)
+{
+    bool ticked = clock->ticked;
+    clock->ticked = false;
+    if (ticked || (timer != clock->timers[0] && timer != clock->timers[1]))
+        return false;
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (shared.stop_ns || !in_scope(task) || !tick_counts(clock, task))
+        return false;
+    if (clock->dropped_tid)
+        __sync_fetch_and_add(&shared.lost, 1);
+    clock->dropped_tid = (uint32_t)task->pid;
+    return true;
+}
+
+/* After any timer's function has run, so that a thread which it woke keeps this CPU from idling. */
+ALWAYS_INLINE void clock_timer_expired(uint64_t timer)
+{
+    const uint64_t monotonic = 1;
+    struct cpu_clock *clock = this_cpu_clock();
+    if (!clock)
+        return;
+    bool dropped = tick_was_dropped(clock, timer);
+    if (!dropped && !clock->stand_in_wanted)
+        return;
+    struct stand_in *stand_in =
+        bpf_map_lookup_elem(&stand_ins, &(uint32_t){bpf_get_smp_processor_id()});
+    if (!stand_in)
+        return;
+    /* Only the first call does anything. */
+    bpf_timer_init(&stand_in->timer, &stand_ins, monotonic);
+    if (bpf_timer_set_callback(&stand_in->timer, stand_in_tick) == 0) {
+        clock->stand_in_runs |= clock->stand_in_wanted;
+        stand_in_start(stand_in, clock->dropped_tid ? 0 : stand_in_gap_ns());
+    }
+    clock->stand_in_wanted = false;
+}
