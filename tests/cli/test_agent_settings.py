@@ -111,6 +111,8 @@ def test_a_file_as_people_save_it_means_the_same(check, retype):
         ("metrics = example:80", "metrics: 'example:80'"),
         ("[agnet]\ninterval = 1", "[agnet]"),
         ("interval: 60", "line 1: expected"),
+        ("[agent]\n= 60", "line 2: expected"),
+        ("[agent] interval = 60", "line 1: expected"),
         ("interval = 60".encode("utf-16"), "not UTF-8"),
         ("push = jaeger=http://127.0.0.1", "'jaeger' is not"),
         ("push = otlp=file:///etc/passwd", "not of the form"),

@@ -46,6 +46,7 @@ static void strip_comment(char *line)
 }
 
 struct parse {
+    GRegex *line_form;
     char *section;
     GHashTable *seen; /* "section\nkey" */
     ini_handler handle;
@@ -70,32 +71,33 @@ static bool parse_entry(struct parse *parse, const char *key, char *value, GErro
     return handled;
 }
 
-/* One line at a time, so that errors have a line number and never quote what may be a secret. */
+#define SECTION_FORM "\\[([^][[:cntrl:]]+)]"
+#define ENTRY_FORM "([^][=:]*[^][=:\\s])\\s*=\\s*(.*)"
+
+/* An error never quotes the line, which may hold a secret. */
 static bool parse_line(struct parse *parse, const char *line, GError **error)
 {
-    g_autofree char *text = *line == '[' ? g_strdup(line) : g_strconcat("[_]\n", line, NULL);
-    g_autoptr(GKeyFile) file = g_key_file_new();
-    if (!g_key_file_load_from_data(file, text, -1, G_KEY_FILE_KEEP_TRANSLATIONS, NULL) ||
-        memchr(line, ':', strcspn(line, "=")))
+    g_autoptr(GMatchInfo) match = NULL;
+    if (!g_regex_match(parse->line_form, line, 0, &match))
         return fail_usage(error, "expected `key = value` or `[section]`");
-    g_autofree char *group = g_key_file_get_start_group(file);
     if (*line == '[') {
+        g_autofree char *name = g_match_info_fetch(match, 1);
         g_free(parse->section);
-        parse->section = g_strstrip(g_ascii_strdown(group, -1));
+        parse->section = g_strstrip(g_ascii_strdown(name, -1));
         return true;
     }
-    g_auto(GStrv) keys = g_key_file_get_keys(file, group, NULL, NULL);
-    if (!keys[0])
-        return true;
-    g_autofree char *value = g_key_file_get_value(file, group, keys[0], NULL);
-    return parse_entry(parse, keys[0], value, error);
+    g_autofree char *key = g_match_info_fetch(match, 2);
+    g_autofree char *value = g_match_info_fetch(match, 3);
+    return parse_entry(parse, key, value, error);
 }
 
 bool ini_parse(const char *text, const char *first_section, ini_handler handle, void *context,
                GError **error)
 {
     g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    struct parse parse = {g_strdup(first_section), seen, handle, context};
+    g_autoptr(GRegex) line_form =
+        g_regex_new("^(?:" SECTION_FORM "|" ENTRY_FORM ")$", G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    struct parse parse = {line_form, g_strdup(first_section), seen, handle, context};
     /* Text copied from a web page has no-break spaces. */
     g_autoptr(GString) plain = g_string_new(text);
     g_string_replace(plain, "\u00a0", " ", 0);

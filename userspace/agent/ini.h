@@ -1,8 +1,9 @@
 /*
  * INI files as people write them, and the kinds of value that the agent's settings have.
  *
- * GKeyFile does the parsing. On top of it: comments begin with '#' or ';', also after a value;
- * a value may be in quotes; and a key that is set twice is an error, not a silent choice.
+ * Comments begin with '#' or ';', also after a value; a value may be in quotes; and a key that is
+ * set twice is an error, not a silent choice. Neither GKeyFile nor inih can be told all that, and
+ * inih cuts a section's name, and so a destination's, at 49 bytes.
  */
 #pragma once
 
