@@ -2,7 +2,7 @@
 #include "agent/otlp.h"
 
 #include "agent/otlp.pb-c.h"
-#include "agent/payload.h"
+#include "agent/series.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -212,7 +212,7 @@ static void add_resources(struct builder *builder, Otlp__Request *request, GTree
     scope->name = "unspool";
     scope->version = UNSPOOL_VERSION;
     size_t groups = 0;
-    for (uint32_t i = 0; i < profile->samples->len; i += payload_group_length(profile, i))
+    for (uint32_t i = 0; i < profile->samples->len; i += series_length(profile, i))
         groups++;
     REPEAT(builder, request, resource_profiles, resource_profiles, groups);
 
@@ -224,7 +224,7 @@ static void add_resources(struct builder *builder, Otlp__Request *request, GTree
         Otlp__ScopeProfiles *scoped = REPEAT(builder, out, scope_profiles, scope_profiles, 1)[0];
         scoped->scope = scope;
         Otlp__Profile *group = REPEAT(builder, scoped, profiles, profile, 1)[0];
-        fill_profile(builder, group, first, payload_group_length(profile, first));
+        fill_profile(builder, group, first, series_length(profile, first));
         group->profile_id = profile_id(builder, out->resource);
         first += group->n_samples;
     }

@@ -1,6 +1,7 @@
 #include "agent/payload.h"
 
 #include "agent/otlp.h"
+#include "agent/series.h"
 #include "base/gzip.h"
 #include "base/times.h"
 #include "profile/capture.h"
@@ -190,7 +191,7 @@ static void encode_parca(const struct profile *part, GTree *labels, struct paylo
 {
     json_object *series = json_object_new_array();
     for (uint32_t first = 0, count; first < part->samples->len; first += count) {
-        count = payload_group_length(part, first);
+        count = series_length(part, first);
         autoptr(profile) group = slice(part, first, count);
         json_object_array_add(series, parca_series(group, labels, payload));
     }
@@ -204,15 +205,6 @@ static void encode_parca(const struct profile *part, GTree *labels, struct paylo
     payload->body = g_bytes_new(text, size);
     payload->plain_bytes = MAX(payload->plain_bytes, size);
     json_object_put(request);
-}
-
-uint32_t payload_group_length(const struct profile *profile, uint32_t first)
-{
-    uint32_t end = first;
-    while (end < profile->samples->len &&
-           profile_sample(profile, end)->labels == profile_sample(profile, first)->labels)
-        end++;
-    return end - first;
 }
 
 static struct payload encode(const struct profile *prepared, const struct payload_request *request,

@@ -40,6 +40,3 @@ struct payload_request {
 /* As many samples as fit. There must be at least one from first_sample on. */
 struct payload payload_encode(const struct profile *prepared,
                               const struct payload_request *request);
-
-/* How many samples from @first on have the same labels as it. */
-uint32_t payload_group_length(const struct profile *profile, uint32_t first);
