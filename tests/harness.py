@@ -31,8 +31,14 @@ def program(name: str) -> Path:
 
 
 def tool(name: str) -> str:
-    """The path of an installed program. Skips the test if there is none."""
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
+    """The path of a program that tools/setup installs. Only a guest may be without it."""
+    cache = os.environ.get("UNSPOOL_DEV_CACHE", "/var/cache/unspool-dev")
+    folders = f"{os.environ['PATH']}:/usr/sbin:{cache}/prometheus/usr/bin"
+    if path := shutil.which(name, path=folders):
+        return path
+    if IN_GUEST:
+        pytest.skip(f"{name} is not in this guest")
+    pytest.fail(f"{name} is not installed: run `sudo tools/setup test`")
 
 
 def unspool(
