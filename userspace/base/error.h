@@ -15,6 +15,7 @@ enum unspool_error {
     UNSPOOL_ERROR_USAGE,   /* the command line is wrong: exit status 2 */
     UNSPOOL_ERROR_NOT_ELF, /* the file is readable, but is no ELF program or library */
     UNSPOOL_ERROR_GONE,    /* the file no longer exists anywhere that we can reach */
+    UNSPOOL_ERROR_NO_ROOM, /* what was to be written does not fit where it was to go */
 };
 
 void error_set(GError **error, enum unspool_error code, const char *format, ...)
