@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from elves import function, run, split_off_debug
 from harness import UNSPOOL, program, unspool
 
 
@@ -77,3 +78,23 @@ def test_a_read_only_or_full_disk_costs_only_time(tmp_path, shared_cache, option
     )
     result = subprocess.run(["unshare", "--mount", "sh", "-ec", text], capture_output=True)
     assert (result.stdout.decode(), result.stderr) == (rows(shared_cache), b"")
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+@pytest.mark.parametrize("options", ["ro", "size=4k", "size=8k", "size=16k", "nr_inodes=2"])
+@pytest.mark.parametrize("compression", ["none", "zlib"])
+def test_a_full_disk_costs_no_name_and_no_line(tmp_path, options, compression):
+    stripped, debug = split_off_debug(tmp_path)
+    run("objcopy", f"--compress-debug-sections={compression}", debug)
+    address = hex(function(debug, "fill").start)
+    command = ["addr2line", "-e", stripped, "--debug-file", debug, address, "--cache-dir"]
+    expected = unspool(*command, tmp_path / "roomy").stdout
+    assert "shapes::Box<int>::fill(int)" in expected
+    assert "inlined.cc:" in expected
+
+    (tmp_path / "full").mkdir()
+    text = f'mount -t tmpfs -o mode=700,{options} none full; "$@" full 2>&1'
+    assert (
+        run("unshare", "--mount", "sh", "-ec", text, "sh", UNSPOOL, *command, cwd=tmp_path)
+        == expected
+    )

@@ -261,7 +261,7 @@ def test_symbolize_refuses_bad_arguments_and_writes_nothing(tmp_path):
     assert not output.exists()
 
 
-def test_a_large_file_that_the_cache_drops_is_not_unpacked_for_ever(tmp_path, arm64):
+def test_a_large_file_that_the_cache_drops_costs_only_time(tmp_path, arm64):
     debug, identity, address = arm64
     large = shutil.copy(debug, tmp_path / "large")
     os.truncate(large, 32 << 20)
@@ -270,4 +270,4 @@ def test_a_large_file_that_the_cache_drops_is_not_unpacked_for_ever(tmp_path, ar
     environment = {**os.environ, "UNSPOOL_CACHE_SIZE": "1B"}
     weights, messages = symbolize(capture, "--debug-file", large, env=environment)
     assert weights == {FILL: 8}
-    assert messages.count("raise UNSPOOL_CACHE_SIZE") == 1
+    assert "no source lines" not in messages

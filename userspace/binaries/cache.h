@@ -58,7 +58,7 @@ struct cache_draft;
 /* An empty file to read and write. It is in memory if @cache is NULL or takes no new files. */
 struct cache_draft *cache_draft_new(struct cache *cache);
 int cache_draft_fd(const struct cache_draft *draft);
-/* How much may be written to it, which is half of its disk's free space. 0 if it is in memory. */
+/* How much it may take of the disk: half of the free space. 0 if it is in memory. */
 uint64_t cache_draft_room(const struct cache_draft *draft);
 /* Makes it the entry, without a sync: it may not survive a crash. Its descriptor stays usable. */
 void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const char *kind);

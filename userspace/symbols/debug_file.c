@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 
 #define CACHE_KIND "unpacked"
 #define UNPACK_SECONDS 30
@@ -66,11 +65,6 @@ struct build_id build_id_clean(const char *hex, size_t max_length)
 static bool run_worker(struct symbol_run *run, int elf_fd, int unpacked_fd,
                        struct unpack_request request, GError **error)
 {
-    struct statvfs disk = {0};
-    fstatvfs(unpacked_fd, &disk);
-    /* A draft that reports no disk is in memory. */
-    request.max_bytes = disk.f_blocks ? MIN(disk.f_bavail * disk.f_frsize / 2, UNPACKED_MAX_BYTES)
-                                      : BUDGETS_WITHOUT_CACHE * run_memory_bytes(run);
     request.memory_bytes = run_memory_bytes(run);
     autoptr(channel) worker = worker_start(unpack_main, &limits, error);
     if (!worker || !channel_send(worker, "", 0, elf_fd, error) ||
@@ -145,6 +139,43 @@ static bool is_thrashing(int elf_fd, const char *description)
     return true;
 }
 
+static struct cache_draft *unpack_to_cache(struct symbol_run *run, int elf_fd,
+                                           const char *description, struct unpack_request request,
+                                           GError **error)
+{
+    autoptr(cache_draft) draft = cache_draft_new(run_cache(run));
+    request.max_bytes = MIN(cache_draft_room(draft), UNPACKED_MAX_BYTES);
+    if (request.max_bytes == 0)
+        error_set(error, UNSPOOL_ERROR_NO_ROOM, "the cache has no room");
+    else if (request.with_dwarf && is_thrashing(elf_fd, description))
+        error_set(error, UNSPOOL_ERROR_NO_ROOM,
+                  "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
+    else if (run_worker(run, elf_fd, cache_draft_fd(draft), request, error))
+        return g_steal_pointer(&draft);
+    return NULL;
+}
+
+/* What the cache cannot take is unpacked into memory, each time that it is needed. */
+static struct cache_draft *unpack_somewhere(struct symbol_run *run, int elf_fd,
+                                            const char *description, struct unpack_request request,
+                                            GError **error)
+{
+    g_autoptr(GError) cause = NULL;
+    autoptr(cache_draft) draft = unpack_to_cache(run, elf_fd, description, request, &cause);
+    if (draft)
+        return g_steal_pointer(&draft);
+    if (!g_error_matches(cause, UNSPOOL_ERROR, UNSPOOL_ERROR_NO_ROOM)) {
+        g_propagate_error(error, g_steal_pointer(&cause));
+        return NULL;
+    }
+    draft = cache_draft_new(NULL);
+    request.max_bytes = BUDGETS_WITHOUT_CACHE * run_memory_bytes(run);
+    if (run_worker(run, elf_fd, cache_draft_fd(draft), request, error))
+        return g_steal_pointer(&draft);
+    g_prefix_error(error, "%s; and in memory, ", cause->message);
+    return NULL;
+}
+
 static bool load(struct symbol_run *run, struct debug_file *file, const char *description,
                  const struct unpack_request *request, GError **error)
 {
@@ -157,11 +188,9 @@ static bool load(struct symbol_run *run, struct debug_file *file, const char *de
         return true;
 
     fd_clear(&file->unpacked_fd);
-    if (request->with_dwarf && is_thrashing(file->elf_fd, description))
-        return fail(error, "the cache does not keep it once unpacked; raise UNSPOOL_CACHE_SIZE");
     g_autofree char *before = describe(file->elf_fd, request);
-    autoptr(cache_draft) draft = cache_draft_new(cache);
-    if (!run_worker(run, file->elf_fd, cache_draft_fd(draft), *request, error))
+    autoptr(cache_draft) draft = unpack_somewhere(run, file->elf_fd, description, *request, error);
+    if (!draft)
         return false;
     g_autofree char *afterwards = describe(file->elf_fd, request);
     if (!g_str_equal(before, afterwards))
@@ -205,8 +234,11 @@ struct debug_file *debug_file_open(struct symbol_run *run, int elf_fd, const cha
         g_propagate_error(error, g_steal_pointer(&cause));
         return NULL;
     }
+    /* Room may be found later, so the lack of it is said once but does not stop the next try. */
+    bool may_pass = g_error_matches(cause, UNSPOOL_ERROR, UNSPOOL_ERROR_NO_ROOM);
+    g_autofree char *once = g_strconcat(whole, may_pass ? " room" : "", NULL);
     if (cause && !run_is_cancelled(run))
-        run_report_setback(run, whole, "no source lines from %s: %s", path, cause->message);
+        run_report_setback(run, once, "no source lines from %s: %s", path, cause->message);
 
     return load(run, file, names, &names_request, error) ? g_steal_pointer(&file) : NULL;
 }

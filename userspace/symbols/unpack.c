@@ -139,8 +139,10 @@ static bool append(struct unpacker *unpacker, const void *bytes, size_t size, GE
     for (size_t done = 0; done < size;) {
         ssize_t wrote = pwrite(unpacker->fd, (const char *)bytes + done, size - done,
                                (off_t)(unpacker->written + done));
-        if (wrote <= 0)
-            return fail_errno(error, "cannot write to the cache");
+        if (wrote <= 0) {
+            error_set(error, UNSPOOL_ERROR_NO_ROOM, "cannot write it out: %s", g_strerror(errno));
+            return false;
+        }
         done += (size_t)wrote;
     }
     unpacker->written += size;
@@ -183,11 +185,11 @@ static bool check_size(struct unpacker *unpacker, uint64_t max_bytes, GError **e
     if (total > g_bytes_get_size(unpacker->image) * MAX_INFLATION + INFLATION_SLACK_BYTES)
         return fail(error, "it would inflate to over %d times its size", MAX_INFLATION);
     if (total > max_bytes)
-        return fail(error,
-                    "it would inflate to %" G_GUINT64_FORMAT
-                    " MiB, and the cache has room for %" G_GUINT64_FORMAT,
-                    total >> 20, max_bytes >> 20);
-    return true;
+        error_set(error, UNSPOOL_ERROR_NO_ROOM,
+                  "it would inflate to %" G_GUINT64_FORMAT
+                  " MiB, over the limit of %" G_GUINT64_FORMAT,
+                  total >> 20, max_bytes >> 20);
+    return total <= max_bytes;
 }
 
 static bool write_dwarf(struct unpacker *unpacker, GError **error)

@@ -74,7 +74,10 @@ struct unpack_progress {
     void *context;
 };
 
-/* Fails with UNSPOOL_ERROR_NOT_ELF if the file is no ELF file, or not the one expected. */
+/*
+ * Fails with UNSPOOL_ERROR_NOT_ELF if the file is no ELF file, or not the one expected, and with
+ * UNSPOOL_ERROR_NO_ROOM if @unpacked_fd cannot take the result.
+ */
 bool unpack(int elf_fd, int unpacked_fd, const struct unpack_request *request,
             struct unpack_progress progress, GError **error);
 
