@@ -55,6 +55,25 @@ static bool read_program_headers(struct image *image, GError **error)
     return true;
 }
 
+static bool needs_libraries(struct span dynamic, unsigned word)
+{
+    for (size_t at = 0; at < dynamic.size; at += 2 * (size_t)word)
+        if (span_uint(dynamic, at, word) == DT_NEEDED)
+            return true;
+    return false;
+}
+
+/*
+ * A process starts in a program or in a loader, which relocates itself and needs no library. Old
+ * linkers give a library the start of its code as an entry, and so does `perf inject --jit`.
+ */
+static bool can_start_a_process(const struct image *image, const GElf_Ehdr *header)
+{
+    struct span dynamic = image_find_header(image, PT_DYNAMIC).span;
+    return header->e_type == ET_EXEC || image_find_header(image, PT_INTERP).span.size ||
+           (dynamic.size && !needs_libraries(dynamic, image->pointer_size));
+}
+
 bool image_open(struct image *image, Elf *elf, GError **error)
 {
     GElf_Ehdr header;
@@ -66,10 +85,12 @@ bool image_open(struct image *image, Elf *elf, GError **error)
         return table_fail(error, "big-endian programs are not supported");
 
     image->machine = header.e_machine;
-    image->entry_vaddr = header.e_entry;
     image->pointer_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     image->has_sections = image_next_section(image, &(struct image_section){0});
-    return read_program_headers(image, error);
+    if (!read_program_headers(image, error))
+        return false;
+    image->entry_vaddr = can_start_a_process(image, &header) ? header.e_entry : 0;
+    return true;
 }
 
 struct region image_header_region(const struct image *image, const GElf_Phdr *header)

@@ -24,7 +24,7 @@ struct image {
     struct span file;
     uint16_t machine; /* EM_* */
     uint8_t pointer_size;
-    uint64_t entry_vaddr;
+    uint64_t entry_vaddr; /* 0 unless a process can start in this file */
     bool has_sections;
     size_t header_count;
     GElf_Phdr headers[IMAGE_MAX_PROGRAM_HEADERS];

@@ -172,6 +172,23 @@ def test_code_without_cfi_has_the_rules_that_its_instructions_imply(tmp_path, ar
     assert_rules(*assemble(tmp_path, arch, "-static", name="inferred"))
 
 
+@pytest.mark.parametrize("kind", ["program", "loader", "library", "perf inject"])
+def test_an_entry_point_is_outermost_only_where_a_process_can_start(tmp_path, kind):
+    """The code shows no return, so only the kind of file can tell."""
+    path, needed = tmp_path / "file", tmp_path / "needed.so"
+    link = ["clang-16", "--target=x86_64-linux-gnu", *BARE, "-x", "assembler", "-", "-x", "none"]
+    run(*link, "-shared", "-o", needed, input="")
+    flags = {"program": ["-static"], "library": ["-shared", needed]}.get(kind, ["-shared"])
+    source = ".globl start\nstart: push %rbp; mov %rsp, %rbp; call *%rax; jmp *%rcx\n"
+    run(*link, *flags, "-Wl,--entry=start", "-o", path, input=source)
+    if kind == "perf inject":
+        # Its files have no dynamic segment.
+        dynamic, unused = struct.pack("<II", 2, 6), struct.pack("<II", 0, 6)
+        path.write_bytes(path.read_bytes().replace(dynamic, unused, 1))
+    rule = Dump(path).rule_at(symbols(path)["start"] + 4)
+    assert ("outermost" in rule) == (kind in ("program", "loader")), rule
+
+
 def test_a_32_bit_program_has_function_starts_and_no_rules(tmp_path):
     path = tmp_path / "program"
     flags = ("--target=i386-linux-gnu", "-static", "-funwind-tables", *BARE)
