@@ -201,6 +201,14 @@ def test_a_file_that_hangs_once_its_code_is_needed_holds_up_no_other_walk(script
     assert share([s for s in recording.stacks if s.process == "app"], lambda s: s.stop) > 0.7
 
 
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
+def test_a_leafs_caller_is_marked_if_its_call_can_no_longer_be_read(script, tmp_path):
+    with failing_mount(tmp_path / "fuse", tmp_path / "a", "reread") as (_, app):
+        stacks = script(unheard(f"{app} 0.05"), "--names-only").stacks
+    callers = {stack.user[-4:-1] for stack in stacks if stack.user[-1:] == ("spin",)}
+    assert callers == {("main", "outer_a", "inner_a_[?]")}
+
+
 @pytest.mark.guest_only
 def test_a_cpu_is_sampled_after_it_comes_online_and_again_after_it_was_offline(script):
     online = Path("/sys/devices/system/cpu/cpu1/online")

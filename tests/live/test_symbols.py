@@ -52,7 +52,7 @@ def test_a_debug_file_is_found_inside_the_targets_container(record, tmp_path):
     assert any(map(is_in_fill, folded(recording.capture)))
 
 
-@pytest.mark.parametrize("difference", ["owner", "container", "no build ID"])
+@pytest.mark.parametrize("difference", ["owner", "container", "two containers", "no build ID"])
 def test_a_copy_with_other_dwarf_does_not_name_the_original(record, tmp_path, difference):
     original, forged = tmp_path / "original", tmp_path / "forged"
     flags = ["--remove-section=.note.gnu.build-id"] * (difference == "no build ID")
@@ -62,9 +62,12 @@ def test_a_copy_with_other_dwarf_does_not_name_the_original(record, tmp_path, di
     if difference == "owner":
         os.chown(forged, 65534, 65534)
     script = '"$0"; "$1"'
+    contained = 'unshare --mount sh -ec "mount --bind . private; private/{}"'.format
+    (tmp_path / "private").mkdir()
     if difference == "container":
-        (tmp_path / "private").mkdir()
-        script = 'unshare --mount sh -ec "mount --bind . private; private/forged"; "$1"'
+        script = f'{contained("forged")}; "$1"'
+    if difference == "two containers":
+        script = f"{contained('forged')}; {contained('original')}"
     stacks = folded(record("--", "sh", "-c", script, forged, original, cwd=tmp_path).capture)
     assert any(is_in_fill(stack) for stack in stacks if stack.process == "original")
     assert {stack.process for stack in stacks if "::forged" in str(stack.frames)} == {"forged"}

@@ -123,4 +123,4 @@ def test_a_disk_is_let_go_before_its_binary_is_parsed(tmp_path, recorder, disk, 
         print(file=profiler.stdin, flush=True)
         assert profiler.wait() == 0
     stacks = folded(tmp_path / "capture", "--no-inline")
-    assert any(stack.has("main", "outer_a", "inner_a") and not stack.stop for stack in stacks)
+    assert any(stack.has("main", "outer_a") and not stack.stop for stack in stacks)

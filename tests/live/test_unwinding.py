@@ -144,6 +144,14 @@ def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(odd_frames):
     }
 
 
+def test_a_deferred_leaf_with_wrong_cfi_gives_no_wrong_frame(record):
+    script = 'kill -STOP $PPID; "$0" 0; kill -CONT $PPID'
+    recording = record("sh", "-c", script, built("odd_frames_x86_64"))
+    stacks = under(recording.stacks, "wrong_cfi")
+    assert recording.stats["deferred"] >= weight(stacks)
+    assert {stack.user for stack in stacks} == {("[bad-frame]", "wrong_cfi")}
+
+
 def test_generated_code_keeps_its_caller_or_stops_by_name(odd_frames):
     callers = Counter()
     for stack in under(odd_frames, "unknown JIT code_[j]"):

@@ -51,12 +51,13 @@ static struct provenance provenance_of(int fd, const struct sighting *seen)
 
 /*
  * Any copy may later supply the DWARF or the debug file for all, and DWARF is too large to digest.
- * So copies must have one owner and one home: a container's root is not the host's. A file stands
- * alone if it has two homes, or no build ID to vouch for its DWARF.
+ * So copies must be the host's and have one owner. A container's root is not the host's, nor
+ * another container's, so a file that a container runs stands alone. So does one that has no build
+ * ID to vouch for its DWARF.
  */
 static void set_origin(struct identity *identity, const struct provenance *from)
 {
-    bool alone = from->home == HOME_BOTH || (identity->has_dwarf && identity->build_id_size == 0);
+    bool alone = from->home != HOME_HOST || (identity->has_dwarf && identity->build_id_size == 0);
     identity->origin = alone ? from->stamp : (struct file_stamp){.owner = from->stamp.owner};
     identity->in_container = from->home == HOME_CONTAINER;
 }
@@ -162,7 +163,10 @@ struct binary *binary_load_vdso(struct binary_store *store, GError **error)
     /* The section headers come last. */
     autofd int fd =
         copy_to_memfd(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), error);
-    return fd < 0 ? NULL : binary_load_fd(store, fd, "[vdso]", error);
+    struct binary *binary = fd < 0 ? NULL : binary_load_fd(store, fd, "[vdso]", error);
+    if (binary)
+        binary->vdso = (const char *)header;
+    return binary;
 }
 
 static void explain_missing(GError **error)

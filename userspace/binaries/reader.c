@@ -55,7 +55,8 @@ struct binary_reader *binary_reader_open(struct binary *binary)
 {
     struct binary_reader *reader = g_new(struct binary_reader, 1);
     *reader = (struct binary_reader){binary_ref(binary), .fd = -1};
-    if (!binary->has_hung && (reader->fd = binary_open_file(binary)) < 0 && errno == ETIMEDOUT)
+    if (!binary->vdso && !binary->has_hung && (reader->fd = binary_open_file(binary)) < 0 &&
+        errno == ETIMEDOUT)
         binary->has_hung = true;
     return reader;
 }
@@ -70,6 +71,11 @@ void binary_reader_close(struct binary_reader *reader)
 
 bool binary_reader_word(struct binary_reader *reader, uint64_t file_offset, uint64_t *word)
 {
+    const char *vdso = reader->binary->vdso;
+    if (vdso && file_offset + sizeof(*word) <= reader->binary->identity.file_size) {
+        memcpy(word, vdso + file_offset, sizeof(*word));
+        return true;
+    }
     if (reader->fd < 0 || reader->binary->has_hung)
         return false;
     /* A local disk answers from the page cache. FUSE and NFS refuse the flag. */

@@ -30,7 +30,8 @@ struct binary {
     char *path;
     char *build_id;
     struct trail *trail;
-    _Atomic bool has_hung; /* see reader.h */
+    const char *_Atomic vdso; /* our own mapping, if that is this binary's file */
+    _Atomic bool has_hung;    /* see reader.h */
 };
 
 struct cache *store_cache(const struct binary_store *store);

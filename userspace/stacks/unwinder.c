@@ -51,6 +51,7 @@ struct walk_source {
     const struct table *table; /* of the walk's range */
     struct quick_cache *quick_cache;
     uint64_t *frames;
+    bool leaf_caller_unchecked;
     struct code_word code_words[1 << CODE_WORD_BITS];
     struct open_files files;
 };
@@ -110,11 +111,13 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
     const struct unwind_input *input = walk->source.input;
     if (input->read_code)
         return input->read_code(runtime_pc, &walk->code, input->context) ? STOP_NONE : STOP_NO_CFI;
-    /* A frame that a declared rule found is not worth opening a file for. */
-    bool needed = walk->step.regs.doubts || walk->step.rule.kind == RULE_NONE;
     bool has_file = input->find_binary && walk->range.state == CODE_HAS_TABLE &&
                     code_range_has(&walk->range, runtime_pc);
-    return needed && has_file && read_binary(walk, runtime_pc) ? STOP_NONE : STOP_NO_CFI;
+    if (has_file && read_binary(walk, runtime_pc))
+        return STOP_NONE;
+    if (has_file && walk->depth == 1 && !walk->step.regs.interrupted && !walk->step.regs.doubts)
+        walk->source.leaf_caller_unchecked = true;
+    return STOP_NO_CFI;
 }
 
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk)
@@ -162,6 +165,15 @@ void unwinder_free(struct unwinder *unwinder)
     g_aligned_free(unwinder);
 }
 
+/* The cache holds only addresses that need no check, so this one must leave it. */
+static void mark_leaf_caller(struct unwinder *unwinder, uint64_t *frame)
+{
+    volatile uint64_t *set = quick_set(&unwinder->quick_cache, *frame);
+    for (int way = 0; way < QUICK_WAYS; way++)
+        set[way] = 0;
+    *frame |= FRAME_GUESSED;
+}
+
 enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
                                uint64_t *frames, uint32_t *depth)
 {
@@ -169,6 +181,7 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
     walk->source.input = input;
     walk->source.stack = (struct stack_reader){.copy = input->stack};
     walk->source.frames = frames;
+    walk->source.leaf_caller_unchecked = false;
     walk->first_regs = input->regs;
     walk->entry_sp = input->entry_sp;
     walk->leaf_only = input->leaf_only;
@@ -178,6 +191,8 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
         ;
 
     *depth = walk->depth;
+    if (walk->source.leaf_caller_unchecked && walk->depth > 1)
+        mark_leaf_caller(unwinder, &frames[1]);
     if (walk->stop == STOP_STACK_UNREADABLE && walk->source.stack.passed_end && input->stack.cut)
         return STOP_STACK_CUT;
     return walk->stop;

@@ -36,7 +36,8 @@ struct unwind_input {
     enum stop_reason (*find_code)(uint64_t runtime_pc, struct code_range *range,
                                   const struct table **table, void *context);
     /*
-     * Guesses are checked against the code's bytes, from one of these; without either, none holds.
+     * Guesses and the leaf's caller are checked against the code's bytes, from one of these. Where
+     * a file cannot be read, no guess holds, and the leaf's caller is marked as guessed.
      * @find_binary is asked about an address that has a table. @read_code is for a live process.
      */
     struct binary *(*find_binary)(uint64_t runtime_pc, void *context);
@@ -57,7 +58,7 @@ void unwinder_forget(struct unwinder *unwinder);
 enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
                                uint64_t *frames, uint32_t *depth);
 
-/* Walks leave a few binaries' files open, which keeps their file systems from being unmounted. */
+/* Walks leave a few binaries' files open, which may keep their file systems in use. */
 void unwinder_close_files(struct unwinder *unwinder);
 
 /* Covers every address that a process on this kernel has by default. */
