@@ -2,6 +2,7 @@
 
 import platform
 import struct
+import time as clock
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,8 @@ SAMPLE_ID_ALL = 1 << 18
 CPU_CLOCK, PAGE_FAULTS = 0, 2
 FEATURE_ARCH = 6
 PERIOD = 1000
+# Times count from tomorrow, so that every file is older than its mapping.
+ORIGIN_NS = clock.monotonic_ns() + 86_400 * 10**9
 
 
 def padded(text: str) -> bytes:
@@ -38,7 +41,8 @@ class PerfData:
     arch: str = platform.machine()
 
     def _add(self, kind: int, misc: int, time: int, pid: int, body: bytes) -> None:
-        self.records.append(framed(kind, misc, body + struct.pack("<IIQQ", pid, pid, time, 1)))
+        trailer = struct.pack("<IIQQ", pid, pid, ORIGIN_NS + time, 1)
+        self.records.append(framed(kind, misc, body + trailer))
 
     def exec(self, time: int, pid: int, name: str) -> None:
         self._add(COMM, MISC_EXEC, time, pid, struct.pack("<II", pid, pid) + padded(name))
@@ -63,7 +67,7 @@ class PerfData:
         self._add(MMAP2, misc, time, pid, place + known_by + bytes(8) + padded(str(path)))
 
     def sample(self, time: int, pid: int, *chain: int, event: int = CPU_CLOCK) -> None:
-        head = struct.pack("<QQIIQQ", 1 + event, chain[0], pid, pid, time, PERIOD)
+        head = struct.pack("<QQIIQQ", 1 + event, chain[0], pid, pid, ORIGIN_NS + time, PERIOD)
         words = struct.pack(f"<{len(chain) + 2}Q", len(chain) + 1, CONTEXT_USER, *chain)
         self.records.append(framed(SAMPLE, MISC_USER, head + words))
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import random
 import re
 import shutil
@@ -12,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from elves import run
 from harness import (
     UNSPOOL,
     Recording,
@@ -286,3 +288,56 @@ def test_a_timeline_keeps_each_sample(imported):
     script = unspool("report", imported(data, "--timeline").capture, "--format", "perf-script")
     times = [float(time) for time in re.findall(r" (\d+\.\d+):", script.stdout)]
     assert times[1] - times[0] == pytest.approx(2, abs=1e-5)
+
+
+DWARF = ("-e", "cpu-clock", "--call-graph", "dwarf")
+
+
+def assert_gone(recording, process):
+    stacks = [stack for stack in recording.stacks if stack.process == process]
+    assert share(stacks, lambda stack: stack.stop == "file-gone") > 0.5
+    assert not [stack for stack in stacks if {"inner_a", "inner_b"} & set(stack.frames)]
+
+
+@pytest.mark.parametrize("clock_option", [[], ["-k", "monotonic"]], ids=["default", "dated"])
+@pytest.mark.parametrize("rewrite", [shutil.copy, shutil.copy2], ids=["cp", "cp -p"])
+def test_a_copied_recording_takes_no_names_from_a_later_build(
+    imported, perf_record, tmp_path, clock_option, rewrite
+):
+    app = shutil.copy(program("twin_a"), tmp_path / "app")
+    data = perf_record(*clock_option, *DWARF, app, "0.05", piped=True)
+    assert_whole(imported(shutil.copy(data, tmp_path / "early")).stacks, "a")
+    rewrite(program("twin_b"), app)
+    assert_gone(imported(shutil.copy(data, tmp_path / "late")), "app")
+    with subprocess.Popen(["cat", data], stdout=subprocess.PIPE) as pipe:
+        assert_gone(imported("-", stdin=pipe.stdout), "app")
+
+
+@pytest.mark.parametrize("piped", [False, True], ids=["file", "pipe"])
+@pytest.mark.parametrize("rebuild", ["cp $2 $0", "rm $0; cp $2 $0"])
+def test_a_program_rebuilt_during_a_recording_names_only_its_own_samples(
+    imported, perf_record, tmp_path, piped, rebuild
+):
+    script = f"cp $1 $0; ln -s app $0-old; $0-old 0.05; {rebuild}; $0 0.05"
+    command = ["sh", "-ec", script, tmp_path / "app", program("twin_a"), program("twin_b")]
+    recording = imported(perf_record(*DWARF, *command, piped=piped))
+    assert_gone(recording, "app-old")
+    assert_whole(recording.stacks, "b")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is x86-64 assembly")
+def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(imported, perf_record):
+    stacks = imported(perf_record(*DWARF, program("odd_frames_x86_64"), "0")).stacks
+    assert {s.user for s in stacks if "wrong_cfi" in s.user} == {("[bad-frame]", "wrong_cfi")}
+
+
+def test_functions_that_perf_injected_are_walked_through(imported, perf_record, tmp_path):
+    script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2); f(33)"
+    node = ["env", "-C", tmp_path, tool("node"), "--perf-prof", "-e", script]
+    data = perf_record("-k", "1", "-e", "cpu-clock", "--call-graph", "dwarf,32768", *node)
+    inject = ["inject", "--jit", "-i", data, "-o", tmp_path / "jit.data"]
+    run("perf", "--buildid-dir", tmp_path / "copies", *inject)
+    stacks = imported(tmp_path / "jit.data", "--names-only").stacks
+    stacks = [s for s in stacks if any(re.match(r"\w+:.f ", frame) for frame in s.user)]
+    assert share(stacks, lambda stack: not stack.stop) > 0.8
+    assert {stack.user[0].removesuffix("_[?]") for stack in stacks if not stack.stop} == {"_start"}

@@ -119,6 +119,7 @@ static void apply_record(const struct perf_record *record, void *context)
     struct import *import = context;
     if (import->excess || !tasks_check_size(import->tasks, &import->excess))
         return;
+    mapped_files_set_time(import->user.files, record->time_ns);
     switch (record->type) {
     case PERF_RECORD_SAMPLE:
         add_sample(import, record);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "binaries/guarded.h"
 #include "binaries/trail.h"
+#include "import/file_age.h"
 #include "tables/frame.h"
 #include "tables/table.h"
 
@@ -14,13 +15,17 @@
 #define VDSO "[vdso]"
 #define MAX_NOTICES 10
 #define MAX_SEARCHES_AT_ONCE 4
+/* How long after its last sample perf may still be reading build IDs. */
+#define ENDING_NS 1000000000
+#define OUTDATED (-1)
 #define LARGEST_PAGE_BYTES (64 << 10)
 
 struct mapped_files {
     const struct perf_meta *meta;
     struct binary_store *store;
     int64_t recorded_ns;
-    GHashTable *all;  /* a set of struct mapped_file, by path and perf_file_id */
+    uint64_t time_ns;
+    GHashTable *all;  /* a set of struct mapped_file, by path, perf_file_id and version */
     GPtrArray *by_id; /* the first file that had each binary ID */
     GHashTable *ids;  /* a binary to its ID */
     unsigned notices;
@@ -52,7 +57,7 @@ static gboolean equal_files(const void *left, const void *right)
 {
     const struct mapped_file *a = left;
     const struct mapped_file *b = right;
-    return g_str_equal(a->path, b->path) &&
+    return g_str_equal(a->path, b->path) && a->version == b->version &&
            memcmp(&a->first_mapping.file, &b->first_mapping.file, sizeof(struct perf_file_id)) == 0;
 }
 
@@ -136,19 +141,41 @@ static bool has_one_of(const struct binary *binary, GPtrArray *build_ids)
     return g_ptr_array_find_with_equal_func(build_ids, binary_build_id(binary), is_build_id, NULL);
 }
 
-static bool is_unchanged(const struct mapped_files *files, const struct perf_file_id *id, int fd)
+/* `perf inject --jit` writes these after the recording, and makes up their inodes' generation. */
+static bool is_injected(const struct mapped_file *file)
 {
-    struct file_stamp stamp = file_stamp(fd);
+    return g_pattern_match_simple("*/jitted-*-*.so", file->path) &&
+           file->first_mapping.file.generation == 1;
+}
+
+static bool is_unchanged(const struct mapped_files *files, const struct mapped_file *file, int fd)
+{
+    const struct perf_file_id *id = &file->first_mapping.file;
+    if (is_injected(file))
+        return file_stamp(fd).inode_number == id->inode_number;
     /* A linker's new file often gets the number of the one that it removed. */
     unsigned long generation = 0;
     bool reused = id->generation && ioctl(fd, FS_IOC_GETVERSION, &generation) == 0 &&
                   (uint32_t)generation != (uint32_t)id->generation;
-    /* Linking a file changes its ctime alone, and some files' mtimes are in the future. */
-    bool rewritten = MIN(stamp.mtime_ns, stamp.ctime_ns) > files->recorded_ns;
-    return stamp.inode_number == id->inode_number && !reused && !rewritten;
+    int64_t changed_ns = file_changed_ns(fd);
+    return file_stamp(fd).inode_number == id->inode_number && !reused &&
+           changed_ns <= files->recorded_ns &&
+           !is_after_moment(files->meta, changed_ns, file->mapped_ns);
 }
 
-/* perf notes a path's build ID as it ends, which is too late if the file was replaced before. */
+/* perf reads a path's build ID as it ends, so it lists the ID of whatever had replaced the file. */
+static bool lists_a_later_build(const struct mapped_files *files, const struct mapped_file *file,
+                                int fd)
+{
+    const struct perf_meta *meta = files->meta;
+    int64_t changed_ns = file_changed_ns(fd);
+    return file->first_mapping.file.build_id_size == 0 && !is_injected(file) &&
+           meta->last_sample_ns && changed_ns <= files->recorded_ns &&
+           is_after_moment(meta, changed_ns, file->mapped_ns) &&
+           !is_after_moment(meta, changed_ns, meta->last_sample_ns + ENDING_NS);
+}
+
+/* A last check for a listed build ID, where the times cannot tell that it is a later build's. */
 static bool fits_mapping(const struct binary *binary, const struct perf_mapping *mapping)
 {
     size_t count;
@@ -171,10 +198,18 @@ static struct binary *load_from_path(const struct mapped_files *files,
         error_set(error, UNSPOOL_ERROR_GONE, "%s: %s", file->path, g_strerror(errno));
         return NULL;
     }
+    if (lists_a_later_build(files, file, fd)) {
+        /* Nor is perf's own copy of any use. */
+        g_ptr_array_set_size(build_ids, 0);
+        error_set(error, UNSPOOL_ERROR_GONE,
+                  "%s: it was replaced during the recording; record with --buildid-mmap",
+                  file->path);
+        return NULL;
+    }
     autoptr(binary) binary = binary_load_fd(files->store, fd, file->path, error);
     if (!binary)
         return NULL;
-    bool unchanged = is_unchanged(files, &file->first_mapping.file, fd);
+    bool unchanged = is_unchanged(files, file, fd);
     bool same = build_ids->len == 0
                     ? unchanged
                     : has_one_of(binary, build_ids) &&
@@ -225,6 +260,7 @@ static struct binary *load_perfs_copy(const struct mapped_files *files,
 static struct mapped_file *prepare_search(const struct mapped_files *files,
                                           struct mapped_file *file)
 {
+    file->mapped_ns = file->mapped_ns ?: (files->time_ns ?: files->meta->first_sample_ns);
     file->search = g_new0(struct binary_search, 1);
     file->search->build_ids = recorded_build_ids(files, file);
     return file;
@@ -263,13 +299,32 @@ void mapped_files_expect(struct mapped_files *files, struct mapped_file *file)
         pool_push(files->searchers, prepare_search(files, file));
 }
 
+void mapped_files_set_time(struct mapped_files *files, uint64_t time_ns)
+{
+    files->time_ns = time_ns;
+}
+
+/* OUTDATED if the file has changed since; else 0, or while it may change again, its change time. */
+static int64_t version_of(const struct mapped_files *files, const struct mapped_file *file)
+{
+    if (!files->store || file->first_mapping.file.build_id_size > 0)
+        return 0;
+    autofd int fd = guarded_glance(file->path);
+    int64_t changed_ns = file_changed_ns(fd);
+    if (is_after_moment(files->meta, changed_ns, file->mapped_ns))
+        return OUTDATED;
+    return files->recorded_ns == INT64_MAX ? changed_ns : 0;
+}
+
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record)
 {
     struct mapped_file sought = {(char *)record->parts[PART_TEXT].bytes, record->mapping,
-                                 .state = CODE_PENDING};
+                                 record->time_ns, .state = CODE_PENDING};
     if (is_anonymous(sought.path))
         return NULL;
     struct mapped_file *file = g_hash_table_lookup(files->all, &sought);
+    if (!file && (sought.version = version_of(files, &sought)))
+        file = g_hash_table_lookup(files->all, &sought);
     if (file)
         return file;
     file = g_memdup2(&sought, sizeof(sought));

@@ -14,6 +14,8 @@
 struct mapped_file {
     char *path;
     struct perf_mapping first_mapping;
+    uint64_t mapped_ns; /* by perf's clock; 0 if that was before the recording */
+    int64_t version;    /* tells apart the contents of a file that was rewritten in place */
     struct binary_search *search;
     /* The rest is set by mapped_files_load(). */
     enum code_state state;
@@ -23,11 +25,16 @@ struct mapped_file {
 
 struct mapped_files;
 
-/* @store may be NULL, to read no file. @recorded_ns is when the recording ended, in Unix time. */
+/*
+ * @store may be NULL, to read no file. The recording had ended by @recorded_ns, in Unix time, which
+ * is INT64_MAX for one that may still go on.
+ */
 struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
                                       int64_t recorded_ns);
 void mapped_files_free(struct mapped_files *files);
 
+/* The time of the record at hand, by perf's clock. */
+void mapped_files_set_time(struct mapped_files *files, uint64_t time_ns);
 /* NULL for anonymous memory. */
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record);
 /* Starts to read a file that will probably be needed. */

@@ -6,10 +6,13 @@ enum feature {
     FEATURE_OSRELEASE = 4,
     FEATURE_ARCH = 6,
     FEATURE_EVENT_DESC = 12,
+    FEATURE_SAMPLE_TIME = 21,
     FEATURE_DIR_FORMAT = 24,
+    FEATURE_CLOCK_DATA = 29,
 };
 
 #define MISC_BUILD_ID_SIZE (1 << 15)
+#define CLOCK_DATA_VERSION 1
 #define BUILD_ID_BYTES 20
 #define MAX_IDS_PER_PATH 64
 
@@ -154,10 +157,23 @@ static void read_build_ids(struct perf_meta *meta, struct span section)
     }
 }
 
+static void read_times(struct cursor *cursor, uint64_t *first_ns, uint64_t *second_ns)
+{
+    *first_ns = cursor_u64(cursor);
+    *second_ns = cursor_u64(cursor);
+}
+
+static void read_date(struct perf_meta *meta, struct cursor *cursor)
+{
+    cursor_u32(cursor); /* which clock */
+    read_times(cursor, &meta->dated_unix_ns, &meta->dated_perf_ns);
+}
+
 bool perf_meta_wants_feature(uint64_t feature)
 {
     return feature == FEATURE_BUILD_ID || feature == FEATURE_OSRELEASE || feature == FEATURE_ARCH ||
-           feature == FEATURE_EVENT_DESC || feature == FEATURE_DIR_FORMAT;
+           feature == FEATURE_EVENT_DESC || feature == FEATURE_DIR_FORMAT ||
+           feature == FEATURE_SAMPLE_TIME || feature == FEATURE_CLOCK_DATA;
 }
 
 void perf_meta_add_feature(struct perf_meta *meta, uint64_t feature, struct span section)
@@ -173,4 +189,8 @@ void perf_meta_add_feature(struct perf_meta *meta, uint64_t feature, struct span
         read_event_names(meta, &cursor);
     else if (feature == FEATURE_DIR_FORMAT)
         meta->in_several_files = true;
+    else if (feature == FEATURE_SAMPLE_TIME)
+        read_times(&cursor, &meta->first_sample_ns, &meta->last_sample_ns);
+    else if (feature == FEATURE_CLOCK_DATA && cursor_u32(&cursor) == CLOCK_DATA_VERSION)
+        read_date(meta, &cursor);
 }

@@ -27,6 +27,12 @@ struct perf_meta {
     char *arch;            /* as uname -m; NULL if unknown */
     char *kernel_release;
     bool in_several_files;
+    /* By the recording's clock. These are 0 if they are unknown, as they are in a pipe. */
+    uint64_t first_sample_ns;
+    uint64_t last_sample_ns;
+    /* One instant by that clock and as a date, which only `perf record -k` notes; else 0. */
+    uint64_t dated_perf_ns;
+    uint64_t dated_unix_ns;
 };
 
 struct perf_meta *perf_meta_new(void);
