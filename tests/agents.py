@@ -32,6 +32,12 @@ def fetch(url: str, body: bytes | None = None) -> bytes:
         return bytes(reply.read())
 
 
+def read_metrics(port: int) -> dict[str, float]:
+    lines = fetch(f"http://127.0.0.1:{port}/metrics").decode().splitlines()
+    pairs = (line.removeprefix("unspool_").split() for line in lines if line[0] != "#")
+    return {name: float(value) for name, value in pairs}
+
+
 class Agent:
     """An agent's files in one folder, and its process while it runs."""
 
@@ -93,9 +99,7 @@ class Agent:
 
     def metrics(self) -> dict[str, float]:
         """Needs `--metrics` with self.port."""
-        lines = fetch(f"http://127.0.0.1:{self.port}/metrics").decode().splitlines()
-        pairs = (line.removeprefix("unspool_").split() for line in lines if line[0] != "#")
-        return {name: float(value) for name, value in pairs}
+        return read_metrics(self.port)
 
     def wait_for_uploads(self) -> None:
         def backlog() -> float:
