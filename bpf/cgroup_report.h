@@ -4,8 +4,8 @@
 #include "tables/types.h"
 
 #define CGROUP_PATH_BYTES 4096
-/* Some 2,000 of Kubernetes's long paths, between two drains. */
-#define CGROUP_RING_BYTES (512 << 10)
+/* Some 1,000 of Kubernetes's long paths, between two drains. */
+#define CGROUP_RING_BYTES (256 << 10)
 
 /* Sent only as far as it is used. */
 struct cgroup_report {
