@@ -18,7 +18,8 @@ static long frame_chain_loop(uint32_t index __attribute__((unused)), struct walk
     struct sample_record *record = &walk->source.record;
     struct frame_regs *regs = &walk->source.kernel_regs;
     uint64_t frame[2], fp = regs->value[REG_FP];
-    kernel_words(record)[at_most(record->header.kernel_depth++, MAX_KERNEL_FRAMES - 1)] =
+    SAMPLE_SECTION(record, SECTION_KERNEL_PCS)
+    [at_most(record->header.section_words[SECTION_KERNEL_PCS]++, MAX_KERNEL_FRAMES - 1)] =
         arch_strip_kernel_pc(regs->runtime_pc, settings.address_mask);
     /* This bit tells a kernel address from a user's, even one that is signed. */
     if (bpf_probe_read_kernel(frame, sizeof(frame), (void *)fp) || !(frame[1] >> 55 & 1))
@@ -33,7 +34,7 @@ OUTLINED bool walk_from_switch(struct walk *walk, uint64_t task, uint64_t end_sp
 {
     if (!walk)
         return false;
-    walk->source.record.header.kernel_depth = 0;
+    walk->source.record.header.section_words[SECTION_KERNEL_PCS] = 0;
     arch_switched_regs(task, &walk->source.kernel_regs);
     if (kernel_has_orc())
         return walk_by_orc(walk, end_sp);
@@ -48,14 +49,14 @@ OUTLINED int join_kernel_frames(struct walk *walk, uint64_t bytes)
         return 0;
     struct sample_record *record = &walk->source.record;
     const uint64_t *theirs = (const uint64_t *)walk->source.stack.window;
-    uint64_t *ours = kernel_words(record), kept = 0;
+    uint64_t *ours = SAMPLE_SECTION(record, SECTION_KERNEL_PCS), kept = 0;
     while (kept < MAX_SCHEDULER_FRAMES && ours[kept] != theirs[0])
         kept++;
-    if (kept == MAX_SCHEDULER_FRAMES || kept >= record->header.kernel_depth)
+    if (kept == MAX_SCHEDULER_FRAMES || kept >= record->header.section_words[SECTION_KERNEL_PCS])
         kept = 0;
     bytes = at_most(bytes, 8 * (MAX_KERNEL_FRAMES - MAX_SCHEDULER_FRAMES));
     bpf_probe_read_kernel(ours + at_most(kept, MAX_SCHEDULER_FRAMES), (uint32_t)bytes, theirs);
-    record->header.kernel_depth = (uint8_t)(kept + bytes / 8);
+    record->header.section_words[SECTION_KERNEL_PCS] = (uint16_t)(kept + bytes / 8);
     return 0;
 }
 

@@ -18,10 +18,8 @@
  * Lists the mapping at @address if it is code, and reports its file if that is new. Sets
  * space->listed_from to the start of what it has dealt with. False when the list is full.
  */
-OUTLINED bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t address)
+ALWAYS_INLINE bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t address)
 {
-    if (!walk || !space)
-        return false;
     struct walk_source *source = &walk->source;
     enum stop_reason stop = find_code_mapping(&space->search, source->mm, address);
     space->listed_from = space->search.first;
@@ -42,49 +40,47 @@ OUTLINED bool list_mapping(struct walk *walk, struct miss_space *space, uint64_t
 struct listing {
     struct walk *walk;
     struct miss_space *space;
+    uint64_t only_reports;
 };
-
-static long list_loop(uint32_t index __attribute__((unused)), struct listing *listing)
-{
-    struct miss_space *space = listing->space;
-    if (!list_mapping(listing->walk, space, space->listed_from - 1))
-        return 1;
-    space->deferred.mappings_cut = space->listed_from != 0;
-    return !space->deferred.mappings_cut;
-}
 
 /*
  * The two mappings that the walk surely needs, then all of them from the top down, which in a huge
  * process meets the libraries that it started with first.
  */
-OUTLINED int list_mappings(struct walk *walk, struct miss_space *space)
+static long list_loop(uint32_t index, struct listing *listing)
 {
-    if (!walk || !space)
-        return 0;
+    struct walk *walk = listing->walk;
+    struct miss_space *space = listing->space;
     const struct frame_regs *regs = &walk->step.regs;
-    space->deferred.mapping_count = 0;
-    space->deferred.mappings_cut = true;
-    list_mapping(walk, space,
-                 arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted);
-    list_mapping(walk, space, KERNEL_READ(mm_struct, walk->source.mm, start_code));
-
-    struct listing listing = {walk, space};
-    space->listed_from = 0;
-    bpf_loop(MAX_LISTED_RANGES, list_loop, &listing, 0);
-    return 0;
+    uint64_t address = space->listed_from - 1;
+    if (index == LISTED_NEEDED)
+        address = arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted;
+    else if (index == LISTED_PROGRAM)
+        address = KERNEL_READ(mm_struct, walk->source.mm, start_code);
+    if (!list_mapping(walk, space, address))
+        return 1;
+    if (listing->only_reports)
+        space->deferred.mapping_count = 0;
+    if (index <= LISTED_PROGRAM)
+        space->listed_from = 0;
+    else
+        space->deferred.mappings_cut = space->listed_from != 0;
+    return !space->deferred.mappings_cut;
 }
 
-static long report_loop(uint32_t index, struct listing *listing)
+ALWAYS_INLINE void list_mappings(struct walk *walk, struct miss_space *space)
 {
-    listing->space->deferred.mapping_count = 0;
-    return list_loop(index, listing);
+    space->deferred.mapping_count = 0;
+    space->deferred.mappings_cut = true;
+    bpf_loop(MAX_LISTED_RANGES, list_loop, &(struct listing){walk, space, false}, 0);
 }
 
 /* Reports every new file that the process has code from. Not for an interrupt: it may take long. */
 ALWAYS_INLINE void report_mappings(struct walk *walk, struct miss_space *space)
 {
-    space->listed_from = 0;
-    bpf_loop(MAX_REPORTED_RANGES, report_loop, &(struct listing){walk, space}, 0);
+    space->deferred.mapping_count = 0;
+    space->deferred.mappings_cut = true;
+    bpf_loop(MAX_REPORTED_RANGES, list_loop, &(struct listing){walk, space, true}, 0);
 }
 
 /* Fills space->deferred, but for its mappings. The stack ends with its VMA, or where it began. */
@@ -144,25 +140,24 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
                                  const struct other_task *other)
 {
     struct deferred_record *deferred = &space->deferred;
-    uint64_t stack_end = sizeof(*deferred) + (uint64_t)deferred->chunk_count * STACK_CHUNK_BYTES;
-    uint64_t mapping_bytes = deferred->mapping_count * sizeof(struct mapping);
+    uint64_t mappings_at = deferred_mappings_offset(deferred),
+             sample_at = deferred_sample_offset(deferred);
     uint64_t record_bytes = sample_bytes(&walk->source.record.header);
 
     struct bpf_dynptr out;
-    if (bpf_ringbuf_reserve_dynptr(&misses, stack_end + mapping_bytes + record_bytes, 0, &out)) {
+    if (bpf_ringbuf_reserve_dynptr(&misses, sample_at + record_bytes, 0, &out)) {
         bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
         return false;
     }
-    bpf_dynptr_write(&out, stack_end, space->mappings,
-                     at_most(mapping_bytes, sizeof(space->mappings)), 0);
-    bpf_dynptr_write(&out, stack_end + mapping_bytes, &walk->source.record,
+    bpf_dynptr_write(&out, mappings_at, space->mappings,
+                     at_most(sample_at - mappings_at, sizeof(space->mappings)), 0);
+    bpf_dynptr_write(&out, sample_at, &walk->source.record,
                      at_most(record_bytes, sizeof(walk->source.record)), 0);
     for (uint64_t i = 0; i < MAX_STACK_CHUNKS && i < deferred->chunk_count; i++) {
-        uint64_t offset = i * STACK_CHUNK_BYTES;
-        void *chunk = bpf_dynptr_data(&out, sizeof(*deferred) + offset, STACK_CHUNK_BYTES);
+        void *chunk = bpf_dynptr_data(&out, deferred_chunk_offset(i), STACK_CHUNK_BYTES);
         if (!chunk)
             break;
-        void *address = (void *)(deferred->stack_start + offset);
+        void *address = (void *)(deferred->stack_start + i * STACK_CHUNK_BYTES);
         long result =
             other ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other->task, 0)
                   : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);

@@ -43,15 +43,6 @@ enum bpf_timer_flags___6_7 {
         BPF_CORE_READ(object_, __VA_ARGS__);                                           \
     })
 
-/* Bounds a size right where it is used: 6.1 forgets a bound that was tested on a copy. */
-ALWAYS_INLINE uint64_t at_most(uint64_t value, uint64_t most)
-{
-    __asm__ volatile("if %[value] <= %[most] goto +1; %[value] = %[most]"
-                     : [value] "+r"(value)
-                     : [most] "i"(most));
-    return value;
-}
-
 /* A typed kernel pointer as a plain number, which is all that a global function accepts on 6.1. */
 ALWAYS_INLINE uint64_t address_of(const void *pointer)
 {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "bpf/file_report.h"
+#include "bpf/sample_record.h"
 #include "tables/code_range.h"
 #include "tables/format.h"
 #include "tables/frame.h"
@@ -26,7 +27,7 @@ struct settings {
     uint64_t address_mask;
     uint64_t samples_wake_bytes; /* wake userspace once the samples ring holds this much */
     uint64_t misses_full_bytes;  /* above this, the misses ring takes no more stacks */
-    uint32_t outbox_bytes;       /* a power of two */
+    uint32_t percpu_ring_bytes;  /* a power of two */
     uint32_t scope;              /* enum scope_kind */
     uint32_t page_shift;
     uint32_t workspace_count;
@@ -132,84 +133,30 @@ struct inspection {
     struct file_key key;
 };
 
-/* Records. Each starts with its kind, as a uint8_t. */
-
-enum record_kind {
-    RECORD_SAMPLE,
-    RECORD_DEFERRED,
-    RECORD_FILE,
-};
-
-enum thread_state {
-    THREAD_RUNNING,
-    THREAD_ASLEEP,
-    THREAD_UNINTERRUPTIBLE,
-    THREAD_RUNNABLE,
-};
-
-/* Where a sample's kernel frames were taken from, and so which of the first are not the thread's.
- */
-enum kernel_origin {
-    NO_KERNEL_FRAMES,
-    FROM_REGISTERS,  /* none */
-    FROM_TRACEPOINT, /* the tracing machinery */
-    FROM_TIMER,      /* those of the interrupt that ran the timer */
-};
-
-#define MAX_KERNEL_FRAMES 127
-#define NAME_BYTES 16
-#define TITLE_WORDS 12
-
-struct sample_header {
-    uint8_t kind;
-    uint8_t stop;  /* enum stop_reason */
-    uint8_t state; /* enum thread_state: any but THREAD_RUNNING is a wait */
-    uint8_t title_words;
-    uint16_t user_depth;
-    uint8_t kernel_depth;
-    uint8_t kernel_origin; /* enum kernel_origin */
-    uint32_t pid;
-    uint32_t tid;
-    uint64_t time_ns;     /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
-    uint64_t weight;      /* in events or nanoseconds */
-    uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
-    uint64_t cgroup_id;
-    char process[NAME_BYTES];
-    char thread[NAME_BYTES];
-};
-_Static_assert(sizeof(struct sample_header) == 80, "shared with BPF");
-
-/* Sent only as far as it is used. */
-struct sample_record {
-    struct sample_header header;
-    /* The user frames, the kernel's addresses and the title, end to end. */
-    uint64_t words[MAX_USER_FRAMES + MAX_KERNEL_FRAMES + TITLE_WORDS];
-};
-
-ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
-{
-    return sizeof(*header) +
-           8ULL * ((uint64_t)header->user_depth + header->kernel_depth + header->title_words);
-}
-
 /*
- * One CPU's ring of sample_records, of settings.outbox_bytes. A record that starts near the ring's
- * end goes on past it, in place of the bytes at the start.
+ * One CPU's ring of sample_records, of settings.percpu_ring_bytes. A record that starts near the
+ * ring's end goes on past it, in place of the bytes at the start.
  */
-struct outbox {
+struct percpu_ring {
     uint64_t written; /* bytes, ever */
     uint64_t read;
     uint8_t bytes[] __attribute__((aligned(64)));
 };
 
-ALWAYS_INLINE uint64_t outbox_size(uint64_t ring_bytes)
+ALWAYS_INLINE uint64_t percpu_ring_size(uint64_t ring_bytes)
 {
-    return (sizeof(struct outbox) + ring_bytes + sizeof(struct sample_record) + 63) & ~63ULL;
+    return (sizeof(struct percpu_ring) + ring_bytes + sizeof(struct sample_record) + 63) & ~63ULL;
 }
 
 #define STACK_CHUNK_BYTES 4096
 #define MAX_STACK_CHUNKS 64
 #define MAX_DEFERRED_MAPPINGS 256
+
+/* The first of a deferred sample's mappings. */
+enum {
+    LISTED_NEEDED,
+    LISTED_PROGRAM,
+};
 
 /*
  * A sample that userspace must finish. After this come the stack's chunks, the mappings, and the
@@ -227,6 +174,21 @@ struct deferred_record {
     uint64_t entry_sp;
     struct frame_regs regs;
 };
+
+ALWAYS_INLINE uint64_t deferred_chunk_offset(uint64_t chunk)
+{
+    return sizeof(struct deferred_record) + chunk * STACK_CHUNK_BYTES;
+}
+
+ALWAYS_INLINE uint64_t deferred_mappings_offset(const struct deferred_record *deferred)
+{
+    return deferred_chunk_offset(deferred->chunk_count);
+}
+
+ALWAYS_INLINE uint64_t deferred_sample_offset(const struct deferred_record *deferred)
+{
+    return deferred_mappings_offset(deferred) + deferred->mapping_count * sizeof(struct mapping);
+}
 
 /* Its paths are sent leaf first, each name ended by '/'. */
 struct file_record {

@@ -4,7 +4,7 @@
 #include "bpf/cgroups.h"
 #include "bpf/defer.h"
 #include "bpf/kernel_stack.h"
-#include "bpf/outbox.h"
+#include "bpf/percpu_ring.h"
 
 /* What caused a sample. */
 struct occasion {
@@ -23,9 +23,7 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task)
     header->kind = RECORD_SAMPLE;
     header->stop = STOP_KERNEL_ONLY;
     header->state = THREAD_RUNNING;
-    header->title_words = 0;
-    header->user_depth = 0;
-    header->kernel_depth = 0;
+    __builtin_memset(header->section_words, 0, sizeof(header->section_words));
     header->kernel_origin = FROM_REGISTERS;
     header->weight = 0;
     header->runnable_ns = 0;
@@ -38,7 +36,7 @@ ALWAYS_INLINE void walk_user_stack(struct walk *walk)
 {
     walk_run(walk);
     walk->source.record.header.stop = (uint8_t)walk->stop;
-    walk->source.record.header.user_depth = (uint16_t)walk->depth;
+    walk->source.record.header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
 }
 
 ALWAYS_INLINE void add_kernel_frames(struct walk *walk, void *context, struct task_struct *task,
@@ -49,40 +47,36 @@ ALWAYS_INLINE void add_kernel_frames(struct walk *walk, void *context, struct ta
     if (!occasion->kernel_origin || (occasion->interrupt && walk_kernel_stack(walk, context, task)))
         return;
     long bytes = occasion->kernel_origin == FROM_TIMER
-                     ? bpf_get_task_stack(task, kernel_words(record), 8 * MAX_KERNEL_FRAMES, 0)
-                     : bpf_get_stack(context, kernel_words(record), 8 * MAX_KERNEL_FRAMES, 0);
-    record->header.kernel_depth = bytes > 0 ? (uint8_t)(bytes / 8U) : 0;
-}
-
-/* Room for TITLE_WORDS, after both stacks. */
-ALWAYS_INLINE uint64_t *title_words(struct sample_record *record)
-{
-    uint64_t used = (uint64_t)record->header.user_depth + record->header.kernel_depth;
-    return &record->words[at_most(used, MAX_USER_FRAMES + MAX_KERNEL_FRAMES)];
+                     ? bpf_get_task_stack(task, SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
+                                          8 * MAX_KERNEL_FRAMES, 0)
+                     : bpf_get_stack(context, SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
+                                     8 * MAX_KERNEL_FRAMES, 0);
+    record->header.section_words[SECTION_KERNEL_PCS] = bytes > 0 ? (uint16_t)(bytes / 8U) : 0;
 }
 
 /* The current task's. A process sets its title by overwriting its first argument. */
 ALWAYS_INLINE void add_title(struct sample_record *record, struct task_struct *task)
 {
-    if (settings.titles && bpf_probe_read_user_str(title_words(record), 8 * TITLE_WORDS,
-                                                   (void *)task->mm->arg_start) > 0)
-        record->header.title_words = TITLE_WORDS;
+    if (settings.titles &&
+        bpf_probe_read_user_str(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
+                                (void *)task->mm->arg_start) > 0)
+        record->header.section_words[SECTION_TITLE] = TITLE_WORDS;
 }
 
 /* Sends the record as it is. */
-ALWAYS_INLINE void send_walked(struct walk *walk, bool by_outbox)
+ALWAYS_INLINE void send_walked(struct walk *walk, bool by_percpu_ring)
 {
     struct sample_record *record = &walk->source.record;
     uint64_t size = sample_bytes(&record->header);
-    if (!by_outbox || !outbox_put(record, size))
+    if (!by_percpu_ring || !percpu_ring_put(record, size))
         send_record(record, at_most(size, sizeof(*record)));
 }
 
 /* Sends the current task's record, with its stack if the walk needs a table that is not loaded. */
-ALWAYS_INLINE void send_sample(struct walk *walk, bool by_outbox)
+ALWAYS_INLINE void send_sample(struct walk *walk, bool by_percpu_ring)
 {
     if (walk->source.record.header.stop != STOP_NO_TABLE || !defer_sample(walk))
-        send_walked(walk, by_outbox);
+        send_walked(walk, by_percpu_ring);
 }
 
 /* Samples the current task. */

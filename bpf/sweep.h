@@ -67,13 +67,13 @@ ALWAYS_INLINE void walk_blocked(struct walk *walk, struct task_struct *task,
         bpf_loop(COPIED_PAGES * MAX_USER_FRAMES, blocked_walk_loop,
                  &(struct blocked_walk){walk, task, pages}, 0);
         record->header.stop = (uint8_t)walk->stop;
-        record->header.user_depth = (uint16_t)walk->depth;
+        record->header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
     }
     walk_blocked_kernel_stack(walk, task);
     if (settings.titles && has_user_frames && !copy_would_block(task) &&
-        !bpf_copy_from_user_task(title_words(record), 8 * TITLE_WORDS, (void *)task->mm->arg_start,
-                                 task, 0))
-        record->header.title_words = TITLE_WORDS;
+        !bpf_copy_from_user_task(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
+                                 (void *)task->mm->arg_start, task, 0))
+        record->header.section_words[SECTION_TITLE] = TITLE_WORDS;
 }
 
 /* Hands the walk to userspace, which also loads the tables that it needs. */

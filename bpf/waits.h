@@ -228,9 +228,10 @@ ALWAYS_INLINE void waits_answer_doorbell(void)
     if (walk_prepare(walk, task) && walk->source.saved.sp == ended->user_sp &&
         walk->source.saved.pc == ended->user_pc)
         walk_user_stack(walk);
-    bpf_probe_read_kernel(kernel_words(record),
-                          8 * at_most(record->header.kernel_depth, MAX_KERNEL_FRAMES),
-                          ended->kernel_pcs);
+    bpf_probe_read_kernel(
+        SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
+        8 * at_most(record->header.section_words[SECTION_KERNEL_PCS], MAX_KERNEL_FRAMES),
+        ended->kernel_pcs);
     ended->tid = 0;
     add_title(record, task);
     send_sample(walk, false);

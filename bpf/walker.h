@@ -5,7 +5,7 @@
 
 #include "bpf/copied_pages.h"
 #include "bpf/files.h"
-#include "bpf/remembered.h"
+#include "bpf/vma_cache.h"
 
 #define WARMED_FRAMES 96
 #define WINDOW_BYTES (2 * SMALLEST_PAGE_BYTES)
@@ -88,7 +88,7 @@ struct walk_source {
     struct frame_regs kernel_regs; /* of a walk of the kernel's stack */
     struct stack_reader stack;
     struct sample_record record;
-    struct remembered remembered;
+    struct vma_cache vma_cache;
     struct vma_search search;
 };
 
@@ -117,13 +117,7 @@ ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk __attribute
 
 ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
 {
-    return walk->source.record.words;
-}
-
-/* Room for MAX_KERNEL_FRAMES addresses, after the user frames. */
-ALWAYS_INLINE uint64_t *kernel_words(struct sample_record *record)
-{
-    return &record->words[at_most(record->header.user_depth, MAX_USER_FRAMES)];
+    return SAMPLE_SECTION(&walk->source.record, SECTION_USER_FRAMES);
 }
 
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
@@ -167,17 +161,19 @@ OUTLINED enum stop_reason walk_search_range(struct walk *walk, uint64_t runtime_
         return STOP_NOT_CODE;
 
     if (walk->range.state == CODE_HAS_TABLE || walk->range.state == CODE_GENERATED)
-        remembered_add(&source->remembered, &source->search, &walk->range);
+        vma_cache_add(&source->vma_cache, &source->search, &walk->range);
     return STOP_NONE;
 }
 
-OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+OUTLINED bool walk_recall_range(struct walk *walk, uint64_t runtime_pc)
 {
-    if (!walk)
-        return STOP_NOT_CODE;
-    if (remembered_find(&walk->source.remembered, &walk->source.search, runtime_pc, &walk->range))
-        return STOP_NONE;
-    return walk_search_range(walk, runtime_pc);
+    return walk &&
+           vma_cache_find(&walk->source.vma_cache, &walk->source.search, runtime_pc, &walk->range);
+}
+
+ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+{
+    return walk_recall_range(walk, runtime_pc) ? STOP_NONE : walk_search_range(walk, runtime_pc);
 }
 
 /*
@@ -213,7 +209,7 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     source->task = (uint64_t)task;
     source->mm = (uint64_t)mm;
     stack_reader_reset(&source->stack, IN_CURRENT_TASK);
-    remembered_enter(&source->remembered, mm);
+    vma_cache_enter(&source->vma_cache, mm);
     walk_warm_cache(walk);
 
     arch_frame_regs(&source->saved, &walk->first_regs);

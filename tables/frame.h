@@ -1,10 +1,8 @@
 /*
- * A frame, as a walk reports it: one word.
+ * A frame, as a walk reports it: one word, with its kind in the top bits. Each kind has a namer in
+ * userspace/stacks/namers.c.
  *
- *   native code     flags | binary ID (23 bits) << 32 | file offset (32 bits)
- *   generated code  FRAME_JIT | flags | runtime address (56 bits)
- *
- * The address is inside the frame's current instruction: a return address has had 1 subtracted.
+ * An address is inside the frame's current instruction: a return address has had 1 subtracted.
  */
 #pragma once
 
@@ -12,16 +10,41 @@
 
 #define MAX_USER_FRAMES 1024
 
-#define FRAME_JIT (1ULL << 63)
+/* What a frame's low 56 bits hold. */
+enum frame_kind {
+    FRAME_NATIVE, /* binary ID (23 bits) << 32 | file offset (32 bits) */
+    FRAME_KERNEL, /* the address, whose other bits are all ones */
+    FRAME_JIT,    /* the address in generated code */
+    FRAME_KIND_COUNT,
+};
+
+#define FRAME_KIND_SHIFT 57
 /* The step that found this frame was a guess. */
-#define FRAME_GUESSED (1ULL << 62)
+#define FRAME_GUESSED (1ULL << 56)
+#define FRAME_VALUE_MASK (FRAME_GUESSED - 1)
 
 #define BINARY_ID_MASK 0x7fffffU
 /* No binary has it: in the quick cache, it stands for the kernel. */
 #define KERNEL_BINARY_ID BINARY_ID_MASK
 
+ALWAYS_INLINE uint64_t frame_make(enum frame_kind kind, uint64_t value)
+{
+    return (uint64_t)kind << FRAME_KIND_SHIFT | (value & FRAME_VALUE_MASK);
+}
+
+ALWAYS_INLINE enum frame_kind frame_kind(uint64_t frame)
+{
+    return (enum frame_kind)(frame >> FRAME_KIND_SHIFT);
+}
+
+ALWAYS_INLINE uint64_t frame_value(uint64_t frame)
+{
+    return frame & FRAME_VALUE_MASK;
+}
+
 ALWAYS_INLINE uint64_t frame_native(uint32_t binary_id, uint32_t file_offset)
 {
+    _Static_assert(FRAME_NATIVE == 0, "the commonest kind costs no instruction");
     return (uint64_t)binary_id << 32 | file_offset;
 }
 
@@ -35,7 +58,7 @@ ALWAYS_INLINE uint32_t frame_file_offset(uint64_t frame)
     return (uint32_t)frame;
 }
 
-ALWAYS_INLINE uint64_t frame_jit_runtime_pc(uint64_t frame)
+ALWAYS_INLINE uint64_t frame_kernel_address(uint64_t frame)
 {
-    return frame & ((1ULL << 56) - 1);
+    return frame | ~FRAME_VALUE_MASK;
 }

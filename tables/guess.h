@@ -1,11 +1,12 @@
 /*
- * Frames that no declared rule describes, and the checks on what a step from one finds. Part of
- * walk.h, whose types and hooks it uses.
+ * Frames that no declared rule describes, and the checks on what a step from one finds.
  *
  * A step that is less than certain leaves `doubts` in the caller's registers. The caller becomes a
  * frame only if its address then passes guess_check(). docs/unwinding.md has the reasons.
  */
 #pragma once
+
+#include "tables/walk_state.h"
 
 #ifdef UNSPOOL_ARCH_x86_64
 #include "tables/x86_64/code.h"

@@ -88,6 +88,11 @@ struct unwind_rule {
 };
 _Static_assert(sizeof(struct unwind_rule) == 40, "shared with BPF");
 
+ALWAYS_INLINE bool rule_is_go(const struct unwind_rule *rule)
+{
+    return rule->kind >= RULE_GO_SYSTEM && rule->kind <= RULE_GO_INJECTED;
+}
+
 /* arm64's lazy binding leaves out of its CFA the return address that the PLT pushed. */
 ALWAYS_INLINE bool rule_saves_above_cfa(const struct unwind_rule *rule, unsigned sp_reg)
 {

@@ -1,5 +1,5 @@
 /*
- * One step of a walk: from a frame's registers to its caller's, by any rule.
+ * One step of a walk: from a frame's registers to its caller's, by a rule.
  *
  * Pure: the only outside access is stack_read(), which BPF, the host's unwinder and the tests each
  * supply, with their own `struct stack_reader`, before they include this file:
@@ -149,16 +149,9 @@ ALWAYS_INLINE enum stop_reason step_find_sp(struct step *step, struct stack_read
     return step->cfa >= least ? STOP_NONE : STOP_BAD_FRAME;
 }
 
-#include "tables/go/step.h"
-
-/*
- * Applies step->rule to step->regs, and fills step->caller. Without @all_regs, the callee-saved
- * registers other than the frame pointer become unknown.
- */
-OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *stack, bool all_regs)
+/* Readies step->caller, and heeds the rule's flags. */
+ALWAYS_INLINE enum stop_reason step_begin(struct step *step, bool all_regs)
 {
-    if (!POINTERS_OK(step && stack))
-        return STOP_BAD_FRAME;
     const struct unwind_rule *rule = &step->rule;
     if (all_regs)
         step->caller = step->regs;
@@ -168,8 +161,21 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
     /* A system call's result is in register 0 on both architectures. */
     if ((rule->flags & RULE_CLONES) && step_read_reg(step, 0) == STOP_NONE && step->value == 0)
         return STOP_COMPLETE;
-    if (rule->flags & RULE_OVERWRITTEN)
+    return rule->flags & RULE_OVERWRITTEN ? STOP_BAD_FRAME : STOP_NONE;
+}
+
+/*
+ * Applies step->rule, unless it is one of Go's, to step->regs, and fills step->caller. Without
+ * @all_regs, the callee-saved registers other than the frame pointer become unknown.
+ */
+OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *stack, bool all_regs)
+{
+    if (!POINTERS_OK(step && stack))
         return STOP_BAD_FRAME;
+    const struct unwind_rule *rule = &step->rule;
+    enum stop_reason stop = step_begin(step, all_regs);
+    if (stop != STOP_NONE)
+        return stop;
 
     switch (rule->kind) {
     case RULE_NONE:
@@ -178,8 +184,6 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
         return STOP_COMPLETE;
     case RULE_SIGNAL:
         return step_signal_frame(step, stack);
-    case RULE_GO_SYSTEM ... RULE_GO_INJECTED:
-        return go_step_frame(step, stack, all_regs);
     case RULE_OFFSET:
     case RULE_DEREF:
     case RULE_PLT:
@@ -188,7 +192,7 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
         return STOP_UNSUPPORTED_RULE;
     }
 
-    enum stop_reason stop = step_find_cfa(step, stack);
+    stop = step_find_cfa(step, stack);
     if (stop == STOP_NONE)
         stop = step_find_sp(step, stack);
     if (stop != STOP_NONE)

@@ -34,6 +34,20 @@ ALWAYS_INLINE uint64_t opaque(uint64_t value)
     return value;
 }
 
+/* Bounds a size right where it is used: 6.1's verifier forgets a bound that was tested on a copy.
+ */
+ALWAYS_INLINE uint64_t at_most(uint64_t value, uint64_t most)
+{
+#ifdef __bpf__
+    __asm__ volatile("if %[value] <= %[most] goto +1; %[value] = %[most]"
+                     : [value] "+r"(value)
+                     : [most] "i"(most));
+    return value;
+#else
+    return value < most ? value : most;
+#endif
+}
+
 /* The Makefile names the architecture for BPF, whose compiler does not know it. */
 #if defined(__x86_64__) && !defined(UNSPOOL_ARCH_x86_64)
 #define UNSPOOL_ARCH_x86_64

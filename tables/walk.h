@@ -1,44 +1,15 @@
 /*
  * The walker: from a thread's registers to its frames and one stop reason.
  *
- * This one source runs in BPF and on the host. Before including it, define `struct stack_reader`
- * and stack_read() (see step.h), and `struct walk_source`, which has a member `stack` and whatever
- * else the hooks declared below need. After it, define the hooks.
+ * This one source runs in BPF and on the host; walk_state.h says what each must supply. For each
+ * frame, the driver here finds its code, adds it to the stack, and hands it to a stepper.
  *
  * A walk first restores only the stack and frame pointers, by quick rules where it can. If a rule
  * then needs a register that was lost, it starts again and tracks every callee-saved one.
  */
 #pragma once
 
-#include "tables/code_range.h"
-#include "tables/quick.h"
-
-struct walk {
-    struct code_range range; /* holds the current frame */
-    uint64_t entry_sp;       /* the process's first stack pointer, or 0 */
-    uint64_t address_mask;   /* covers the user address space */
-    uint64_t code;           /* what walk_read_code() read */
-    uint32_t depth;
-    uint32_t first_depth;
-    uint32_t stop; /* enum stop_reason */
-    bool all_regs;
-    bool leaf_only; /* a 32-bit process */
-    struct step step;
-    struct frame_regs first_regs;
-    struct walk_source source;
-};
-
-/* Sets walk->range to the executable mapping that holds @runtime_pc, or says why it cannot. */
-OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc);
-/* Sets walk->step.rule from walk->range's table. False if the table is not at hand. */
-OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset);
-/* Sets walk->code to the 8 bytes at @runtime_pc, or gives the reason for a walk that needs them. */
-OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc);
-ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk);
-/* MAX_USER_FRAMES words. */
-ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk);
-
-#include "tables/guess.h"
+#include "tables/steppers.h"
 
 ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
 {
@@ -56,21 +27,6 @@ ALWAYS_INLINE void walk_begin(struct walk *walk, uint32_t depth)
     walk_rewind(walk, false);
 }
 
-ALWAYS_INLINE void walk_push(struct walk *walk, uint64_t frame)
-{
-    walk_frames(walk)[opaque(walk->depth++) % MAX_USER_FRAMES] = frame;
-}
-
-/* Steps by walk->step.rule. */
-ALWAYS_INLINE enum stop_reason walk_step(struct walk *walk)
-{
-    struct step *step = &walk->step;
-    enum stop_reason stop = step_frame(step, &walk->source.stack, walk->all_regs);
-    if (stop == STOP_NONE)
-        step->regs = step->caller;
-    return stop;
-}
-
 /* Nothing can be above the first stack pointer, but a leaf that has no frame can be at it. */
 ALWAYS_INLINE bool walk_is_at_entry(const struct walk *walk)
 {
@@ -79,20 +35,6 @@ ALWAYS_INLINE bool walk_is_at_entry(const struct walk *walk)
         ARCH_LINK_REG >= 0 && step->regs.value[ARCH_LINK_REG & (REG_COUNT - 1)] == 0;
     return step->regs.value[REG_SP] == walk->entry_sp &&
            (!step->regs.interrupted || step->rule.kind == RULE_NONE || never_called);
-}
-
-/* Steps from generated code, whose compilers mostly keep frame pointers, or from code without CFI.
- */
-OUTLINED enum stop_reason walk_step_without_rule(struct walk *walk, uint32_t doubts)
-{
-    if (!POINTERS_OK(walk))
-        return STOP_BAD_FRAME;
-    struct step *step = &walk->step;
-    if (!guess_rule(walk) || step_frame(step, &walk->source.stack, false) != STOP_NONE)
-        return guess_blame(STOP_BAD_FRAME, doubts);
-    step->caller.doubts |= doubts | (step->rule.cfa_reg == REG_FP ? DOUBT_CHAINED : 0);
-    step->regs = step->caller;
-    return STOP_NONE;
 }
 
 /*
@@ -135,31 +77,24 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
      */
     bool given_up = step->rule.kind == RULE_UNSUPPORTED && (step->rule.flags & RULE_GUESSED);
     if (step->rule.kind == RULE_NONE || (given_up && step->regs.doubts))
-        return walk_step_without_rule(walk, DOUBT_GUESSED);
-
-    quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
-    if (quick)
-        quick_cache_put(walk_quick_cache(walk), quick_key(frame, &step->regs), quick);
-    if (ARCH_LINK_REG >= 0 && (step->regs.doubts & DOUBT_CHAINED))
-        guess_rebase_rule(&step->rule);
-    else if (quick > QUICK_OUTERMOST && quick_step(quick, &step->regs, &walk->source.stack))
         return STOP_NONE;
-    return given_up ? STOP_NO_CFI : walk_step(walk);
+    walk->frame = frame;
+    walk->stepper = rule_is_go(&step->rule) ? STEPPER_GO : STEPPER_TABLE;
+    return given_up ? STOP_NO_CFI : STOP_NONE;
 }
 
-/* Any frame that the quick cache did not serve. */
-OUTLINED enum stop_reason walk_general_frame(struct walk *walk, uint64_t runtime_pc)
+/* Adds a frame that the quick cache did not serve, and chooses its stepper. */
+OUTLINED enum stop_reason walk_place_frame(struct walk *walk, uint64_t runtime_pc)
 {
     if (!POINTERS_OK(walk))
         return STOP_BAD_FRAME;
     const struct code_range *range = &walk->range;
     if (range->state == CODE_PENDING)
         return STOP_NO_TABLE;
-    if (range->state == CODE_GENERATED) {
-        enum stop_reason stop =
-            walk->leaf_only ? STOP_COMPAT_32 : walk_admit(walk, FRAME_JIT | runtime_pc, runtime_pc);
-        return stop == STOP_NONE ? walk_step_without_rule(walk, DOUBT_GENERATED) : stop;
-    }
+    walk->stepper = STEPPER_GUESS;
+    if (range->state == CODE_GENERATED)
+        return walk->leaf_only ? STOP_COMPAT_32
+                               : walk_admit(walk, frame_make(FRAME_JIT, runtime_pc), runtime_pc);
 
     uint64_t file_offset = runtime_pc - range->runtime_base;
     if (file_offset >> 32)
@@ -198,7 +133,8 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
             return quick == QUICK_OUTERMOST ? STOP_COMPLETE : STOP_NONE;
         }
     }
-    return walk_general_frame(walk, runtime_pc);
+    enum stop_reason stop = walk_place_frame(walk, runtime_pc);
+    return stop == STOP_NONE ? stepper_run(walk) : stop;
 }
 
 /* At most this many calls of walk_next() end a walk. */

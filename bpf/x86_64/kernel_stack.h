@@ -44,7 +44,7 @@ OUTLINED bool kernel_walk_next(struct kernel_walk *kernel, struct walk *walk)
     }
 
     uint64_t depth = at_most(kernel->depth++, MAX_KERNEL_FRAMES - 1);
-    kernel_words(&walk->source.record)[depth] = regs->runtime_pc;
+    SAMPLE_SECTION(&walk->source.record, SECTION_KERNEL_PCS)[depth] = regs->runtime_pc;
     kernel->recent_keys[depth % WARMED_KERNEL_FRAMES] = key;
     if (rule != QUICK_OUTERMOST)
         return quick_step(rule, regs, &walk->source.stack);
@@ -66,7 +66,7 @@ OUTLINED bool kernel_walk_agrees(struct kernel_walk *kernel, struct walk *walk, 
 {
     if (!kernel || !walk)
         return false;
-    const uint64_t *ours = kernel_words(&walk->source.record);
+    const uint64_t *ours = SAMPLE_SECTION(&walk->source.record, SECTION_KERNEL_PCS);
     uint64_t difference = bytes ^ 8ULL * kernel->depth;
     for (uint64_t i = 0; i < MAX_KERNEL_FRAMES && i < kernel->depth; i++)
         difference |= ours[i] ^ kernel->kernels_own[i];
@@ -107,7 +107,7 @@ ALWAYS_INLINE bool walk_by_orc(struct walk *walk, uint64_t end_sp)
     kernel->complete = false;
     stack_reader_reset(&walk->source.stack, IN_KERNEL);
     bpf_loop(MAX_KERNEL_FRAMES, kernel_loop, &(struct kernel_loop){kernel, walk}, 0);
-    walk->source.record.header.kernel_depth = (uint8_t)kernel->depth;
+    walk->source.record.header.section_words[SECTION_KERNEL_PCS] = (uint16_t)kernel->depth;
     return kernel->complete;
 }
 

@@ -1,10 +1,12 @@
 /*
- * The steps that cross from one of Go's stacks to another. Part of tables/step.h.
+ * The steps that cross from one of Go's stacks to another.
  *
  * A goroutine's stack can move while the thread is on its system stack, so these steps trust no
  * saved pointer into it: they ask the runtime's own records, as the runtime does on its way back.
  */
 #pragma once
+
+#include "tables/step.h"
 
 /* Offsets in runtime.g that have not changed since Go 1.18. */
 enum {
@@ -78,13 +80,19 @@ ALWAYS_INLINE enum stop_reason go_find_cfa(struct step *step, struct stack_reade
     return STOP_NONE;
 }
 
-ALWAYS_INLINE enum stop_reason go_step_frame(struct step *step, struct stack_reader *stack,
-                                             bool all_regs)
+/* As step_frame(), for Go's rules. */
+OUTLINED enum stop_reason go_step_frame(struct step *step, struct stack_reader *stack,
+                                        bool all_regs)
 {
+    if (!POINTERS_OK(step && stack))
+        return STOP_BAD_FRAME;
     const struct unwind_rule *rule = &step->rule;
+    enum stop_reason stop = step_begin(step, all_regs);
+    if (stop != STOP_NONE)
+        return stop;
     if (rule->kind == RULE_GO_GROWING)
         return go_step_growing(step, stack, all_regs);
-    enum stop_reason stop = go_find_cfa(step, stack);
+    stop = go_find_cfa(step, stack);
     if (stop != STOP_NONE)
         return stop;
 

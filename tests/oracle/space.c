@@ -164,15 +164,15 @@ uint64_t space_frame(struct space *space, uint64_t runtime_pc)
 {
     const struct mapping *mapping = find_mapping(space, runtime_pc);
     if (!mapping || !mapping->file)
-        return FRAME_JIT | runtime_pc;
+        return frame_make(FRAME_JIT, runtime_pc);
     return frame_native(mapping->file->id, runtime_pc - mapping->start + mapping->file_offset);
 }
 
 void frame_print(FILE *out, uint64_t frame)
 {
     uint64_t elf_vaddr = 0;
-    if (frame & FRAME_JIT) {
-        fprintf(out, "[generated]\t0x%" PRIx64, frame_jit_runtime_pc(frame));
+    if (frame_kind(frame) == FRAME_JIT) {
+        fprintf(out, "[generated]\t0x%" PRIx64, frame_value(frame));
         return;
     }
     const struct file *file = files->pdata[frame_binary_id(frame) - 1];

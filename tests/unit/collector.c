@@ -12,13 +12,24 @@ static struct code_source find_once(uint32_t binary_id, void *context)
     return (struct code_source){NULL, binary_id == 1 ? "/one" : "/two"};
 }
 
-static struct profile *collect(const struct walked_sample *samples, size_t count)
+struct given {
+    const uint64_t *frames;
+    uint32_t depth;
+    struct walked_sample sample;
+};
+
+static struct profile *collect(const struct given *samples, size_t count)
 {
     unsigned asked[3] = {0};
     struct collector *collector =
-        collector_new(&(struct collector_sources){.find_code = find_once, .context = asked});
-    for (size_t i = 0; i < count; i++)
-        collector_add(collector, &samples[i]);
+        collector_new(&(struct name_sources){.find_code = find_once, .context = asked});
+    for (size_t i = 0; i < count; i++) {
+        struct walked_sample sample = samples[i].sample;
+        sample.stack_id =
+            collector_add_stack(collector, &(struct walked_stack){.user_frames = samples[i].frames,
+                                                                  .user_depth = samples[i].depth});
+        collector_add(collector, &sample);
+    }
     cr_assert(asked[1] && asked[2]);
     return collector_finish(collector);
 }
@@ -26,12 +37,12 @@ static struct profile *collect(const struct walked_sample *samples, size_t count
 Test(collector, only_samples_with_equal_stacks_and_labels_merge_and_all_are_counted)
 {
     const uint64_t frames[] = {frame_native(1, 0x10), frame_native(2, 0x10) | FRAME_GUESSED};
-    const struct walked_sample samples[] = {
-        {frames, 2, .tid = 1, .weight = 3},
-        {frames, 2, .tid = 1, .weight = 4, .deferred = true},
-        {frames, 2, .tid = 2, .weight = 10},
-        {frames, 1, .tid = 1, .weight = 20},
-        {frames, 2, .tid = 1, .weight = 30, .stop = STOP_NO_CFI},
+    const struct given samples[] = {
+        {frames, 2, {.tid = 1, .weight = 3}},
+        {frames, 2, {.tid = 1, .weight = 4, .deferred = true}},
+        {frames, 2, {.tid = 2, .weight = 10}},
+        {frames, 1, {.tid = 1, .weight = 20}},
+        {frames, 2, {.tid = 1, .weight = 30, .stop = STOP_NO_CFI}},
     };
     autoptr(profile) profile = collect(samples, G_N_ELEMENTS(samples));
     cr_assert_eq(profile->samples->len, 4);
@@ -47,8 +58,8 @@ Test(collector, only_samples_with_equal_stacks_and_labels_merge_and_all_are_coun
 Test(collector, a_timeline_keeps_equal_samples_apart)
 {
     const uint64_t frames[] = {frame_native(1, 0x10), frame_native(2, 0x10)};
-    const struct walked_sample samples[] = {{frames, 2, .weight = 1, .time_ns = 5},
-                                            {frames, 2, .weight = 1, .time_ns = 6}};
+    const struct given samples[] = {{frames, 2, {.weight = 1, .time_ns = 5}},
+                                    {frames, 2, {.weight = 1, .time_ns = 6}}};
     autoptr(profile) profile = collect(samples, G_N_ELEMENTS(samples));
     cr_assert_eq(profile->samples->len, 2);
     cr_assert_eq(profile_sample(profile, 1)->time_ns, 6);

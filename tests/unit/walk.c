@@ -162,7 +162,7 @@ Test(walk, the_size_of_a_new_frame_record_is_a_guess)
     memcpy(walk.source.code + CODE_BYTES, &(uint32_t){0x910003fd}, 4); /* mov x29, sp */
     walk.first_regs.runtime_pc = GENERATED_START;
     walk.first_regs.value[REG_LR] = RETURN_INTO(2);
-    expect_walk(STOP_COMPLETE, FRAME_JIT | GENERATED_START, FRAME_OF(2) | FRAME_GUESSED,
+    expect_walk(STOP_COMPLETE, frame_make(FRAME_JIT, GENERATED_START), FRAME_OF(2) | FRAME_GUESSED,
                 FRAME_OF(3));
 }
 #endif

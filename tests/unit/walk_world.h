@@ -44,7 +44,7 @@ struct walk_source {
 
 #include "tables/walk.h"
 
-OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
 {
     if (runtime_pc - NATIVE_START >= sizeof(walk->source.code))
         return STOP_NOT_CODE;

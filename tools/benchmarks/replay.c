@@ -1,9 +1,10 @@
 /*
- * replay CAPTURE COPIES: feeds a timeline capture's samples to the intake as the drain would, once
- * for each of COPIES threads. Prints the samples, and the CPU seconds to drain and to take them.
+ * replay CAPTURE COPIES: feeds a timeline capture's samples to the live profile as the drain would,
+ * once for each of COPIES threads. Prints the samples, and the CPU seconds to drain and to take
+ * them.
  */
 #include "profile/capture.h"
-#include "sampler/intake.h"
+#include "sampler/live_profile.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -21,8 +22,9 @@ static struct sample_record *to_record(const struct profile *profile,
     struct sample_record record = {.header = {.pid = labels->pid, .weight = 1}};
     g_strlcpy(record.header.process, profile_string(profile, labels->process), NAME_BYTES);
     g_strlcpy(record.header.thread, profile_string(profile, labels->thread), NAME_BYTES);
-    record.header.user_depth = MIN(profile_stack(profile, sample->stack)->depth, MAX_USER_FRAMES);
-    for (uint32_t i = 0; i < record.header.user_depth; i++) {
+    record.header.section_words[SECTION_USER_FRAMES] =
+        MIN(profile_stack(profile, sample->stack)->depth, MAX_USER_FRAMES);
+    for (uint32_t i = 0; i < record.header.section_words[SECTION_USER_FRAMES]; i++) {
         const struct profile_location *location =
             profile_location(profile, profile_frames(profile, sample->stack)[i]);
         record.words[i] = frame_native(location->mapping + 1, (uint32_t)location->address);
@@ -45,8 +47,8 @@ int main(int argc, char **argv)
     for (guint i = 0; i < recorded->samples->len; i++)
         g_ptr_array_add(records, to_record(recorded, profile_sample(recorded, i)));
 
-    struct intake *intake = intake_new(&(struct sampler_options){0},
-                                       &(struct collector_sources){.find_code = describe}, NULL);
+    struct live_profile *live = live_profile_new(
+        &(struct sampler_options){0}, &(struct name_sources){.find_code = describe}, NULL);
     uint32_t copies = (uint32_t)strtoul(argv[2], NULL, 10);
     double start = cpu_seconds();
     for (guint i = 0; i < records->len; i++) {
@@ -54,13 +56,13 @@ int main(int argc, char **argv)
         for (uint32_t copy = 0; copy < copies; copy++) {
             /* Each copy's leaf differs, so that no copy finds its stack already known. */
             record->header.tid = copy + 1;
-            if (record->header.user_depth)
+            if (record->header.section_words[SECTION_USER_FRAMES])
                 record->words[0]++;
-            intake_sample(intake, record, false);
+            live_profile_add(live, record, false);
         }
     }
     double drained = cpu_seconds();
-    profile_free(intake_take(intake));
+    profile_free(live_profile_take(live));
     printf("%u %f %f\n", records->len * copies, drained - start, cpu_seconds() - drained);
     return 0;
 }

@@ -96,19 +96,21 @@ static bool parse_target(bool machine_by_default, struct session_options *option
 
 static bool parse_mode(struct sampler_options *options, GError **error)
 {
-    static const char *const names[] = {
-        [SAMPLE_CPU] = "cpu", [SAMPLE_OFF_CPU] = "off-cpu", [SAMPLE_WALL] = "wall"};
-
     if (!!given.mode + !!given.event + !!given.probes > 1)
         return fail_usage(error, "give only one of --mode, -e and --probe");
     if (given.event || given.probes) {
         options->mode = given.event ? SAMPLE_EVENT : SAMPLE_PROBES;
         return true;
     }
-    for (options->mode = 0; options->mode < G_N_ELEMENTS(names); options->mode++)
-        if (g_ascii_strcasecmp(given.mode ?: "cpu", names[options->mode]) == 0)
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (options->mode = 0; options->mode < SAMPLE_MODE_COUNT; options->mode++) {
+        const char *name = modes[options->mode].option;
+        if (name && g_ascii_strcasecmp(given.mode ?: "cpu", name) == 0)
             return true;
-    return fail_usage(error, "--mode is cpu, off-cpu or wall, not '%s'", given.mode);
+        if (name)
+            g_string_append_printf(known, "%s%s", known->len ? ", " : "", name);
+    }
+    return fail_usage(error, "--mode is one of %s, not '%s'", known->str, given.mode);
 }
 
 static bool parse_frequency(struct sampler_options *options, GError **error)

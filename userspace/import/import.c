@@ -82,11 +82,15 @@ static void add_sample(struct import *import, const struct perf_record *record)
     import->last_ns = MAX(import->last_ns, time_ns);
 
     uint64_t kernel_pcs[MAX_KERNEL_DEPTH];
-    struct walked_sample sample = {
+    struct walked_stack stack = {
         .user_frames = import->user.frames,
         .user_depth = import->user.depth,
         .kernel_pcs = kernel_pcs,
         .kernel_depth = find_kernel_frames(import, record, kernel_pcs),
+        .pid = record->pid,
+    };
+    struct walked_sample sample = {
+        .stack_id = collector_add_stack(import->collector, &stack),
         .stop = stop,
         .pid = record->pid,
         .tid = record->tid,
@@ -290,7 +294,7 @@ struct profile *import_perf_data(int fd, const struct import_options *options, G
     import->user.files =
         mapped_files_new(import->meta, options->store, modified_ns(fd) ?: INT64_MAX);
     import->collector =
-        collector_new(&(struct collector_sources){find_code, import->user.files, kernel, jit});
+        collector_new(&(struct name_sources){find_code, import->user.files, kernel, jit});
     import->first_ns = UINT64_MAX;
 
     if (!read_records(import, file, error) ||

@@ -106,7 +106,7 @@ static enum stop_reason follow_chain(struct user_stack *stack, struct lookup *lo
             range.state == CODE_PENDING)
             break;
         if (range.state == CODE_GENERATED) {
-            stack->frames[stack->depth++] = FRAME_JIT | flags | runtime_pc;
+            stack->frames[stack->depth++] = frame_make(FRAME_JIT, runtime_pc) | flags;
             continue;
         }
 

@@ -12,17 +12,17 @@ struct attempt {
 
 static const uint8_t *stack_of(const struct deferred_record *record)
 {
-    return (const uint8_t *)(record + 1);
+    return (const uint8_t *)record + deferred_chunk_offset(0);
 }
 
 static const struct mapping *mappings_of(const struct deferred_record *record)
 {
-    return (const void *)(stack_of(record) + (size_t)record->chunk_count * STACK_CHUNK_BYTES);
+    return (const void *)((const uint8_t *)record + deferred_mappings_offset(record));
 }
 
 const struct sample_record *deferred_sample(const struct deferred_record *record)
 {
-    return (const void *)(mappings_of(record) + record->mapping_count);
+    return (const void *)((const uint8_t *)record + deferred_sample_offset(record));
 }
 
 static const struct mapping *find_mapping(const struct deferred_record *record, uint64_t runtime_pc)
@@ -78,9 +78,8 @@ static struct binary *find_binary(uint64_t runtime_pc, void *context)
 /* The walk will end in the main program, whose file may be deleted while a library loads. */
 static void need_program(const struct deferred_record *record, struct files *files)
 {
-    const size_t listed_at = 1; /* see list_mappings() */
-    struct file *file = record->mapping_count > listed_at
-                            ? files_find(files, &mappings_of(record)[listed_at].key)
+    struct file *file = record->mapping_count > LISTED_PROGRAM
+                            ? files_find(files, &mappings_of(record)[LISTED_PROGRAM].key)
                             : NULL;
     if (file)
         files_need(files, file);
@@ -102,14 +101,15 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
         .context = &attempt,
     };
     const struct sample_record *begun = deferred_sample(record);
-    const struct sample_header *header = &begun->header;
-    uint32_t depth = header->user_depth;
-    finished->header = *header;
-    memcpy(finished->words, begun->words, depth * sizeof(uint64_t));
-    finished->header.stop = unwinder_walk(unwinder, &input, finished->words, &depth);
-    finished->header.user_depth = (uint16_t)depth;
-    memcpy(finished->words + depth, begun->words + header->user_depth,
-           ((size_t)header->kernel_depth + header->title_words) * sizeof(uint64_t));
+    uint32_t depth = begun->header.section_words[SECTION_USER_FRAMES];
+    finished->header = begun->header;
+    uint64_t *frames = SAMPLE_SECTION(finished, SECTION_USER_FRAMES);
+    memcpy(frames, SAMPLE_SECTION(begun, SECTION_USER_FRAMES), depth * sizeof(uint64_t));
+    finished->header.stop = unwinder_walk(unwinder, &input, frames, &depth);
+    finished->header.section_words[SECTION_USER_FRAMES] = (uint16_t)depth;
+    for (enum sample_section later = SECTION_USER_FRAMES + 1; later < SECTION_COUNT; later++)
+        memcpy(SAMPLE_SECTION(finished, later), SAMPLE_SECTION(begun, later),
+               begun->header.section_words[later] * sizeof(uint64_t));
     if (attempt.awaited)
         need_program(record, files);
     return attempt.awaited;

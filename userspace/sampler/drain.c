@@ -1,7 +1,7 @@
 #include "sampler/drain.h"
 
 #include "base/thread.h"
-#include "sampler/outboxes.h"
+#include "sampler/percpu_rings.h"
 
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -10,7 +10,7 @@
 
 struct drain {
     struct program *program;
-    struct intake *intake;
+    struct live_profile *live;
     struct keeper *keeper;
     void (*tick)(void *);
     void *context;
@@ -18,7 +18,7 @@ struct drain {
     GThread *thread;
     GMutex lock; /* for the rest, which take one reader at a time */
     struct ring_buffer *rings;
-    struct outboxes *outboxes;
+    struct percpu_rings *percpu_rings;
 };
 
 static int on_record(void *context, void *record, size_t size)
@@ -26,13 +26,16 @@ static int on_record(void *context, void *record, size_t size)
     struct drain *drain = context;
     switch (*(const uint8_t *)record) {
     case RECORD_SAMPLE:
-        intake_sample(drain->intake, record, false);
+        live_profile_add(drain->live, record, false);
         break;
     case RECORD_FILE:
         keeper_report(drain->keeper, &((const struct file_record *)record)->report);
         break;
-    default:
+    case RECORD_DEFERRED:
         keeper_defer(drain->keeper, record, size);
+        break;
+    default:
+        g_error("the BPF programs sent a record of the unknown kind %u", *(const uint8_t *)record);
     }
     return 0;
 }
@@ -41,7 +44,7 @@ void drain_now(struct drain *drain)
 {
     LOCK_SCOPE(&drain->lock);
     ring_buffer__consume(drain->rings);
-    outboxes_consume(drain->outboxes, on_record, drain);
+    percpu_rings_consume(drain->percpu_rings, on_record, drain);
 }
 
 static void *run(void *context)
@@ -63,22 +66,22 @@ static void *run(void *context)
     return NULL;
 }
 
-struct drain *drain_start(struct program *program, struct intake *intake, struct keeper *keeper,
+struct drain *drain_start(struct program *program, struct live_profile *live, struct keeper *keeper,
                           void (*tick)(void *), void *context, GError **error)
 {
     struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){
         .program = program,
-        .intake = intake,
+        .live = live,
         .keeper = keeper,
         .tick = tick,
         .context = context,
         .quit_fd = eventfd(0, EFD_CLOEXEC),
         .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
-        .outboxes = outboxes_map(program),
+        .percpu_rings = percpu_rings_map(program),
     };
     g_mutex_init(&drain->lock);
-    if (drain->quit_fd < 0 || !drain->rings || !drain->outboxes ||
+    if (drain->quit_fd < 0 || !drain->rings || !drain->percpu_rings ||
         ring_buffer__add(drain->rings, program->samples_fd, on_record, drain) < 0) {
         error_set_errno(error, "cannot map the ring buffers");
         drain_free(drain);
@@ -98,7 +101,7 @@ void drain_free(struct drain *drain)
         g_thread_join(drain->thread);
     }
     ring_buffer__free(drain->rings);
-    g_clear_pointer(&drain->outboxes, outboxes_unmap);
+    g_clear_pointer(&drain->percpu_rings, percpu_rings_unmap);
     fd_clear(&drain->quit_fd);
     g_mutex_clear(&drain->lock);
     g_free(drain);

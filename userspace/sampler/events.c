@@ -57,13 +57,14 @@ static bool choose_events(struct events *events, const struct sampler_options *o
                           GError **error)
 {
     struct perf_event_attr *attr = &events->attr;
-    bool named = options->mode == SAMPLE_EVENT;
+    enum sample_source source = modes[options->mode].source;
+    bool named = source == SOURCE_NAMED_EVENT;
     events->name = g_strdup(named ? options->event : "cpu-clock");
-    events->has_doorbells = mode_times_waits(options->mode);
+    events->has_doorbells = modes[options->mode].times_waits;
     *attr = software_event(PERF_COUNT_SW_CPU_CLOCK);
-    if (options->mode == SAMPLE_OFF_CPU)
+    if (source == SOURCE_NONE)
         return true;
-    if (options->mode == SAMPLE_PROBES) {
+    if (source == SOURCE_PROBES) {
         events->trigger = TRIGGER_PROBE;
         events->probes = probes_new(options->probes, error);
         return events->probes;

@@ -34,7 +34,7 @@ void keeper_wait(struct keeper *keeper, enum keeper_goal goal, int64_t timeout_u
 /* Ends preloading, and the deferred samples that still wait, with the frames that they have. */
 void keeper_flush(struct keeper *keeper);
 
-/* For struct collector_sources, with the keeper as @context. */
+/* For struct name_sources, with the keeper as @context. */
 struct code_source keeper_describe(uint32_t binary_id, void *context);
 uint64_t keeper_held_bytes(struct keeper *keeper);
 uint64_t keeper_table_bytes(const struct keeper *keeper);

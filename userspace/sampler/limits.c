@@ -1,6 +1,6 @@
 #include "sampler/limits.h"
 
-#include "sampler/program.h"
+#include "bpf/records.h"
 
 #include <inttypes.h>
 
@@ -51,18 +51,16 @@ static uint32_t ring_bytes(uint64_t wanted, uint64_t least, uint64_t most)
 
 static void size_rings(struct limits *limits, const struct sampler_options *options, uint64_t cpus)
 {
-    /* Half a second of samples with 128 frames each. Events and waits come in bursts. */
+    /* Half a second of samples with 128 frames each. */
     uint64_t wanted = cpus * options->frequency_hz * 512;
-    uint64_t least = options->continuous              ? LEAST_SAMPLES_RING_BYTES
-                     : options->mode == SAMPLE_CPU    ? 2 * MIB
-                     : options->mode == SAMPLE_PROBES ? 32 * MIB
-                                                      : 8 * MIB;
+    uint64_t least =
+        options->continuous ? LEAST_SAMPLES_RING_BYTES : modes[options->mode].least_ring_bytes;
     limits->samples_ring_bytes = ring_bytes(wanted, least, 256 * MIB);
     limits->misses_ring_bytes = options->continuous
                                     ? ring_bytes(cpus * MIB / 8, LEAST_MISSES_RING_BYTES, 16 * MIB)
                                     : ring_bytes(cpus * MIB, 8 * MIB, 64 * MIB);
     /* What a CPU usually sends between two drains. The shared ring takes the rest. */
-    limits->outbox_bytes =
+    limits->percpu_ring_bytes =
         ring_bytes((uint64_t)options->frequency_hz * limits->drain_period_ms / 2, 4096, MIB / 4);
 }
 
@@ -70,8 +68,9 @@ static uint64_t fixed_bytes(const struct limits *limits, const struct sampler_op
                             uint64_t cpus)
 {
     return KERNEL_BYTES + IDLE_HEAP_BYTES +
-           cpus * (limits->workspaces * KERNEL_BYTES_PER_CPU + limits->outbox_bytes) +
-           (mode_times_waits(options->mode) ? WAITS_MAP_BYTES : 0);
+           cpus * (modes[options->mode].workspaces * KERNEL_BYTES_PER_CPU +
+                   limits->percpu_ring_bytes) +
+           (modes[options->mode].times_waits ? WAITS_MAP_BYTES : 0);
 }
 
 /* Cuts @share down to one part in @parts of what is @left, and takes it from that. */
@@ -115,7 +114,6 @@ bool limits_compute(const struct sampler_options *options, struct resources reso
     limits->lone_worker_bytes = bound / 8 * 3;
     /* The other slots are left for new binaries and for retired ones. */
     limits->files = TABLE_SLOTS / 4 * 3;
-    limits->workspaces = options->mode == SAMPLE_CPU ? 2 : options->mode == SAMPLE_PROBES ? 8 : 3;
     size_rings(limits, options, resources.cpus);
 
     uint64_t fixed = fixed_bytes(limits, options, resources.cpus);

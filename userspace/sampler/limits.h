@@ -16,10 +16,9 @@
 struct limits {
     uint64_t total_bytes;
 
-    uint32_t workspaces; /* one for each program that can be under way on a CPU at once */
     uint32_t samples_ring_bytes, misses_ring_bytes;
-    uint32_t outbox_bytes; /* for each CPU */
-    int drain_period_ms;   /* the longest that a sample waits in a ring */
+    uint32_t percpu_ring_bytes; /* for each CPU */
+    int drain_period_ms;        /* the longest that a sample waits in a ring */
 
     uint64_t table_bytes;       /* of the arenas */
     uint64_t held_bytes;        /* of deferred samples that wait for a table */

@@ -35,13 +35,16 @@ static void size_rings(struct sampler_bpf *bpf, const struct limits *limits)
     bpf->rodata->settings.misses_full_bytes = misses / 4 * 3;
 }
 
-static void size_outboxes(struct program *program, enum trigger trigger)
+static void size_percpu_rings(struct program *program, enum trigger trigger)
 {
     struct sampler_bpf *bpf = program->skeleton;
-    program->outbox_bytes = bpf->rodata->settings.outbox_bytes = program->limits.outbox_bytes;
-    program->outbox_count = trigger == TRIGGER_PERIOD ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) : 1;
-    bpf_map__set_value_size(bpf->maps.outboxes, (uint32_t)outbox_size(program->outbox_bytes));
-    bpf_map__set_max_entries(bpf->maps.outboxes, program->outbox_count);
+    program->percpu_ring_bytes = bpf->rodata->settings.percpu_ring_bytes =
+        program->limits.percpu_ring_bytes;
+    program->percpu_ring_count =
+        trigger == TRIGGER_PERIOD ? (uint32_t)sysconf(_SC_NPROCESSORS_ONLN) : 1;
+    bpf_map__set_value_size(bpf->maps.percpu_rings,
+                            (uint32_t)percpu_ring_size(program->percpu_ring_bytes));
+    bpf_map__set_max_entries(bpf->maps.percpu_rings, program->percpu_ring_count);
 }
 
 static bool in_initial_pid_namespace(void)
@@ -55,15 +58,15 @@ static void configure(struct program *program, const struct sampler_options *opt
 {
     struct sampler_bpf *bpf = program->skeleton;
     struct settings *settings = &bpf->rodata->settings;
-    bool waits = mode_times_waits(options->mode);
+    bool waits = modes[options->mode].times_waits;
     settings->address_mask = user_address_mask();
     settings->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
     settings->scope = options->scope == SCOPE_MACHINE  ? IN_MACHINE
                       : options->scope == SCOPE_CGROUP ? IN_CGROUP
                                                        : IN_PROCESSES;
-    settings->workspace_count = program->limits.workspaces;
+    settings->workspace_count = modes[options->mode].workspaces;
     settings->walks_per_second = options->frequency_hz * 20;
-    settings->by_cpu_clock = trigger == TRIGGER_PERIOD && options->mode != SAMPLE_EVENT;
+    settings->by_cpu_clock = modes[options->mode].source == SOURCE_CPU_CLOCK;
     settings->sweeps = waits;
     settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
@@ -71,7 +74,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->initial_pid_namespace = in_initial_pid_namespace();
 
     size_rings(bpf, &program->limits);
-    size_outboxes(program, trigger);
+    size_percpu_rings(program, trigger);
     bpf_map__set_max_entries(bpf->maps.files, TABLE_SLOTS);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
@@ -126,7 +129,7 @@ static void choose_programs(struct program *program, const struct sampler_option
     for (size_t i = TRIGGER_PERIOD; i < G_N_ELEMENTS(triggers); i++)
         bpf_program__set_autoload(triggers[i], i == trigger);
 
-    bool waits = mode_times_waits(options->mode);
+    bool waits = modes[options->mode].times_waits;
     choose_wait_programs(bpf, waits);
     bpf_program__set_autoload(bpf->progs.set_up_kernel_stack, trigger == TRIGGER_PERIOD || waits);
     bpf_program__set_autoload(bpf->progs.on_timer_entry, bpf->rodata->settings.by_cpu_clock);
@@ -223,7 +226,7 @@ struct program *program_load(const struct sampler_options *options, const struct
     program->shared = &bpf->bss->shared;
     program->samples_fd = bpf_map__fd(bpf->maps.samples);
     program->misses_fd = bpf_map__fd(bpf->maps.misses);
-    program->outboxes_fd = bpf_map__fd(bpf->maps.outboxes);
+    program->percpu_rings_fd = bpf_map__fd(bpf->maps.percpu_rings);
     program->doorbells_fd = bpf_map__fd(bpf->maps.doorbells);
     program->files_fd = bpf_map__fd(bpf->maps.files);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);

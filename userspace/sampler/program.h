@@ -24,8 +24,8 @@ struct program {
     struct sampler_bpf *skeleton;
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
-    int samples_fd, misses_fd, outboxes_fd, doorbells_fd, files_fd, arenas_fd;
-    uint32_t outbox_count, outbox_bytes;
+    int samples_fd, misses_fd, percpu_rings_fd, doorbells_fd, files_fd, arenas_fd;
+    uint32_t percpu_ring_count, percpu_ring_bytes;
     GMutex inspecting;
     /* Held while a pass runs. It may sleep in an arena, and no RCU grace period waits for that. */
     GMutex passing;
@@ -57,11 +57,6 @@ bool program_file_key(struct program *program, int fd, struct file_key *key);
 
 /* Forgets every cached rule, before a binary ID is used again. */
 void program_clear_quick_cache(struct program *program);
-
-static inline bool mode_times_waits(enum sampler_mode mode)
-{
-    return mode == SAMPLE_OFF_CPU || mode == SAMPLE_WALL;
-}
 
 /* Does the recording start with PASS_SCAN_PROCESSES? */
 static inline bool scans_processes(const struct program *program, enum sampler_scope scope)

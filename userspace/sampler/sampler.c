@@ -32,7 +32,7 @@ struct sampler {
     struct kernel_symbols *kernel_symbols;
     struct jit_symbols *jit_symbols;
     struct keeper *keeper;
-    struct intake *intake;
+    struct live_profile *live;
     struct drain *drain;
     int64_t since_us, since_unix_us, stopped_us; /* of the profile being collected */
     struct profile_totals taken; /* the counters that never reset, at the last take */
@@ -61,7 +61,7 @@ static void restore_signals(const sigset_t *mask)
 static void on_finished_sample(const struct sample_record *sample, bool deferred, void *context)
 {
     struct sampler *sampler = context;
-    intake_sample(sampler->intake, sample, deferred);
+    live_profile_add(sampler->live, sample, deferred);
 }
 
 static void on_tick(void *context)
@@ -90,18 +90,9 @@ static void settle_pass(void *context)
 
 static void sweep(struct sampler *sampler, uint64_t until_ns)
 {
-    if (mode_times_waits(sampler->options.mode))
+    if (modes[sampler->options.mode].times_waits)
         sweep_waits(sampler->program, until_ns,
                     &(struct sweep_hooks){pace_pass, settle_pass, sampler});
-}
-
-static const char *type_name(const struct sampler_options *options)
-{
-    static const char *const names[] = {[SAMPLE_CPU] = "cpu",
-                                        [SAMPLE_OFF_CPU] = "off-cpu",
-                                        [SAMPLE_WALL] = "wall",
-                                        [SAMPLE_PROBES] = "calls"};
-    return options->mode == SAMPLE_EVENT ? options->event : names[options->mode];
 }
 
 static void protect_process(void)
@@ -146,11 +137,11 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
         keeper_start(sampler->program, sampler->store, on_finished_sample, sampler, error);
     if (!sampler->keeper)
         return false;
-    struct collector_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
-                                        sampler->jit_symbols};
-    sampler->intake = intake_new(options, &sources, sampler->cgroup_paths);
+    struct name_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
+                                   sampler->jit_symbols};
+    sampler->live = live_profile_new(options, &sources, sampler->cgroup_paths);
     sampler->drain =
-        drain_start(sampler->program, sampler->intake, sampler->keeper, on_tick, sampler, error);
+        drain_start(sampler->program, sampler->live, sampler->keeper, on_tick, sampler, error);
     return sampler->drain && workers_check_room(error);
 }
 
@@ -165,7 +156,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     autoptr(sampler) sampler = g_new0(struct sampler, 1);
     g_mutex_init(&sampler->events_lock);
     sampler->options = *options;
-    sampler->type = g_strdup(type_name(options));
+    sampler->type = g_strdup(modes[options->mode].type ?: options->event);
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
     sampler->jit_symbols = jit_symbols_new(limits.drain_period_ms);
@@ -181,7 +172,7 @@ void sampler_close(struct sampler *sampler)
     g_clear_pointer(&sampler->drain, drain_free);
     g_clear_pointer(&sampler->events, events_free);
     g_clear_pointer(&sampler->keeper, keeper_free);
-    g_clear_pointer(&sampler->intake, intake_free);
+    g_clear_pointer(&sampler->live, live_profile_free);
     g_clear_pointer(&sampler->cgroup_paths, cgroup_paths_close);
     g_clear_pointer(&sampler->program, program_close);
     binary_store_close(sampler->store);
@@ -273,12 +264,12 @@ struct sampler_memory sampler_memory(struct sampler *sampler)
     const struct limits *limits = &sampler->program->limits;
     return (struct sampler_memory){limits->total_bytes, limits->heap_bytes,
                                    limits->lone_worker_bytes, keeper_held_bytes(sampler->keeper),
-                                   intake_finishing_bytes(sampler->intake)};
+                                   live_profile_finishing_bytes(sampler->live)};
 }
 
 struct profile_totals sampler_totals(struct sampler *sampler)
 {
-    struct profile_totals totals = intake_totals(sampler->intake);
+    struct profile_totals totals = live_profile_totals(sampler->live);
     add_counters(sampler, &totals);
     return totals;
 }
@@ -302,16 +293,15 @@ struct profile *sampler_take(struct sampler *sampler)
     if (!sampler->stopped_us)
         sweep(sampler, (uint64_t)kernel_clock_ns());
     drain_now(sampler->drain);
-    struct profile *profile = intake_take(sampler->intake);
+    struct profile *profile = live_profile_take(sampler->live);
     sampler->taken = add_counters(sampler, &profile->totals);
 
-    enum sampler_mode mode = sampler->options.mode;
-    bool counts = mode == SAMPLE_EVENT || mode == SAMPLE_PROBES;
+    const struct mode *mode = &modes[sampler->options.mode];
     profile->type = profile_intern(profile, sampler->type);
-    profile->unit = profile_intern(profile, counts ? "count" : "nanoseconds");
-    profile->period = counts ? 1 : (int64_t)sampler->program->shared->period_ns;
-    if (mode == SAMPLE_EVENT)
-        profile->period = mean_weight(profile);
+    profile->unit = profile_intern(profile, mode->unit);
+    profile->period = g_str_equal(mode->unit, "count")
+                          ? mean_weight(profile)
+                          : (int64_t)sampler->program->shared->period_ns;
     profile->start_ns = sampler->since_unix_us * 1000;
     profile->duration_ns = (now_us - sampler->since_us) * 1000;
     sampler->since_us = now_us;

@@ -7,16 +7,9 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "sampler/modes.h"
 
 #include <sys/types.h>
-
-enum sampler_mode {
-    SAMPLE_CPU,
-    SAMPLE_OFF_CPU,
-    SAMPLE_WALL,
-    SAMPLE_EVENT,
-    SAMPLE_PROBES,
-};
 
 enum sampler_scope {
     SCOPE_MACHINE,

@@ -3,25 +3,24 @@
 #include "profile/intern.h"
 #include "profile/totals.h"
 #include "stacks/cgroup_labels.h"
-#include "stacks/raw_stacks.h"
-#include "tables/frame.h"
+#include "stacks/stack_table.h"
 
 /* While an index doubles, it has up to six slots for each entry. */
 #define INDEX_BYTES_PER_SAMPLE 48
 
 struct collector {
     struct profile *profile;
-    struct raw_stacks *stacks;
-    GArray *samples; /* struct profile_sample, with the numbers of raw stacks */
+    struct stack_table *stacks;
+    GArray *samples; /* struct profile_sample, with the stack table's IDs */
     struct intern_index sample_index;
     GHashTable *cgroups; /* a path's string_id to the struct profile_labels that it gives */
 };
 
-struct collector *collector_new(const struct collector_sources *sources)
+struct collector *collector_new(const struct name_sources *sources)
 {
     struct collector *collector = g_new0(struct collector, 1);
     collector->profile = profile_new();
-    collector->stacks = raw_stacks_new(collector->profile, sources);
+    collector->stacks = stack_table_new(collector->profile, sources);
     collector->samples = array_of(struct profile_sample);
     collector->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     return collector;
@@ -30,7 +29,7 @@ struct collector *collector_new(const struct collector_sources *sources)
 void collector_free(struct collector *collector)
 {
     g_clear_pointer(&collector->profile, profile_free);
-    raw_stacks_free(collector->stacks);
+    stack_table_free(collector->stacks);
     g_array_unref(collector->samples);
     intern_index_clear(&collector->sample_index);
     g_hash_table_unref(collector->cgroups);
@@ -66,22 +65,26 @@ static uint32_t add_labels(struct collector *collector, const struct walked_samp
     return profile_add_labels(profile, &labels);
 }
 
-static void count(struct profile_totals *totals, const struct walked_sample *sample)
+static void count(struct collector *collector, const struct walked_sample *sample)
 {
-    uint64_t flags = 0;
-    for (uint32_t i = 0; i < sample->user_depth; i++)
-        flags |= sample->user_frames[i];
+    struct profile_totals *totals = &collector->profile->totals;
     totals->stops[sample->stop]++;
-    totals->guessed += sample->stop == STOP_COMPLETE && (flags & FRAME_GUESSED);
+    totals->guessed +=
+        sample->stop == STOP_COMPLETE && stack_table_has_guess(collector->stacks, sample->stack_id);
     totals->deferred += sample->deferred;
-    totals->frames += sample->user_depth + sample->kernel_depth;
+    totals->frames += stack_table_depth(collector->stacks, sample->stack_id);
+}
+
+uint32_t collector_add_stack(struct collector *collector, const struct walked_stack *stack)
+{
+    return stack_table_intern(collector->stacks, stack);
 }
 
 void collector_add(struct collector *collector, const struct walked_sample *sample)
 {
-    count(&collector->profile->totals, sample);
+    count(collector, sample);
     struct profile_sample key = {
-        .stack = raw_stacks_add(collector->stacks, sample),
+        .stack = sample->stack_id,
         .labels = add_labels(collector, sample),
         .time_ns = sample->time_ns,
     };
@@ -103,14 +106,14 @@ const struct profile_totals *collector_totals(const struct collector *collector)
 
 uint64_t collector_finishing_bytes(const struct collector *collector)
 {
-    return raw_stacks_finishing_bytes(collector->stacks) +
+    return stack_table_finishing_bytes(collector->stacks) +
            collector->samples->len * sizeof(struct profile_sample) +
            (uint64_t)collector->sample_index.count * INDEX_BYTES_PER_SAMPLE;
 }
 
 struct profile *collector_finish(struct collector *collector)
 {
-    g_autofree uint32_t *stacks = raw_stacks_resolve(collector->stacks);
+    g_autofree uint32_t *stacks = stack_table_resolve(collector->stacks);
     for (guint i = 0; i < collector->samples->len; i++) {
         struct profile_sample sample = g_array_index(collector->samples, struct profile_sample, i);
         sample.stack = stacks[sample.stack];

@@ -5,17 +5,13 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "stacks/walked_stack.h"
 
 /* Strings may be NULL. */
 struct walked_sample {
-    const uint64_t *user_frames; /* tables/frame.h words, leaf first */
-    uint32_t user_depth;
-    const uint64_t *kernel_pcs; /* leaf first; all but the first are return addresses */
-    uint32_t kernel_depth;
+    uint32_t stack_id; /* from collector_add_stack() */
     enum stop_reason stop;
     bool deferred;
-    bool from_tracepoint; /* the kernel stack starts inside the tracing machinery */
-    bool from_timer;      /* or inside the interrupt that ran a timer */
     uint32_t pid;
     uint32_t tid;
     const char *process;
@@ -27,30 +23,14 @@ struct walked_sample {
     int64_t time_ns; /* 0 unless the profile is a timeline */
 };
 
-/* What a frame's binary ID stands for. */
-struct code_source {
-    struct binary *binary; /* NULL if the file could not be read: addresses stay file offsets */
-    const char *path;
-};
-
-struct kernel_symbols;
-struct jit_symbols;
-
-struct collector_sources {
-    /* Asked once for each ID in each profile. The collector takes its own reference. */
-    struct code_source (*find_code)(uint32_t binary_id, void *context);
-    void *context;
-    struct kernel_symbols *kernel; /* may be NULL */
-    struct jit_symbols *jit;       /* may be NULL */
-};
-
 struct collector;
 
-struct collector *collector_new(const struct collector_sources *sources);
+struct collector *collector_new(const struct name_sources *sources);
 void collector_free(struct collector *collector);
 AUTOPTR_DEFINE(collector, collector_free)
 
-/* Never blocks. */
+/* These never block. A stack's ID is good for any number of this collector's samples. */
+uint32_t collector_add_stack(struct collector *collector, const struct walked_stack *stack);
 void collector_add(struct collector *collector, const struct walked_sample *sample);
 const struct profile_totals *collector_totals(const struct collector *collector);
 /* What collector_finish() and symbolize_profile() will add to the heap: a high estimate. */

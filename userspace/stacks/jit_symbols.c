@@ -168,8 +168,8 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
     runtime_pcs = runtime_pcs ?: add_to_inbox(symbols, pid);
     ensure_thread(symbols, false);
     for (uint32_t i = 0; i < depth && g_hash_table_size(runtime_pcs) < JIT_MAX_SIGHTINGS; i++)
-        if (frames[i] & FRAME_JIT)
-            g_hash_table_add(runtime_pcs, GSIZE_TO_POINTER(frame_jit_runtime_pc(frames[i])));
+        if (frame_kind(frames[i]) == FRAME_JIT)
+            g_hash_table_add(runtime_pcs, GSIZE_TO_POINTER(frame_value(frames[i])));
 }
 
 /* NULL if the thread does not answer in time, or has yet to answer an earlier question. */

@@ -13,7 +13,8 @@ static bool is_named_like(const struct profile *profile, uint32_t index,
     return *patterns;
 }
 
-uint32_t tracing_frames(const struct profile *profile, const uint32_t *locations, uint32_t depth)
+static uint32_t tracing_frames(const struct profile *profile, const uint32_t *locations,
+                               uint32_t depth)
 {
     static const char *const tracing[] = {"bpf_*",
                                           "__bpf_trace_*",
@@ -28,7 +29,8 @@ uint32_t tracing_frames(const struct profile *profile, const uint32_t *locations
     return count;
 }
 
-uint32_t timer_frames(const struct profile *profile, const uint32_t *locations, uint32_t depth)
+static uint32_t timer_frames(const struct profile *profile, const uint32_t *locations,
+                             uint32_t depth)
 {
     /* A timer that came due while soft interrupts were off runs from do_softirq(). */
     static const char *const entries[] = {
@@ -38,4 +40,12 @@ uint32_t timer_frames(const struct profile *profile, const uint32_t *locations, 
         if (is_named_like(profile, locations[i], entries))
             return i + 1;
     return depth;
+}
+
+uint32_t own_frames_count(const struct profile *profile, enum own_frames own,
+                          const uint32_t *locations, uint32_t depth)
+{
+    if (own == OWN_NONE)
+        return 0;
+    return (own == OWN_TIMER ? timer_frames : tracing_frames)(profile, locations, depth);
 }

@@ -1,11 +1,9 @@
-/*
- * The innermost kernel frames of some samples are those that led to our BPF program, and no part of
- * what the thread was doing. These count them, among @depth named @locations.
- */
+/* Finds, by their names, the kernel frames that led to our BPF program. */
 #pragma once
 
 #include "profile/profile.h"
+#include "stacks/walked_stack.h"
 
-uint32_t tracing_frames(const struct profile *profile, const uint32_t *locations, uint32_t depth);
-/* Up to the entry of the interrupt. If none is found, all. */
-uint32_t timer_frames(const struct profile *profile, const uint32_t *locations, uint32_t depth);
+/* How many of the first @depth @locations they are. */
+uint32_t own_frames_count(const struct profile *profile, enum own_frames own,
+                          const uint32_t *locations, uint32_t depth);

@@ -63,7 +63,7 @@ struct unwinder {
     struct quick_cache quick_cache;
 };
 
-OUTLINED enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
+ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
 {
     const struct unwind_input *input = walk->source.input;
     return input->find_code(runtime_pc, &walk->range, &walk->source.table, input->context);

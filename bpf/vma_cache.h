@@ -10,10 +10,10 @@
 #include "bpf/arch.h"
 #include "bpf/mappings.h"
 
-#define REMEMBERED_RANGES 8
-#define REMEMBERED_SPACES 16
+#define CACHED_RANGES 8
+#define CACHED_SPACES 16
 
-struct remembered_range {
+struct cached_range {
     struct code_range range;
     uint64_t checked_in; /* the serial of the last walk that used it */
     uint32_t changes;    /* as of that walk */
@@ -23,41 +23,41 @@ struct remembered_range {
     uint64_t vma, file;
 };
 
-struct remembered_space {
+struct cached_space {
     uint64_t id;
     uint64_t epoch;
     uint64_t count;
-    struct remembered_range ranges[REMEMBERED_RANGES];
+    struct cached_range ranges[CACHED_RANGES];
 };
 
-struct remembered {
+struct vma_cache {
     uint64_t mm;
     uint64_t serial;  /* of this walk */
     uint32_t changes; /* to the mappings, so far */
     uint32_t space;
-    struct remembered_space spaces[REMEMBERED_SPACES];
+    struct cached_space spaces[CACHED_SPACES];
 };
 
-ALWAYS_INLINE struct remembered_space *current_space(struct remembered *remembered)
+ALWAYS_INLINE struct cached_space *current_space(struct vma_cache *cache)
 {
-    return &remembered->spaces[remembered->space % REMEMBERED_SPACES];
+    return &cache->spaces[cache->space % CACHED_SPACES];
 }
 
 /* Begins a walk in @mm. */
-ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_struct *mm)
+ALWAYS_INLINE void vma_cache_enter(struct vma_cache *cache, struct mm_struct *mm)
 {
     uint64_t id = arch_address_space_id(mm), epoch = shared.files_epoch;
-    remembered->mm = (uint64_t)mm;
-    remembered->serial++;
+    cache->mm = (uint64_t)mm;
+    cache->serial++;
     if (bpf_core_field_exists(struct mm_struct___6_14, mm_lock_seq))
-        remembered->changes = ((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence;
+        cache->changes = ((struct mm_struct___6_14 *)mm)->mm_lock_seq.sequence;
     else if (bpf_core_field_exists(struct mm_struct___6_4, mm_lock_seq))
-        remembered->changes = (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
+        cache->changes = (uint32_t)((struct mm_struct___6_4 *)mm)->mm_lock_seq;
     else
-        remembered->changes = (uint32_t)remembered->serial;
+        cache->changes = (uint32_t)cache->serial;
 
-    remembered->space = id * 0x9e3779b97f4a7c15ULL >> 32;
-    struct remembered_space *space = current_space(remembered);
+    cache->space = id * 0x9e3779b97f4a7c15ULL >> 32;
+    struct cached_space *space = current_space(cache);
     /* On arm64, an address space has no ID until it first runs. */
     if (space->id != id || !id || space->epoch != epoch) {
         space->id = id;
@@ -67,7 +67,7 @@ ALWAYS_INLINE void remembered_enter(struct remembered *remembered, struct mm_str
 }
 
 /* From 6.4 the kernel marks a VMA as it leaves its tree. Before, only the tree can tell. */
-ALWAYS_INLINE bool vma_is_attached(struct vma_search *search, const struct remembered_range *known,
+ALWAYS_INLINE bool vma_is_attached(struct vma_search *search, const struct cached_range *known,
                                    uint64_t mm)
 {
     if (bpf_core_field_exists(struct vm_area_struct___6_15, vm_refcnt))
@@ -77,8 +77,8 @@ ALWAYS_INLINE bool vma_is_attached(struct vma_search *search, const struct remem
     return maple_find(search, mm, known->range.runtime_start) && search->entry == known->vma;
 }
 
-OUTLINED bool vma_is_as_remembered(struct vma_search *search, const struct remembered_range *known,
-                                   uint64_t mm)
+OUTLINED bool vma_is_as_cached(struct vma_search *search, const struct cached_range *known,
+                               uint64_t mm)
 {
     if (!search || !known || !known->vma)
         return false;
@@ -93,32 +93,31 @@ OUTLINED bool vma_is_as_remembered(struct vma_search *search, const struct remem
            vma_is_attached(search, known, mm);
 }
 
-ALWAYS_INLINE bool still_holds(const struct remembered *remembered, struct remembered_range *known,
+ALWAYS_INLINE bool still_holds(const struct vma_cache *cache, struct cached_range *known,
                                struct vma_search *search)
 {
-    if (known->checked_in == remembered->serial)
+    if (known->checked_in == cache->serial)
         return true;
-    if ((known->changes != remembered->changes &&
-         !vma_is_as_remembered(search, known, remembered->mm)) ||
+    if ((known->changes != cache->changes && !vma_is_as_cached(search, known, cache->mm)) ||
         (known->inode && inode_ctime_ns(known->inode) != known->ctime_ns))
         return false;
-    known->checked_in = remembered->serial;
-    known->changes = remembered->changes;
+    known->checked_in = cache->serial;
+    known->changes = cache->changes;
     return true;
 }
 
-ALWAYS_INLINE bool remembered_find(struct remembered *remembered, struct vma_search *search,
-                                   uint64_t runtime_pc, struct code_range *range)
+ALWAYS_INLINE bool vma_cache_find(struct vma_cache *cache, struct vma_search *search,
+                                  uint64_t runtime_pc, struct code_range *range)
 {
-    struct remembered_space *space = current_space(remembered);
+    struct cached_space *space = current_space(cache);
     uint64_t i = 0;
-    while (i < REMEMBERED_RANGES && !code_range_has(&space->ranges[i].range, runtime_pc))
+    while (i < CACHED_RANGES && !code_range_has(&space->ranges[i].range, runtime_pc))
         i++;
     i = opaque(i);
-    struct remembered_range *known = &space->ranges[i % REMEMBERED_RANGES];
-    if (i >= REMEMBERED_RANGES || i >= space->count)
+    struct cached_range *known = &space->ranges[i % CACHED_RANGES];
+    if (i >= CACHED_RANGES || i >= space->count)
         return false;
-    if (!still_holds(remembered, known, search)) {
+    if (!still_holds(cache, known, search)) {
         known->range.size = 0;
         return false;
     }
@@ -127,15 +126,15 @@ ALWAYS_INLINE bool remembered_find(struct remembered *remembered, struct vma_sea
 }
 
 /* Keeps @range, which @search has just found, in place of the oldest. */
-ALWAYS_INLINE void remembered_add(struct remembered *remembered, const struct vma_search *search,
-                                  const struct code_range *range)
+ALWAYS_INLINE void vma_cache_add(struct vma_cache *cache, const struct vma_search *search,
+                                 const struct code_range *range)
 {
-    struct remembered_space *space = current_space(remembered);
+    struct cached_space *space = current_space(cache);
     const struct mapping *mapping = &search->mapping;
-    space->ranges[space->count++ % REMEMBERED_RANGES] = (struct remembered_range){
+    space->ranges[space->count++ % CACHED_RANGES] = (struct cached_range){
         .range = *range,
-        .checked_in = remembered->serial,
-        .changes = remembered->changes,
+        .checked_in = cache->serial,
+        .changes = cache->changes,
         .generation = mapping->key.generation,
         .ctime_ns = mapping->key.ctime_ns,
         .inode = mapping->key.inode_address,

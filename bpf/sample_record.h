@@ -1,0 +1,94 @@
+/*
+ * A sample on its way to userspace: a header, then sections of words, end to end. Only these
+ * accessors know where a section is. Sections are filled in their order.
+ */
+#pragma once
+
+#include "tables/frame.h"
+
+/* Every record of every ring starts with its kind, as a uint8_t. */
+enum record_kind {
+    RECORD_SAMPLE = 1,
+    RECORD_DEFERRED,
+    RECORD_FILE,
+};
+
+#define MAX_KERNEL_FRAMES 127
+#define TITLE_WORDS 12
+
+/* X(name, the most words) */
+#define SAMPLE_SECTIONS(X)                                                  \
+    X(USER_FRAMES, MAX_USER_FRAMES)  /* tables/frame.h words, leaf first */ \
+    X(KERNEL_PCS, MAX_KERNEL_FRAMES) /* addresses, leaf first */            \
+    X(TITLE, TITLE_WORDS)            /* text, which may not be terminated */
+
+enum sample_section {
+#define X(name, most) SECTION_##name,
+    SAMPLE_SECTIONS(X)
+#undef X
+    SECTION_COUNT,
+};
+
+enum thread_state {
+    THREAD_RUNNING,
+    THREAD_ASLEEP,
+    THREAD_UNINTERRUPTIBLE,
+    THREAD_RUNNABLE,
+};
+
+/* Where a sample's kernel frames were taken from. */
+enum kernel_origin {
+    NO_KERNEL_FRAMES,
+    FROM_REGISTERS,
+    FROM_TRACEPOINT,
+    FROM_TIMER,
+};
+
+#define NAME_BYTES 16
+
+struct sample_header {
+    uint8_t kind;
+    uint8_t stop;          /* enum stop_reason */
+    uint8_t state;         /* enum thread_state: any but THREAD_RUNNING is a wait */
+    uint8_t kernel_origin; /* enum kernel_origin */
+    uint16_t section_words[SECTION_COUNT];
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t time_ns;     /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
+    uint64_t weight;      /* in events or nanoseconds */
+    uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
+    uint64_t cgroup_id;
+    char process[NAME_BYTES];
+    char thread[NAME_BYTES];
+};
+_Static_assert(sizeof(struct sample_header) == 88, "shared with BPF");
+
+/* Sent only as far as it is used. */
+struct sample_record {
+    struct sample_header header;
+#define X(name, most) +(most)
+    uint64_t words[SAMPLE_SECTIONS(X)]; /* NOLINT(bugprone-macro-parentheses) */
+#undef X
+};
+
+/* The words that come before @section. */
+ALWAYS_INLINE uint64_t section_start(const struct sample_header *header,
+                                     enum sample_section section)
+{
+    uint64_t start = 0;
+#define X(name, most)             \
+    if (SECTION_##name < section) \
+        start += at_most(header->section_words[SECTION_##name], most);
+    SAMPLE_SECTIONS(X)
+#undef X
+    return start;
+}
+
+/* It has room for the section's most words, in a whole struct sample_record. */
+#define SAMPLE_SECTION(record, section) \
+    (&(record)->words[section_start(&(record)->header, section)])
+
+ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
+{
+    return sizeof(*header) + 8 * section_start(header, SECTION_COUNT);
+}

@@ -1,0 +1,78 @@
+/*
+ * Steppers: the ways to get from a frame to its caller. The driver in walk.h calls one for each
+ * frame, and none calls another, because Linux 6.1 allows only eight nested calls.
+ *
+ * A stepper moves walk->step.regs to the caller's and gives STOP_NONE, or leaves them as they are
+ * and says why the walk ends.
+ */
+#pragma once
+
+#include "tables/go/step.h"
+#include "tables/guess.h"
+
+ALWAYS_INLINE enum stop_reason take_step(struct step *step, enum stop_reason stop)
+{
+    if (stop == STOP_NONE)
+        step->regs = step->caller;
+    return stop;
+}
+
+/* Teaches the quick cache walk->step.rule, and follows that if it is of the common kind. */
+OUTLINED bool step_quickly(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct step *step = &walk->step;
+    quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
+    if (quick)
+        quick_cache_put(walk_quick_cache(walk), quick_key(walk->frame, &step->regs), quick);
+    if (ARCH_LINK_REG < 0 || !(step->regs.doubts & DOUBT_CHAINED))
+        return quick > QUICK_OUTERMOST && quick_step(quick, &step->regs, &walk->source.stack);
+    guess_rebase_rule(&step->rule);
+    return false;
+}
+
+ALWAYS_INLINE enum stop_reason step_by_table(struct walk *walk)
+{
+    if (step_quickly(walk))
+        return STOP_NONE;
+    return take_step(&walk->step, step_frame(&walk->step, &walk->source.stack, walk->all_regs));
+}
+
+/* From generated code, whose compilers mostly keep frame pointers, or from code without CFI. */
+ALWAYS_INLINE enum stop_reason step_by_guess(struct walk *walk)
+{
+    struct step *step = &walk->step;
+    bool held = guess_rule(walk) && step_frame(step, &walk->source.stack, false) == STOP_NONE;
+    uint32_t doubts = walk->range.state == CODE_GENERATED ? DOUBT_GENERATED : DOUBT_GUESSED;
+    if (!held)
+        return guess_blame(STOP_BAD_FRAME, doubts);
+    step->caller.doubts |= doubts | (step->rule.cfa_reg == REG_FP ? DOUBT_CHAINED : 0);
+    return take_step(step, STOP_NONE);
+}
+
+ALWAYS_INLINE enum stop_reason step_in_go(struct walk *walk)
+{
+    return take_step(&walk->step, go_step_frame(&walk->step, &walk->source.stack, walk->all_regs));
+}
+
+#define STEPPERS(X) X(TABLE, step_by_table) X(GUESS, step_by_guess) X(GO, step_in_go)
+
+enum stepper {
+#define X(name, function) STEPPER_##name,
+    STEPPERS(X)
+#undef X
+};
+
+ALWAYS_INLINE enum stop_reason stepper_run(struct walk *walk)
+{
+    switch (walk->stepper) {
+#define X(name, function) \
+    case STEPPER_##name:  \
+        return function(walk);
+        STEPPERS(X)
+#undef X
+    default:
+        return STOP_BAD_FRAME;
+    }
+}

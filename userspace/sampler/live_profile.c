@@ -1,0 +1,126 @@
+#include "sampler/live_profile.h"
+
+#include "sampler/clock.h"
+
+struct live_profile {
+    struct name_sources sources;
+    bool has_states, timeline;
+    int64_t unix_offset_ns; /* from the kernel side's clock */
+
+    GMutex lock; /* for the rest */
+    struct collector *collector;
+    struct cgroup_paths *cgroups;
+};
+
+static const char *const state_names[] = {
+    [THREAD_RUNNING] = "running",
+    [THREAD_ASLEEP] = "asleep",
+    [THREAD_UNINTERRUPTIBLE] = "uninterruptible",
+    [THREAD_RUNNABLE] = "runnable",
+};
+
+static uint32_t add_stack(struct live_profile *live, const struct sample_record *record)
+{
+    static const enum own_frames own[] = {
+        [FROM_TRACEPOINT] = OWN_TRACEPOINT, [FROM_TIMER] = OWN_TIMER};
+    const struct sample_header *header = &record->header;
+    struct walked_stack stack = {
+        .user_frames = SAMPLE_SECTION(record, SECTION_USER_FRAMES),
+        .user_depth = header->section_words[SECTION_USER_FRAMES],
+        .kernel_pcs = SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
+        .kernel_depth = header->section_words[SECTION_KERNEL_PCS],
+        .own_frames = own[header->kernel_origin],
+        .pid = header->pid,
+    };
+    return collector_add_stack(live->collector, &stack);
+}
+
+static char *title_of(const struct sample_record *record)
+{
+    size_t bytes = record->header.section_words[SECTION_TITLE] * sizeof(uint64_t);
+    return bytes ? g_strchomp(g_strndup((const char *)SAMPLE_SECTION(record, SECTION_TITLE), bytes))
+                 : NULL;
+}
+
+static void add_part(struct live_profile *live, struct walked_sample *sample,
+                     enum thread_state state, uint64_t time_ns, uint64_t weight)
+{
+    sample->state = live->has_states ? state_names[state] : NULL;
+    sample->weight = (int64_t)weight;
+    sample->time_ns = live->timeline ? (int64_t)time_ns + live->unix_offset_ns : 0;
+    if (weight)
+        collector_add(live->collector, sample);
+}
+
+struct live_profile *live_profile_new(const struct sampler_options *options,
+                                      const struct name_sources *sources,
+                                      struct cgroup_paths *cgroups)
+{
+    struct live_profile *live = g_new(struct live_profile, 1);
+    int64_t kernel_ns = kernel_clock_ns();
+    *live = (struct live_profile){
+        .sources = *sources,
+        .has_states = modes[options->mode].times_waits,
+        .timeline = options->timeline,
+        .unix_offset_ns = g_get_real_time() * 1000 - kernel_ns,
+        .collector = collector_new(sources),
+        .cgroups = cgroups,
+    };
+    g_mutex_init(&live->lock);
+    return live;
+}
+
+void live_profile_free(struct live_profile *live)
+{
+    collector_free(live->collector);
+    g_mutex_clear(&live->lock);
+    g_free(live);
+}
+
+void live_profile_add(struct live_profile *live, const struct sample_record *record, bool deferred)
+{
+    struct sample_header header = record->header;
+    /* A sweep sends some only to have their tables loaded. */
+    if (!header.weight)
+        return;
+    header.process[NAME_BYTES - 1] = header.thread[NAME_BYTES - 1] = '\0';
+    g_autofree char *title = title_of(record);
+    LOCK_SCOPE(&live->lock);
+    struct walked_sample sample = {
+        .stack_id = add_stack(live, record),
+        .stop = header.stop,
+        .deferred = deferred,
+        .pid = header.pid,
+        .tid = header.tid,
+        .process = header.process,
+        .thread = header.thread,
+        .title = title,
+        .cgroup = header.cgroup_id ? cgroup_paths_find(live->cgroups, header.cgroup_id) : NULL,
+    };
+    /* A wait has two parts: until its thread is woken, and until it gets a CPU. */
+    uint64_t first_weight = header.weight - header.runnable_ns;
+    add_part(live, &sample, header.state, header.time_ns, first_weight);
+    add_part(live, &sample, THREAD_RUNNABLE, header.time_ns + first_weight, header.runnable_ns);
+}
+
+struct profile_totals live_profile_totals(struct live_profile *live)
+{
+    LOCK_SCOPE(&live->lock);
+    return *collector_totals(live->collector);
+}
+
+uint64_t live_profile_finishing_bytes(struct live_profile *live)
+{
+    LOCK_SCOPE(&live->lock);
+    return collector_finishing_bytes(live->collector);
+}
+
+struct profile *live_profile_take(struct live_profile *live)
+{
+    struct collector *fresh = collector_new(&live->sources);
+    g_mutex_lock(&live->lock);
+    struct collector *full = live->collector;
+    live->collector = fresh;
+    g_mutex_unlock(&live->lock);
+    return collector_finish(full);
+}

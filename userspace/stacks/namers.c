@@ -1,0 +1,122 @@
+#include "stacks/namers.h"
+
+#include "binaries/binary.h"
+#include "profile/intern.h"
+#include "stacks/jit_symbols.h"
+#include "stacks/kernel_symbols.h"
+#include "stacks/named_location.h"
+#include "tables/table.h"
+
+void naming_init(struct naming *naming, struct profile *profile, const struct name_sources *sources)
+{
+    *naming = (struct naming){profile, *sources, g_hash_table_new(NULL, NULL)};
+    profile->release_binary = binary_unref;
+}
+
+void naming_clear(struct naming *naming)
+{
+    g_hash_table_unref(naming->mappings);
+}
+
+static uint32_t add_mapping(struct profile *profile, struct code_source code)
+{
+    struct profile_mapping mapping = {
+        .path = profile_intern(profile, code.path),
+        .kind = CODE_NATIVE,
+        .elf_vaddr_end = (uint64_t)UINT32_MAX + 1,
+    };
+    if (code.binary) {
+        size_t count;
+        const struct table_segment *segments = table_segments(binary_table(code.binary), &count);
+        mapping.binary = binary_ref(code.binary);
+        mapping.build_id = profile_intern(profile, binary_build_id(code.binary));
+        if (count) {
+            mapping.elf_vaddr_start = segments[0].elf_vaddr;
+            mapping.elf_vaddr_end = segments[count - 1].elf_vaddr + segments[count - 1].size;
+            mapping.file_offset = segments[0].file_offset;
+        }
+    }
+    return profile_add_mapping(profile, &mapping);
+}
+
+static uint32_t find_mapping(struct naming *naming, uint32_t binary_id)
+{
+    void *key = GUINT_TO_POINTER(binary_id), *mapping;
+    if (!g_hash_table_lookup_extended(naming->mappings, key, NULL, &mapping)) {
+        struct code_source code = naming->sources.find_code(binary_id, naming->sources.context);
+        mapping = GUINT_TO_POINTER(add_mapping(naming->profile, code));
+        g_hash_table_insert(naming->mappings, key, mapping);
+    }
+    return GPOINTER_TO_UINT(mapping);
+}
+
+static void keep_binary(struct naming *naming, uint64_t frame)
+{
+    find_mapping(naming, frame_binary_id(frame));
+}
+
+/* These locations have no names yet: symbolize_profile() finds them by address. */
+static void locate_native(struct naming *naming, uint32_t pid G_GNUC_UNUSED, const uint64_t *frames,
+                          size_t count, uint32_t *locations)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint32_t index = find_mapping(naming, frame_binary_id(frames[i]));
+        const struct profile_mapping *mapping = profile_mapping(naming->profile, index);
+        uint32_t file_offset = frame_file_offset(frames[i]);
+        uint64_t address = file_offset;
+        /* A mapping is whole pages, so it can hold bytes that no segment does. They have no name.
+         */
+        if (mapping->binary &&
+            !table_elf_vaddr(binary_table(mapping->binary), file_offset, &address))
+            address = mapping->elf_vaddr_end;
+        locations[i] =
+            profile_add_location(naming->profile, index, address, frames[i] & FRAME_GUESSED);
+    }
+}
+
+static void note_kernel(struct naming *naming, uint64_t frame)
+{
+    kernel_symbols_note(naming->sources.kernel, frame_kernel_address(frame));
+}
+
+static void locate_kernel(struct naming *naming, uint32_t pid G_GNUC_UNUSED, const uint64_t *frames,
+                          size_t count, uint32_t *locations)
+{
+    g_autofree uint64_t *addresses = g_new(uint64_t, count);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = frame_kernel_address(frames[i]);
+    kernel_symbols_name(naming->sources.kernel, naming->profile, addresses, count, locations);
+}
+
+/* Generated code is replaced, so it matters when an address was sampled. */
+static void watch_jit(struct naming *naming, const struct walked_stack *stack)
+{
+    if (naming->sources.jit)
+        jit_symbols_watch(naming->sources.jit, stack->pid, stack->user_frames, stack->user_depth);
+}
+
+static void locate_jit(struct naming *naming, uint32_t pid, const uint64_t *frames, size_t count,
+                       uint32_t *locations)
+{
+    /* An address can be here twice, once as a guess. */
+    g_autoptr(GArray) runtime_pcs = array_of(uint64_t);
+    struct intern_index index = {0};
+    for (size_t i = 0; i < count; i++)
+        locations[i] =
+            intern_row(&index, runtime_pcs, &(uint64_t){frame_value(frames[i])}, sizeof(uint64_t));
+    intern_index_clear(&index);
+
+    g_autofree uint32_t *named = g_new(uint32_t, runtime_pcs->len);
+    jit_symbols_name(naming->sources.jit, naming->profile, pid, (uint64_t *)runtime_pcs->data,
+                     runtime_pcs->len, named);
+    for (size_t i = 0; i < count; i++)
+        locations[i] = frames[i] & FRAME_GUESSED
+                           ? named_location_as_guess(naming->profile, named[locations[i]])
+                           : named[locations[i]];
+}
+
+const struct namer namers[FRAME_KIND_COUNT] = {
+    [FRAME_NATIVE] = {.first_seen = keep_binary, .locate = locate_native},
+    [FRAME_KERNEL] = {.first_seen = note_kernel, .locate = locate_kernel},
+    [FRAME_JIT] = {.per_process = true, .sampled = watch_jit, .locate = locate_jit},
+};
