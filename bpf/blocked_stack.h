@@ -30,14 +30,14 @@ static long frame_chain_loop(uint32_t index __attribute__((unused)), struct walk
 }
 
 /* Adds what frames it can to the record. True if they are surely all. */
-OUTLINED bool walk_from_switch(struct walk *walk, uint64_t task, uint64_t end_sp)
+OUTLINED bool walk_from_switch(struct walk *walk, uint64_t task)
 {
     if (!walk)
         return false;
     walk->source.record.header.section_words[SECTION_KERNEL_PCS] = 0;
     arch_switched_regs(task, &walk->source.kernel_regs);
     if (kernel_has_orc())
-        return walk_by_orc(walk, end_sp);
+        return walk_by_orc(walk);
     bpf_loop(MAX_KERNEL_FRAMES, frame_chain_loop, &walk, 0);
     return false;
 }
@@ -63,7 +63,8 @@ OUTLINED int join_kernel_frames(struct walk *walk, uint64_t bytes)
 /* Adds @task's kernel frames to the record, after any user frames. */
 ALWAYS_INLINE void walk_blocked_kernel_stack(struct walk *walk, struct task_struct *task)
 {
-    if (walk_from_switch(walk, address_of(task), address_of((void *)bpf_task_pt_regs(task))))
+    walk->source.kernel_end_sp = (uint64_t)bpf_task_pt_regs(task);
+    if (walk_from_switch(walk, address_of(task)))
         return;
     stack_reader_reset(&walk->source.stack, IN_KERNEL);
     join_kernel_frames(walk, (uint64_t)bpf_get_task_stack(task, walk->source.stack.window,

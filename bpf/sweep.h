@@ -170,7 +170,7 @@ OUTLINED int sweep_hidden_thread(struct walk *walk, uint64_t task)
     };
     bpf_core_read(header->thread, NAME_BYTES, &thread->comm);
     bpf_core_read(header->process, NAME_BYTES, &leader->comm);
-    walk_from_switch(walk, task, 0);
+    walk_from_switch(walk, task);
     if (claim_wait(header, wait, since_ns) && header->weight)
         send_walked(walk, false);
     return 0;

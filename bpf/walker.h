@@ -86,6 +86,7 @@ struct walk_source {
     uint64_t task, mm;
     struct saved_regs saved;
     struct frame_regs kernel_regs; /* of a walk of the kernel's stack */
+    uint64_t kernel_end_sp;        /* where that ends: at the user's saved registers */
     struct stack_reader stack;
     struct sample_record record;
     struct vma_cache vma_cache;

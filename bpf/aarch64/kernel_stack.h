@@ -11,8 +11,7 @@ ALWAYS_INLINE bool kernel_has_orc(void)
     return false;
 }
 
-ALWAYS_INLINE bool walk_by_orc(struct walk *walk __attribute__((unused)),
-                               uint64_t end_sp __attribute__((unused)))
+ALWAYS_INLINE bool walk_by_orc(struct walk *walk __attribute__((unused)))
 {
     return false;
 }

@@ -14,7 +14,6 @@
 #define WARMED_KERNEL_FRAMES 16
 
 struct kernel_walk {
-    uint64_t end_sp; /* the address of the user's saved registers */
     uint32_t depth;
     uint32_t completed; /* walks, so far */
     bool complete;
@@ -48,7 +47,7 @@ OUTLINED bool kernel_walk_next(struct kernel_walk *kernel, struct walk *walk)
     kernel->recent_keys[depth % WARMED_KERNEL_FRAMES] = key;
     if (rule != QUICK_OUTERMOST)
         return quick_step(rule, regs, &walk->source.stack);
-    kernel->complete = regs->value[REG_SP] == kernel->end_sp;
+    kernel->complete = regs->value[REG_SP] == walk->source.kernel_end_sp;
     return false;
 }
 
@@ -87,11 +86,8 @@ ALWAYS_INLINE bool kernel_has_orc(void)
     return bpf_core_type_exists(struct orc_entry);
 }
 
-/*
- * Adds to the record the frames from walk->source.kernel_regs on. True if they lead to @end_sp, the
- * address of the user's saved registers.
- */
-ALWAYS_INLINE bool walk_by_orc(struct walk *walk, uint64_t end_sp)
+/* Adds to the record the frames from walk->source.kernel_regs on. True if they are all. */
+ALWAYS_INLINE bool walk_by_orc(struct walk *walk)
 {
     struct kernel_walk *kernel = kernel_walk_of(walk);
     if (!kernel || !orc.text)
@@ -102,7 +98,6 @@ ALWAYS_INLINE bool walk_by_orc(struct walk *walk, uint64_t end_sp)
 
     walk->source.kernel_regs.known = ALL_REGS;
     walk->source.kernel_regs.interrupted = true;
-    kernel->end_sp = end_sp;
     kernel->depth = 0;
     kernel->complete = false;
     stack_reader_reset(&walk->source.stack, IN_KERNEL);
@@ -119,7 +114,8 @@ ALWAYS_INLINE bool walk_kernel_stack(struct walk *walk, struct event_context *ev
     regs->runtime_pc = event->regs.pc;
     regs->value[REG_SP] = event->regs.sp;
     regs->value[REG_FP] = event->regs.bp;
-    if ((task->flags & PF_KTHREAD) || !walk_by_orc(walk, (uint64_t)bpf_task_pt_regs(task)))
+    walk->source.kernel_end_sp = (uint64_t)bpf_task_pt_regs(task);
+    if ((task->flags & PF_KTHREAD) || !walk_by_orc(walk))
         return false;
     struct kernel_walk *kernel = kernel_walk_of(walk);
     if (!kernel || (kernel->completed++ & settings.kernel_check_mask))

@@ -177,7 +177,14 @@ def recording(capture, cache, *options):
     with running(*command, *options) as recorder:
         # It maps the last of its events just before it starts.
         maps = Path(f"/proc/{recorder.pid}/maps")
-        wait_until(lambda: maps.read_text().count("perf_event") == os.cpu_count(), "the start")
+        wait_until(
+            lambda: (
+                recorder.poll() is not None
+                or maps.read_text().count("perf_event") == os.cpu_count()
+            ),
+            "the start",
+        )
+        assert recorder.poll() is None
         time.sleep(0.05)
         yield
         recorder.send_signal(signal.SIGINT)
