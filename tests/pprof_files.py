@@ -95,17 +95,24 @@ class Pprof:
         lines = map(self.line, reversed(names))
         return self.entry(4, (2, mapping), *lines, (2000, int(suffix == "_[?]")))
 
+    def label(self, key, value):
+        """A value is a text, a number, or a number and its unit."""
+        if isinstance(value, tuple):
+            return message((1, self.string(key)), (3, value[0]), (4, self.string(value[1])))
+        content = (3, value) if isinstance(value, int) else (2, self.string(value))
+        return message((1, self.string(key)), content)
+
     def add(self, stack, *values, **labels):
-        """`stack` is outermost first. One value is a count of samples."""
+        """`stack` is outermost first. One value is a count of samples. A label may be a list."""
         frames = stack.split() if isinstance(stack, str) else stack
         values = (values[0], values[0] * self.period) if len(values) < len(self.types) else values
         if self.ours:
             labels.setdefault("process", "app")
         fields = [(1, self.location(frame)) for frame in reversed(frames)]
         fields += [(2, value) for value in values]
-        for key, value in labels.items():
-            content = (3, value) if isinstance(value, int) else (2, self.string(value))
-            fields.append((3, message((1, self.string(key)), content)))
+        for key, given in labels.items():
+            each = given if isinstance(given, list) else [given]
+            fields += [(3, self.label(key, value)) for value in each]
         self.samples.append((2, message(*fields)))
         return self
 

@@ -161,3 +161,15 @@ def test_among_many_names_a_near_miss_is_listed_first(tmp_path):
     )
     assert "has postgresql.service, busy" in message
     assert message.endswith("and 13 more")
+
+
+def test_where_selects_by_any_label_and_the_rest_survive_the_merge(state):
+    for sequence, tenant in (41, "a"), (42, "ab"), (43, "a"):
+        profile = Pprof().add("main serve", sequence, tenant=tenant, trace_id=f"t{sequence}")
+        profile.save(interval(state, sequence, f"20250102T03{sequence}00"))
+    assert leaves(query(state, "--where", "tenant=a")) == {"serve": 41 + 43}
+    assert weight(folded(state.parent / "merged.pb.gz", "--where", "trace_id=t43")) == 43
+    listing = "query", "--state-dir", state, "--list", "--where"
+    assert len(unspool(*listing, "tenant=ab").stdout.splitlines()) == 1
+    assert "no pod labels, only trace_id, process, tenant" in refusal(*listing, "pod=a")
+    assert "KEY=VALUE" in refusal(*listing, "tenant=")

@@ -273,7 +273,9 @@ def test_lines_are_kept_apart_on_request(capture):
     [
         ("title", {"web": 60, "db: writer": 25, "db: checkpointer": 15}),
         ("pid", {"web (10)": 60, "db (20)": 25, "db (21)": 15}),
-        ("thread", {"accept (10)": 30, "worker (11)": 30, "db (20)": 25, "db (21)": 15}),
+        ("thread", {"accept": 30, "worker": 30, "db": 40}),
+        ("STATE", {"(none)": 100}),
+        ("tid", {"accept (10)": 30, "worker (11)": 30, "db (20)": 25, "db (21)": 15}),
         ("unit", {"web.service": 60, "(none)": 40}),
     ],
 )

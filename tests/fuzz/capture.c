@@ -2,6 +2,7 @@
 #include "profile/capture.h"
 #include "profile/merge.h"
 #include "report/format.h"
+#include "report/unmatched.h"
 
 #include <stdlib.h>
 
@@ -31,13 +32,24 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     g_autoptr(GBytes) written = capture_encode(copy, false);
     autoptr(profile) again =
         capture_decode(g_bytes_get_data(written, NULL), g_bytes_get_size(written), NULL, NULL);
-    if (!again)
+    if (!again || again->column_count != profile->column_count)
         abort();
+
+    g_autoptr(GArray) keys = labels_keys(profile);
+    const char *key =
+        keys->len ? profile_string(profile, g_array_index(keys, string_id, size % keys->len))
+                  : "absent";
+    g_autofree char *where = g_strconcat(key, "=1", NULL);
+    filter_check_names(profile, &(struct profile_filter){.where = (char *[]){where, NULL}}, "",
+                       NULL);
+    profile_drop_weightless(profile);
 
     g_autoptr(GArray) samples = profile_select(profile, NULL);
     g_autoptr(GArray) samples_again = profile_select(again, NULL);
     struct selection sides[] = {{profile, samples, 1}, {size % 2 ? again : NULL, samples_again, 1}};
-    write_all(sides, &(struct view_options){.root = size % GROUPING_COUNT,
+    const char *roots[] = {NULL, GROUP_BY_BINARY, label_info(size % LABEL_KEY_COUNT)->name, key};
+    write_all(sides, &(struct view_options){.root = roots[size / 2 % G_N_ELEMENTS(roots)],
+                                            .no_kernel = size % 3 == 0,
                                             .lines = size % 5 == 0,
                                             .keep_locations = true});
     return 0;

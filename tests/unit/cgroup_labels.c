@@ -35,11 +35,12 @@ Test(cgroup_labels, a_path_gives_its_unit_and_container)
     };
     autoptr(profile) profile = profile_new();
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-        struct profile_labels labels = {0};
-        cgroup_labels_set(profile, cases[i].path, &labels);
-        cr_expect_str_eq(profile_string(profile, labels.cgroup), cases[i].path);
-        cr_expect_str_eq(profile_string(profile, labels.unit), cases[i].unit, "%s", cases[i].path);
-        cr_expect_str_eq(profile_string(profile, labels.container), cases[i].container, "%s",
+        struct label labels[CGROUP_LABEL_COUNT];
+        cgroup_labels_set(profile, cases[i].path, labels);
+        cr_expect_str_eq(profile_string(profile, labels[0].text), cases[i].path);
+        cr_expect_str_eq(profile_string(profile, labels[1].text), cases[i].unit, "%s",
+                         cases[i].path);
+        cr_expect_str_eq(profile_string(profile, labels[2].text), cases[i].container, "%s",
                          cases[i].path);
     }
 }

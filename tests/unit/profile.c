@@ -1,4 +1,5 @@
 #include "profile/capture.h"
+#include "profile/labels.h"
 #include "profile/merge.h"
 #include "profile/totals.h"
 #include "report/costs.h"
@@ -9,6 +10,7 @@
 #include <string.h>
 
 #define SECOND_NS INT64_C(1000000000)
+#define MAX_COLUMNS 5
 
 static string_id numbered(struct profile *profile, const char *prefix, int number)
 {
@@ -42,11 +44,36 @@ static uint32_t random_location(struct profile *profile, GRand *random)
     return location;
 }
 
+static struct label random_label(struct profile *profile, GRand *random)
+{
+    string_id key = g_rand_boolean(random)
+                        ? g_rand_int(random) % LABEL_KEY_COUNT
+                        : numbered(profile, "key", g_rand_int_range(random, 0, 3));
+    string_id text = g_rand_boolean(random) ? numbered(profile, "text", g_rand_boolean(random)) : 0;
+    static const int64_t numbers[] = {0, 1, -1, INT64_MAX, INT64_MIN};
+    return g_rand_boolean(random)
+               ? label_of_text(key, text)
+               : label_of_number(key, numbers[g_rand_int(random) % G_N_ELEMENTS(numbers)], text);
+}
+
+/* Any of them may be the weight, the count, both or neither. */
+static void set_random_columns(struct profile *profile, GRand *random)
+{
+    struct profile_column columns[MAX_COLUMNS];
+    int count = g_rand_int_range(random, 1, MAX_COLUMNS + 1);
+    for (int i = 0; i < MAX_COLUMNS; i++)
+        columns[i] =
+            (struct profile_column){numbered(profile, "type", i), numbered(profile, "u", i)};
+    columns[g_rand_int_range(random, 0, MAX_COLUMNS)].type = profile_intern(profile, "samples");
+    profile_set_columns(profile, columns, count, g_rand_int_range(random, 0, count));
+}
+
 /* Uses every field that a profile has. */
 static struct profile *random_profile(guint32 seed, bool timeline)
 {
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     struct profile *profile = new_cpu_profile(1003009);
+    set_random_columns(profile, random);
     profile->start_ns = 1800000000 * SECOND_NS;
     profile->duration_ns = SECOND_NS;
     for (uint64_t *counter = (uint64_t *)&profile->totals;
@@ -61,14 +88,17 @@ static struct profile *random_profile(guint32 seed, bool timeline)
         uint32_t frames[4], depth = g_rand_int(random) % 5;
         for (uint32_t j = 0; j < depth; j++)
             frames[j] = random_location(profile, random);
-        struct profile_labels labels = {.pid = g_rand_int(random) % 2, .tid = UINT32_MAX};
-#define X(name) labels.name = g_rand_int(random) % 8 ? numbered(profile, #name, 0) : 0;
-        PROFILE_TEXT_LABELS(X)
-#undef X
-        struct profile_sample sample = {
-            profile_add_stack(profile, frames, depth), profile_add_labels(profile, &labels),
-            1 + i % 3, (int64_t)g_rand_int(random) << 8, timeline ? profile->start_ns + i : 0};
-        profile_add_sample(profile, &sample);
+        struct profile_sample sample = {.stack = profile_add_stack(profile, frames, depth),
+                                        .time_ns = timeline ? profile->start_ns + i : 0};
+        struct label labels[8];
+        uint32_t count = g_rand_int(random) % G_N_ELEMENTS(labels);
+        for (uint32_t j = 0; j < count; j++)
+            labels[j] = random_label(profile, random);
+        labels_assign(profile, &sample, labels, count);
+        int64_t values[MAX_COLUMNS];
+        for (uint32_t j = 0; j < MAX_COLUMNS; j++)
+            values[j] = 1 + ((int64_t)g_rand_int(random) << 8);
+        profile_add_values(profile, &sample, values);
     }
     return profile;
 }
@@ -91,20 +121,36 @@ static void spell_location(GString *text, const struct profile *profile, uint32_
     }
 }
 
+/* In the order of the keys' names, since their positions differ between profiles. */
+static void spell_labels(GString *text, const struct profile *profile, const GArray *keys,
+                         const struct profile_sample *sample)
+{
+    for (guint i = 0; i < keys->len; i++) {
+        string_id key = g_array_index(keys, string_id, i);
+        struct label_span values = labels_find(profile, labels_set_of(sample, key), key);
+        for (uint32_t j = 0; j < values.count; j++)
+            g_string_append_printf(text, " %s=%d:%" PRId64 ":%s", TEXT(key), values.at[j].is_number,
+                                   values.at[j].number, TEXT(values.at[j].text));
+    }
+}
+
 /* All that a profile means, without the positions that it happens to use. */
 static char *spell(const struct profile *profile)
 {
     GString *text = g_string_new(NULL);
+    g_autoptr(GArray) keys = labels_keys(profile);
     g_string_printf(text, "%s %s %" PRId64 " %" PRId64 " %" PRId64, TEXT(profile->type),
                     TEXT(profile->unit), profile->period, profile->start_ns, profile->duration_ns);
     for (uint32_t i = 0; i < profile->samples->len; i++) {
         const struct profile_sample *sample = profile_sample(profile, i);
-        const struct profile_labels *labels = profile_labels(profile, sample->labels);
-        g_string_append_printf(text, "\n%" PRId64 " %" PRId64 " %" PRId64 " %u %u", sample->count,
-                               sample->weight, sample->time_ns, labels->pid, labels->tid);
-#define X(name) g_string_append_printf(text, " '%s'", TEXT(labels->name));
-        PROFILE_TEXT_LABELS(X)
-#undef X
+        g_string_append_printf(text, "\n%" PRId64 " %" PRId64 " %" PRId64, sample->count,
+                               sample->weight, sample->time_ns);
+        int64_t values[MAX_COLUMNS];
+        profile_get_values(profile, sample, values);
+        for (uint32_t j = 0; j < profile->column_count; j++)
+            g_string_append_printf(text, " %s/%s=%" PRId64, TEXT(profile_column(profile, j).type),
+                                   TEXT(profile_column(profile, j).unit), values[j]);
+        spell_labels(text, profile, keys, sample);
         for (uint32_t j = 0; j < profile_stack(profile, sample->stack)->depth; j++)
             spell_location(text, profile, profile_frames(profile, sample->stack)[j]);
     }
@@ -131,7 +177,7 @@ static struct profile *through_capture(const struct profile *profile, bool gzip)
 
 Test(profile, everything_survives_a_capture_and_a_copy)
 {
-    for (guint32 seed = 0; seed < 8; seed++) {
+    for (guint32 seed = 0; seed < 40; seed++) {
         autoptr(profile) original = random_profile(seed, seed & 1);
         autoptr(profile) read = through_capture(original, seed & 2);
         assert_same(read, original);
@@ -173,11 +219,13 @@ static void add(struct profile *profile, const char *process, enum stop_reason s
         frames[depth] =
             profile_add_named_location(profile, mapping, 0x7f1234567890, false, &line, 1);
     }
-    struct profile_labels labels = {.process = profile_intern(profile, process),
-                                    .stop = stop ? profile_intern(profile, stop_label(stop)) : 0};
-    struct profile_sample sample = {profile_add_stack(profile, frames, depth),
-                                    profile_add_labels(profile, &labels), count,
-                                    count * profile->period, 0};
+    struct label labels[] = {
+        label_of_text(LABEL_PROCESS, profile_intern(profile, process)),
+        label_of_text(LABEL_STOP, stop ? profile_intern(profile, stop_label(stop)) : 0)};
+    struct profile_sample sample = {.stack = profile_add_stack(profile, frames, depth),
+                                    .count = count,
+                                    .weight = count * profile->period};
+    labels_assign(profile, &sample, labels, G_N_ELEMENTS(labels));
     profile_add_sample(profile, &sample);
     profile->totals.stops[stop] += (uint64_t)count;
 }

@@ -27,7 +27,7 @@ FILTERS = [
     "--focus=method12",
     "--ignore=method12",
     "--process=server-1",
-    "--by=thread",
+    "--by=tid",
     "--lines",
     "--no-inline",
     "--format=tree --invert",

@@ -6,6 +6,7 @@
  * once. SEED changes only how often each stack is sampled.
  */
 #include "profile/capture.h"
+#include "profile/labels.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -59,15 +60,19 @@ static void add_sample(struct profile *profile, struct made_stack *stack, char *
             stack->locations[i] =
                 profile_add_location(profile, 0, stack->addresses[stack->depth - 1 - i], false);
     stack->resolved = true;
-    struct profile_labels labels = {
-        .process = profile_intern(profile, names[stack->process]),
-        .thread = profile_intern(profile, names[stack->thread]),
-        .cgroup = profile_intern(profile, "/system.slice/made-up.service"),
-        .pid = 1000 + stack->process * THREADS,
-        .tid = 1000 + stack->process * THREADS + stack->thread,
+    struct label labels[] = {
+        label_of_text(LABEL_PROCESS, profile_intern(profile, names[stack->process])),
+        label_of_text(LABEL_THREAD, profile_intern(profile, names[stack->thread])),
+        label_of_text(LABEL_CGROUP, profile_intern(profile, "/system.slice/made-up.service")),
+        label_of_number(LABEL_PID, 1000 + stack->process * THREADS, 0),
+        label_of_number(LABEL_TID, 1000 + stack->process * THREADS + stack->thread, 0),
     };
-    struct profile_sample sample = {profile_add_stack(profile, stack->locations, stack->depth),
-                                    profile_add_labels(profile, &labels), 1, PERIOD_NS, time_ns};
+    struct profile_sample sample = {.stack =
+                                        profile_add_stack(profile, stack->locations, stack->depth),
+                                    .count = 1,
+                                    .weight = PERIOD_NS,
+                                    .time_ns = time_ns};
+    labels_assign(profile, &sample, labels, G_N_ELEMENTS(labels));
     profile_add_sample(profile, &sample);
     profile->totals.stops[STOP_COMPLETE]++;
 }

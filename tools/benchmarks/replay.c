@@ -4,6 +4,7 @@
  * them.
  */
 #include "profile/capture.h"
+#include "profile/labels.h"
 #include "sampler/live_profile.h"
 
 #include <err.h>
@@ -18,10 +19,11 @@ static struct code_source describe(uint32_t binary_id G_GNUC_UNUSED, void *conte
 static struct sample_record *to_record(const struct profile *profile,
                                        const struct profile_sample *sample)
 {
-    const struct profile_labels *labels = profile_labels(profile, sample->labels);
-    struct sample_record record = {.header = {.pid = labels->pid, .weight = 1}};
-    g_strlcpy(record.header.process, profile_string(profile, labels->process), NAME_BYTES);
-    g_strlcpy(record.header.thread, profile_string(profile, labels->thread), NAME_BYTES);
+    uint32_t pid = (uint32_t)labels_number(profile, sample->labels, LABEL_PID);
+    struct sample_record record = {.header = {.pid = pid, .weight = 1}};
+    g_strlcpy(record.header.process, labels_text(profile, sample->labels, LABEL_PROCESS),
+              NAME_BYTES);
+    g_strlcpy(record.header.thread, labels_text(profile, sample->labels, LABEL_THREAD), NAME_BYTES);
     record.header.section_words[SECTION_USER_FRAMES] =
         MIN(profile_stack(profile, sample->stack)->depth, MAX_USER_FRAMES);
     for (uint32_t i = 0; i < record.header.section_words[SECTION_USER_FRAMES]; i++) {

@@ -2,6 +2,7 @@
 
 #include "agent/ini.h"
 #include "base/times.h"
+#include "profile/label_keys.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>
@@ -57,8 +58,9 @@ static bool set_label(struct config *config, const char *name, const char *value
 {
     if (!g_regex_match_simple("^(?!__)[A-Za-z_][A-Za-z0-9_]{0,127}$", name, G_REGEX_RAW, 0))
         return fail_usage(error, "'%s' is not a label's name: use letters, digits and '_'", name);
-    if (g_strv_contains((const char *[]){"process", "unit", "container", NULL}, name))
-        return fail_usage(error, "the agent sets the label '%s' itself", name);
+    for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++)
+        if (g_strcmp0(name, label_info(key)->series_name) == 0)
+            return fail_usage(error, "the agent sets the label '%s' itself", name);
     if (!*value || strlen(value) > MAX_LABEL_BYTES || !g_utf8_validate(value, -1, NULL))
         return fail_usage(error, "a label's value is 1 to %d bytes of UTF-8", MAX_LABEL_BYTES);
     g_tree_insert(config->labels, g_strdup(name), g_strdup(value));

@@ -3,6 +3,7 @@
 
 #include "agent/otlp.pb-c.h"
 #include "agent/series.h"
+#include "profile/labels.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -146,19 +147,22 @@ static void add_label(struct builder *builder, Otlp__Resource *resource, const c
     attribute->value = text_value(builder, text);
 }
 
-static Otlp__Resource *resource_of(struct builder *builder, const struct profile_labels *own,
-                                   GTree *labels)
+static Otlp__Resource *resource_of(struct builder *builder, uint32_t set, GTree *labels)
 {
     const struct profile *profile = builder->profile;
+    struct label_span own = labels_in(profile, set);
+    const char *unit = labels_text(profile, set, LABEL_UNIT);
     Otlp__Resource *resource = NEW(builder, resource);
-    REPEAT(builder, resource, attributes, key_value, g_tree_nnodes(labels) + 4);
+    REPEAT(builder, resource, attributes, key_value, g_tree_nnodes(labels) + own.count + 1);
     resource->n_attributes = 0;
     add_label(builder, resource, "service.name",
               g_tree_lookup(labels, "service_name")
-                  ?: profile_string(profile, own->unit ?: own->process));
-    add_label(builder, resource, "process.executable.name", profile_string(profile, own->process));
-    add_label(builder, resource, "systemd.unit", profile_string(profile, own->unit));
-    add_label(builder, resource, "container.id", profile_string(profile, own->container));
+                  ?: *unit ? unit
+                           : labels_text(profile, set, LABEL_PROCESS));
+    for (uint32_t i = 0; i < own.count; i++) {
+        g_autofree char *value = labels_spell(profile, (struct label_span){&own.at[i], 1});
+        add_label(builder, resource, label_info(own.at[i].key)->otlp_name, value);
+    }
     for (GTreeNode *node = g_tree_node_first(labels); node; node = g_tree_node_next(node)) {
         const char *name = g_tree_node_key(node);
         if (!g_str_equal(name, "service_name"))
@@ -219,8 +223,7 @@ static void add_resources(struct builder *builder, Otlp__Request *request, GTree
     uint32_t first = 0;
     for (size_t i = 0; i < groups; i++) {
         Otlp__ResourceProfiles *out = request->resource_profiles[i];
-        out->resource = resource_of(
-            builder, profile_labels(profile, profile_sample(profile, first)->labels), labels);
+        out->resource = resource_of(builder, profile_sample(profile, first)->labels, labels);
         Otlp__ScopeProfiles *scoped = REPEAT(builder, out, scope_profiles, scope_profiles, 1)[0];
         scoped->scope = scope;
         Otlp__Profile *group = REPEAT(builder, scoped, profiles, profile, 1)[0];

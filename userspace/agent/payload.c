@@ -6,6 +6,7 @@
 #include "base/times.h"
 #include "profile/capture.h"
 #include "profile/intern.h"
+#include "profile/labels.h"
 #include "profile/merge.h"
 #include "profile/totals.h"
 
@@ -63,43 +64,48 @@ static int compare_labels(const void *a, const void *b)
     return (left->labels > right->labels) - (left->labels < right->labels);
 }
 
-/* Samples that differed only in the labels that were dropped become one, where the first was. */
-static void merge_equal_samples(struct profile *profile)
+/* Pyroscope reads its labels from the samples, so there they get its names. */
+static void keep_store_labels(struct profile *profile, struct profile_sample *sample,
+                              enum store_kind kind)
 {
-    struct intern_index index = {0};
-    GArray *merged = array_of(struct profile_sample);
-    for (uint32_t i = 0; i < profile->samples->len; i++) {
-        const struct profile_sample *sample = profile_sample(profile, i);
-        struct profile_sample empty = {.stack = sample->stack, .labels = sample->labels};
-        uint32_t row = intern_row(&index, merged, &empty, offsetof(struct profile_sample, count));
-        g_array_index(merged, struct profile_sample, row).count += sample->count;
-        g_array_index(merged, struct profile_sample, row).weight += sample->weight;
+    struct label kept[LABEL_KEY_COUNT];
+    uint32_t count = 0;
+    for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++) {
+        const char *name =
+            kind == STORE_OTLP ? label_info(key)->otlp_name : label_info(key)->series_name;
+        if (!name)
+            continue;
+        struct label_span values = labels_find(profile, sample->labels, key);
+        if (!values.count)
+            continue;
+        kept[count] = *values.at;
+        kept[count++].key = kind == STORE_PYROSCOPE ? profile_intern(profile, name) : key;
     }
-    intern_index_clear(&index);
-    g_array_unref(profile->samples);
-    profile->samples = merged;
+    labels_assign(profile, sample, kept, count);
+}
+
+static bool prepare_sample(struct profile *interval, struct profile_sample *sample, void *context)
+{
+    enum store_kind kind = *(enum store_kind *)context;
+    uint32_t max_depth = kind == STORE_PYROSCOPE ? PYROSCOPE_MAX_DEPTH : UINT32_MAX;
+    const char *stop = labels_stop(interval, sample->labels);
+    if (stop_from_label(stop) == STOP_KERNEL_ONLY)
+        stop = "";
+    if (profile_stack(interval, sample->stack)->depth + (*stop != '\0') > max_depth)
+        stop = stop_label(STOP_TOO_DEEP);
+    if (*stop)
+        sample->stack =
+            stack_under_reason(interval, sample->stack, profile_intern(interval, stop), max_depth);
+    keep_store_labels(interval, sample, kind);
+    return true;
 }
 
 void payload_prepare(struct profile *interval, enum store_kind kind)
 {
-    uint32_t max_depth = kind == STORE_PYROSCOPE ? PYROSCOPE_MAX_DEPTH : UINT32_MAX;
     for (uint32_t i = 0; i < interval->locations->len; i++)
         if (profile_location(interval, i)->guessed)
             mark_guess(interval, i);
-    for (uint32_t i = 0; i < interval->samples->len; i++) {
-        struct profile_sample *sample = profile_sample(interval, i);
-        struct profile_labels all = *profile_labels(interval, sample->labels);
-        if (stop_from_label(profile_string(interval, all.stop)) == STOP_KERNEL_ONLY)
-            all.stop = 0;
-        if (profile_stack(interval, sample->stack)->depth + (all.stop != 0) > max_depth)
-            all.stop = profile_intern(interval, stop_label(STOP_TOO_DEEP));
-        if (all.stop)
-            sample->stack = stack_under_reason(interval, sample->stack, all.stop, max_depth);
-        struct profile_labels kept = {
-            .process = all.process, .unit = all.unit, .container = all.container};
-        sample->labels = profile_add_labels(interval, &kept);
-    }
-    merge_equal_samples(interval);
+    profile_edit_samples(interval, prepare_sample, &kind);
     g_array_sort(interval->samples, compare_labels);
 }
 
@@ -167,15 +173,17 @@ static gboolean add_parca_label(void *name, void *value, void *list)
 static json_object *parca_series(const struct profile *group, GTree *labels,
                                  struct payload *payload)
 {
-    const struct profile_labels *own = profile_labels(group, 0);
+    struct label_span own = labels_in(group, profile_sample(group, 0)->labels);
     json_object *list = json_object_new_array();
     add_parca_label("__name__", "process_cpu", list);
-    add_parca_label("process", (char *)profile_string(group, own->process), list);
-    add_parca_label("unit", (char *)profile_string(group, own->unit), list);
-    add_parca_label("container", (char *)profile_string(group, own->container), list);
+    for (uint32_t i = 0; i < own.count; i++) {
+        g_autofree char *value = labels_spell(group, (struct label_span){&own.at[i], 1});
+        add_parca_label((char *)label_info(own.at[i].key)->series_name, value, list);
+    }
     g_tree_foreach(labels, add_parca_label, list);
     /* Left on the samples too, they would come back a second time as `exported_process`. */
-    *profile_labels(group, 0) = (struct profile_labels){0};
+    for (uint32_t i = 0; i < group->samples->len; i++)
+        profile_sample(group, i)->labels = 0;
 
     g_autoptr(GBytes) pprof = compress(capture_encode(group, false), payload);
     g_autofree char *text = g_base64_encode(g_bytes_get_data(pprof, NULL), g_bytes_get_size(pprof));

@@ -69,6 +69,8 @@ static bool diff(char **operands, GError **error)
     if (!report_read(operands[BEFORE], &before, operands[AFTER], &after, error) ||
         !profile_check_alike(before, after, error))
         return false;
+    profile_drop_weightless(before);
+    profile_drop_weightless(after);
     g_autoptr(GArray) before_samples = report_select(before, error);
     g_autoptr(GArray) after_samples = before_samples ? report_select(after, error) : NULL;
     if (!after_samples)
@@ -84,7 +86,7 @@ static bool diff(char **operands, GError **error)
     g_autofree char *title =
         g_strdup_printf("%s → %s", name_of_file(operands[BEFORE]), name_of_file(operands[AFTER]));
     publication.report.title = title;
-    return choose_scale(sides, error) && publish(&publication, sides, error);
+    return choose_scale(sides, error) && report_publish(&publication, sides, error);
 }
 
 static int run(char **operands, GError **error)

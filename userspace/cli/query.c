@@ -31,6 +31,8 @@ static const GOptionEntry entries[] = {
      "Only the container whose ID starts with this", "ID"},
     {"cgroup", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.cgroup,
      "Only this cgroup and those below it", "PATH"},
+    {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.filter.where,
+     "Only the samples whose label KEY is exactly VALUE; may be repeated", "KEY=VALUE"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
      "The agent's state folder (default: as the agent's settings have it)", "DIR"},
     {"list", 0, 0, G_OPTION_ARG_NONE, &options.list, "List the intervals instead of merging them",
@@ -89,15 +91,10 @@ static bool find_intervals(GArray **selected, GError **error)
     return (*selected)->len || fail(error, "nothing in that range; the history runs %s", span);
 }
 
-static bool has_selector(const struct profile_filter *filter)
-{
-    return filter->process || filter->unit || filter->container || filter->cgroup;
-}
-
 /* Tells a name that matches nothing from names that merely have no sample in common. */
 static bool check_names(const GArray *intervals, GError **error)
 {
-    if (!has_selector(&options.filter))
+    if (!filter_names_labels(&options.filter))
         return true;
     autoptr(profile) all = range_merge(options.state_dir, intervals, NULL, error);
     return all && filter_check_names(all, &options.filter, "that range", error);
@@ -116,7 +113,7 @@ static bool list_intervals(const GArray *intervals, GError **error)
     for (unsigned i = 0; i < intervals->len; i++) {
         const struct interval *interval = &g_array_index(intervals, struct interval, i);
         g_autofree char *path = interval_path(options.state_dir, interval);
-        if (has_selector(&options.filter) && !has_selected_sample(path))
+        if (filter_names_labels(&options.filter) && !has_selected_sample(path))
             continue;
         g_autofree char *start = times_format(interval->start_ms);
         printf("%s\t%.3f\t%s\n", start, (double)interval->duration_ms / SECOND_MS, path);
@@ -156,6 +153,8 @@ static bool query(char **operands, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (names[i] && !*names[i])
             return fail_usage(error, "the process, unit, container or cgroup to look for is empty");
+    if (!filter_check_where(filter, error))
+        return false;
     options.state_dir = options.state_dir ?: config_default_state_dir();
     g_autoptr(GArray) intervals = NULL;
     if (!find_intervals(&intervals, error))

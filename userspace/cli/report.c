@@ -2,9 +2,19 @@
 #include "cli/report_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
+#include "profile/filter.h"
+#include "report/label_list.h"
 #include "report/names.h"
 
 #include <sys/stat.h>
+
+static gboolean lists_labels;
+
+static const GOptionEntry entries[] = {
+    {"labels", 0, 0, G_OPTION_ARG_NONE, &lists_labels,
+     "List the capture's labels, for --by and --where, instead of its functions", NULL},
+    {0},
+};
 
 static char *newest_capture(GError **error)
 {
@@ -44,6 +54,10 @@ static bool report(char **operands, GError **error)
     autoptr(profile) profile = NULL;
     if (!path || !report_read(path, &profile, NULL, NULL, error))
         return false;
+    if (lists_labels)
+        return label_list_write(profile, publication.path, error);
+    if (!(publication.format->traits & FORMAT_ALL_COLUMNS))
+        profile_drop_weightless(profile);
     g_autoptr(GArray) samples = report_select(profile, error);
     if (!samples)
         return false;
@@ -56,7 +70,8 @@ static bool report(char **operands, GError **error)
         return fail(error, "%s needs the times that `unspool record --timeline` keeps",
                     publication.format->name);
     publication.report.title = name_of_file(path);
-    return publish(&publication, (struct selection[SIDE_COUNT]){{profile, samples, 1}}, error);
+    return report_publish(&publication, (struct selection[SIDE_COUNT]){{profile, samples, 1}},
+                          error);
 }
 
 static int run(char **operands, GError **error)
@@ -68,6 +83,7 @@ const struct verb verb_report = {
     .name = "report",
     .operands = "[CAPTURE]",
     .summary = "Show a capture as a table, a call tree, a flame graph or a call graph",
-    .options = VERB_OPTIONS(report_option_entries, debug_option_entries, cache_option_entries),
+    .options =
+        VERB_OPTIONS(report_option_entries, entries, debug_option_entries, cache_option_entries),
     .run = run,
 };

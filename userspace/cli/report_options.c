@@ -5,7 +5,7 @@
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
-#include "profile/merge.h"
+#include "profile/filter.h"
 #include "report/unmatched.h"
 #include "sandbox/worker.h"
 
@@ -32,8 +32,10 @@ const GOptionEntry report_option_entries[] = {
          "NAME"),
     ONCE("output", 'o', path, "Write to PATH, whose extension sets the format; with --by, a folder",
          "PATH"),
-    ONCE("by", 0, by, "Split by process, title, pid, thread, cgroup, unit, container or state",
-         "LABEL"),
+    ONCE("by", 0, by, "Split by a label, such as process, thread, tid or unit, or by binary",
+         "KEY"),
+    {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.filter.where,
+     "Only the samples whose label KEY is exactly VALUE; may be repeated", "KEY=VALUE"},
     ONCE("process", 0, filter.process, "Only the processes with this name or title", "NAME"),
     {"pid", 0, OPTION_ONCE, G_OPTION_ARG_INT, &options.filter.pid, "Only this process", "PID"},
     ONCE("thread", 0, filter.thread, "Only the threads with this name", "NAME"),
@@ -61,8 +63,8 @@ const GOptionEntry report_option_entries[] = {
      "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
     {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
      "Leave out calls below P percent (dot; default 0.5)", "P"},
-    ONCE("sample-type", 0, sample_type,
-         "What to read from a pprof file that measures several things", "TYPE"),
+    ONCE("sample-type", 0, sample_type, "What to show of a pprof file that measures several things",
+         "TYPE"),
     {0},
 };
 
@@ -93,6 +95,7 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
     bool by_total = g_ascii_strcasecmp(sort, "total") == 0;
     *publication = (struct publication){
         .path = options.path ?: "-",
+        .by = options.by,
         .view = {.no_inline = options.no_inline,
                  .no_kernel = options.no_kernel,
                  .lines = options.lines,
@@ -112,8 +115,7 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
     const char *file = path_is_folder(publication->path) ? NULL : options.path;
     publication->format =
         format_choose(options.format, file, needed | (options.invert ? FORMAT_INVERTS : 0), error);
-    return publication->format &&
-           (!options.by || grouping_parse(options.by, &publication->by, error)) &&
+    return publication->format && filter_check_where(&options.filter, error) &&
            compile("--focus", options.focus, &publication->view.focus, error) &&
            compile("--ignore", options.ignore, &publication->view.ignore, error);
 }
@@ -217,6 +219,13 @@ GArray *report_select(struct profile *profile, GError **error)
     if (samples->len && (options.from || options.to))
         narrow_span(profile, &filter);
     return samples;
+}
+
+bool report_publish(struct publication *publication, const struct selection sides[SIDE_COUNT],
+                    GError **error)
+{
+    return (!publication->by || grouping_check(&publication->by, sides, error)) &&
+           publish(publication, sides, error);
 }
 
 bool report_fail_empty(const struct profile *profile, GError **error)

@@ -19,3 +19,6 @@ bool report_read(const char *path, struct profile **profile, const char *second_
 GArray *report_select(struct profile *profile, GError **error);
 /* Sets the error for a selection that is empty though @profile is not. */
 bool report_fail_empty(const struct profile *profile, GError **error);
+/* publish(), once --by has been checked against the captures. */
+bool report_publish(struct publication *publication, const struct selection sides[SIDE_COUNT],
+                    GError **error);

@@ -73,8 +73,8 @@ static bool symbolize(const char *capture_path, GError **error)
         return false;
     if (profile->foreign && output_would_replace(output_path, capture_path))
         return fail_usage(error,
-                          "%s is another program's, and would lose its other sample types and "
-                          "labels; write to a new file",
+                          "%s is another program's, and would lose its load addresses and "
+                          "comments; write to a new file",
                           capture_path);
 
     guint before = count_named(profile);

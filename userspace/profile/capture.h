@@ -9,10 +9,13 @@
 #define CAPTURE_VERSION_COMMENT "#unspool-capture "
 #define CAPTURE_TOTALS_COMMENT "#unspool-totals "
 #define CAPTURE_EXCERPT_COMMENT "#unspool-excerpt"
+#define CAPTURE_FOREIGN_COMMENT "#unspool-foreign-labels"
+/* The label that holds a sample's time. In a profile it is a field of the sample instead. */
+#define CAPTURE_TIME_KEY "time"
 
 /* Reads any program's pprof file, gzipped or not. "-" is standard input. */
 struct profile *capture_read(const char *path, GError **error);
-/* For files that measure several things. A NULL @sample_type is the file's default. */
+/* Every column is read; @sample_type chooses the weight. NULL is the file's default. */
 struct profile *capture_read_type(const char *path, const char *sample_type, GError **error);
 struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
                                GError **error);

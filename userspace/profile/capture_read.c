@@ -1,5 +1,6 @@
 #include "profile/capture.h"
 #include "profile/capture_reader.h"
+#include "profile/labels.h"
 
 #include <fcntl.h>
 #include <stddef.h>
@@ -11,88 +12,61 @@
 /* These two count inlined frames as well. */
 #define MAX_DEPTH 1000000
 #define MAX_DISTINCT_FRAMES 500000000
+#define MAX_LABELS 1024
+#define MAX_LABEL_BYTES (1 << 30)
+#define MAX_SAMPLE_BYTES ((uint64_t)MAX_SAMPLES * sizeof(struct profile_sample))
 #define BATCH_FRAMES 4096
 /* Leaves room to add and compare profiles: 36 years in nanoseconds. */
 #define MAX_TOTAL ((uint64_t)1 << 60)
-
-enum label_role {
-    ROLE_IGNORED,
-#define X(name) ROLE_##name,
-    PROFILE_TEXT_LABELS(X)
-#undef X
-    ROLE_PID,
-    ROLE_TID,
-    ROLE_TIME,
-};
 
 struct sample_reader {
     struct capture_tables tables;
     const char *sample_type;
     uint32_t *frames_at; /* for each location: how many frames it stands for */
-    uint8_t *roles;      /* enum label_role, for each string of the profile */
-    uint64_t samples, distinct_frames, total_count, total_weight;
+    string_id time_key;  /* INTERN_NONE where `time` is a label like any other */
+    uint64_t samples, distinct_frames;
+    uint64_t *sums;    /* for each column: of its values, without their signs */
     bool lacks_tables; /* what failed may need tables that come later in the file */
 
     /* Samples wait here for their stacks to be looked up together. */
     struct profile_sample batch[INTERN_BATCH];
     struct word_run batch_stacks[INTERN_BATCH];
     uint32_t *batch_frames;
+    int64_t *batch_values;
     uint32_t batch_size;
 
     /* The sample being read. */
     struct profile_sample sample;
-    struct profile_labels labels;
-    uint32_t *frames; /* in batch_frames */
+    struct label labels[MAX_LABELS];
+    uint32_t label_count; /* may pass MAX_LABELS, for the check to find */
+    uint32_t *frames;     /* in batch_frames */
     uint32_t depth;
-    size_t values;
+    int64_t *values; /* in batch_values */
+    uint32_t value_count;
 };
-
-static uint8_t *find_label_roles(const struct capture_tables *tables)
-{
-    static const char *const keys[] = {
-#define X(name) [ROLE_##name] = #name,
-        PROFILE_TEXT_LABELS(X)
-#undef X
-            [ROLE_PID] = "pid",
-        [ROLE_TID] = "tid", [ROLE_TIME] = "time"};
-    uint8_t *roles = g_new0(uint8_t, profile_string_count(tables->profile) + G_N_ELEMENTS(keys));
-    for (size_t role = ROLE_IGNORED + 1; role < G_N_ELEMENTS(keys); role++)
-        /* In another program's file, these two would mean something else. */
-        if (!tables->profile->foreign || (role != ROLE_stop && role != ROLE_TIME))
-            roles[profile_intern(tables->profile, keys[role])] = (uint8_t)role;
-    return roles;
-}
 
 static bool read_label(struct sample_reader *reader, struct wire wire)
 {
-    uint64_t parts[LABEL_NUM + 1] = {0};
+    uint64_t parts[LABEL_FIELD_NUM_UNIT + 1] = {0};
     for (struct wire_field field; wire_next(&wire, &field);)
-        if (field.number <= LABEL_NUM)
+        if (field.number < G_N_ELEMENTS(parts))
             parts[field.number] = field.value;
     GArray *strings = reader->tables.strings;
-    if (wire.at != wire.end || parts[LABEL_KEY] >= strings->len || parts[LABEL_STR] >= strings->len)
+    uint64_t text_at = parts[LABEL_FIELD_STR] ?: parts[LABEL_FIELD_NUM_UNIT];
+    if (wire.at != wire.end || parts[LABEL_FIELD_KEY] >= strings->len || text_at >= strings->len)
         return false;
 
-    switch ((enum label_role)reader->roles[g_array_index(strings, string_id, parts[LABEL_KEY])]) {
-#define X(name)                                                                    \
-    case ROLE_##name:                                                              \
-        reader->labels.name = g_array_index(strings, string_id, parts[LABEL_STR]); \
-        break;
-        PROFILE_TEXT_LABELS(X)
-#undef X
-    case ROLE_PID:
-        reader->labels.pid = (uint32_t)parts[LABEL_NUM];
-        break;
-    case ROLE_TID:
-        reader->labels.tid = (uint32_t)parts[LABEL_NUM];
-        break;
-    case ROLE_TIME:
-        reader->sample.time_ns = (int64_t)parts[LABEL_NUM];
-        break;
-    case ROLE_IGNORED:
-        break;
+    string_id key = g_array_index(strings, string_id, parts[LABEL_FIELD_KEY]);
+    string_id text = g_array_index(strings, string_id, text_at);
+    int64_t number = (int64_t)parts[LABEL_FIELD_NUM];
+    if (key == reader->time_key) {
+        reader->sample.time_ns = number;
+        return number >= 0;
     }
-    return reader->sample.time_ns >= 0;
+    if (reader->label_count++ < MAX_LABELS)
+        reader->labels[reader->label_count - 1] =
+            parts[LABEL_FIELD_STR] ? label_of_text(key, text) : label_of_number(key, number, text);
+    return true;
 }
 
 /* Keeps one frame past MAX_DEPTH, for the depth check to find. */
@@ -109,13 +83,11 @@ static bool read_frames(struct sample_reader *reader, struct wire wire)
 
 static bool read_values(struct sample_reader *reader, struct wire wire)
 {
-    for (uint64_t value; wire.at < wire.end; reader->values++) {
-        if (!wire_varint(&wire, &value))
+    for (uint64_t value; wire.at < wire.end;) {
+        if (!wire_varint(&wire, &value) ||
+            reader->value_count == reader->tables.profile->column_count)
             return false;
-        if (reader->values == reader->tables.count_value)
-            reader->sample.count = (int64_t)value;
-        if (reader->values == reader->tables.weight_value)
-            reader->sample.weight = (int64_t)value;
+        reader->values[reader->value_count++] = (int64_t)value;
     }
     return true;
 }
@@ -123,14 +95,13 @@ static bool read_values(struct sample_reader *reader, struct wire wire)
 static bool parse_sample(struct sample_reader *reader, struct wire wire)
 {
     reader->sample = (struct profile_sample){0};
-    reader->labels = (struct profile_labels){0};
-    reader->values = reader->depth = 0;
+    reader->label_count = reader->value_count = reader->depth = 0;
     for (struct wire_field field; wire_next(&wire, &field);)
         if ((field.number == SAMPLE_LOCATION_ID && !read_frames(reader, field.content)) ||
             (field.number == SAMPLE_VALUE && !read_values(reader, field.content)) ||
             (field.number == SAMPLE_LABEL && !read_label(reader, field.content)))
             return false;
-    return wire.at == wire.end && reader->values == reader->tables.value_count;
+    return wire.at == wire.end && reader->value_count == reader->tables.profile->column_count;
 }
 
 static bool check_new_stack(struct sample_reader *reader, const uint32_t *frames, uint32_t count,
@@ -158,10 +129,32 @@ static bool add_batch(struct sample_reader *reader, GError **error)
         if (reader->batch[i].stack == known_stacks &&
             !check_new_stack(reader, frames, depth, error))
             return false;
-        profile_add_sample(profile, &reader->batch[i]);
+        profile_add_values(profile, &reader->batch[i],
+                           reader->batch_values + (size_t)i * profile->column_count);
     }
     reader->batch_size = 0;
     reader->frames = reader->batch_frames;
+    reader->values = reader->batch_values;
+    if (profile->label_words->len > MAX_LABEL_BYTES / sizeof(uint32_t))
+        return fail(error, "its distinct labels take more than %d MiB", MAX_LABEL_BYTES >> 20);
+    return profile->samples->len * profile->sample_size <= MAX_SAMPLE_BYTES ||
+           fail(error, "it has too many samples for its %u sample types", profile->column_count);
+}
+
+/* Sets @any if some value is not 0. Columns that no report will read may be negative. */
+static bool check_values(struct sample_reader *reader, bool *any, GError **error)
+{
+    const struct profile *profile = reader->tables.profile;
+    for (uint32_t i = 0; i < profile->column_count; i++) {
+        int64_t value = reader->values[i];
+        if (value < 0 && (i == profile->weight_column || i == profile->count_column))
+            return fail(error,
+                        "it has negative values; to compare two profiles, use `unspool diff`");
+        reader->sums[i] += value < 0 ? -(uint64_t)value : (uint64_t)value;
+        if (reader->sums[i] > MAX_TOTAL)
+            return fail(error, "its values add up to more than 2^60");
+        *any |= value != 0;
+    }
     return true;
 }
 
@@ -178,20 +171,20 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
         return wire_malformed(error);
     if (++reader->samples > MAX_SAMPLES)
         return fail(error, "it has more than %d samples", MAX_SAMPLES);
-    if (sample->count < 0 || sample->weight < 0)
-        return fail(error, "it has negative values; to compare two profiles, use `unspool diff`");
-    reader->total_count += (uint64_t)sample->count;
-    reader->total_weight += (uint64_t)sample->weight;
-    if (reader->total_count > MAX_TOTAL || reader->total_weight > MAX_TOTAL)
-        return fail(error, "its values add up to more than 2^60");
-    if (!sample->count && !sample->weight)
+    if (reader->label_count > MAX_LABELS)
+        return fail(error, "a sample has more than %d labels", MAX_LABELS);
+    bool has_value = false;
+    if (!check_values(reader, &has_value, error))
+        return false;
+    if (!has_value)
         return true;
 
-    sample->labels = profile_add_labels(profile, &reader->labels);
+    labels_assign(profile, sample, reader->labels, reader->label_count);
     uint32_t first = (uint32_t)(reader->frames - reader->batch_frames);
     reader->batch[reader->batch_size] = *sample;
     reader->batch_stacks[reader->batch_size++] = (struct word_run){first, reader->depth};
     reader->frames += reader->depth;
+    reader->values += profile->column_count;
     return (reader->batch_size < INTERN_BATCH && first + reader->depth <= BATCH_FRAMES) ||
            add_batch(reader, error);
 }
@@ -200,8 +193,12 @@ static bool begin_samples(struct sample_reader *reader, GError **error)
 {
     if (!capture_tables_unpack(&reader->tables, reader->sample_type, error))
         return false;
-    const struct profile *profile = reader->tables.profile;
-    reader->roles = find_label_roles(&reader->tables);
+    struct profile *profile = reader->tables.profile;
+    reader->time_key =
+        profile->has_foreign_labels ? INTERN_NONE : profile_intern(profile, CAPTURE_TIME_KEY);
+    reader->sums = g_new0(uint64_t, profile->column_count);
+    reader->values = reader->batch_values =
+        g_new(int64_t, (size_t)INTERN_BATCH * profile->column_count);
     reader->frames = reader->batch_frames = g_new(uint32_t, BATCH_FRAMES + MAX_DEPTH + 1);
     reader->frames_at = g_new(uint32_t, profile->locations->len);
     for (uint32_t i = 0; i < profile->locations->len; i++)
@@ -228,7 +225,8 @@ static void reader_init(struct sample_reader *reader, const char *sample_type)
 
 static void reader_clear(struct sample_reader *reader)
 {
-    g_free(reader->roles);
+    g_free(reader->sums);
+    g_free(reader->batch_values);
     g_free(reader->batch_frames);
     g_free(reader->frames_at);
     capture_tables_clear(&reader->tables);

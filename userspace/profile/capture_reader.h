@@ -38,8 +38,6 @@ struct capture_tables {
     struct profile *profile;
     GArray *strings; /* string_id: where each of the file's strings went */
     struct id_map mappings, functions, locations;
-    /* Each sample has value_count values. count_value is past them if none counts samples. */
-    size_t value_count, weight_value, count_value;
 };
 
 void capture_tables_init(struct capture_tables *tables);

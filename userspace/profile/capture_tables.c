@@ -11,6 +11,7 @@
  */
 #define MAX_GROWTH 32
 #define ARENA_BLOCK_BYTES (1 << 20)
+#define MAX_COLUMNS 256
 #define MAX_TIME_NS (INT64_MAX / 2)
 
 /* protobuf-c's allocations, which are many, small, and freed together. */
@@ -94,6 +95,8 @@ static bool read_comments(struct capture_tables *tables, const Pprof__Profile *f
             tables->profile->foreign = false;
         } else if (g_str_equal(comment, CAPTURE_EXCERPT_COMMENT)) {
             tables->profile->is_excerpt = true;
+        } else if (g_str_equal(comment, CAPTURE_FOREIGN_COMMENT)) {
+            tables->profile->has_foreign_labels = true;
         } else if (g_str_has_prefix(comment, CAPTURE_TOTALS_COMMENT)) {
             /* Captures that pprof has merged hold the totals of each. */
             struct profile_totals totals;
@@ -102,51 +105,58 @@ static bool read_comments(struct capture_tables *tables, const Pprof__Profile *f
             totals_add(&tables->profile->totals, &totals);
         }
     }
+    tables->profile->has_foreign_labels |= tables->profile->foreign;
     return true;
 }
 
-static bool choose_sample_type(struct capture_tables *tables, const Pprof__Profile *file,
-                               const char *wanted, GError **error)
+static bool read_column(const struct capture_tables *tables, const Pprof__ValueType *in,
+                        struct profile_column *column)
+{
+    return find_string(tables, in->type, &column->type) &&
+           find_string(tables, in->unit, &column->unit);
+}
+
+static bool read_columns(struct capture_tables *tables, const Pprof__Profile *file,
+                         const char *wanted, GError **error)
 {
     struct profile *profile = tables->profile;
-    string_id chosen = profile_intern(profile, wanted),
-              samples = profile_intern(profile, "samples");
+    string_id chosen = profile_intern(profile, wanted);
     if (!file->n_sample_type ||
         (!wanted && !find_string(tables, file->default_sample_type, &chosen)))
         return wire_malformed(error);
+    if (file->n_sample_type > MAX_COLUMNS)
+        return fail(error, "it has more than %d sample types", MAX_COLUMNS);
 
     g_autoptr(GString) offered = g_string_new(NULL);
-    bool found = false;
-    tables->value_count = tables->count_value = file->n_sample_type;
-    for (size_t i = 0; i < file->n_sample_type; i++) {
-        string_id type, unit;
-        if (!find_string(tables, file->sample_type[i]->type, &type) ||
-            !find_string(tables, file->sample_type[i]->unit, &unit))
+    struct profile_column columns[MAX_COLUMNS];
+    uint32_t count = (uint32_t)file->n_sample_type, weight = count;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!read_column(tables, file->sample_type[i], &columns[i]))
             return wire_malformed(error);
-        if (type == samples && tables->count_value > i)
-            tables->count_value = i;
-        /* As in pprof, the last is the default where none is named. */
-        if (type == chosen || !found) {
-            found = type == chosen;
-            tables->weight_value = i;
-            profile->type = type;
-            profile->unit = unit;
-        }
+        if (columns[i].type == chosen)
+            weight = i;
         if (offered->len < 200)
             g_string_append_printf(offered, "%s%.40s", i ? ", " : "",
-                                   profile_string(profile, type));
+                                   profile_string(profile, columns[i].type));
     }
-    return found || !wanted ||
-           fail_usage(error, "no sample type '%s'; it has %s", wanted, offered->str);
+    if (wanted && weight == count)
+        return fail_usage(error, "no sample type '%s'; it has %s", wanted, offered->str);
+    /* As in pprof, the last is the default where none is named. */
+    profile_set_columns(profile, columns, count, MIN(weight, count - 1));
+    return true;
 }
 
 static void read_times(struct capture_tables *tables, const Pprof__Profile *file)
 {
     struct profile *profile = tables->profile;
-    string_id period_type;
-    if (file->period_type && find_string(tables, file->period_type->type, &period_type) &&
-        period_type == profile->type)
+    struct profile_column period_type;
+    bool has_period = file->period_type && read_column(tables, file->period_type, &period_type);
+    if (has_period && period_type.type == profile->type) {
         profile->period = MAX(file->period, 0);
+    } else if (has_period) {
+        profile->other_period_type = period_type;
+        profile->other_period = file->period;
+    }
     profile->start_ns = CLAMP(file->time_nanos, 0, MAX_TIME_NS);
     profile->duration_ns = CLAMP(file->duration_nanos, 0, MAX_TIME_NS);
 }
@@ -248,8 +258,7 @@ bool capture_tables_unpack(struct capture_tables *tables, const char *sample_typ
         string_id id = profile_intern(tables->profile, file->string_table[i]);
         g_array_append_val(tables->strings, id);
     }
-    if (!read_comments(tables, file, error) ||
-        !choose_sample_type(tables, file, sample_type, error))
+    if (!read_comments(tables, file, error) || !read_columns(tables, file, sample_type, error))
         return false;
     read_times(tables, file);
     return read_entries(tables, file) || wire_malformed(error);

@@ -2,6 +2,7 @@
  */
 #include "base/gzip.h"
 #include "profile/capture.h"
+#include "profile/labels.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/totals.h"
 #include "profile/wire.h"
@@ -13,28 +14,22 @@
 
 /* The strings that the format itself needs follow the profile's own in the table. */
 enum word {
-#define X(name) WORD_##name,
-    PROFILE_TEXT_LABELS(X)
-#undef X
-    WORD_PID,
-    WORD_TID,
     WORD_TIME,
     WORD_NANOSECONDS,
-    WORD_SAMPLES,
-    WORD_COUNT,
     WORD_VERSION,
     WORD_TOTALS,
     WORD_EXCERPT,
+    WORD_FOREIGN,
 };
 
-/* Bounds a sample but for its frames: for each label, and twice more, a length and three numbers.
- */
-#define MAX_FRAMELESS_BYTES ((size_t)(WORD_TIME + 3) * 4 * (1 + WIRE_MAX_VARINT_BYTES))
+/* A tag and a length or a number. A label is one of these, with up to three more inside. */
+#define MAX_FIELD_BYTES ((size_t)1 + WIRE_MAX_VARINT_BYTES)
 
 struct writer {
     const struct profile *profile;
-    uint64_t first_word;
+    string_id first_word;
     GByteArray *scratch;
+    int64_t *values; /* room for one sample's */
     FILE *stream;
 };
 
@@ -72,18 +67,12 @@ static void put_strings(struct writer *writer)
     g_autofree char *json = totals_to_json(&writer->profile->totals);
     g_autofree char *totals = g_strconcat(CAPTURE_TOTALS_COMMENT, json, NULL);
     const char *words[] = {
-#define X(name) [WORD_##name] = #name,
-        PROFILE_TEXT_LABELS(X)
-#undef X
-            [WORD_PID] = "pid",
-        [WORD_TID] = "tid",
-        [WORD_TIME] = "time",
+        [WORD_TIME] = CAPTURE_TIME_KEY,
         [WORD_NANOSECONDS] = "nanoseconds",
-        [WORD_SAMPLES] = "samples",
-        [WORD_COUNT] = "count",
         [WORD_VERSION] = (CAPTURE_VERSION_COMMENT G_STRINGIFY(CAPTURE_VERSION)),
         [WORD_TOTALS] = totals,
         [WORD_EXCERPT] = CAPTURE_EXCERPT_COMMENT,
+        [WORD_FOREIGN] = CAPTURE_FOREIGN_COMMENT,
     };
     for (string_id id = 0; id < writer->first_word; id++)
         put_string(writer, profile_string(writer->profile, id));
@@ -91,27 +80,38 @@ static void put_strings(struct writer *writer)
         put_string(writer, words[i]);
 }
 
+static Pprof__ValueType value_type(struct profile_column column)
+{
+    Pprof__ValueType out = PPROF__VALUE_TYPE__INIT;
+    out.type = column.type;
+    out.unit = column.unit;
+    return out;
+}
+
 static void put_header(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
-    Pprof__ValueType count = PPROF__VALUE_TYPE__INIT, weight = PPROF__VALUE_TYPE__INIT;
-    count.type = writer->first_word + WORD_SAMPLES;
-    count.unit = writer->first_word + WORD_COUNT;
-    weight.type = profile->type;
-    weight.unit = profile->unit;
+    for (uint32_t i = 0; i < profile->column_count; i++) {
+        Pprof__ValueType column = value_type(profile_column(profile, i));
+        PUT_ENTRY(writer, sample_type, &column);
+    }
+    bool other = profile->other_period_type.type;
+    Pprof__ValueType period_type = value_type(
+        other ? profile->other_period_type : profile_column(profile, profile->weight_column));
+    uint64_t comments[4] = {writer->first_word + WORD_VERSION, writer->first_word + WORD_TOTALS};
 
     Pprof__Profile header = PPROF__PROFILE__INIT;
-    header.n_sample_type = 2;
-    header.sample_type = (Pprof__ValueType *[]){&count, &weight};
     header.default_sample_type = profile->type;
-    header.period_type = &weight;
-    header.period = profile->period;
+    header.period_type = &period_type;
+    header.period = other ? profile->other_period : profile->period;
     header.time_nanos = profile->start_ns;
     header.duration_nanos = profile->duration_ns;
-    header.n_comment = profile->is_excerpt ? 3 : 2;
-    header.comment =
-        (uint64_t[]){writer->first_word + WORD_VERSION, writer->first_word + WORD_TOTALS,
-                     writer->first_word + WORD_EXCERPT};
+    header.comment = comments;
+    header.n_comment = 2;
+    if (profile->is_excerpt)
+        comments[header.n_comment++] = writer->first_word + WORD_EXCERPT;
+    if (profile->has_foreign_labels)
+        comments[header.n_comment++] = writer->first_word + WORD_FOREIGN;
     put(writer, &header);
 }
 
@@ -201,34 +201,42 @@ static uint8_t *pack_number(uint8_t *at, unsigned number, uint64_t value)
     return wire_put_varint(at + 1, value);
 }
 
-static uint8_t *pack_labels(const struct writer *writer, const struct profile_sample *sample,
-                            uint8_t *at)
+static uint8_t *pack_label(uint8_t *at, struct label label)
 {
-    const struct profile_labels *labels = profile_labels(writer->profile, sample->labels);
-    uint64_t values[] = {
-#define X(name) labels->name,
-        PROFILE_TEXT_LABELS(X)
-#undef X
-            labels->pid,
-        labels->tid, (uint64_t)sample->time_ns};
-    for (enum word word = 0; word <= WORD_TIME; word++) {
-        if (!values[word])
-            continue;
-        uint8_t *label = open_field(at, SAMPLE_LABEL);
-        at = pack_number(label, LABEL_KEY, writer->first_word + word);
-        at = pack_number(at, word < WORD_PID ? LABEL_STR : LABEL_NUM, values[word]);
-        if (word == WORD_TIME)
-            at = pack_number(at, LABEL_NUM_UNIT, writer->first_word + WORD_NANOSECONDS);
-        at = close_field(label, at);
-    }
+    uint8_t *content = open_field(at, SAMPLE_LABEL);
+    at = pack_number(content, LABEL_FIELD_KEY, label.key);
+    if (label.is_number)
+        at = pack_number(at, LABEL_FIELD_NUM, (uint64_t)label.number);
+    if (label.text)
+        at = pack_number(at, label.is_number ? LABEL_FIELD_NUM_UNIT : LABEL_FIELD_STR, label.text);
+    return close_field(content, at);
+}
+
+static uint8_t *pack_labels(uint8_t *at, struct label_span labels)
+{
+    for (uint32_t i = 0; i < labels.count; i++)
+        at = pack_label(at, labels.at[i]);
     return at;
+}
+
+static uint8_t *pack_values(struct writer *writer, const struct profile_sample *sample, uint8_t *at)
+{
+    profile_get_values(writer->profile, sample, writer->values);
+    uint8_t *content = at = open_field(at, SAMPLE_VALUE);
+    for (uint32_t i = 0; i < writer->profile->column_count; i++)
+        at = wire_put_varint(at, (uint64_t)writer->values[i]);
+    return close_field(content, at);
 }
 
 static void put_sample(struct writer *writer, const struct profile_sample *sample)
 {
     const uint32_t *frames = profile_frames(writer->profile, sample->stack);
     size_t depth = profile_stack(writer->profile, sample->stack)->depth;
-    uint8_t *start = scratch_of_size(writer, depth * WIRE_MAX_VARINT_BYTES + MAX_FRAMELESS_BYTES);
+    struct label_span labels = labels_in(writer->profile, sample->labels);
+    struct label_span trace = labels_in(writer->profile, sample->trace);
+    size_t fields =
+        3 + depth + writer->profile->column_count + (size_t)4 * (labels.count + trace.count + 1);
+    uint8_t *start = scratch_of_size(writer, fields * MAX_FIELD_BYTES);
     uint8_t *content = open_field(start, PROFILE_SAMPLE), *at = content;
     if (depth) {
         uint8_t *ids = at = open_field(at, SAMPLE_LOCATION_ID);
@@ -236,10 +244,11 @@ static void put_sample(struct writer *writer, const struct profile_sample *sampl
             at = wire_put_varint(at, frames[i] + 1);
         at = close_field(ids, at);
     }
-    uint8_t *values = open_field(at, SAMPLE_VALUE);
-    at = wire_put_varint(values, (uint64_t)sample->count);
-    at = close_field(values, wire_put_varint(at, (uint64_t)sample->weight));
-    at = close_field(content, pack_labels(writer, sample, at));
+    at = pack_labels(pack_labels(pack_values(writer, sample, at), labels), trace);
+    if (sample->time_ns)
+        at = pack_label(at, label_of_number(writer->first_word + WORD_TIME, sample->time_ns,
+                                            writer->first_word + WORD_NANOSECONDS));
+    at = close_field(content, at);
     fwrite_unlocked(start, 1, (size_t)(at - start), writer->stream);
 }
 
@@ -252,7 +261,8 @@ static void put_compressed(const void *bytes, size_t size, void *stream)
 static void put_profile(const struct profile *profile, bool gzip, FILE *stream)
 {
     g_autoptr(GByteArray) scratch = g_byte_array_new();
-    struct writer writer = {profile, profile_string_count(profile), scratch,
+    g_autofree int64_t *values = g_new(int64_t, profile->column_count);
+    struct writer writer = {profile, profile_string_count(profile), scratch, values,
                             gzip ? gzip_open(put_compressed, stream) : stream};
     put_header(&writer);
     put_strings(&writer);

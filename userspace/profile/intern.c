@@ -86,10 +86,16 @@ static bool row_equal(const struct probe *probe, uint32_t position)
     return memcmp(row, probe->key, probe->size) == 0;
 }
 
+uint32_t intern_claim_row(struct intern_index *index, GArray *rows, const void *key,
+                          size_t key_size)
+{
+    struct probe probe = {key, key_size, rows->data, g_array_get_element_size(rows), NULL};
+    return find_or_claim(index, &probe, row_equal, rows->len);
+}
+
 uint32_t intern_row(struct intern_index *index, GArray *rows, const void *row, size_t key_size)
 {
-    struct probe probe = {row, key_size, rows->data, g_array_get_element_size(rows), NULL};
-    uint32_t position = find_or_claim(index, &probe, row_equal, rows->len);
+    uint32_t position = intern_claim_row(index, rows, row, key_size);
     if (position == rows->len)
         g_array_append_vals(rows, row, 1);
     return position;
@@ -191,4 +197,11 @@ uint32_t string_set_add(struct string_set *set, const char *string)
     if (position == set->strings->len)
         g_ptr_array_add(set->strings, g_string_chunk_insert(set->text, string));
     return position;
+}
+
+uint32_t string_set_find(const struct string_set *set, const char *string)
+{
+    struct probe probe = {.key = string, .size = strlen(string), .entries = set->strings->pdata};
+    uint32_t entry = find(&set->index, hash_of(&probe), &probe, string_equal)->entry;
+    return entry ? entry - 1 : 0;
 }

@@ -26,6 +26,9 @@ void intern_index_clear(struct intern_index *index);
  * @rows if there is none. The key must hold no padding.
  */
 uint32_t intern_row(struct intern_index *index, GArray *rows, const void *row, size_t key_size);
+/* As intern_row(), but where it gives rows->len, the caller must append the row. */
+uint32_t intern_claim_row(struct intern_index *index, GArray *rows, const void *key,
+                          size_t key_size);
 /* As intern_row(), but gives INTERN_NONE instead of appending. */
 uint32_t intern_find_row(const struct intern_index *index, GArray *rows, const void *key,
                          size_t key_size);
@@ -72,6 +75,8 @@ struct string_set {
 void string_set_init(struct string_set *set);
 void string_set_clear(struct string_set *set);
 uint32_t string_set_add(struct string_set *set, const char *string);
+/* 0 if it is absent. */
+uint32_t string_set_find(const struct string_set *set, const char *string);
 
 /* An empty array of @type. */
 #define array_of(type) g_array_new(false, true, sizeof(type))

@@ -1,107 +1,15 @@
 #include "profile/merge.h"
 
 #include "profile/intern.h"
+#include "profile/labels.h"
 #include "profile/totals.h"
-
-#include <string.h>
-
-#define TASK_NAME_LENGTH 15
-
-static bool is_named(const char *wanted, const char *name)
-{
-    return !wanted || g_str_equal(wanted, name);
-}
-
-/* The kernel keeps only the start of a task's name, and users type all of it. */
-static bool is_task(const char *wanted, const char *name)
-{
-    return is_named(wanted, name) ||
-           (strlen(name) == TASK_NAME_LENGTH && g_str_has_prefix(wanted, name));
-}
-
-/* A title often goes on to say what the process is doing at that moment. */
-static bool starts_title(const char *words, const char *title)
-{
-    return *title && g_str_has_prefix(title, words) && strchr(" ", title[strlen(words)]);
-}
-
-static bool is_unit(const char *wanted, const char *unit)
-{
-    return is_named(wanted, unit) ||
-           (g_str_has_prefix(unit, wanted) && g_str_equal(unit + strlen(wanted), ".service"));
-}
-
-static bool is_within_cgroup(const char *wanted, const char *path)
-{
-    const char *hybrid = "/sys/fs/cgroup/unified";
-    const char *mount = g_str_has_prefix(wanted, hybrid) ? hybrid : "/sys/fs/cgroup";
-    if (g_str_has_prefix(wanted, mount))
-        wanted += strlen(mount);
-    wanted += strspn(wanted, "/");
-    path += strspn(path, "/");
-    size_t length = strlen(wanted);
-    while (length && wanted[length - 1] == '/')
-        length--;
-    return !length || (strncmp(path, wanted, length) == 0 && strchr("/", path[length]));
-}
-
-static bool labels_pass(const struct profile *profile, const struct profile_labels *labels,
-                        const struct profile_filter *filter)
-{
-#define LABEL(name) profile_string(profile, labels->name)
-    return (is_task(filter->process, LABEL(process)) ||
-            starts_title(filter->process, LABEL(title))) &&
-           is_task(filter->thread, LABEL(thread)) && is_named(filter->state, LABEL(state)) &&
-           is_unit(filter->unit, LABEL(unit)) &&
-           (!filter->container || g_str_has_prefix(LABEL(container), filter->container)) &&
-           (!filter->cgroup || is_within_cgroup(filter->cgroup, LABEL(cgroup))) &&
-           (!filter->pid || filter->pid == labels->pid);
-#undef LABEL
-}
-
-GArray *profile_select(const struct profile *profile, const struct profile_filter *filter)
-{
-    static const struct profile_filter everything;
-    filter = filter ?: &everything;
-    g_autofree bool *passes = g_new(bool, profile->labels->len);
-    for (uint32_t i = 0; i < profile->labels->len; i++)
-        passes[i] = labels_pass(profile, profile_labels(profile, i), filter);
-
-    GArray *selected = array_of(uint32_t);
-    for (uint32_t i = 0; i < profile->samples->len; i++) {
-        const struct profile_sample *sample = profile_sample(profile, i);
-        bool in_time =
-            !sample->time_ns || (sample->time_ns >= filter->since_ns &&
-                                 (!filter->until_ns || sample->time_ns < filter->until_ns));
-        if (in_time && passes[sample->labels])
-            g_array_append_val(selected, i);
-    }
-    return selected;
-}
-
-void profile_clip_waits(struct profile *profile, const struct profile_filter *filter)
-{
-    for (uint32_t i = 0; i < profile->samples->len; i++) {
-        struct profile_sample *sample = profile_sample(profile, i);
-        if (!sample->time_ns || !profile_labels_wait(profile, sample->labels))
-            continue;
-        int64_t start_ns = MAX(sample->time_ns, filter->since_ns);
-        int64_t length_ns = sample->weight - (start_ns - sample->time_ns);
-        if (filter->until_ns)
-            length_ns = MIN(length_ns, filter->until_ns - start_ns);
-        if (length_ns > 0) {
-            sample->time_ns = start_ns;
-            sample->weight = length_ns;
-        }
-    }
-}
 
 /* Each array holds, for an entry of @from, its position in @into + 1, or 0 until it is needed. */
 struct copier {
     struct profile *into;
     const struct profile *from;
     uint32_t *mappings, *functions, *locations, *stacks, *labels;
-    GArray *lines, *frames; /* scratch */
+    GArray *lines, *frames, *set; /* scratch */
 };
 
 static string_id copy_string(struct copier *copier, string_id id)
@@ -171,11 +79,17 @@ static uint32_t copy_stack(struct copier *copier, uint32_t position)
 static uint32_t copy_labels(struct copier *copier, uint32_t position)
 {
     if (!copier->labels[position]) {
-        struct profile_labels copy = *profile_labels(copier->from, position);
-#define X(name) copy.name = copy_string(copier, copy.name);
-        PROFILE_TEXT_LABELS(X)
-#undef X
-        copier->labels[position] = profile_add_labels(copier->into, &copy) + 1;
+        struct label_span labels = labels_in(copier->from, position);
+        struct label *copy = (struct label *)g_array_set_size(copier->set, labels.count + 1)->data;
+        for (uint32_t i = 0; i < labels.count; i++) {
+            copy[i] = labels.at[i];
+            copy[i].key = copy_string(copier, copy[i].key);
+            copy[i].text = copy_string(copier, copy[i].text);
+        }
+        /* A set is all of a trace, or has nothing of one. */
+        struct profile_sample holder;
+        labels_assign(copier->into, &holder, copy, labels.count);
+        copier->labels[position] = (holder.labels ?: holder.trace) + 1;
     }
     return copier->labels[position] - 1;
 }
@@ -187,16 +101,20 @@ static void copy_samples(struct profile *into, const struct profile *from, const
     g_autofree uint32_t *functions = g_new0(uint32_t, from->functions->len);
     g_autofree uint32_t *locations = g_new0(uint32_t, from->locations->len);
     g_autofree uint32_t *stacks = g_new0(uint32_t, from->stacks->len);
-    g_autofree uint32_t *labels = g_new0(uint32_t, from->labels->len);
+    g_autofree uint32_t *labels = g_new0(uint32_t, from->label_sets->len);
     g_autoptr(GArray) lines = array_of(struct profile_line);
     g_autoptr(GArray) frames = array_of(uint32_t);
+    g_autoptr(GArray) set = array_of(struct label);
+    g_autofree int64_t *values = g_new(int64_t, from->column_count);
     struct copier copier = {into,   from,   mappings, functions, locations,
-                            stacks, labels, lines,    frames};
+                            stacks, labels, lines,    frames,    set};
     for (uint32_t i = 0; i < count; i++) {
         struct profile_sample sample = *profile_sample(from, samples[i]);
         sample.stack = copy_stack(&copier, sample.stack);
         sample.labels = copy_labels(&copier, sample.labels);
-        profile_add_sample(into, &sample);
+        sample.trace = copy_labels(&copier, sample.trace);
+        profile_get_values(from, profile_sample(from, samples[i]), values);
+        profile_add_values(into, &sample, values);
     }
 }
 
@@ -219,8 +137,7 @@ static struct profile_totals totals_of(const struct profile *profile, const uint
                                     .throttled = profile->totals.throttled};
     for (uint32_t i = 0; i < count; i++) {
         const struct profile_sample *sample = profile_sample(profile, samples[i]);
-        enum stop_reason reason =
-            stop_from_label(profile_string(profile, profile_labels(profile, sample->labels)->stop));
+        enum stop_reason reason = stop_from_label(labels_stop(profile, sample->labels));
         if (reason != STOP_NONE)
             totals.stops[reason] += (uint64_t)sample->count;
         if (reason == STOP_COMPLETE && has_guess(profile, sample->stack))
@@ -240,6 +157,39 @@ bool profile_check_alike(const struct profile *a, const struct profile *b, GErro
                 b_type, b_unit);
 }
 
+static bool have_same_columns(const struct profile *a, const struct profile *b)
+{
+    if (a->column_count != b->column_count || a->weight_column != b->weight_column)
+        return false;
+    for (uint32_t i = 0; i < a->column_count; i++) {
+        struct profile_column of_a = profile_column(a, i), of_b = profile_column(b, i);
+        if (!g_str_equal(profile_string(a, of_a.type), profile_string(b, of_b.type)) ||
+            !g_str_equal(profile_string(a, of_a.unit), profile_string(b, of_b.unit)))
+            return false;
+    }
+    return true;
+}
+
+static struct profile_column copy_column(struct copier *copier, struct profile_column column)
+{
+    column.type = copy_string(copier, column.type);
+    column.unit = copy_string(copier, column.unit);
+    return column;
+}
+
+static void take_after(struct profile *into, const struct profile *from)
+{
+    struct copier copier = {.into = into, .from = from};
+    g_autofree struct profile_column *columns = g_new(struct profile_column, from->column_count);
+    for (uint32_t i = 0; i < from->column_count; i++)
+        columns[i] = copy_column(&copier, profile_column(from, i));
+    profile_set_columns(into, columns, from->column_count, from->weight_column);
+    into->other_period_type = copy_column(&copier, from->other_period_type);
+    into->other_period = from->other_period;
+    into->is_excerpt = from->is_excerpt;
+    into->has_foreign_labels = from->has_foreign_labels;
+}
+
 static void widen_span(struct profile *into, const struct profile *from)
 {
     if (!into->start_ns || !from->start_ns) {
@@ -255,13 +205,14 @@ static void widen_span(struct profile *into, const struct profile *from)
 bool profile_merge_samples(struct profile *into, const struct profile *from,
                            const uint32_t *samples, uint32_t count, GError **error)
 {
-    if (!into->type && !into->samples->len) {
-        into->type = profile_intern(into, profile_string(from, from->type));
-        into->unit = profile_intern(into, profile_string(from, from->unit));
-        into->is_excerpt = from->is_excerpt;
-    }
+    if (!into->type && !into->samples->len)
+        take_after(into, from);
     if (!profile_check_alike(into, from, error))
         return false;
+    if (!have_same_columns(into, from))
+        return fail(error, "the profiles have different sample types");
+    if (into->has_foreign_labels != from->has_foreign_labels)
+        return fail(error, "only one of the profiles is another program's");
 
     if (!into->samples->len)
         into->period = from->period;

@@ -1,10 +1,13 @@
 #include "profile/profile.h"
 
 #include "profile/intern.h"
+#include "profile/label_keys.h"
 
 #include <stddef.h>
 #define XXH_INLINE_ALL
 #include <xxhash.h>
+
+#define COUNT_TYPE "samples"
 
 /* Mappings and named locations are found by a digest of all that tells them apart. */
 struct digest_entry {
@@ -16,6 +19,7 @@ struct profile_index {
     struct string_set strings;
     struct intern_index functions, locations, stacks, labels, samples, digests;
     GArray *digest_entries;
+    GArray *columns; /* struct profile_column; for the weight, the profile's own fields count */
     /*
      * For each stack, the position + 1 of its first merged sample. Most stacks have no other, and
      * only the others are in the index of samples.
@@ -34,12 +38,19 @@ struct profile *profile_new(void)
     profile->locations = array_of(struct profile_location);
     profile->frames = array_of(uint32_t);
     profile->stacks = array_of(struct profile_stack);
-    profile->labels = array_of(struct profile_labels);
-    profile->samples = array_of(struct profile_sample);
+    profile->label_sets = array_of(struct word_run);
+    profile->label_words = array_of(uint32_t);
     profile->index = g_new0(struct profile_index, 1);
     profile->index->digest_entries = array_of(struct digest_entry);
     profile->index->first_samples = array_of(uint32_t);
+    profile->index->columns = array_of(struct profile_column);
     string_set_init(&profile->index->strings);
+    for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++)
+        profile_intern(profile, label_info(key)->name);
+    profile_add_label_words(profile, "", 0);
+    struct profile_column usual[2] = {{.type = profile_intern(profile, COUNT_TYPE)}};
+    usual[0].unit = profile_intern(profile, "count");
+    profile_set_columns(profile, usual, G_N_ELEMENTS(usual), 1);
     return profile;
 }
 
@@ -50,10 +61,10 @@ void profile_free(struct profile *profile)
             profile->release_binary(profile_mapping(profile, i)->binary);
 
     struct profile_index *index = profile->index;
-    GArray *arrays[] = {profile->mappings,   profile->functions, profile->lines,
-                        profile->locations,  profile->frames,    profile->stacks,
-                        profile->labels,     profile->samples,   index->digest_entries,
-                        index->first_samples};
+    GArray *arrays[] = {profile->mappings,   profile->functions,    profile->lines,
+                        profile->locations,  profile->frames,       profile->stacks,
+                        profile->label_sets, profile->label_words,  profile->samples,
+                        index->columns,      index->digest_entries, index->first_samples};
     for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
         g_array_unref(arrays[i]);
     struct intern_index *indexes[] = {&index->functions, &index->locations, &index->stacks,
@@ -68,6 +79,11 @@ void profile_free(struct profile *profile)
 string_id profile_intern(struct profile *profile, const char *string)
 {
     return string && *string ? string_set_add(&profile->index->strings, string) : 0;
+}
+
+string_id profile_find_string(const struct profile *profile, const char *string)
+{
+    return string_set_find(&profile->index->strings, string);
 }
 
 uint32_t profile_string_count(const struct profile *profile)
@@ -147,35 +163,116 @@ void profile_prefetch_stacks(const struct profile *profile, const struct word_ru
                          count);
 }
 
-uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels)
+uint32_t profile_add_label_words(struct profile *profile, const void *words, uint32_t count)
 {
-    return intern_row(&profile->index->labels, profile->labels, labels, sizeof(*labels));
+    return intern_run(&profile->index->labels, profile->label_sets, profile->label_words, words,
+                      count);
 }
 
-static uint32_t find_or_add_sample(struct profile *profile, uint32_t stack, uint32_t labels)
+static bool is_other_column(const struct profile *profile, uint32_t column)
 {
-    struct profile_sample empty = {.stack = stack, .labels = labels};
+    return column != profile->weight_column && column != profile->count_column;
+}
+
+void profile_set_columns(struct profile *profile, const struct profile_column *columns,
+                         uint32_t count, uint32_t weight)
+{
+    g_assert(weight < count && (!profile->samples || !profile->samples->len));
+    g_array_append_vals(g_array_set_size(profile->index->columns, 0), columns, count);
+    profile->type = columns[weight].type;
+    profile->unit = columns[weight].unit;
+    profile->column_count = profile->count_column = count;
+    profile->weight_column = weight;
+    for (uint32_t i = count; i-- > 0;)
+        if (g_str_equal(profile_string(profile, columns[i].type), COUNT_TYPE))
+            profile->count_column = i;
+
+    profile->sample_size = sizeof(struct profile_sample);
+    for (uint32_t i = 0; i < count; i++)
+        profile->sample_size += is_other_column(profile, i) ? sizeof(int64_t) : 0;
+    g_clear_pointer(&profile->samples, g_array_unref);
+    profile->samples = g_array_new(false, true, (guint)profile->sample_size);
+}
+
+struct profile_column profile_column(const struct profile *profile, uint32_t column)
+{
+    return column == profile->weight_column
+               ? (struct profile_column){profile->type, profile->unit}
+               : g_array_index(profile->index->columns, struct profile_column, column);
+}
+
+static struct profile_sample *append_row(struct profile *profile, const struct profile_sample *like)
+{
+    uint32_t position = profile->samples->len;
+    g_array_set_size(profile->samples, position + 1);
+    struct profile_sample *row = profile_sample(profile, position);
+    *row = *like;
+    row->count = row->weight = 0;
+    return row;
+}
+
+/* The row that @sample's values are to be added to. */
+static struct profile_sample *row_for(struct profile *profile, const struct profile_sample *sample)
+{
+    if (sample->time_ns)
+        return append_row(profile, sample);
     GArray *first_samples = profile->index->first_samples;
-    if (stack >= first_samples->len)
-        g_array_set_size(first_samples, stack + stack / 8 + 64);
-    uint32_t *first = &g_array_index(first_samples, uint32_t, stack);
+    if (sample->stack >= first_samples->len)
+        g_array_set_size(first_samples, sample->stack + sample->stack / 8 + 64);
+    uint32_t *first = &g_array_index(first_samples, uint32_t, sample->stack);
+    uint32_t next = profile->samples->len, position = *first ? *first - 1 : next;
     if (!*first)
-        *first = g_array_append_val(profile->samples, empty)->len;
-    if (profile_sample(profile, *first - 1)->labels == labels)
-        return *first - 1;
-    return intern_row(&profile->index->samples, profile->samples, &empty,
-                      offsetof(struct profile_sample, count));
+        *first = next + 1;
+    else if (profile_sample(profile, position)->labels != sample->labels ||
+             profile_sample(profile, position)->trace != sample->trace)
+        position = intern_claim_row(&profile->index->samples, profile->samples, sample,
+                                    offsetof(struct profile_sample, count));
+    return position == next ? append_row(profile, sample) : profile_sample(profile, position);
 }
 
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample)
 {
-    if (sample->time_ns) {
-        g_array_append_vals(profile->samples, sample, 1);
-        return;
+    struct profile_sample *row = row_for(profile, sample);
+    row->count += sample->count;
+    row->weight += sample->weight;
+}
+
+void profile_add_values(struct profile *profile, const struct profile_sample *sample,
+                        const int64_t *values)
+{
+    struct profile_sample *row = row_for(profile, sample);
+    row->weight += values[profile->weight_column];
+    if (profile->count_column < profile->column_count)
+        row->count += values[profile->count_column];
+    int64_t *other = (int64_t *)(row + 1);
+    for (uint32_t i = 0; i < profile->column_count; i++)
+        if (is_other_column(profile, i))
+            *other++ += values[i];
+}
+
+void profile_get_values(const struct profile *profile, const struct profile_sample *sample,
+                        int64_t *values)
+{
+    const int64_t *other = (const int64_t *)(sample + 1);
+    for (uint32_t i = 0; i < profile->column_count; i++)
+        values[i] = is_other_column(profile, i)   ? *other++
+                    : i == profile->weight_column ? sample->weight
+                                                  : sample->count;
+}
+
+void profile_edit_samples(struct profile *profile, sample_editor edit, void *context)
+{
+    g_autoptr(GArray) old = profile->samples;
+    g_autofree int64_t *values = g_new0(int64_t, profile->column_count);
+    profile->samples = g_array_new(false, true, (guint)profile->sample_size);
+    g_array_set_size(profile->index->first_samples, 0);
+    intern_index_clear(&profile->index->samples);
+    for (uint32_t i = 0; i < old->len; i++) {
+        struct profile_sample *sample = (void *)(old->data + i * profile->sample_size);
+        profile_get_values(profile, sample, values);
+        if (edit(profile, sample, context))
+            profile_add_values(profile, sample, values);
     }
-    uint32_t position = find_or_add_sample(profile, sample->stack, sample->labels);
-    profile_sample(profile, position)->count += sample->count;
-    profile_sample(profile, position)->weight += sample->weight;
 }
 
 void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,

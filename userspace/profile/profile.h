@@ -1,5 +1,5 @@
 /*
- * A profile in memory: weighted stacks with labels. A capture is a profile saved as pprof.
+ * A profile in memory: stacks with labels and columns of values. A capture is one saved as pprof.
  *
  * Everything is interned in arrays and referred to by index, so equal things have equal indexes.
  * Strings are untrusted; whoever prints one escapes it. No address here reveals ASLR or KASLR.
@@ -59,35 +59,28 @@ struct profile_location {
     uint32_t line_count;
 };
 
-/* 0 means absent. */
-struct profile_labels {
-    string_id process;
-    string_id thread;
-    string_id title;
-    string_id cgroup;
-    string_id unit;
-    string_id container;
-    string_id state; /* off-CPU and wall: "running", "asleep", "uninterruptible", "runnable" */
-    string_id stop;  /* the stop reason's label; absent when complete */
-    uint32_t pid;
-    uint32_t tid;
-};
-
-/* The labels that are strings, by the names that captures and options use. */
-#define PROFILE_TEXT_LABELS(X) \
-    X(process) X(thread) X(title) X(cgroup) X(unit) X(container) X(state) X(stop)
-
 struct profile_stack {
     uint32_t first_frame; /* in profile->frames, leaf first */
     uint32_t depth;
 };
 
+/*
+ * Reports read two of a sample's values, so those have names. If the profile has other columns,
+ * their values follow the struct in profile->samples.
+ */
 struct profile_sample {
     uint32_t stack;
-    uint32_t labels;
-    int64_t count;
-    int64_t weight;  /* in profile->unit */
-    int64_t time_ns; /* Unix time; 0 unless the profile is a timeline */
+    uint32_t labels, trace; /* two sets: see labels.h */
+    uint32_t zero;          /* in place of padding: all before count is the key for merging */
+    int64_t count;          /* the column called "samples"; 0 if there is none */
+    int64_t weight;         /* the column that profile->type names */
+    int64_t time_ns;        /* Unix time; 0 unless the profile is a timeline */
+};
+
+/* What a column of values measures: pprof's sample type. */
+struct profile_column {
+    string_id type;
+    string_id unit;
 };
 
 struct profile_totals {
@@ -103,16 +96,27 @@ struct profile_totals {
 };
 
 struct profile {
-    /* What is measured: "cpu", "off-cpu" or "wall" in "nanoseconds"; an event in "count". */
+    /* The weight's column: "cpu", "off-cpu" or "wall" in "nanoseconds"; an event in "count". */
     string_id type;
     string_id unit;
     int64_t period; /* the weight of one sample, where that is fixed */
+    /* A file's period that is not in the weight's terms. It is only kept, to be written again. */
+    struct profile_column other_period_type;
+    int64_t other_period;
     int64_t start_ns;
     int64_t duration_ns;
     struct profile_totals totals;
     /* Cut by the clock from a load that went on, so its length says nothing about the work. */
     bool is_excerpt;
     bool foreign; /* read from another program's file, which may hold more than a profile does */
+    /* The labels are another program's, so `stop` and `time` do not mean what they do for us. */
+    bool has_foreign_labels;
+
+    /* A new profile has two columns: the count, then the weight. */
+    uint32_t column_count;
+    uint32_t weight_column;
+    uint32_t count_column; /* column_count if there is none */
+    size_t sample_size;
 
     GArray *mappings;  /* struct profile_mapping */
     GArray *functions; /* struct profile_function */
@@ -120,8 +124,9 @@ struct profile {
     GArray *locations; /* struct profile_location */
     GArray *frames;    /* uint32_t: a location */
     GArray *stacks;    /* struct profile_stack */
-    GArray *labels;    /* struct profile_labels */
-    GArray *samples;   /* struct profile_sample */
+    GArray *samples;   /* sample_size bytes each: read them with profile_sample() */
+
+    GArray *label_sets, *label_words; /* read them through labels.h */
 
     void (*release_binary)(struct binary *binary);
     struct profile_index *index;
@@ -133,8 +138,11 @@ struct profile {
 #define profile_line(profile, i) PROFILE_AT(profile, lines, struct profile_line, i)
 #define profile_location(profile, i) PROFILE_AT(profile, locations, struct profile_location, i)
 #define profile_stack(profile, i) PROFILE_AT(profile, stacks, struct profile_stack, i)
-#define profile_labels(profile, i) PROFILE_AT(profile, labels, struct profile_labels, i)
-#define profile_sample(profile, i) PROFILE_AT(profile, samples, struct profile_sample, i)
+
+static inline struct profile_sample *profile_sample(const struct profile *profile, uint32_t i)
+{
+    return (struct profile_sample *)(profile->samples->data + i * profile->sample_size);
+}
 
 struct profile *profile_new(void);
 void profile_free(struct profile *profile);
@@ -142,6 +150,8 @@ AUTOPTR_DEFINE(profile, profile_free)
 
 /* NULL is taken as "". */
 string_id profile_intern(struct profile *profile, const char *string);
+/* 0 if the profile has no such string. */
+string_id profile_find_string(const struct profile *profile, const char *string);
 uint32_t profile_string_count(const struct profile *profile);
 /* Valid for the profile's life. */
 const char *profile_string(const struct profile *profile, string_id id);
@@ -161,14 +171,32 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
                                     bool guessed, const struct profile_line *lines, uint32_t count);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);
-uint32_t profile_add_labels(struct profile *profile, const struct profile_labels *labels);
+/* For labels.c, which knows what the words are. */
+uint32_t profile_add_label_words(struct profile *profile, const void *words, uint32_t count);
 
 /* Speeds up adding these @stacks, whose @frames are their own. At most INTERN_BATCH at once. */
 void profile_prefetch_stacks(const struct profile *profile, const struct word_run *stacks,
                              const uint32_t *frames, uint32_t count);
 
-/* Merges into a sample with the same stack and labels, unless it has a time. */
+/* Before any sample is added. Sets the type and unit to those of the column at @weight. */
+void profile_set_columns(struct profile *profile, const struct profile_column *columns,
+                         uint32_t count, uint32_t weight);
+struct profile_column profile_column(const struct profile *profile, uint32_t column);
+
+/* Merges into a sample with the same stack, labels and trace, unless it has a time. */
 void profile_add_sample(struct profile *profile, const struct profile_sample *sample);
+/* The same, with one of @values for each column in place of the sample's count and weight. */
+void profile_add_values(struct profile *profile, const struct profile_sample *sample,
+                        const int64_t *values);
+/* Fills @values, one for each column. @sample must lie in profile->samples. */
+void profile_get_values(const struct profile *profile, const struct profile_sample *sample,
+                        int64_t *values);
+
+/* May change the sample's stack, labels and trace. False drops it. */
+typedef bool (*sample_editor)(struct profile *profile, struct profile_sample *sample,
+                              void *context);
+/* Samples that have become equal merge, where the first of them was. */
+void profile_edit_samples(struct profile *profile, sample_editor edit, void *context);
 
 /* Names a location, replacing any lines that it had. */
 void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
@@ -179,13 +207,6 @@ static inline const uint32_t *profile_frames(const struct profile *profile, uint
 {
     uint32_t first = profile_stack(profile, stack)->first_frame;
     return profile->frames->len ? PROFILE_AT(profile, frames, uint32_t, first) : NULL;
-}
-
-/* Whether samples with the labels at @position are of a thread that is off its CPU. */
-static inline bool profile_labels_wait(const struct profile *profile, uint32_t position)
-{
-    string_id state = profile_labels(profile, position)->state;
-    return state && !g_str_equal(profile_string(profile, state), "running");
 }
 
 static inline bool profile_is_timeline(const struct profile *profile)

@@ -18,10 +18,10 @@ enum {
     SAMPLE_LOCATION_ID = 1,
     SAMPLE_VALUE = 2,
     SAMPLE_LABEL = 3,
-    LABEL_KEY = 1,
-    LABEL_STR = 2,
-    LABEL_NUM = 3,
-    LABEL_NUM_UNIT = 4
+    LABEL_FIELD_KEY = 1,
+    LABEL_FIELD_STR = 2,
+    LABEL_FIELD_NUM = 3,
+    LABEL_FIELD_NUM_UNIT = 4
 };
 
 struct wire {

@@ -1,5 +1,6 @@
 #include "record/runtimes.h"
 
+#include "profile/labels.h"
 #include "record/shortfalls.h"
 #include "report/names.h"
 #include "symbols/unnamed.h"
@@ -81,7 +82,7 @@ void runtimes_advise(const struct profile *profile, GArray *shortfalls)
     double total = 0;
     for (guint i = 0; i < profile->samples->len; i++) {
         const struct profile_sample *sample = profile_sample(profile, i);
-        void *pid = GUINT_TO_POINTER(profile_labels(profile, sample->labels)->pid);
+        void *pid = GUINT_TO_POINTER((guint)labels_number(profile, sample->labels, LABEL_PID));
         struct process *process = g_hash_table_lookup(processes, pid);
         if (!process)
             g_hash_table_insert(processes, pid, process = g_new0(struct process, 1));

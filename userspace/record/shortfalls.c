@@ -1,5 +1,6 @@
 #include "record/shortfalls.h"
 
+#include "profile/labels.h"
 #include "profile/totals.h"
 #include "record/debug_package.h"
 #include "record/runtimes.h"
@@ -59,7 +60,7 @@ static const struct profile_mapping *commonest_end(const struct profile *profile
     for (guint i = 0; i < profile->samples->len; i++) {
         const struct profile_sample *sample = profile_sample(profile, i);
         const struct profile_stack *stack = profile_stack(profile, sample->stack);
-        const char *stop = profile_string(profile, profile_labels(profile, sample->labels)->stop);
+        const char *stop = labels_stop(profile, sample->labels);
         if (stack->depth == 0 || !g_str_equal(stop, stop_label(reason)))
             continue;
         uint32_t last =

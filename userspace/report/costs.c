@@ -51,7 +51,7 @@ static bool *find_waits(const struct view *view)
         const struct view_entry *entry = view_entry(view, i);
         if (entry->path != INTERN_NONE)
             waits[entry->path] |=
-                profile_labels_wait(view->sides[entry->side].profile, entry->labels);
+                labels_are_of_wait(view->sides[entry->side].profile, entry->labels);
     }
     return waits;
 }

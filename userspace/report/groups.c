@@ -1,44 +1,69 @@
 #include "report/groups.h"
 
 #include "profile/intern.h"
+#include "report/names.h"
 
 #include <string.h>
 
-static const char *const names[] = {
-#define X(name) [BY_##name] = #name,
-    GROUPINGS(X)
-#undef X
-};
-
-const char *grouping_name(enum grouping by)
+struct grouping grouping_of(const struct profile *profile, const char *by, bool with_ids,
+                            bool no_kernel)
 {
-    return names[by];
+    return (struct grouping){profile, profile_find_string(profile, by),
+                             g_str_equal(by, GROUP_BY_BINARY), no_kernel, with_ids};
 }
 
-bool grouping_parse(const char *text, enum grouping *by, GError **error)
+static uint32_t leaf_source(const struct grouping *grouping, uint32_t stack)
 {
-    for (*by = BY_NOTHING + 1; *by < GROUPING_COUNT; ++*by)
-        if (g_ascii_strcasecmp(text, names[*by]) == 0)
-            return true;
-#define X(name) " " #name
-    return fail_usage(error, "--by takes one of" GROUPINGS(X) ", not '%s'", text);
-#undef X
+    const struct profile *profile = grouping->profile;
+    const uint32_t *frames = profile_frames(profile, stack);
+    uint32_t depth = profile_stack(profile, stack)->depth;
+    for (uint32_t i = 0; grouping->no_kernel && i < depth; i++) {
+        uint32_t mapping = profile_location(profile, frames[i])->mapping;
+        if (profile_mapping(profile, mapping)->kind != CODE_KERNEL)
+            return mapping + 1;
+    }
+    return depth ? profile_location(profile, frames[0])->mapping + 1 : 0;
 }
 
-char *group_name(const struct profile *profile, uint32_t position, enum grouping by, bool with_ids)
+uint32_t group_source(const struct grouping *grouping, const struct profile_sample *sample)
 {
-    const struct profile_labels *labels = profile_labels(profile, position);
-    const string_id texts[GROUPING_COUNT] = {
-        [BY_process] = labels->process,     [BY_title] = labels->title ?: labels->process,
-        [BY_pid] = labels->process,         [BY_thread] = labels->thread ?: labels->process,
-        [BY_cgroup] = labels->cgroup,       [BY_unit] = labels->unit,
-        [BY_container] = labels->container, [BY_state] = labels->state,
-    };
-    const char *text = profile_string(profile, texts[by]);
-    uint32_t id = by == BY_pid ? labels->pid : by == BY_thread ? labels->tid : 0;
-    if (id && with_ids)
-        return g_strdup_printf("%s (%u)", text, id);
-    return *text ? g_strdup(text) : NULL;
+    return grouping->by_binary ? leaf_source(grouping, sample->stack)
+                               : labels_set_of(sample, grouping->key);
+}
+
+/* The value of @key or of its nearest stand-in. */
+static char *spell_value(const struct profile *profile, uint32_t set, string_id key)
+{
+    for (; key; key = label_info(key)->stand_in) {
+        struct label_span values = labels_find(profile, set, key);
+        if (values.count)
+            return labels_spell(profile, values);
+    }
+    return NULL;
+}
+
+static char *binary_name(const struct profile *profile, uint32_t mapping)
+{
+    const char *name =
+        name_of_file(profile_string(profile, profile_mapping(profile, mapping)->path));
+    return *name ? g_strdup(name) : NULL;
+}
+
+char *group_name(const struct grouping *grouping, uint32_t source)
+{
+    const struct profile *profile = grouping->profile;
+    if (grouping->by_binary)
+        return source ? binary_name(profile, source - 1) : NULL;
+    const struct label_info *info = label_info(grouping->key);
+    struct label_span ids = labels_find(profile, source, grouping->key);
+    if (!(info->traits & LABEL_IS_ID) || !ids.count)
+        return spell_value(profile, source, grouping->key);
+
+    g_autofree char *name = spell_value(profile, source, info->stand_in);
+    if (name && !grouping->with_ids)
+        return g_steal_pointer(&name);
+    g_autofree char *id = labels_spell(profile, ids);
+    return name ? g_strdup_printf("%s (%s)", name, id) : g_steal_pointer(&id);
 }
 
 static void clear_group(void *data)
@@ -65,7 +90,7 @@ static void add_group(GArray *groups, const char *name, const struct selection s
     g_array_append_val(groups, group);
 }
 
-GArray *groups_split(const struct selection sides[SIDE_COUNT], enum grouping by)
+GArray *groups_split(const struct selection sides[SIDE_COUNT], const char *by, bool no_kernel)
 {
     GArray *groups = array_of(struct group);
     g_array_set_clear_func(groups, clear_group);
@@ -74,14 +99,15 @@ GArray *groups_split(const struct selection sides[SIDE_COUNT], enum grouping by)
 
     for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].profile; side++) {
         const struct profile *profile = sides[side].profile;
-        g_autofree uint32_t *group_of_labels = g_new0(uint32_t, profile->labels->len);
+        struct grouping grouping = grouping_of(profile, by, !sides[AFTER].profile, no_kernel);
+        g_autofree uint32_t *group_of_source =
+            g_new0(uint32_t, MAX(profile->label_sets->len, profile->mappings->len + 1));
         for (guint i = 0; i < sides[side].samples->len; i++) {
             uint32_t position = g_array_index(sides[side].samples, uint32_t, i);
             const struct profile_sample *sample = profile_sample(profile, position);
-            uint32_t *number = &group_of_labels[sample->labels];
+            uint32_t source = group_source(&grouping, sample), *number = &group_of_source[source];
             if (!*number) {
-                g_autofree char *name =
-                    group_name(profile, sample->labels, by, !sides[AFTER].profile);
+                g_autofree char *name = group_name(&grouping, source);
                 *number = string_set_add(&seen, name ?: GROUP_WITH_NO_NAME);
             }
             if (*number > groups->len)

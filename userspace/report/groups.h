@@ -1,27 +1,31 @@
-/* Groups: the samples that share a label, such as a process or a thread. */
+/* Groups: the samples that share the value of a label, or the binary that they ended in. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/labels.h"
 
-#define GROUPINGS(X) X(process) X(title) X(pid) X(thread) X(cgroup) X(unit) X(container) X(state)
+#define GROUP_BY_BINARY "binary"
+#define GROUP_WITH_NO_NAME "(none)"
 
-enum grouping {
-    BY_NOTHING,
-#define X(name) BY_##name,
-    GROUPINGS(X)
-#undef X
-    GROUPING_COUNT,
+/* How the samples of one profile fall into groups. */
+struct grouping {
+    const struct profile *profile;
+    string_id key; /* 0 if the profile has no such label */
+    bool by_binary;
+    bool no_kernel; /* the leaf is the innermost user frame, if there is one */
+    bool with_ids;  /* PIDs and thread IDs are part of a name; they mean nothing in another run */
 };
 
-const char *grouping_name(enum grouping by);
-bool grouping_parse(const char *text, enum grouping *by, GError **error);
+/* @by is a label's key, or GROUP_BY_BINARY. */
+struct grouping grouping_of(const struct profile *profile, const char *by, bool with_ids,
+                            bool no_kernel);
 
 /*
- * The untrusted name of the group of the labels at @position, or NULL where the label is absent.
- * PIDs and thread IDs are part of it only @with_ids, because they mean nothing in another run.
+ * What a sample's group follows from: a set of labels, or a mapping + 1. Names are slow to make, so
+ * callers make one for each source.
  */
-char *group_name(const struct profile *profile, uint32_t position, enum grouping by, bool with_ids);
-#define GROUP_WITH_NO_NAME "(none)"
+uint32_t group_source(const struct grouping *grouping, const struct profile_sample *sample);
+/* A new, untrusted string, or NULL where the label is absent. */
+char *group_name(const struct grouping *grouping, uint32_t source);
 
 /* A comparison has two sides, and anything else only the first. */
 enum side {
@@ -44,4 +48,4 @@ struct group {
 };
 
 /* An array of struct group, heaviest first, that owns their names and samples. */
-GArray *groups_split(const struct selection sides[SIDE_COUNT], enum grouping by);
+GArray *groups_split(const struct selection sides[SIDE_COUNT], const char *by, bool no_kernel);

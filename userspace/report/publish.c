@@ -19,13 +19,13 @@ bool path_is_folder(const char *path)
            (g_str_has_suffix(path, "/") || g_file_test(path, G_FILE_TEST_IS_DIR));
 }
 
-static enum grouping default_root(const struct format *format, const struct selection *sides)
+static const char *default_root(const struct format *format, const struct selection *sides)
 {
     /* Two builds to compare often have two names. */
     if (sides[AFTER].profile || !(format->traits & FORMAT_ROOTED))
-        return BY_NOTHING;
-    return format->traits & FORMAT_LANES && profile_is_timeline(sides->profile) ? BY_thread
-                                                                                : BY_process;
+        return NULL;
+    bool by_thread = format->traits & FORMAT_LANES && profile_is_timeline(sides->profile);
+    return label_info(by_thread ? LABEL_TID : LABEL_PROCESS)->name;
 }
 
 /* @group is NULL for the whole selection, which must then show something if it has anything. */
@@ -40,9 +40,9 @@ static bool write_report(const struct publication *publication, const struct sel
     if (!group && view->entries->len && !view->paths->len)
         return fail(error, "no stack is left after --focus and --ignore");
 
-    g_autofree char *whole_title = group ? g_strdup_printf("%s: %s %s", publication->report.title,
-                                                           grouping_name(publication->by), group)
-                                         : g_strdup(publication->report.title);
+    g_autofree char *whole_title =
+        group ? g_strdup_printf("%s: %s %s", publication->report.title, publication->by, group)
+              : g_strdup(publication->report.title);
     g_autofree char *title = name_printable(whole_title);
     struct report report = publication->report;
     report.view = view;
@@ -148,7 +148,7 @@ bool publish(const struct publication *publication, const struct selection sides
     if (!to_folder && !(publication->by && publication->format->traits & FORMAT_SECTIONS))
         return write_file(publication, sides, NULL, publication->path, error);
 
-    g_autoptr(GArray) groups = groups_split(sides, publication->by);
+    g_autoptr(GArray) groups = groups_split(sides, publication->by, publication->view.no_kernel);
     return to_folder ? write_folder(publication, groups, error)
                      : write_sections(publication, groups, error);
 }

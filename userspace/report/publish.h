@@ -7,7 +7,7 @@ struct publication {
     const struct format *format;
     /* A file, "-", or with @by a folder, which gets a file for each group. */
     const char *path;
-    enum grouping by;
+    const char *by; /* a label's key, GROUP_BY_BINARY or NULL */
     struct view_options view;
     struct report report; /* its title, order and limits */
 };

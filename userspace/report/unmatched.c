@@ -1,10 +1,9 @@
 #include "report/unmatched.h"
 
-#include "report/groups.h"
-
 #include <string.h>
 
 #define LISTED_NAMES 8
+#define LISTED_KEYS 32
 #define SHOWN_BYTES 80
 #define MAX_TYPOS 2
 
@@ -36,10 +35,11 @@ static int likeliest_first(const void *left, const void *right, void *typed)
 }
 
 /* Near misses first, and otherwise the heaviest. "" if no sample has the label. */
-static char *list_names(const struct profile *profile, enum grouping by, const char *typed)
+static char *list_names(const struct profile *profile, const char *by, const char *typed)
 {
     g_autoptr(GArray) all = profile_select(profile, NULL);
-    g_autoptr(GArray) groups = groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by);
+    g_autoptr(GArray) groups =
+        groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by, false);
     if (groups->len > LISTED_NAMES)
         g_array_sort_with_data(groups, likeliest_first, (void *)typed);
     GString *list = g_string_new(NULL);
@@ -54,35 +54,101 @@ static char *list_names(const struct profile *profile, enum grouping by, const c
     return g_string_free(list, false);
 }
 
+static bool has_key(const struct profile *profile, const char *name)
+{
+    g_autoptr(GArray) keys = labels_keys(profile);
+    for (guint i = 0; i < keys->len; i++)
+        if (g_str_equal(name, profile_string(profile, g_array_index(keys, string_id, i))))
+            return true;
+    return false;
+}
+
+static char *describe_lack(const struct profile *profile, const char *key, const char *whole)
+{
+    g_autoptr(GArray) keys = labels_keys(profile);
+    GString *text = g_string_new(NULL);
+    g_string_printf(text, "%s has no %s labels%s", whole, key, keys->len ? "" : ", nor any others");
+    for (guint i = 0; i < MIN(keys->len, LISTED_KEYS); i++)
+        g_string_append_printf(text, "%s%.*s", i ? ", " : ", only ", SHOWN_BYTES,
+                               profile_string(profile, g_array_index(keys, string_id, i)));
+    if (keys->len > LISTED_KEYS)
+        g_string_append_printf(text, " and %u more", keys->len - LISTED_KEYS);
+    return g_string_free(text, false);
+}
+
+/* One part of a filter, as it was typed: --@option @argument. */
+struct selector {
+    const char *option, *argument;
+    const char *key, *listed_by, *value;
+    struct profile_filter alone;
+};
+
+static bool check_selector(const struct profile *profile, const struct selector *selector,
+                           const char *whole, GError **error)
+{
+    g_autoptr(GArray) passing =
+        selector->argument ? profile_select(profile, &selector->alone) : NULL;
+    if (!passing || passing->len)
+        return true;
+    g_autofree char *names = has_key(profile, selector->key)
+                                 ? list_names(profile, selector->listed_by, selector->value)
+                                 : NULL;
+    g_autofree char *instead = names ? g_strdup_printf("%s has %s", whole, names)
+                                     : describe_lack(profile, selector->key, whole);
+    return fail(error, "no sample passes --%s %s; %s", selector->option, selector->argument,
+                instead);
+}
+
 bool filter_check_names(const struct profile *profile, const struct profile_filter *filter,
                         const char *whole, GError **error)
 {
     g_autofree char *pid = filter->pid ? g_strdup_printf("%u", filter->pid) : NULL;
-    const struct {
-        const char *option, *typed;
-        enum grouping by;
-        struct profile_filter alone;
-    } selectors[] = {
-#define SELECTOR(name, by) {#name, filter->name, by, {.name = filter->name}}
-        {"pid", pid, BY_pid, {.pid = filter->pid}},
-        SELECTOR(process, BY_title),
-        SELECTOR(thread, BY_thread),
-        SELECTOR(cgroup, BY_cgroup),
-        SELECTOR(unit, BY_unit),
-        SELECTOR(container, BY_container),
-        SELECTOR(state, BY_state),
+    const struct selector selectors[] = {
+#define SELECTOR(name, by) {#name, filter->name, #name, by, filter->name, {.name = filter->name}}
+        {"pid", pid, "pid", "pid", pid, {.pid = filter->pid}},
+        SELECTOR(process, "title"),
+        SELECTOR(thread, "thread"),
+        SELECTOR(cgroup, "cgroup"),
+        SELECTOR(unit, "unit"),
+        SELECTOR(container, "container"),
+        SELECTOR(state, "state"),
 #undef SELECTOR
     };
-    for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++) {
-        const char *option = selectors[i].option, *typed = selectors[i].typed;
-        g_autoptr(GArray) passing = typed ? profile_select(profile, &selectors[i].alone) : NULL;
-        if (!passing || passing->len)
-            continue;
-        g_autofree char *names = list_names(profile, selectors[i].by, typed);
-        if (!*names)
-            return fail(error, "no sample passes --%s %s; %s has no %s labels", option, typed,
-                        whole, option);
-        return fail(error, "no sample passes --%s %s; %s has %s", option, typed, whole, names);
+    for (size_t i = 0; i < G_N_ELEMENTS(selectors); i++)
+        if (!check_selector(profile, &selectors[i], whole, error))
+            return false;
+    for (char **where = filter->where; where && *where; where++) {
+        g_auto(GStrv) halves = g_strsplit(*where, "=", 2);
+        char *alone[] = {*where, NULL};
+        struct selector selector = {"where",   *where,    halves[0],
+                                    halves[0], halves[1], {.where = alone}};
+        if (!check_selector(profile, &selector, whole, error))
+            return false;
     }
     return true;
+}
+
+static bool can_group(const struct profile *profile, const char *by)
+{
+    const struct label_info *info = label_info(label_key_named(by));
+    if (info->traits & LABEL_ALWAYS_SOUGHT && !profile->has_foreign_labels)
+        return true;
+    return g_str_equal(by, GROUP_BY_BINARY) || has_key(profile, by);
+}
+
+bool grouping_check(const char **by, const struct selection sides[SIDE_COUNT], GError **error)
+{
+    g_autofree char *lower = g_ascii_strdown(*by, -1);
+    const char *known = g_str_equal(lower, GROUP_BY_BINARY)
+                            ? GROUP_BY_BINARY
+                            : label_info(label_key_named(lower))->name;
+    const char *spellings[] = {*by, known};
+    for (size_t i = 0; i < G_N_ELEMENTS(spellings) && spellings[i]; i++)
+        for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].profile; side++)
+            if (can_group(sides[side].profile, spellings[i])) {
+                *by = spellings[i];
+                return true;
+            }
+    g_autofree char *lack = describe_lack(sides[BEFORE].profile, *by, "the capture");
+    return fail_usage(error, "--by takes " GROUP_BY_BINARY " or a label's key; %s", lack);
 }

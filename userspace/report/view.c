@@ -1,20 +1,22 @@
 #include "report/view.h"
 
-#include "profile/merge.h"
+#include "profile/filter.h"
 #include "profile/totals.h"
 #include "report/framer.h"
 
 #include <math.h>
 #include <stddef.h>
 
-/* The frames that a set of labels puts before a stack, or INTERN_NONE. */
+/* The frames that go before a stack, or INTERN_NONE, for a set of labels and a group. */
 struct prefix {
-    uint32_t labels, group, stop;
+    uint32_t labels, source;
+    uint32_t group, stop;
 };
 
 struct builder {
     struct view *view;
     const struct profile *profile;
+    const struct grouping *root; /* NULL if there is none */
     struct framer framer;
     GArray *prefixes, *path;
     struct intern_index prefix_index;
@@ -38,24 +40,23 @@ void view_free(struct view *view)
     g_free(view);
 }
 
-static struct prefix find_prefix(struct builder *builder, uint32_t labels)
+static struct prefix find_prefix(struct builder *builder, uint32_t labels, uint32_t source)
 {
     struct view *view = builder->view;
-    struct prefix empty = {labels, INTERN_NONE, INTERN_NONE};
+    struct prefix empty = {labels, source, INTERN_NONE, INTERN_NONE};
     uint32_t known = builder->prefixes->len;
-    uint32_t position =
-        intern_row(&builder->prefix_index, builder->prefixes, &empty, sizeof(labels));
+    uint32_t position = intern_row(&builder->prefix_index, builder->prefixes, &empty,
+                                   offsetof(struct prefix, group));
     struct prefix *prefix = &g_array_index(builder->prefixes, struct prefix, position);
     if (position < known)
         return *prefix;
 
-    enum grouping root = view->options.root;
-    g_autofree char *group = group_name(builder->profile, labels, root, !view->comparing);
+    const struct grouping *root = builder->root;
+    g_autofree char *group = root ? group_name(root, source) : NULL;
     /* Another program's profile may have no processes. */
-    if (group || (root != BY_NOTHING && root != BY_process))
+    if (group || (root && root->key != LABEL_PROCESS))
         prefix->group = view_add_marker(view, group ?: GROUP_WITH_NO_NAME, FRAME_GROUP);
-    const char *stop =
-        profile_string(builder->profile, profile_labels(builder->profile, labels)->stop);
+    const char *stop = labels_stop(builder->profile, labels);
     if (stop_from_label(stop) != STOP_COMPLETE && stop_from_label(stop) != STOP_KERNEL_ONLY) {
         g_autofree char *marker = g_strdup_printf("[%s]", stop);
         prefix->stop = view_add_marker(view, marker, FRAME_STOP);
@@ -141,7 +142,7 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     if (side->scale != 1)
         *weight = llround((double)*weight * side->scale);
 
-    struct prefix prefix = find_prefix(builder, entry->labels);
+    struct prefix prefix = find_prefix(builder, entry->labels, entry->source);
     side->whole_weight += *weight;
     side->whole_count += entry->tally.count;
     if (prefix.stop != INTERN_NONE)
@@ -168,12 +169,13 @@ PREFETCHER prefetch_stacks(const struct builder *builder, const struct view_entr
                            framer_slot(&builder->framer, locations[i])->first_inlined));
 }
 
-static void finish_entries(struct view *view, const struct profile *profile, uint32_t first)
+static void finish_entries(struct view *view, const struct profile *profile,
+                           const struct grouping *root, uint32_t first)
 {
     uint32_t end = view->entries->len;
     g_autoptr(GArray) prefixes = array_of(struct prefix);
     g_autoptr(GArray) path = array_of(uint32_t);
-    struct builder builder = {view, profile, .prefixes = prefixes, .path = path};
+    struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
     framer_init(&builder.framer, view, profile, end - first);
     for (uint32_t i = first; i < end; i++) {
         if (i + 2 < end)
@@ -185,10 +187,10 @@ static void finish_entries(struct view *view, const struct profile *profile, uin
 }
 
 static void prefetch_entries(const struct view *view, const struct intern_index *index,
-                             enum side side, uint32_t first)
+                             const struct grouping *root, enum side side, uint32_t first)
 {
     const struct view_side *source = &view->sides[side];
-    uint32_t keys[INTERN_BATCH][3], count = MIN(INTERN_BATCH, source->samples->len - first);
+    uint32_t keys[INTERN_BATCH][4], count = MIN(INTERN_BATCH, source->samples->len - first);
     _Static_assert(sizeof(*keys) == offsetof(struct view_entry, path), "an entry's key");
     for (uint32_t i = 0; i < count; i++) {
         const struct profile_sample *sample =
@@ -196,6 +198,7 @@ static void prefetch_entries(const struct view *view, const struct intern_index 
         keys[i][0] = side;
         keys[i][1] = sample->stack;
         keys[i][2] = sample->labels;
+        keys[i][3] = group_source(root, sample);
     }
     intern_prefetch_rows(index, view->entries, keys, sizeof(*keys), count);
 }
@@ -212,24 +215,30 @@ static void add_side(struct view *view, enum side side, const struct selection *
         .scale = selection->scale,
     };
 
+    struct grouping root =
+        grouping_of(profile, view->options.root ?: "", !view->comparing, view->options.no_kernel);
     uint32_t first_entry = view->entries->len;
     struct intern_index index = {0};
     for (guint i = 0; i < samples->len; i++) {
         if (i % INTERN_BATCH == 0)
-            prefetch_entries(view, &index, side, i);
+            prefetch_entries(view, &index, &root, side, i);
         const struct profile_sample *sample =
             profile_sample(profile, g_array_index(samples, uint32_t, i));
-        struct view_entry empty = {.side = side, .stack = sample->stack, .labels = sample->labels};
-        /* Samples with no time were merged already. */
-        uint32_t entry = sample->time_ns ? intern_row(&index, view->entries, &empty,
-                                                      offsetof(struct view_entry, path))
-                                         : g_array_append_val(view->entries, empty)->len - 1;
+        struct view_entry empty = {.side = side,
+                                   .stack = sample->stack,
+                                   .labels = sample->labels,
+                                   .source = group_source(&root, sample)};
+        /* Samples with no time and no trace were merged already. */
+        uint32_t entry =
+            sample->time_ns || sample->trace
+                ? intern_row(&index, view->entries, &empty, offsetof(struct view_entry, path))
+                : g_array_append_val(view->entries, empty)->len - 1;
         view_entry(view, entry)->tally.weight[side] += sample->weight;
         view_entry(view, entry)->tally.count += sample->count;
         g_array_index(sample_entries, uint32_t, i) = entry;
     }
     intern_index_clear(&index);
-    finish_entries(view, profile, first_entry);
+    finish_entries(view, profile, view->options.root ? &root : NULL, first_entry);
 }
 
 struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options)

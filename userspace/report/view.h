@@ -40,18 +40,19 @@ struct view_frame {
     uint32_t location; /* in the profile; only with keep_locations */
 };
 
-/* The samples that have one stack and one set of labels. */
+/* The samples that have one stack, one set of labels and one group. */
 struct view_entry {
     uint32_t side, stack, labels;
-    uint32_t path; /* INTERN_NONE if filtered out */
+    uint32_t source; /* of the root's group */
+    uint32_t path;   /* INTERN_NONE if filtered out */
     struct tally tally;
 };
 
 /* All zero is the default. */
 struct view_options {
-    enum grouping root; /* the label that becomes the first frame */
-    GRegex *focus;      /* keep only stacks with a function that matches */
-    GRegex *ignore;     /* drop those */
+    const char *root; /* the grouping that becomes the first frame, or NULL */
+    GRegex *focus;    /* keep only stacks with a function that matches */
+    GRegex *ignore;   /* drop those */
     bool no_inline;
     bool no_kernel; /* but a stack with no user frames stays as it is */
     bool lines;     /* each source line is a function of its own */

@@ -43,9 +43,9 @@ static char *named_container(const char *parent, const char *folder)
 }
 
 void cgroup_labels_set(struct profile *profile, const char *cgroup_path,
-                       struct profile_labels *labels)
+                       struct label labels[CGROUP_LABEL_COUNT])
 {
-    g_auto(GStrv) folders = g_strsplit(cgroup_path ?: "", "/", 0);
+    g_auto(GStrv) folders = g_strsplit(cgroup_path, "/", 0);
     const char *unit = "";
     g_autofree char *container = NULL;
     for (size_t i = 0; folders[i]; i++) {
@@ -59,7 +59,7 @@ void cgroup_labels_set(struct profile *profile, const char *cgroup_path,
             container = inner;
         }
     }
-    labels->cgroup = profile_intern(profile, cgroup_path ?: "");
-    labels->unit = profile_intern(profile, unit);
-    labels->container = profile_intern(profile, container ?: "");
+    labels[0] = label_of_text(LABEL_CGROUP, profile_intern(profile, cgroup_path));
+    labels[1] = label_of_text(LABEL_UNIT, profile_intern(profile, unit));
+    labels[2] = label_of_text(LABEL_CONTAINER, profile_intern(profile, container));
 }

@@ -2,7 +2,7 @@
 
 #include "profile/intern.h"
 #include "profile/totals.h"
-#include "stacks/cgroup_labels.h"
+#include "stacks/labeller.h"
 #include "stacks/stack_table.h"
 
 /* While an index doubles, it has up to six slots for each entry. */
@@ -13,7 +13,7 @@ struct collector {
     struct stack_table *stacks;
     GArray *samples; /* struct profile_sample, with the stack table's IDs */
     struct intern_index sample_index;
-    GHashTable *cgroups; /* a path's string_id to the struct profile_labels that it gives */
+    struct labeller *labeller;
 };
 
 struct collector *collector_new(const struct name_sources *sources)
@@ -22,7 +22,7 @@ struct collector *collector_new(const struct name_sources *sources)
     collector->profile = profile_new();
     collector->stacks = stack_table_new(collector->profile, sources);
     collector->samples = array_of(struct profile_sample);
-    collector->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    collector->labeller = labeller_new(collector->profile);
     return collector;
 }
 
@@ -32,37 +32,23 @@ void collector_free(struct collector *collector)
     stack_table_free(collector->stacks);
     g_array_unref(collector->samples);
     intern_index_clear(&collector->sample_index);
-    g_hash_table_unref(collector->cgroups);
+    labeller_free(collector->labeller);
     g_free(collector);
-}
-
-static struct profile_labels labels_of_cgroup(struct collector *collector, const char *path)
-{
-    if (!path)
-        return (struct profile_labels){0};
-    void *key = GUINT_TO_POINTER(profile_intern(collector->profile, path));
-    struct profile_labels *labels = g_hash_table_lookup(collector->cgroups, key);
-    if (!labels) {
-        labels = g_new0(struct profile_labels, 1);
-        cgroup_labels_set(collector->profile, path, labels);
-        g_hash_table_insert(collector->cgroups, key, labels);
-    }
-    return *labels;
 }
 
 static uint32_t add_labels(struct collector *collector, const struct walked_sample *sample)
 {
-    struct profile *profile = collector->profile;
-    struct profile_labels labels = labels_of_cgroup(collector, sample->cgroup);
-    labels.process = profile_intern(profile, sample->process);
-    labels.thread = profile_intern(profile, sample->thread);
-    labels.title = profile_intern(profile, sample->title);
-    labels.state = profile_intern(profile, sample->state);
-    if (sample->stop != STOP_COMPLETE)
-        labels.stop = profile_intern(profile, stop_label(sample->stop));
-    labels.pid = sample->pid;
-    labels.tid = sample->tid;
-    return profile_add_labels(profile, &labels);
+    const struct given_label given[] = {
+        {LABEL_PROCESS, .text = sample->process},
+        {LABEL_THREAD, .text = sample->thread},
+        {LABEL_TITLE, .text = sample->title},
+        {LABEL_CGROUP, .text = sample->cgroup},
+        {LABEL_STATE, .text = sample->state},
+        {LABEL_STOP, .text = sample->stop == STOP_COMPLETE ? NULL : stop_label(sample->stop)},
+        {LABEL_PID, .number = sample->pid},
+        {LABEL_TID, .number = sample->tid},
+    };
+    return labeller_intern(collector->labeller, given, G_N_ELEMENTS(given));
 }
 
 static void count(struct collector *collector, const struct walked_sample *sample)

@@ -1,6 +1,6 @@
 #include "top/browser.h"
 
-#include "profile/merge.h"
+#include "profile/filter.h"
 #include "report/names.h"
 
 static void row_clear(void *data)
@@ -98,7 +98,8 @@ void browser_show(struct browser *browser, struct profile *profile)
     drop_profile(browser);
     browser->profile = profile;
     g_autoptr(GArray) samples = profile_select(profile, NULL);
-    browser->groups = groups_split((struct selection[SIDE_COUNT]){{profile, samples, 1}}, BY_pid);
+    browser->groups = groups_split((struct selection[SIDE_COUNT]){{profile, samples, 1}},
+                                   label_info(LABEL_PID)->name, false);
 
     struct list *list = &browser->lists[PANE_PROCESSES];
     g_array_set_size(list->rows, 0);

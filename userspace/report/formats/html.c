@@ -16,6 +16,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Each costs a number for every set of labels, and a file may have any number of keys. */
+#define MAX_PICKERS 24
+
 #define PAGE_FILE(name) ".incbin \"userspace/report/page/" name "\"\n"
 #define EMBED(symbol, files)    \
     extern const char symbol[]; \
@@ -92,25 +95,44 @@ static uint32_t *pack_paths(FILE *stream, const struct view *view)
     return places;
 }
 
-/* A set of labels of one side, and the name of its group in each grouping. */
-struct label_row {
-    uint32_t side, labels;
-    uint32_t names[GROUPING_COUNT];
+/* The labels that the page can narrow to, and the names of their groups. */
+struct pickers {
+    GPtrArray *keys; /* borrowed from the profiles */
+    struct string_set names;
 };
 
-static void name_groups(const struct view *view, struct label_row *row, struct string_set *names)
+static void find_picker_keys(const struct profile *profile, GPtrArray *found)
 {
-    for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++) {
-        g_autofree char *name =
-            group_name(view->sides[row->side].profile, row->labels, by, !view->comparing);
+    g_autoptr(GArray) keys = labels_keys(profile);
+    for (guint i = 0; i < keys->len && found->len < MAX_PICKERS; i++) {
+        string_id key = g_array_index(keys, string_id, i);
+        const char *name = profile_string(profile, key);
+        if (!(label_info(key)->traits & LABEL_NO_PICKER) &&
+            !g_ptr_array_find_with_equal_func(found, name, g_str_equal, NULL))
+            g_ptr_array_add(found, (void *)name);
+    }
+}
+
+struct label_row {
+    uint32_t side, labels;
+};
+
+static void pack_groups(FILE *stream, const struct view *view, struct label_row row,
+                        struct pickers *pickers)
+{
+    const struct profile *profile = view->sides[row.side].profile;
+    for (guint i = 0; i < pickers->keys->len; i++) {
+        struct grouping grouping = {profile, profile_find_string(profile, pickers->keys->pdata[i]),
+                                    .with_ids = !view->comparing};
+        g_autofree char *name = group_name(&grouping, row.labels);
         g_autofree char *printable = name_printable(name ?: "");
-        row->names[by] = string_set_add(names, printable);
+        pack(stream, string_set_add(&pickers->names, printable));
     }
 }
 
 /* An entry that was filtered out has the path after the last, and counts only towards shares. */
 static void pack_entries(FILE *stream, const struct view *view, const uint32_t *places,
-                         struct string_set *group_names)
+                         struct pickers *pickers)
 {
     g_autoptr(GArray) rows = array_of(struct label_row);
     struct intern_index index = {0};
@@ -119,7 +141,7 @@ static void pack_entries(FILE *stream, const struct view *view, const uint32_t *
         const struct view_entry *entry = view_entry(view, i);
         struct label_row key = {.side = entry->side, .labels = entry->labels};
         pack(stream, entry->path == INTERN_NONE ? view->paths->len : places[entry->path]);
-        pack(stream, intern_row(&index, rows, &key, offsetof(struct label_row, names)));
+        pack(stream, intern_row(&index, rows, &key, sizeof(key)));
         pack(stream, (uint64_t)entry->tally.weight[BEFORE]);
         pack(stream, (uint64_t)entry->tally.weight[AFTER]);
         pack(stream, (uint64_t)entry->tally.count);
@@ -129,12 +151,8 @@ static void pack_entries(FILE *stream, const struct view *view, const uint32_t *
     intern_index_clear(&index);
 
     pack(stream, rows->len);
-    for (guint i = 0; i < rows->len; i++) {
-        struct label_row *row = &g_array_index(rows, struct label_row, i);
-        name_groups(view, row, group_names);
-        for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++)
-            pack(stream, row->names[by]);
-    }
+    for (guint i = 0; i < rows->len; i++)
+        pack_groups(stream, view, g_array_index(rows, struct label_row, i), pickers);
 }
 
 static void write_string(FILE *stream, const char *before, const char *printable)
@@ -159,7 +177,7 @@ static void write_functions(FILE *stream, const struct view *view)
     fputc(']', stream);
 }
 
-static void write_names(FILE *stream, const struct report *report, const GPtrArray *group_names)
+static void write_names(FILE *stream, const struct report *report, const struct pickers *pickers)
 {
     const struct view *view = report->view;
     const struct profile *profile = view->sides[BEFORE].profile;
@@ -171,27 +189,34 @@ static void write_names(FILE *stream, const struct report *report, const GPtrArr
     fprintf(stream, "],\"unitNanoseconds\":%" PRId64 ",\"unitIsBytes\":%s",
             unit_nanoseconds(profile), unit_is_bytes(profile) ? "true" : "false");
     write_functions(stream, view);
-    for (enum grouping by = BY_NOTHING + 1; by < GROUPING_COUNT; by++)
-        write_string(stream, by == BY_NOTHING + 1 ? ",\n\"groupings\":[" : ",", grouping_name(by));
-    for (guint i = 0; i < group_names->len; i++)
-        write_string(stream, i ? "," : "],\"groupNames\":[", group_names->pdata[i]);
+    fputs(",\n\"groupings\":[", stream);
+    for (guint i = 0; i < pickers->keys->len; i++) {
+        g_autofree char *key = name_printable(pickers->keys->pdata[i]);
+        write_string(stream, i ? "," : "", key);
+    }
+    const GPtrArray *names = pickers->names.strings;
+    for (guint i = 0; i < names->len; i++)
+        write_string(stream, i ? "," : "],\"groupNames\":[", names->pdata[i]);
     fputs("]}", stream);
 }
 
 static void write_data(const struct report *report)
 {
-    struct string_set group_names;
-    string_set_init(&group_names);
+    g_autoptr(GPtrArray) keys = g_ptr_array_new();
+    for (enum side side = BEFORE; side <= report->view->comparing; side++)
+        find_picker_keys(report->view->sides[side].profile, keys);
+    struct pickers pickers = {.keys = keys};
+    string_set_init(&pickers.names);
     struct block block;
     FILE *numbers = block_open(&block, report->stream, "numbers");
     pack_frames(numbers, report->view);
     g_autofree uint32_t *places = pack_paths(numbers, report->view);
-    pack_entries(numbers, report->view, places, &group_names);
+    pack_entries(numbers, report->view, places, &pickers);
     block_close(&block);
 
-    write_names(block_open(&block, report->stream, "names"), report, group_names.strings);
+    write_names(block_open(&block, report->stream, "names"), report, &pickers);
     block_close(&block);
-    string_set_clear(&group_names);
+    string_set_clear(&pickers.names);
 }
 
 void write_html(const struct report *report)

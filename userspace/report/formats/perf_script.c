@@ -34,13 +34,14 @@ static GString *render_frame(const struct view *view, uint32_t position)
 }
 
 /* A line that starts with a space would be read as a frame, '#' as a comment and '{' as JSON. */
-static char *render_thread(const struct profile *profile, uint32_t position)
+static char *render_thread(const struct profile *profile, uint32_t set)
 {
-    const struct profile_labels *labels = profile_labels(profile, position);
+    const char *thread = labels_text(profile, set, LABEL_THREAD);
     g_autofree char *name =
-        g_strstrip(name_printable(profile_string(profile, labels->thread ?: labels->process)));
-    return g_strdup_printf("%s%s %u/%u [000]", strchr("#{", *name) ? "_" : "", name, labels->pid,
-                           labels->tid);
+        g_strstrip(name_printable(*thread ? thread : labels_text(profile, set, LABEL_PROCESS)));
+    return g_strdup_printf("%s%s %" PRId64 "/%" PRId64 " [000]", strchr("#{", *name) ? "_" : "",
+                           name, labels_number(profile, set, LABEL_PID),
+                           labels_number(profile, set, LABEL_TID));
 }
 
 void write_perf_script(const struct report *report)

@@ -8,9 +8,10 @@ void write_pprof(const struct report *report)
     const struct profile *whole = report->view->sides[BEFORE].profile;
     g_autoptr(GArray) samples = samples_in_time_order(report->view);
     g_autofree uint32_t *positions = g_new(uint32_t, samples->len);
-    for (guint i = 0; i < samples->len; i++)
-        positions[i] = (uint32_t)(g_array_index(samples, struct timed_sample, i).sample -
-                                  profile_sample(whole, 0));
+    for (guint i = 0; i < samples->len; i++) {
+        const char *row = (const char *)g_array_index(samples, struct timed_sample, i).sample;
+        positions[i] = (uint32_t)((size_t)(row - whole->samples->data) / whole->sample_size);
+    }
     autoptr(profile) part = profile_new();
     profile_merge_samples(part, whole, positions, samples->len, NULL);
     capture_write(part, report->stream, NULL);

@@ -5,8 +5,12 @@
 
 const MAX_PICKER_OPTIONS = 500;
 const ALWAYS_OFFERED = ["process", "thread", "cgroup"];
-/* These repeat the process unless they tell more processes apart. */
-const REFINEMENTS = ["pid", "title"];
+/* Each repeats the other label, unless it tells more apart. */
+const REFINEMENTS = new Map([
+  ["pid", "process"],
+  ["title", "process"],
+  ["tid", "thread"],
+]);
 const FLAG_NOTES = [
   [FLAG.kernel, "kernel"],
   [FLAG.jit, "JIT"],
@@ -84,13 +88,13 @@ class Page {
 
   makePickers() {
     const { profile } = this;
-    const processes = profile.groups(profile.groupings.indexOf("process"), this.choices).length;
+    const count = (key) => profile.groups(profile.groupings.indexOf(key), this.choices).length;
     this.pickers = new Map();
     profile.groupings.forEach((grouping, by) => {
       const groups = profile.groups(by, this.choices);
       const offered = ALWAYS_OFFERED.includes(grouping)
         ? groups.some(([name]) => name)
-        : groups.length > (REFINEMENTS.includes(grouping) ? processes : 1);
+        : groups.length > (REFINEMENTS.has(grouping) ? count(REFINEMENTS.get(grouping)) : 1);
       if (!offered) return;
       const picker = element("select", { id: `pick-${grouping}`, ariaLabel: grouping });
       picker.addEventListener("change", () => {

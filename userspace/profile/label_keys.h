@@ -1,0 +1,71 @@
+/*
+ * The keys of the labels that unspool knows. A profile may hold labels with any other key too; a
+ * row here adds only what cannot be learnt from the profile itself.
+ *
+ * Every profile interns these names first, so each enum label_key is also its name's string_id.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum label_trait {
+    /* Every recording looks for it, so where no sample has it, that is an answer and no error. */
+    LABEL_ALWAYS_SOUGHT = 1,
+    /* A number that means nothing in another run. It is shown after the name of its stand-in. */
+    LABEL_IS_ID = 2,
+    /* Left out of the page's pickers. */
+    LABEL_NO_PICKER = 4,
+};
+
+/*
+ * X(id, name, traits, stand-in, name in Pyroscope and Parca, name in OTLP, help)
+ *
+ * The stand-in names the group of a sample that lacks the label. Stores index every distinct set of
+ * labels, so one with no name in a store is not sent there. The keys of a trace come first.
+ */
+/* clang-format off */
+#define LABEL_KEYS(X)                                                                              \
+    X(TRACE_ID, "trace_id", LABEL_NO_PICKER, NONE, NULL, NULL, "The trace that was being served")  \
+    X(SPAN_ID, "span_id", LABEL_NO_PICKER, NONE, NULL, NULL, "The span of that trace")             \
+    X(PROCESS, "process", LABEL_ALWAYS_SOUGHT, NONE, "process", "process.executable.name",         \
+      "The process's name")                                                                        \
+    X(THREAD, "thread", LABEL_ALWAYS_SOUGHT, PROCESS, NULL, NULL, "The thread's name")             \
+    X(TITLE, "title", LABEL_ALWAYS_SOUGHT, PROCESS, NULL, NULL, "The title that the process set")  \
+    X(CGROUP, "cgroup", LABEL_ALWAYS_SOUGHT, NONE, NULL, NULL, "The cgroup's path")                \
+    X(UNIT, "unit", LABEL_ALWAYS_SOUGHT, NONE, "unit", "systemd.unit", "The systemd unit")         \
+    X(CONTAINER, "container", LABEL_ALWAYS_SOUGHT, NONE, "container", "container.id",              \
+      "The container's ID")                                                                        \
+    X(STATE, "state", LABEL_ALWAYS_SOUGHT, NONE, NULL, NULL,                                       \
+      "running, runnable, asleep or uninterruptible")                                              \
+    X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \
+      "kernel-only, or why the stack is incomplete")                                               \
+    X(PID, "pid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, PROCESS, NULL, NULL, "The process ID")        \
+    X(TID, "tid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, THREAD, NULL, NULL, "The thread ID")
+/* clang-format on */
+
+enum label_key {
+    LABEL_NONE,
+#define X(id, ...) LABEL_##id,
+    LABEL_KEYS(X)
+#undef X
+    LABEL_KEY_COUNT,
+};
+
+struct label_info {
+    const char *name;
+    unsigned traits;
+    enum label_key stand_in;
+    const char *series_name, *otlp_name;
+    const char *help;
+};
+
+/* @key is any string_id. For one that is not in the table, the names and the help are NULL. */
+const struct label_info *label_info(uint32_t key);
+/* LABEL_NONE if @name is not in the table. */
+enum label_key label_key_named(const char *name);
+
+static inline bool label_is_of_trace(uint32_t key)
+{
+    return key == LABEL_TRACE_ID || key == LABEL_SPAN_ID;
+}
