@@ -38,7 +38,15 @@
     X(OTHER_PID_NAMESPACE, "other-pid-namespace",                                               \
       "the thread stayed blocked outside unspool's PID namespace, so only its kernel stack is " \
       "known",                                                                                  \
-      "run unspool in the host's PID namespace")
+      "run unspool in the host's PID namespace")                                                \
+    X(RUNTIME_PENDING, "runtime-pending",                                                       \
+      "the sample came before its language runtime's binary had been read", "")                 \
+    X(RUNTIME_UNKNOWN, "runtime-unknown",                                                       \
+      "this version of unspool cannot read this build of the language runtime", "")             \
+    X(LANGUAGE_UNREADABLE, "language-unreadable",                                               \
+      "a page of the language runtime's frames was not in memory", "")                          \
+    X(LANGUAGE_BAD_FRAME, "language-bad-frame",                                                 \
+      "the language runtime was changing its frames, or they are damaged", "")
 
 enum stop_reason {
 #define X(name, label, explanation, advice) STOP_##name,

@@ -246,7 +246,7 @@ def test_a_hung_thread_has_the_stack_of_one_whose_wait_began_and_ended_in_the_re
             process.kill()
             process.wait()
         assert stuck_stacks() == {blocked}
-    assert blocked[0].startswith("clone")
+    assert blocked[1] == "start_thread"
     assert blocked.count("relay") == len(libraries)
     assert blocked[-2:] == ("schedule_[k]", "__schedule_[k]")
 

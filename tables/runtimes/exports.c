@@ -1,0 +1,62 @@
+#include "tables/runtimes/exports.h"
+
+#include <string.h>
+
+uint64_t image_dynamic_value(const struct image *image, int64_t tag)
+{
+    struct span dynamic = image_find_header(image, PT_DYNAMIC).span;
+    for (size_t at = 0; at < dynamic.size; at += sizeof(Elf64_Dyn))
+        if ((int64_t)span_uint(dynamic, at, 8) == tag)
+            return span_uint(dynamic, at + offsetof(Elf64_Dyn, d_un), 8);
+    return 0;
+}
+
+static struct span dynamic_table(const struct image *image, int64_t tag)
+{
+    uint64_t elf_vaddr = image_dynamic_value(image, tag);
+    return elf_vaddr ? image_bytes(image, elf_vaddr) : (struct span){0};
+}
+
+static struct export export_at(const struct image *image, size_t index, const char *name)
+{
+    Elf64_Sym symbol = {0};
+    struct span entry =
+        span_slice(dynamic_table(image, DT_SYMTAB), index * sizeof(symbol), sizeof(symbol));
+    if (entry.size == sizeof(symbol))
+        memcpy(&symbol, entry.bytes, sizeof(symbol));
+    size_t size = strlen(name) + 1;
+    struct span text = span_slice(dynamic_table(image, DT_STRTAB), symbol.st_name, size);
+    if (symbol.st_shndx == SHN_UNDEF || text.size != size || memcmp(text.bytes, name, size) != 0)
+        return (struct export){0};
+    return (struct export){symbol.st_value + (ELF64_ST_TYPE(symbol.st_info) == STT_TLS),
+                           symbol.st_size};
+}
+
+/* The table has four counts, a Bloom filter, the buckets, and a hash for each defined symbol. */
+struct export image_export(const struct image *image, const char *name)
+{
+    struct span table = dynamic_table(image, DT_GNU_HASH);
+    uint64_t bucket_count = span_uint(table, 0, 4), first = span_uint(table, 4, 4);
+    uint64_t buckets_at = 16 + 8 * span_uint(table, 8, 4), hash = elf_gnu_hash(name);
+    struct span chains = span_from(table, buckets_at + 4 * bucket_count);
+    uint64_t index = bucket_count ? span_uint(table, buckets_at + 4 * (hash % bucket_count), 4) : 0;
+    for (; index && index >= first && 4 * (index - first) < chains.size; index++) {
+        uint64_t link = span_uint(chains, 4 * (index - first), 4);
+        struct export found =
+            (link | 1) == (hash | 1) ? export_at(image, index, name) : (struct export){0};
+        if (found.elf_vaddr || (link & 1))
+            return found;
+    }
+    return (struct export){0};
+}
+
+struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr, uint64_t size)
+{
+    const struct table_segment *segment =
+        segment_at_vaddr(image->segments, image->segment_count, elf_vaddr);
+    if (!segment)
+        return (struct file_range){0};
+    uint64_t distance = elf_vaddr - segment->elf_vaddr;
+    return (struct file_range){(uint32_t)(segment->file_offset + distance),
+                               (uint32_t)MIN(size, segment->size - distance)};
+}

@@ -1,0 +1,19 @@
+/* The symbols that a file defines for the dynamic linker. They are there when it is stripped. */
+#pragma once
+
+#include "tables/image.h"
+#include "tables/runtimes/descriptor.h"
+
+struct export
+{
+    uint64_t elf_vaddr; /* 0 if there is none; of a thread-local, its offset plus 1 */
+    uint64_t size;
+};
+
+struct export image_export(const struct image *image, const char *name);
+
+/* The value of the first dynamic entry with this DT_* tag, or 0. */
+uint64_t image_dynamic_value(const struct image *image, int64_t tag);
+
+/* Where code at these addresses is in the file. Empty if it is not code. */
+struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr, uint64_t size);

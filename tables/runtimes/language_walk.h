@@ -1,0 +1,118 @@
+/*
+ * A walk of the frames that an interpreter keeps on a stack of its own.
+ *
+ * A runtime's stepper is pure, and runs in BPF and on the host:
+ *
+ *     OUTLINED enum stop_reason name_next(struct language_walk *walk);
+ *
+ * It is called until it gives a reason other than STOP_NONE, at most LANGUAGE_MAX_STEPS times. Each
+ * call does a small piece of work, such as one frame, and reads from at most a dozen pages. It
+ * keeps all that it needs in walk->state, which starts as zeros. A call may be taken back, by
+ * restoring walk->state, walk->count and the sizes in walk->code, and made again. It may nest three
+ * more calls; those of the functions here count as one each, or two if they are OUTLINED.
+ *
+ * A thread that runs no language code is STOP_COMPLETE with no frames. The target's memory is
+ * hostile, and may be in the middle of any change.
+ *
+ * Before including this, define `struct language_source`; after, the hooks declared below.
+ */
+#pragma once
+
+#include "tables/regs.h"
+#include "tables/runtimes/descriptor.h"
+#include "tables/runtimes/records.h"
+#include "tables/stop.h"
+
+#define LANGUAGE_MAX_STEPS 8192
+#define LANGUAGE_STATE_BYTES 192
+#define LANGUAGE_SCRATCH_BYTES 4096
+
+struct language_walk {
+    uint64_t load_bias; /* an ELF address of the runtime's binary, plus this, is the process's */
+    /* On arm64, a thread that set it and has not left its CPU since still shows the old value. */
+    uint64_t thread_pointer;
+    uint64_t entry_sp; /* the process's first stack pointer */
+    uint64_t key_seed; /* every key starts as this */
+    /* What the last walk of this thread left here, or 0. It may be stale, so check it. */
+    uint64_t hint;
+    uint32_t count; /* of entries */
+    bool is_main_thread;
+    uint64_t state[LANGUAGE_STATE_BYTES / 8];
+    struct runtime_descriptor runtime;
+    struct frame_regs regs; /* where the thread was in user code */
+    /* For copies of the target's structures. A call that is taken back may have changed it. */
+    uint64_t scratch[LANGUAGE_SCRATCH_BYTES / 8];
+    struct language_source source;
+    struct language_code code;
+};
+
+/* walk->state, as the runtime's own OVERLAY struct. */
+#define LANGUAGE_STATE(walk, type)                                             \
+    ({                                                                         \
+        _Static_assert(sizeof(type) <= LANGUAGE_STATE_BYTES, "it has to fit"); \
+        (type *)(walk)->state;                                                 \
+    })
+
+/* Copies @size bytes, from 1 to 4,096, from the target. The verifier must see a bound on @size. */
+ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_t size,
+                                 uint64_t address);
+/* Stores entry number walk->count. */
+ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry);
+/* Has the code with this key been sent? */
+ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key);
+/* Sends walk->code. False if there is no room now; the key then stays unknown. */
+OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key);
+
+/*
+ * A key stands for one function's code in one address space. Mix in the code's address, and
+ * something that changes whenever that address is used for other code.
+ */
+ALWAYS_INLINE uint64_t key_mix(uint64_t key, uint64_t value)
+{
+    key = (key ^ value) * 0x9e3779b97f4a7c15ULL;
+    return key ^ key >> 29;
+}
+
+/* STOP_NONE, or STOP_TOO_DEEP. */
+ALWAYS_INLINE enum stop_reason language_push(struct language_walk *walk, uint64_t key,
+                                             uint32_t position, uint32_t flags)
+{
+    if (walk->count >= MAX_LANGUAGE_ENTRIES)
+        return STOP_TOO_DEEP;
+    language_store(walk, &(struct language_entry){position, flags, {key}});
+    walk->count++;
+    return STOP_NONE;
+}
+
+/*
+ * Ends a run: the frames, perhaps none, that one native frame is running. @anchor is an address in
+ * that frame, or 0 if the frame is to be found by counting (see merge.h).
+ */
+ALWAYS_INLINE enum stop_reason language_end_run(struct language_walk *walk, uint64_t anchor)
+{
+    return language_push(walk, anchor, 0, LANGUAGE_RUN_END);
+}
+
+ALWAYS_INLINE void language_begin_code(struct language_walk *walk)
+{
+    __builtin_memset(&walk->code, 0, offsetof(struct language_code, bytes));
+    walk->code.runtime = walk->runtime.kind;
+}
+
+/*
+ * Appends the target's bytes to a part, after which no earlier part may grow. What is past
+ * MAX_CODE_PIECE_BYTES, or past MAX_CODE_BYTES in all, is left out. False if they are unreadable.
+ */
+OUTLINED bool language_copy_code(struct language_walk *walk, uint64_t part, uint64_t address,
+                                 uint64_t size)
+{
+    if (!POINTERS_OK(walk) || part >= CODE_PARTS)
+        return false;
+    uint64_t used = at_most(code_used_bytes(&walk->code), MAX_CODE_BYTES);
+    size =
+        at_most(size < MAX_CODE_BYTES - used ? size : MAX_CODE_BYTES - used, MAX_CODE_PIECE_BYTES);
+    if (size && !language_read(walk, walk->code.bytes + used, size, address))
+        return false;
+    walk->code.part_bytes[part] += (uint16_t)size;
+    return true;
+}

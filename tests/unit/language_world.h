@@ -1,0 +1,67 @@
+/*
+ * The language walk's hooks on an array, which stands for a process's memory from MEMORY_START on.
+ * For unit tests and fuzzers.
+ */
+#pragma once
+
+#include "tables/runtimes/records.h"
+
+#include <glib.h>
+#include <string.h>
+
+#define MEMORY_START 0x10000
+
+struct language_source {
+    const uint8_t *memory;
+    size_t memory_bytes;
+    GHashTable *codes; /* a key to the GBytes of the struct language_code that was sent */
+    struct language_entry entries[MAX_LANGUAGE_ENTRIES];
+};
+
+#include "tables/runtimes/steppers.h"
+
+ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_t size,
+                                 uint64_t address)
+{
+    uint64_t offset = address - MEMORY_START, bytes = walk->source.memory_bytes;
+    g_assert(size <= MAX_CODE_PIECE_BYTES);
+    /* As the kernel's helper does when it fails. */
+    memset(into, 0, size);
+    if (offset > bytes || size > bytes - offset)
+        return false;
+    memcpy(into, walk->source.memory + offset, size);
+    return true;
+}
+
+ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry)
+{
+    walk->source.entries[walk->count] = *entry;
+}
+
+ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key)
+{
+    return g_hash_table_contains(walk->source.codes, GSIZE_TO_POINTER(key));
+}
+
+OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key)
+{
+    size_t size = offsetof(struct language_code, bytes) + code_used_bytes(&walk->code);
+    g_hash_table_insert(walk->source.codes, GSIZE_TO_POINTER(key), g_bytes_new(&walk->code, size));
+    return true;
+}
+
+static inline GHashTable *language_codes_new(void)
+{
+    return g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+}
+
+/* The caller has filled in the source, the descriptor and what is known of the thread. */
+static inline enum stop_reason language_walk_all(struct language_walk *walk)
+{
+    enum stop_reason stop = STOP_NONE;
+    memset(walk->state, 0, sizeof(walk->state));
+    walk->count = 0;
+    for (int step = 0; step < LANGUAGE_MAX_STEPS && stop == STOP_NONE; step++)
+        stop = language_next(walk);
+    return stop == STOP_NONE ? STOP_TOO_DEEP : stop;
+}
