@@ -1,16 +1,8 @@
 #include "stacks/collector.h"
 
-#include "tables/frame.h"
+#include "binaries/binary_ids.h"
 
 #include <criterion/criterion.h>
-
-/* Gives a path once for each ID, as if the binary were forgotten right after. */
-static struct code_source find_once(uint32_t binary_id, void *context)
-{
-    unsigned *asked = context;
-    cr_assert_eq(asked[binary_id]++, 0);
-    return (struct code_source){NULL, binary_id == 1 ? "/one" : "/two"};
-}
 
 struct given {
     const uint64_t *frames;
@@ -20,9 +12,10 @@ struct given {
 
 static struct profile *collect(const struct given *samples, size_t count)
 {
-    unsigned asked[3] = {0};
-    struct collector *collector =
-        collector_new(&(struct name_sources){.find_code = find_once, .context = asked});
+    autoptr(binary_ids) binaries = binary_ids_new(2, NULL);
+    binary_ids_add(binaries, NULL, "/one");
+    binary_ids_add(binaries, NULL, "/two");
+    struct collector *collector = collector_new(&(struct name_sources){.binaries = binaries});
     for (size_t i = 0; i < count; i++) {
         struct walked_sample sample = samples[i].sample;
         sample.stack_id =
@@ -30,7 +23,8 @@ static struct profile *collect(const struct given *samples, size_t count)
                                                                   .user_depth = samples[i].depth});
         collector_add(collector, &sample);
     }
-    cr_assert(asked[1] && asked[2]);
+    /* A binary may be forgotten before the profile is finished. */
+    g_clear_pointer(&binaries, binary_ids_free);
     return collector_finish(collector);
 }
 

@@ -7,21 +7,21 @@
 
 static struct shared_state shared;
 static struct program program = {.shared = &shared, .files_fd = -1};
-static struct codes *codes;
+static struct binary_ids *ids;
 static struct files *files;
 
 static void set_up(void)
 {
     cr_assert(limits_compute(&(struct sampler_options){.continuous = true},
                              (struct resources){1024 * MIB, 1}, &program.limits, NULL));
-    codes = codes_new(&program, NULL, NULL);
-    files = files_new(&program, NULL, codes, NULL, NULL);
+    ids = binary_ids_new(TABLE_SLOTS, &shared.clock);
+    files = files_new(&program, NULL, ids, NULL, NULL);
 }
 
 static void tear_down(void)
 {
     files_free(files);
-    codes_free(codes);
+    binary_ids_free(ids);
 }
 
 TestSuite(files, .init = set_up, .fini = tear_down);

@@ -1,11 +1,8 @@
 #include "stacks/stack_table.h"
 
-#include <criterion/criterion.h>
+#include "binaries/binary_ids.h"
 
-static struct code_source by_number(uint32_t binary_id, void *context G_GNUC_UNUSED)
-{
-    return (struct code_source){NULL, binary_id == 1 ? "/one" : "/two"};
-}
+#include <criterion/criterion.h>
 
 /* Few enough choices that stacks repeat, and share frames at the same and at other depths. */
 static uint64_t random_frame(GRand *random)
@@ -33,8 +30,11 @@ Test(stack_table, stacks_get_one_id_exactly_if_they_are_equal_and_keep_their_fra
     g_autoptr(GHashTable) ids = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) users = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
     autoptr(profile) profile = profile_new();
+    autoptr(binary_ids) binaries = binary_ids_new(2, NULL);
+    binary_ids_add(binaries, NULL, "/one");
+    binary_ids_add(binaries, NULL, "/two");
     struct stack_table *table =
-        stack_table_new(profile, &(struct name_sources){.find_code = by_number});
+        stack_table_new(profile, &(struct name_sources){.binaries = binaries});
     for (int i = 0; i < 20000; i++) {
         g_autoptr(GArray) user = g_array_new(false, false, sizeof(uint64_t));
         for (int depth = g_rand_int_range(random, 0, 4); depth > 0; depth--)
@@ -65,7 +65,7 @@ Test(stack_table, stacks_get_one_id_exactly_if_they_are_equal_and_keep_their_fra
             const struct profile_location *location = profile_location(profile, locations[i]);
             const char *path = frame_kind(frame) == FRAME_JIT
                                    ? "[jit]"
-                                   : by_number(frame_binary_id(frame), NULL).path;
+                                   : binary_ids_describe(binaries, frame_binary_id(frame))->path;
             cr_assert_str_eq(
                 profile_string(profile, profile_mapping(profile, location->mapping)->path), path);
             cr_assert_eq(location->guessed, (frame & FRAME_GUESSED) != 0);

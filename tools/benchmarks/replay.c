@@ -3,6 +3,7 @@
  * once for each of COPIES threads. Prints the samples, and the CPU seconds to drain and to take
  * them.
  */
+#include "binaries/binary_ids.h"
 #include "profile/capture.h"
 #include "profile/labels.h"
 #include "sampler/live_profile.h"
@@ -10,11 +11,6 @@
 #include <err.h>
 #include <stdlib.h>
 #include <time.h>
-
-static struct code_source describe(uint32_t binary_id G_GNUC_UNUSED, void *context G_GNUC_UNUSED)
-{
-    return (struct code_source){NULL, "replayed"};
-}
 
 static struct sample_record *to_record(const struct profile *profile,
                                        const struct profile_sample *sample)
@@ -49,8 +45,11 @@ int main(int argc, char **argv)
     for (guint i = 0; i < recorded->samples->len; i++)
         g_ptr_array_add(records, to_record(recorded, profile_sample(recorded, i)));
 
+    autoptr(binary_ids) binaries = binary_ids_new(MAX_BINARY_IDS, NULL);
+    for (guint i = 0; i < recorded->mappings->len; i++)
+        binary_ids_add(binaries, NULL, "replayed");
     struct live_profile *live = live_profile_new(
-        &(struct sampler_options){0}, &(struct name_sources){.find_code = describe}, NULL);
+        &(struct sampler_options){0}, &(struct name_sources){.binaries = binaries}, NULL);
     uint32_t copies = (uint32_t)strtoul(argv[2], NULL, 10);
     double start = cpu_seconds();
     for (guint i = 0; i < records->len; i++) {

@@ -163,7 +163,7 @@ struct binary *binary_load_vdso(struct binary_store *store, GError **error)
     /* The section headers come last. */
     autofd int fd =
         copy_to_memfd(header, header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr), error);
-    struct binary *binary = fd < 0 ? NULL : binary_load_fd(store, fd, "[vdso]", error);
+    struct binary *binary = fd < 0 ? NULL : binary_load_fd(store, fd, VDSO_PATH, error);
     if (binary)
         binary->vdso = (const char *)header;
     return binary;

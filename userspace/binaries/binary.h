@@ -15,6 +15,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#define VDSO_PATH "[vdso]"
+
 struct binary;
 struct binary_store;
 struct table; /* tables/table.h */

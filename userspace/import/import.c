@@ -22,6 +22,7 @@ struct import {
     const struct import_options *options;
     struct perf_meta *meta;
     struct tasks *tasks;
+    struct binary_ids *binary_ids;
     struct collector *collector;
     GHashTable *cgroups; /* an ID to its path */
     struct recorded_kernel kernel;
@@ -36,12 +37,6 @@ struct import {
     uint64_t malformed;
     GError *excess; /* the limit that was passed */
 };
-
-static struct code_source find_code(uint32_t binary_id, void *files)
-{
-    const struct mapped_file *file = mapped_files_by_id(files, binary_id);
-    return (struct code_source){file->binary, file->path};
-}
 
 /* A chain is addresses, with a marker before each context's. */
 static struct span chain_part(struct span chain, uint64_t context)
@@ -253,7 +248,7 @@ static void describe_profile(const struct import *import, int64_t ended_ns, stru
         store ? binary_store_totals(store) : (struct binary_store_totals){0};
     profile->totals.tables_built = tables.tables_built;
     profile->totals.tables_from_cache = tables.tables_from_cache;
-    profile->totals.table_bytes = mapped_files_table_bytes(import->user.files);
+    profile->totals.table_bytes = binary_ids_table_bytes(import->binary_ids);
 }
 
 static void import_free(struct import *import)
@@ -261,6 +256,7 @@ static void import_free(struct import *import)
     g_clear_pointer(&import->collector, collector_free);
     tasks_free(import->tasks);
     mapped_files_free(import->user.files);
+    binary_ids_free(import->binary_ids);
     unwinder_free(import->user.unwinder);
     g_hash_table_unref(import->cgroups);
     g_free(import->event_name);
@@ -291,10 +287,10 @@ struct profile *import_perf_data(int fd, const struct import_options *options, G
     import->tasks = tasks_new();
     import->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     import->user.unwinder = unwinder_new();
-    import->user.files =
-        mapped_files_new(import->meta, options->store, modified_ns(fd) ?: INT64_MAX);
-    import->collector =
-        collector_new(&(struct name_sources){find_code, import->user.files, kernel, jit});
+    import->binary_ids = binary_ids_new(MAX_BINARY_IDS, NULL);
+    import->user.files = mapped_files_new(import->meta, options->store, import->binary_ids,
+                                          modified_ns(fd) ?: INT64_MAX);
+    import->collector = collector_new(&(struct name_sources){import->binary_ids, kernel, jit});
     import->first_ns = UINT64_MAX;
 
     if (!read_records(import, file, error) ||

@@ -3,16 +3,15 @@
 #include "base/pool.h"
 #include "base/text.h"
 #include "binaries/guarded.h"
+#include "binaries/load_result.h"
 #include "binaries/trail.h"
 #include "import/file_age.h"
-#include "tables/frame.h"
 #include "tables/table.h"
 
 #include <linux/fs.h>
 #include <sys/ioctl.h>
 #include <sys/utsname.h>
 
-#define VDSO "[vdso]"
 #define MAX_NOTICES 10
 #define MAX_SEARCHES_AT_ONCE 4
 /* How long after its last sample perf may still be reading build IDs. */
@@ -25,9 +24,8 @@ struct mapped_files {
     struct binary_store *store;
     int64_t recorded_ns;
     uint64_t time_ns;
-    GHashTable *all;  /* a set of struct mapped_file, by path, perf_file_id and version */
-    GPtrArray *by_id; /* the first file that had each binary ID */
-    GHashTable *ids;  /* a binary to its ID */
+    GHashTable *all; /* a set of struct mapped_file, by path, perf_file_id and version */
+    struct binary_ids *ids;
     unsigned notices;
     struct pool *searchers;
     GMutex lock;
@@ -37,9 +35,8 @@ struct mapped_files {
 /* Finding and loading one file's binary, which may be on another thread. */
 struct binary_search {
     GPtrArray *build_ids;
-    GError *error;
-    bool met_shortage;
-    bool ended; /* under the lock; until then the file's binary is the searcher's */
+    struct load_result result;
+    bool ended; /* under the lock; until then the result is the searcher's */
 };
 
 static void search_binary(void *file, void *files);
@@ -64,10 +61,9 @@ static gboolean equal_files(const void *left, const void *right)
 static void free_file(void *data)
 {
     struct mapped_file *file = data;
-    g_clear_pointer(&file->binary, binary_unref);
     if (file->search) {
         g_ptr_array_unref(file->search->build_ids);
-        g_clear_error(&file->search->error);
+        load_result_clear(&file->search->result);
         g_free(file->search);
     }
     g_free(file->path);
@@ -75,7 +71,7 @@ static void free_file(void *data)
 }
 
 struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
-                                      int64_t recorded_ns)
+                                      struct binary_ids *ids, int64_t recorded_ns)
 {
     struct mapped_files *files = g_new(struct mapped_files, 1);
     *files = (struct mapped_files){
@@ -83,12 +79,10 @@ struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binar
         .store = store,
         .recorded_ns = recorded_ns,
         .all = g_hash_table_new_full(hash_file, equal_files, free_file, NULL),
-        .by_id = g_ptr_array_new(),
-        .ids = g_hash_table_new(NULL, NULL),
+        .ids = ids,
         .searchers = pool_new("search", MIN(g_get_num_processors(), MAX_SEARCHES_AT_ONCE),
                               (struct pool_work){search_binary, end_search, files}),
     };
-    g_ptr_array_add(files->by_id, NULL);
     return files;
 }
 
@@ -98,8 +92,6 @@ void mapped_files_free(struct mapped_files *files)
     if (files->notices > MAX_NOTICES)
         notice("%u more binaries could not be used", files->notices - MAX_NOTICES);
     g_hash_table_unref(files->all);
-    g_hash_table_unref(files->ids);
-    g_ptr_array_unref(files->by_id);
     g_free(files);
 }
 
@@ -110,7 +102,7 @@ static bool is_anonymous(const char *path)
     for (size_t i = 0; i < G_N_ELEMENTS(prefixes); i++)
         if (g_str_has_prefix(path, prefixes[i]))
             return true;
-    return path[0] != '/' && !g_str_equal(path, VDSO);
+    return path[0] != '/' && !g_str_equal(path, VDSO_PATH);
 }
 
 /* The build IDs that perf noted for the file: one if it is sure, and perhaps none. */
@@ -235,7 +227,7 @@ static struct binary *load_vdso(const struct mapped_files *files, const struct m
         (file->first_mapping.runtime_start > UINT32_MAX &&
          (build_ids->len ? has_one_of(binary, build_ids) : g_str_equal(release, system.release))))
         return g_steal_pointer(&binary);
-    error_set(error, UNSPOOL_ERROR_GONE, VDSO ": it is not the running kernel's");
+    error_set(error, UNSPOOL_ERROR_GONE, VDSO_PATH ": it is not the running kernel's");
     return NULL;
 }
 
@@ -249,7 +241,7 @@ static struct binary *load_perfs_copy(const struct mapped_files *files,
     g_autofree char *usual = g_build_filename(g_get_home_dir(), ".debug", NULL);
     g_autofree char *path =
         g_strdup_printf("%s/.build-id/%.2s/%s/%s", g_getenv("PERF_BUILDID_DIR") ?: usual, id,
-                        id + 2, g_str_equal(file->path, VDSO) ? "vdso" : "elf");
+                        id + 2, g_str_equal(file->path, VDSO_PATH) ? "vdso" : "elf");
     guardedfd int fd = guarded_open(NULL, path, 0);
     autoptr(binary) binary = fd < 0 ? NULL : binary_load_fd(files->store, fd, file->path, NULL);
     return binary && has_one_of(binary, build_ids) && fits_mapping(binary, &file->first_mapping)
@@ -271,11 +263,10 @@ static void search_binary(void *file_pointer, void *files_pointer)
     struct mapped_files *files = files_pointer;
     struct mapped_file *file = file_pointer;
     struct binary_search *search = file->search;
-    g_clear_pointer(&file->binary, binary_unref);
-    g_clear_error(&search->error);
-    file->binary = (g_str_equal(file->path, VDSO) ? load_vdso : load_from_path)(
-                       files, file, search->build_ids, &search->error)
-                       ?: load_perfs_copy(files, file, search->build_ids);
+    load_result_clear(&search->result);
+    search->result.binary = (g_str_equal(file->path, VDSO_PATH) ? load_vdso : load_from_path)(
+                                files, file, search->build_ids, &search->result.error)
+                                ?: load_perfs_copy(files, file, search->build_ids);
 }
 
 static void end_search(void *file_pointer, const GError *shortage, void *files_pointer)
@@ -283,11 +274,7 @@ static void end_search(void *file_pointer, const GError *shortage, void *files_p
     struct mapped_files *files = files_pointer;
     const struct mapped_file *file = file_pointer;
     struct binary_search *search = file->search;
-    search->met_shortage = shortage;
-    if (shortage) {
-        g_clear_error(&search->error);
-        error_set(&search->error, UNSPOOL_ERROR_FAILED, "%s: %s", file->path, shortage->message);
-    }
+    load_result_blame(&search->result, shortage);
     LOCK_SCOPE(&files->lock);
     search->ended = true;
     g_cond_signal(&files->search_ended);
@@ -353,45 +340,24 @@ static const struct binary_search *await_search(struct mapped_files *files,
 static enum code_state find_binary(struct mapped_files *files, struct mapped_file *file)
 {
     const struct binary_search *search = await_search(files, file);
-    const GError *error = search->error;
-    if (file->binary)
-        return CODE_HAS_TABLE;
-    if (g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF) && search->build_ids->len == 0)
-        return CODE_GENERATED;
-    if (files->notices++ < MAX_NOTICES)
-        notice("stacks stop at %s", error->message);
-    if (search->met_shortage)
-        return CODE_PENDING;
-    return g_error_matches(error, UNSPOOL_ERROR, UNSPOOL_ERROR_GONE) ? CODE_FILE_GONE
-                                                                     : CODE_BAD_BINARY;
+    enum code_state state = load_result_state(&search->result);
+    /* What had a build ID was ELF when it ran. */
+    if (state == CODE_GENERATED && search->build_ids->len)
+        state = CODE_BAD_BINARY;
+    if (state == CODE_HAS_TABLE || state == CODE_GENERATED || files->notices++ >= MAX_NOTICES)
+        return state;
+    if (state == CODE_PENDING)
+        notice("stacks stop at %s: %s", file->path, search->result.error->message);
+    else
+        notice("stacks stop at %s", search->result.error->message);
+    return state;
 }
 
 void mapped_files_load(struct mapped_files *files, struct mapped_file *file)
 {
-    if (file->state != CODE_PENDING || file->binary_id || files->by_id->len > BINARY_ID_MASK)
+    if (file->code || binary_ids_are_full(files->ids))
         return;
     file->state = files->store ? find_binary(files, file) : CODE_FILE_GONE;
-    /* Copies of one binary share an ID, and so their locations. */
-    file->binary_id = GPOINTER_TO_UINT(g_hash_table_lookup(files->ids, file->binary));
-    if (file->binary_id)
-        return;
-    file->binary_id = files->by_id->len;
-    g_ptr_array_add(files->by_id, file);
-    if (file->binary)
-        g_hash_table_insert(files->ids, file->binary, GUINT_TO_POINTER(file->binary_id));
-}
-
-const struct mapped_file *mapped_files_by_id(const struct mapped_files *files, uint32_t binary_id)
-{
-    return files->by_id->pdata[binary_id];
-}
-
-uint64_t mapped_files_table_bytes(const struct mapped_files *files)
-{
-    uint64_t bytes = 0;
-    for (uint32_t id = 1; id < files->by_id->len; id++) {
-        const struct binary *binary = mapped_files_by_id(files, id)->binary;
-        bytes += binary ? table_figures(binary_table(binary)).bytes : 0;
-    }
-    return bytes;
+    file->code =
+        binary_ids_add(files->ids, file->search ? file->search->result.binary : NULL, file->path);
 }

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "binaries/binary.h"
+#include "binaries/binary_ids.h"
 #include "import/perf_record.h"
 #include "tables/code_range.h"
 
@@ -19,8 +19,7 @@ struct mapped_file {
     struct binary_search *search;
     /* The rest is set by mapped_files_load(). */
     enum code_state state;
-    uint32_t binary_id;
-    struct binary *binary;
+    const struct binary_entry *code; /* NULL until then */
 };
 
 struct mapped_files;
@@ -30,7 +29,7 @@ struct mapped_files;
  * is INT64_MAX for one that may still go on.
  */
 struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
-                                      int64_t recorded_ns);
+                                      struct binary_ids *ids, int64_t recorded_ns);
 void mapped_files_free(struct mapped_files *files);
 
 /* The time of the record at hand, by perf's clock. */
@@ -39,7 +38,5 @@ void mapped_files_set_time(struct mapped_files *files, uint64_t time_ns);
 struct mapped_file *mapped_files_add(struct mapped_files *files, const struct perf_record *record);
 /* Starts to read a file that will probably be needed. */
 void mapped_files_expect(struct mapped_files *files, struct mapped_file *file);
-/* Does nothing unless the state is CODE_PENDING. */
+/* Gives the file its state and its ID, once. */
 void mapped_files_load(struct mapped_files *files, struct mapped_file *file);
-const struct mapped_file *mapped_files_by_id(const struct mapped_files *files, uint32_t binary_id);
-uint64_t mapped_files_table_bytes(const struct mapped_files *files);

@@ -52,9 +52,9 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
         if (mapping->file->state == CODE_PENDING)
             expect_large_files(lookup);
         mapped_files_load(lookup->files, mapping->file);
-        range->binary_id = mapping->file->binary_id;
+        range->binary_id = mapping->file->code ? mapping->file->code->id : 0;
         range->state = mapping->file->state;
-        *table = range->state == CODE_HAS_TABLE ? binary_table(mapping->file->binary) : NULL;
+        *table = range->state == CODE_HAS_TABLE ? binary_table(mapping->file->code->binary) : NULL;
     }
     return STOP_NONE;
 }
@@ -62,7 +62,7 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
 static struct binary *find_binary(uint64_t runtime_pc, void *context)
 {
     const struct lookup *lookup = context;
-    return process_find_mapping(lookup->process, runtime_pc)->file->binary;
+    return process_find_mapping(lookup->process, runtime_pc)->file->code->binary;
 }
 
 static bool read_reg(const struct perf_record *record, unsigned number, uint64_t *value)

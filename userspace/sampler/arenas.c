@@ -301,6 +301,12 @@ void arenas_unload(struct arenas *arenas, uint32_t binary_id)
             remove_user(arenas, block_at(arena, i), binary_id);
 }
 
+uint64_t arenas_last_use(const struct arenas *arenas, uint32_t binary_id)
+{
+    const struct table_slot *slot = slot_of(arenas, binary_id);
+    return slot->place ? slot->used_at : 0;
+}
+
 uint64_t arenas_peak_bytes(const struct arenas *arenas)
 {
     return arenas->peak_lines * TABLE_LINE_BYTES;

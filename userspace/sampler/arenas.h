@@ -19,6 +19,8 @@ void arenas_free(struct arenas *arenas);
 /* Loads the table if there is room. With @needed, makes room. True if it did so now. */
 bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed);
 void arenas_unload(struct arenas *arenas, uint32_t binary_id);
+/* shared_state.clock when a walk last searched the table; 0 unless it is loaded. */
+uint64_t arenas_last_use(const struct arenas *arenas, uint32_t binary_id);
 
 /* The most that the loaded tables have taken at once. Thread-safe. */
 uint64_t arenas_peak_bytes(const struct arenas *arenas);

@@ -11,7 +11,7 @@
 struct drain {
     struct program *program;
     struct live_profile *live;
-    struct keeper *keeper;
+    struct miss_handler *misses;
     void (*tick)(void *);
     void *context;
     int quit_fd;
@@ -29,10 +29,10 @@ static int on_record(void *context, void *record, size_t size)
         live_profile_add(drain->live, record, false);
         break;
     case RECORD_FILE:
-        keeper_report(drain->keeper, &((const struct file_record *)record)->report);
+        miss_handler_report(drain->misses, &((const struct file_record *)record)->report);
         break;
     case RECORD_DEFERRED:
-        keeper_defer(drain->keeper, record, size);
+        miss_handler_defer(drain->misses, record, size);
         break;
     default:
         g_error("the BPF programs sent a record of the unknown kind %u", *(const uint8_t *)record);
@@ -66,14 +66,15 @@ static void *run(void *context)
     return NULL;
 }
 
-struct drain *drain_start(struct program *program, struct live_profile *live, struct keeper *keeper,
-                          void (*tick)(void *), void *context, GError **error)
+struct drain *drain_start(struct program *program, struct live_profile *live,
+                          struct miss_handler *misses, void (*tick)(void *), void *context,
+                          GError **error)
 {
     struct drain *drain = g_new(struct drain, 1);
     *drain = (struct drain){
         .program = program,
         .live = live,
-        .keeper = keeper,
+        .misses = misses,
         .tick = tick,
         .context = context,
         .quit_fd = eventfd(0, EFD_CLOEXEC),

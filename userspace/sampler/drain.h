@@ -1,17 +1,18 @@
 /*
  * The drain: the thread that empties the rings, on a timer and when the kernel side wakes it, and
- * hands each record to the live profile or the keeper. It waits for nothing else.
+ * hands each record to the live profile or the miss handler. It waits for nothing else.
  */
 #pragma once
 
-#include "sampler/keeper.h"
 #include "sampler/live_profile.h"
+#include "sampler/miss_handler.h"
 
 struct drain;
 
 /* @tick is called on the drain's thread about once a second. */
-struct drain *drain_start(struct program *program, struct live_profile *live, struct keeper *keeper,
-                          void (*tick)(void *), void *context, GError **error);
+struct drain *drain_start(struct program *program, struct live_profile *live,
+                          struct miss_handler *misses, void (*tick)(void *), void *context,
+                          GError **error);
 void drain_free(struct drain *drain);
 
 /* Hands over every record that was sent before the call. Thread-safe. */

@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "base/text.h"
+#include "binaries/load_result.h"
 #include "binaries/trail.h"
 #include "tables/table.h"
 
@@ -23,16 +24,15 @@ struct file_load {
     struct program *program;
     struct file_key key;
     struct sighting seen; /* its paths are the load's */
-    struct binary *binary;
-    GError *error;
+    struct load_result result;
     bool was_noticed;
-    bool met_shortage; /* so @error is not the file's fault */
 };
 
 struct files {
     struct program *program;
     struct binary_store *store;
-    struct codes *codes;
+    struct binary_ids *ids;
+    unsigned id_generation; /* of the kernel side's rule cache */
     struct arenas *arenas;
     GHashTable *by_key;
     struct pool *loaders;
@@ -71,32 +71,26 @@ static void attempt_load(void *job, void *context)
 {
     struct file_load *load = job;
     const struct files *files = context;
-    g_clear_pointer(&load->binary, binary_unref);
-    g_clear_error(&load->error);
-    load->binary =
-        binary_load_seen(files->store, &load->seen, is_reported_file, load, &load->error);
+    struct load_result *result = &load->result;
+    load_result_clear(result);
+    result->binary =
+        binary_load_seen(files->store, &load->seen, is_reported_file, load, &result->error);
     /* It may lack its names or its debug file. Only if memory is short will it stay that way. */
     if (shortage_met() && shortage_met() != SHORTAGE_MEMORY)
-        g_clear_pointer(&load->binary, binary_unref);
+        g_clear_pointer(&result->binary, binary_unref);
 }
 
 static void end_load(void *job, const GError *shortage, void *context)
 {
     struct file_load *load = job;
     const struct files *files = context;
-    load->met_shortage = shortage && !load->binary;
-    if (load->met_shortage) {
-        g_clear_error(&load->error);
-        error_set(&load->error, UNSPOOL_ERROR_FAILED, "cannot load %s for now: %s", load->seen.path,
-                  shortage->message);
-    }
+    load_result_blame(&load->result, shortage);
     files->loaded(load, files->context);
 }
 
 void file_load_free(struct file_load *load)
 {
-    g_clear_pointer(&load->binary, binary_unref);
-    g_clear_error(&load->error);
+    load_result_clear(&load->result);
     g_free((char *)load->seen.path);
     g_free((char *)load->seen.device_path);
     g_free(load);
@@ -109,14 +103,14 @@ static void free_file(void *data)
     g_free(file);
 }
 
-struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
+struct files *files_new(struct program *program, struct binary_store *store, struct binary_ids *ids,
                         file_loaded loaded, void *context)
 {
     struct files *files = g_new(struct files, 1);
     *files = (struct files){
         .program = program,
         .store = store,
-        .codes = codes,
+        .ids = ids,
         .arenas = arenas_new(program, program->limits.table_bytes),
         .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, free_file),
         .loaders = pool_new("loader", program->limits.loaders,
@@ -157,14 +151,12 @@ static void publish(struct files *files, const struct file *file)
 
 static void release_code(struct files *files, struct file *file)
 {
-    struct code *code = g_steal_pointer(&file->code);
-    if (code && --code->file_count == 0) {
+    struct binary_entry *code = g_steal_pointer(&file->code);
+    if (code && binary_ids_release(files->ids, code))
         arenas_unload(files->arenas, code->id);
-        codes_retire(files->codes, code);
-    }
 }
 
-static void load_table(struct files *files, const struct code *code, bool needed)
+static void load_table(struct files *files, const struct binary_entry *code, bool needed)
 {
     if (arenas_load(files->arenas, code->id, binary_table(code->binary), needed))
         binary_release_pages(code->binary);
@@ -176,13 +168,13 @@ static void settle(struct files *files, struct file *file, enum code_state state
 {
     file->entry.state = state;
     if (state != CODE_GENERATED)
-        file->code = codes_add(files->codes, binary, path);
-    if (file->code) {
-        file->code->file_count++;
+        file->code = binary_ids_add(files->ids, binary, path);
+    if (binary_ids_were_reused(files->ids, &files->id_generation))
+        program_clear_quick_cache(files->program);
+    if (file->code)
         file->entry.binary_id = file->code->id;
-    } else if (state != CODE_GENERATED) {
+    else if (state != CODE_GENERATED)
         file->entry.state = CODE_BAD_BINARY;
-    }
 
     size_t count = 0;
     const struct table_segment *text = binary ? table_segments(binary_table(binary), &count) : NULL;
@@ -199,7 +191,7 @@ bool files_add_vdso(struct files *files, GError **error)
 {
     autoptr(binary) vdso = binary_load_vdso(files->store, error);
     if (vdso)
-        settle(files, add_file(files, &(struct file_key){0}), CODE_HAS_TABLE, vdso, "[vdso]");
+        settle(files, add_file(files, &(struct file_key){0}), CODE_HAS_TABLE, vdso, VDSO_PATH);
     return vdso;
 }
 
@@ -293,24 +285,20 @@ void files_report(struct files *files, const struct file_report *report)
     preload(files);
 }
 
-static enum code_state state_after(struct files *files, const struct file_load *load)
+/* Files that are gone are too common for a notice each. */
+static void notice_failure(struct files *files, const struct file_load *load, enum code_state state)
 {
-    if (load->binary)
-        return CODE_HAS_TABLE;
-    if (g_error_matches(load->error, UNSPOOL_ERROR, UNSPOOL_ERROR_GONE))
-        return CODE_FILE_GONE;
-    if (g_error_matches(load->error, UNSPOOL_ERROR, UNSPOOL_ERROR_NOT_ELF))
-        return CODE_GENERATED;
-    if (!(load->met_shortage && load->was_noticed) && files->notices++ < MAX_NOTICES)
-        notice("%s", load->error->message);
-    return load->met_shortage ? CODE_PENDING : CODE_BAD_BINARY;
+    if (state == CODE_PENDING && !load->was_noticed && files->notices++ < MAX_NOTICES)
+        notice("cannot load %s for now: %s", load->seen.path, load->result.error->message);
+    if (state == CODE_BAD_BINARY && files->notices++ < MAX_NOTICES)
+        notice("%s", load->result.error->message);
 }
 
 struct file *files_finish(struct files *files, struct file_load *load)
 {
     struct file *file = files_find(files, &load->key);
-    enum code_state state = state_after(files, load);
-    g_clear_error(&load->error);
+    enum code_state state = load_result_state(&load->result);
+    notice_failure(files, load, state);
     files->loading--;
     if (state == CODE_PENDING) {
         load->was_noticed = true;
@@ -329,7 +317,7 @@ struct file *files_finish(struct files *files, struct file_load *load)
         return file;
     }
 
-    settle(files, file, state, load->binary, load->seen.path);
+    settle(files, file, state, load->result.binary, load->seen.path);
     file_load_free(load);
     preload(files);
     return file;
@@ -358,8 +346,9 @@ void files_need(struct files *files, struct file *file)
 /* Use does not keep a file that failed: the cause may pass, and it deserves another try. */
 static uint64_t last_use(const struct files *files, const struct file *file)
 {
-    return file->entry.state == CODE_HAS_TABLE ? codes_last_use(files->codes, file->code)
-                                               : MAX(file->added_at, file->retry_at);
+    if (!file->code || !file->code->binary)
+        return MAX(file->added_at, file->retry_at);
+    return MAX(file->code->used_at, arenas_last_use(files->arenas, file->code->id));
 }
 
 /* Among the copies of one binary, the oldest goes first. */
@@ -391,7 +380,7 @@ static bool is_worth_keeping(const struct files *files, const struct file *file)
 
 void files_forget_unused(struct files *files)
 {
-    codes_collect(files->codes);
+    binary_ids_collect(files->ids);
     guint before = g_hash_table_size(files->by_key);
     g_autoptr(GList) all = g_hash_table_get_values(files->by_key);
     g_autoptr(GPtrArray) kept = g_ptr_array_new();

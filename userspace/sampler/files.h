@@ -1,5 +1,5 @@
 /*
- * Files: userspace's side of the `files` map, from a file key to its code.
+ * Files: userspace's side of the `files` map, from a file key to its entry in the registry.
  *
  * Each reported file is found and parsed once, off the calling thread: as soon as a sample needs
  * it, or before that if loaders are idle. Without limits.preloads, only large files are loaded
@@ -8,15 +8,14 @@
  */
 #pragma once
 
-#include "binaries/binary.h"
+#include "binaries/binary_ids.h"
 #include "sampler/arenas.h"
-#include "sampler/codes.h"
 
 struct file {
     struct file_key key;
     struct file_entry entry;
-    struct code *code; /* NULL while pending, and for generated code */
-    GQueue waiting;    /* the owner's: deferred samples that need this file */
+    struct binary_entry *code; /* NULL while pending, and for generated code */
+    GQueue waiting;            /* the owner's: deferred samples that need this file */
     /* The last process seen to map it while it was pending. It may outlive the reporter. */
     uint32_t other_pid;
     uint64_t other_start, other_end;
@@ -32,8 +31,8 @@ struct file_load;
 /* Called on a loader's thread. It must get @load to files_finish(), on the owner's. */
 typedef void (*file_loaded)(struct file_load *load, void *context);
 
-/* It uses @store and @codes for as long as it lives. */
-struct files *files_new(struct program *program, struct binary_store *store, struct codes *codes,
+/* It uses @store and @ids for as long as it lives. */
+struct files *files_new(struct program *program, struct binary_store *store, struct binary_ids *ids,
                         file_loaded loaded, void *context);
 /* Waits for the loads under way. */
 void files_free(struct files *files);

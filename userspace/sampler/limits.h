@@ -8,8 +8,10 @@
  */
 #pragma once
 
+#include "base/error.h"
 #include "base/memory.h"
-#include "sampler/sampler.h"
+#include "base/scope.h"
+#include "sampler/options.h"
 
 #define DEFAULT_MEMORY_BYTES (4096 * MIB)
 

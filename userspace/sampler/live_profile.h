@@ -6,7 +6,7 @@
 
 #include "bpf/records.h"
 #include "sampler/cgroup_paths.h"
-#include "sampler/sampler.h"
+#include "sampler/options.h"
 #include "stacks/collector.h"
 
 struct live_profile;

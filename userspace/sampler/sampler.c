@@ -1,6 +1,6 @@
 #include "sampler/sampler.h"
 
-#include "binaries/binary.h"
+#include "binaries/binary_ids.h"
 #include "profile/totals.h"
 #include "sampler/cgroups.h"
 #include "sampler/clock.h"
@@ -29,9 +29,10 @@ struct sampler {
     struct cgroup_paths *cgroup_paths;
     struct program *program;
     struct binary_store *store;
+    struct binary_ids *binary_ids;
     struct kernel_symbols *kernel_symbols;
     struct jit_symbols *jit_symbols;
-    struct keeper *keeper;
+    struct miss_handler *misses;
     struct live_profile *live;
     struct drain *drain;
     int64_t since_us, since_unix_us, stopped_us; /* of the profile being collected */
@@ -58,12 +59,6 @@ static void restore_signals(const sigset_t *mask)
 #define SIGNALS_BLOCKED \
     __attribute__((cleanup(restore_signals), unused)) sigset_t mask_ = block_signals()
 
-static void on_finished_sample(const struct sample_record *sample, bool deferred, void *context)
-{
-    struct sampler *sampler = context;
-    live_profile_add(sampler->live, sample, deferred);
-}
-
 static void on_tick(void *context)
 {
     struct sampler *sampler = context;
@@ -78,14 +73,14 @@ static void pace_pass(void *context)
 {
     struct sampler *sampler = context;
     drain_now(sampler->drain);
-    keeper_wait(sampler->keeper, KEEPER_HAS_ROOM, G_TIME_SPAN_SECOND);
+    miss_handler_wait(sampler->misses, MISSES_HAVE_ROOM, G_TIME_SPAN_SECOND);
 }
 
 static void settle_pass(void *context)
 {
     struct sampler *sampler = context;
     drain_now(sampler->drain);
-    keeper_wait(sampler->keeper, KEEPER_SAMPLES_DONE, G_TIME_SPAN_SECOND);
+    miss_handler_wait(sampler->misses, MISSES_SAMPLES_DONE, G_TIME_SPAN_SECOND);
 }
 
 static void sweep(struct sampler *sampler, uint64_t until_ns)
@@ -133,15 +128,16 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
 static bool start_threads(struct sampler *sampler, const struct sampler_options *options,
                           GError **error)
 {
-    sampler->keeper =
-        keeper_start(sampler->program, sampler->store, on_finished_sample, sampler, error);
-    if (!sampler->keeper)
-        return false;
-    struct name_sources sources = {keeper_describe, sampler->keeper, sampler->kernel_symbols,
+    sampler->binary_ids = binary_ids_new(TABLE_SLOTS, &sampler->program->shared->clock);
+    struct name_sources sources = {sampler->binary_ids, sampler->kernel_symbols,
                                    sampler->jit_symbols};
     sampler->live = live_profile_new(options, &sources, sampler->cgroup_paths);
+    sampler->misses = miss_handler_start(sampler->program, sampler->store, sampler->binary_ids,
+                                         sampler->live, error);
+    if (!sampler->misses)
+        return false;
     sampler->drain =
-        drain_start(sampler->program, sampler->live, sampler->keeper, on_tick, sampler, error);
+        drain_start(sampler->program, sampler->live, sampler->misses, on_tick, sampler, error);
     return sampler->drain && workers_check_room(error);
 }
 
@@ -171,8 +167,9 @@ void sampler_close(struct sampler *sampler)
 {
     g_clear_pointer(&sampler->drain, drain_free);
     g_clear_pointer(&sampler->events, events_free);
-    g_clear_pointer(&sampler->keeper, keeper_free);
+    g_clear_pointer(&sampler->misses, miss_handler_free);
     g_clear_pointer(&sampler->live, live_profile_free);
+    g_clear_pointer(&sampler->binary_ids, binary_ids_free);
     g_clear_pointer(&sampler->cgroup_paths, cgroup_paths_close);
     g_clear_pointer(&sampler->program, program_close);
     binary_store_close(sampler->store);
@@ -192,7 +189,7 @@ void sampler_preload(struct sampler *sampler, char **paths)
             continue;
         autofd int fd = open(report->path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
         if (fd >= 0 && program_file_key(sampler->program, fd, &report->key))
-            keeper_report(sampler->keeper, report);
+            miss_handler_report(sampler->misses, report);
     }
 }
 
@@ -205,7 +202,7 @@ bool sampler_start(struct sampler *sampler, GError **error)
          !program_pass(program, PASS_SCAN_PROCESSES, pace_pass, sampler, error)))
         return false;
     drain_now(sampler->drain);
-    keeper_wait(sampler->keeper, KEEPER_FILES_LOADED, PRELOAD_WAIT_US);
+    miss_handler_wait(sampler->misses, MISSES_FILES_LOADED, PRELOAD_WAIT_US);
 
     if (!program_follow_scheduler(program, error))
         return false;
@@ -237,8 +234,8 @@ void sampler_stop(struct sampler *sampler)
 
     sweep(sampler, sampler->program->shared->stop_ns);
     drain_now(sampler->drain);
-    keeper_wait(sampler->keeper, KEEPER_SAMPLES_DONE, LAST_SAMPLES_WAIT_US);
-    keeper_flush(sampler->keeper);
+    miss_handler_wait(sampler->misses, MISSES_SAMPLES_DONE, LAST_SAMPLES_WAIT_US);
+    miss_handler_flush(sampler->misses);
 }
 
 /* Adds the counters that the collector does not keep, and returns their present values. */
@@ -255,16 +252,16 @@ static struct profile_totals add_counters(struct sampler *sampler, struct profil
     totals->throttled = now.throttled - sampler->taken.throttled;
     totals->tables_built = now.tables_built - sampler->taken.tables_built;
     totals->tables_from_cache = now.tables_from_cache - sampler->taken.tables_from_cache;
-    totals->table_bytes = keeper_table_bytes(sampler->keeper);
+    totals->table_bytes = miss_handler_table_bytes(sampler->misses);
     return now;
 }
 
 struct sampler_memory sampler_memory(struct sampler *sampler)
 {
     const struct limits *limits = &sampler->program->limits;
-    return (struct sampler_memory){limits->total_bytes, limits->heap_bytes,
-                                   limits->lone_worker_bytes, keeper_held_bytes(sampler->keeper),
-                                   live_profile_finishing_bytes(sampler->live)};
+    return (struct sampler_memory){
+        limits->total_bytes, limits->heap_bytes, limits->lone_worker_bytes,
+        miss_handler_held_bytes(sampler->misses), live_profile_finishing_bytes(sampler->live)};
 }
 
 struct profile_totals sampler_totals(struct sampler *sampler)

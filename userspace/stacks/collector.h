@@ -39,6 +39,6 @@ uint64_t collector_finishing_bytes(const struct collector *collector);
 /*
  * Frees the collector and returns its profile, with kernel and JIT frames named, and native ones
  * ready for symbolize_profile(). The caller fills in the type, unit, period and times. May block,
- * but does not call find_code().
+ * but does not read the registry of binaries.
  */
 struct profile *collector_finish(struct collector *collector);

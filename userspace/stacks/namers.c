@@ -1,6 +1,6 @@
 #include "stacks/namers.h"
 
-#include "binaries/binary.h"
+#include "binaries/binary_ids.h"
 #include "profile/intern.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
@@ -18,18 +18,18 @@ void naming_clear(struct naming *naming)
     g_hash_table_unref(naming->mappings);
 }
 
-static uint32_t add_mapping(struct profile *profile, struct code_source code)
+static uint32_t add_mapping(struct profile *profile, const struct binary_entry *code)
 {
     struct profile_mapping mapping = {
-        .path = profile_intern(profile, code.path),
+        .path = profile_intern(profile, code->path),
         .kind = CODE_NATIVE,
         .elf_vaddr_end = (uint64_t)UINT32_MAX + 1,
     };
-    if (code.binary) {
+    if (code->binary) {
         size_t count;
-        const struct table_segment *segments = table_segments(binary_table(code.binary), &count);
-        mapping.binary = binary_ref(code.binary);
-        mapping.build_id = profile_intern(profile, binary_build_id(code.binary));
+        const struct table_segment *segments = table_segments(binary_table(code->binary), &count);
+        mapping.binary = binary_ref(code->binary);
+        mapping.build_id = profile_intern(profile, binary_build_id(code->binary));
         if (count) {
             mapping.elf_vaddr_start = segments[0].elf_vaddr;
             mapping.elf_vaddr_end = segments[count - 1].elf_vaddr + segments[count - 1].size;
@@ -43,7 +43,7 @@ static uint32_t find_mapping(struct naming *naming, uint32_t binary_id)
 {
     void *key = GUINT_TO_POINTER(binary_id), *mapping;
     if (!g_hash_table_lookup_extended(naming->mappings, key, NULL, &mapping)) {
-        struct code_source code = naming->sources.find_code(binary_id, naming->sources.context);
+        const struct binary_entry *code = binary_ids_describe(naming->sources.binaries, binary_id);
         mapping = GUINT_TO_POINTER(add_mapping(naming->profile, code));
         g_hash_table_insert(naming->mappings, key, mapping);
     }

@@ -19,16 +19,8 @@ struct walked_stack {
     uint32_t pid; /* some kinds of frame mean something only in their process */
 };
 
-/* What a frame's binary ID stands for. */
-struct code_source {
-    struct binary *binary; /* NULL if the file could not be read: addresses stay file offsets */
-    const char *path;
-};
-
 struct name_sources {
-    /* Asked once for each ID in each profile, which takes its own reference. */
-    struct code_source (*find_code)(uint32_t binary_id, void *context);
-    void *context;
+    struct binary_ids *binaries;   /* asked once for each ID; the profile takes its own reference */
     struct kernel_symbols *kernel; /* may be NULL */
     struct jit_symbols *jit;       /* may be NULL */
 };
