@@ -33,7 +33,7 @@ BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -I.
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
 
 SOURCES := $(wildcard tables/*.c tables/*/*.c tables/*/*/*.c userspace/*/*.c userspace/*/*/*.c)
-PROTOS := $(wildcard userspace/*/*.proto)
+PROTOS := $(wildcard userspace/*/*.proto userspace/*/*/*.proto)
 PROTO_SOURCES := $(PROTOS:userspace/%.proto=$(BUILD)/generated/%.pb-c.c)
 SKELETONS := $(patsubst bpf/%.bpf.c,$(BUILD)/generated/%.skel.h,$(wildcard bpf/*.bpf.c))
 MAIN := $(BUILD)/userspace/cli/main.o

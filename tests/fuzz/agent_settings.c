@@ -1,19 +1,19 @@
 /* What the agent reads as text: its settings, times, file names and upload progress. */
-#include "agent/config.h"
-#include "agent/progress.h"
+#include "agent/settings/config.h"
+#include "agent/uploads/upload_queue.h"
 #include "base/times.h"
 
 #include <stdlib.h>
 
 static void check_progress(const char *text)
 {
-    struct progress progress;
-    progress_init(&progress, text, 1);
-    g_autofree char *saved = progress_format(&progress);
-    progress_clear(&progress);
-    if (!progress_init(&progress, saved, 1))
+    struct upload_queue queue;
+    upload_queue_init(&queue, text, 1);
+    g_autofree char *saved = upload_queue_format(&queue);
+    upload_queue_clear(&queue);
+    if (!upload_queue_init(&queue, saved, 1))
         abort();
-    progress_clear(&progress);
+    upload_queue_clear(&queue);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,6 +1,6 @@
 /* The state folder, and the progress of uploads through it. */
-#include "agent/progress.h"
-#include "agent/range.h"
+#include "agent/history/range.h"
+#include "agent/uploads/upload_queue.h"
 #include "base/times.h"
 
 #include <criterion/criterion.h>
@@ -188,20 +188,20 @@ Test(history, ranges_that_meet_share_no_interval)
 #define SAMPLES 100
 
 /* A server that takes at most 30 samples at once, is often down, and chokes on interval 3. */
-static enum reply_kind reply_to(GRand *random, const struct parcel *parcel, uint32_t count)
+static enum reply_kind reply_to(GRand *random, const struct queue_entry *entry, uint32_t count)
 {
     if (g_rand_int_range(random, 0, 4) == 0)
         return g_rand_boolean(random) ? REPLY_UNAVAILABLE : REPLY_SERVER_ERROR;
     if (count > 30)
         return REPLY_TOO_LARGE;
-    return parcel->sequence == 3 ? REPLY_SERVER_ERROR : REPLY_ACCEPTED;
+    return entry->sequence == 3 ? REPLY_SERVER_ERROR : REPLY_ACCEPTED;
 }
 
-static void restart(struct progress *progress)
+static void restart(struct upload_queue *queue)
 {
-    g_autofree char *text = progress_format(progress);
-    progress_clear(progress);
-    cr_assert(progress_init(progress, text, 0));
+    g_autofree char *text = upload_queue_format(queue);
+    upload_queue_clear(queue);
+    cr_assert(upload_queue_init(queue, text, 0));
 }
 
 Test(history, every_sample_goes_once_through_outages_limits_restarts_and_a_bad_interval)
@@ -210,74 +210,75 @@ Test(history, every_sample_goes_once_through_outages_limits_restarts_and_a_bad_i
     for (guint32 seed = 0; seed < 50; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         uint32_t delivered[INTERVALS + 1] = {0};
-        struct progress progress;
-        progress_init(&progress, NULL, 1);
+        struct upload_queue queue;
+        upload_queue_init(&queue, NULL, 1);
         struct interval interval;
         uint64_t expired = 0;
-        struct parcel *parcel;
+        struct queue_entry *entry;
         for (int i = 0;
-             i < 1000 && (parcel = progress_next(&progress, history, &interval, &expired)); i++) {
-            uint32_t count = MIN(progress.max_samples, SAMPLES - parcel->samples_done);
-            enum reply_kind reply = reply_to(random, parcel, count);
+             i < 1000 && (entry = upload_queue_next(&queue, history, &interval, &expired)); i++) {
+            uint32_t count = MIN(queue.max_samples, SAMPLES - entry->samples_done);
+            enum reply_kind reply = reply_to(random, entry, count);
             if (reply == REPLY_ACCEPTED) {
-                cr_assert_eq(parcel->samples_done, delivered[interval.sequence]);
+                cr_assert_eq(entry->samples_done, delivered[interval.sequence]);
                 delivered[interval.sequence] += count;
             }
-            progress_update(&progress, parcel, reply, count, SAMPLES);
+            upload_queue_update(&queue, entry, reply, count, SAMPLES);
             if (g_rand_int_range(random, 0, 50) == 0)
-                restart(&progress);
+                restart(&queue);
         }
         for (int sequence = 1; sequence <= INTERVALS; sequence++)
             cr_expect_eq(delivered[sequence], sequence == 3 ? 0 : SAMPLES, "seed %u, interval %d",
                          seed, sequence);
-        progress_clear(&progress);
+        upload_queue_clear(&queue);
     }
 }
 
 Test(history, no_answer_gives_anything_up_while_the_store_takes_nothing_and_expiry_is_counted)
 {
     save_minutes(6);
-    struct progress progress;
-    progress_init(&progress, NULL, 1);
+    struct upload_queue queue;
+    upload_queue_init(&queue, NULL, 1);
     struct interval interval;
     uint64_t expired = 0;
-    progress_update(&progress, progress_next(&progress, history, &interval, &expired),
-                    REPLY_ACCEPTED, 1, 1);
+    upload_queue_update(&queue, upload_queue_next(&queue, history, &interval, &expired),
+                        REPLY_ACCEPTED, 1, 1);
     for (int i = 0; i < 500; i++) {
-        struct parcel *parcel = progress_next(&progress, history, &interval, &expired);
+        struct queue_entry *entry = upload_queue_next(&queue, history, &interval, &expired);
         enum reply_kind reply = REPLY_TOO_LARGE + i % (REPLY_UNAVAILABLE - REPLY_TOO_LARGE + 1);
-        cr_assert_neq(progress_update(&progress, parcel, reply, 1, 1), REPLY_REJECTED);
+        cr_assert_neq(upload_queue_update(&queue, entry, reply, 1, 1), REPLY_REJECTED);
         if (i % 50 == 0)
-            restart(&progress);
+            restart(&queue);
     }
     retention.age_ms = 4 * MINUTE_MS;
     save_minutes(1);
     int delivered = 0;
-    for (struct parcel *parcel; (parcel = progress_next(&progress, history, &interval, &expired));)
-        delivered += progress_update(&progress, parcel, REPLY_ACCEPTED, 1, 1) == REPLY_ACCEPTED;
+    for (struct queue_entry *entry;
+         (entry = upload_queue_next(&queue, history, &interval, &expired));)
+        delivered += upload_queue_update(&queue, entry, REPLY_ACCEPTED, 1, 1) == REPLY_ACCEPTED;
     cr_expect_eq(delivered, 4);
     cr_expect_eq(expired, 2);
-    progress_clear(&progress);
+    upload_queue_clear(&queue);
 }
 
 Test(history, intervals_that_are_too_old_cost_two_requests_each_and_no_pause)
 {
     const unsigned too_old = 40, fresh = 5;
     save_minutes((int)(too_old + fresh));
-    struct progress progress;
-    progress_init(&progress, NULL, 1);
+    struct upload_queue queue;
+    upload_queue_init(&queue, NULL, 1);
     struct interval interval;
     uint64_t expired = 0;
     unsigned requests = 0, last_fresh = 0;
-    for (struct parcel *parcel;
-         (parcel = progress_next(&progress, history, &interval, &expired));) {
-        cr_assert_not(progress_is_stuck(&progress, history));
+    for (struct queue_entry *entry;
+         (entry = upload_queue_next(&queue, history, &interval, &expired));) {
+        cr_assert_not(upload_queue_is_stuck(&queue, history));
         bool is_fresh = interval.sequence > too_old;
-        progress_update(&progress, parcel, is_fresh ? REPLY_ACCEPTED : REPLY_OUT_OF_DATE, 1, 1);
+        upload_queue_update(&queue, entry, is_fresh ? REPLY_ACCEPTED : REPLY_OUT_OF_DATE, 1, 1);
         last_fresh = is_fresh ? requests : last_fresh;
         requests++;
     }
     cr_expect_eq(requests, 2 * too_old + fresh);
     cr_expect_lt(last_fresh, too_old + 2 * fresh);
-    progress_clear(&progress);
+    upload_queue_clear(&queue);
 }

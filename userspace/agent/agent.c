@@ -1,7 +1,7 @@
 #include "agent/agent.h"
 
-#include "agent/exporter.h"
-#include "agent/metrics.h"
+#include "agent/metrics/exporter.h"
+#include "agent/metrics/metrics.h"
 #include "agent/notify.h"
 #include "base/text.h"
 #include "base/times.h"

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agent/config.h"
+#include "agent/settings/config.h"
 
 /* Returns after SIGTERM or SIGINT, with the open interval saved. SIGHUP reloads. */
 bool agent_run(const struct config_flags *flags, GError **error);

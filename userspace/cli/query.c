@@ -1,5 +1,5 @@
-#include "agent/config.h"
-#include "agent/range.h"
+#include "agent/history/range.h"
+#include "agent/settings/config.h"
 #include "base/text.h"
 #include "base/times.h"
 #include "cli/results.h"

@@ -1,4 +1,4 @@
-#include "agent/range.h"
+#include "agent/history/range.h"
 
 #include "base/text.h"
 #include "profile/capture.h"

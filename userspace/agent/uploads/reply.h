@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agent/destination.h"
+#include "agent/settings/destination.h"
 
 enum reply_kind {
     REPLY_ACCEPTED,

@@ -1,13 +1,13 @@
 /*
- * A courier: the unprivileged worker that makes one destination's requests.
+ * The unprivileged worker that makes one destination's requests.
  *
  * For each request it is handed an interval's descriptor, and which samples to send. It decides
  * nothing: it reports what the server said, and can be replaced between any two requests.
  */
 #pragma once
 
-#include "agent/payload.h"
-#include "agent/reply.h"
+#include "agent/uploads/payload.h"
+#include "agent/uploads/reply.h"
 #include "sandbox/worker.h"
 
 struct receipt {
@@ -20,10 +20,10 @@ struct receipt {
     char reason[240]; /* unless accepted */
 };
 
-struct channel *courier_start(GError **error);
+struct channel *upload_worker_start(GError **error);
 
 /* Asks for samples of the interval in @capture to be sent. */
-bool courier_dispatch(struct channel *courier, const struct destination *destination,
-                      const struct payload_request *request, int capture, GError **error);
+bool upload_worker_dispatch(struct channel *worker, const struct destination *destination,
+                            const struct payload_request *request, int capture, GError **error);
 /* Call it when the channel is readable. What it gives has been validated. */
-bool courier_receipt(struct channel *courier, struct receipt *receipt, GError **error);
+bool upload_worker_receipt(struct channel *worker, struct receipt *receipt, GError **error);

@@ -1,8 +1,8 @@
 /* A profile's tables become the dictionary's, each entry one place later, after the empty one. */
-#include "agent/otlp.h"
+#include "agent/uploads/otlp.h"
 
-#include "agent/otlp.pb-c.h"
-#include "agent/series.h"
+#include "agent/uploads/otlp.pb-c.h"
+#include "agent/uploads/series.h"
 #include "profile/labels.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
-#include "agent/reply.h"
+#include "agent/uploads/reply.h"
 
-#include "agent/otlp.h"
+#include "agent/uploads/otlp.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "agent/ini.h"
+#include "agent/settings/ini.h"
 
 #include "base/text.h"
 #include "base/times.h"

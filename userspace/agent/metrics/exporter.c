@@ -1,4 +1,4 @@
-#include "agent/exporter.h"
+#include "agent/metrics/exporter.h"
 
 #include "base/text.h"
 #include "base/times.h"

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "agent/interval.h"
+#include "agent/history/interval.h"
 #include "profile/profile.h"
 
 struct history;

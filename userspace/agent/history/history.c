@@ -1,4 +1,4 @@
-#include "agent/history.h"
+#include "agent/history/history.h"
 
 #include "base/times.h"
 #include "base/user.h"

@@ -1,7 +1,7 @@
-#include "agent/payload.h"
+#include "agent/uploads/payload.h"
 
-#include "agent/otlp.h"
-#include "agent/series.h"
+#include "agent/uploads/otlp.h"
+#include "agent/uploads/series.h"
 #include "base/gzip.h"
 #include "base/times.h"
 #include "profile/capture.h"

@@ -1,6 +1,6 @@
-#include "agent/config.h"
+#include "agent/settings/config.h"
 
-#include "agent/ini.h"
+#include "agent/settings/ini.h"
 #include "base/times.h"
 #include "profile/label_keys.h"
 

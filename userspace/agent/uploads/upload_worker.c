@@ -1,6 +1,6 @@
-#include "agent/courier.h"
+#include "agent/uploads/upload_worker.h"
 
-#include "agent/http.h"
+#include "agent/uploads/http.h"
 #include "base/times.h"
 #include "profile/capture.h"
 
@@ -41,14 +41,14 @@ static void post(struct http *http, GVariant *access, enum store_kind kind,
 }
 
 /* An interval that takes several requests is read once, and keeps the size of part that fitted. */
-struct consignment {
+struct held_interval {
     ino_t inode;
     struct profile *prepared; /* NULL between intervals */
     uint32_t fitting_samples;
 };
 
 static void send_part(struct http *http, GVariant *access, struct payload_request *request,
-                      struct consignment *held, struct receipt *receipt)
+                      struct held_interval *held, struct receipt *receipt)
 {
     receipt->sample_total = held->prepared->samples->len;
     if (request->first_sample >= receipt->sample_total)
@@ -61,7 +61,7 @@ static void send_part(struct http *http, GVariant *access, struct payload_reques
     payload_clear(&payload);
 }
 
-static bool hold(struct consignment *held, int capture, enum store_kind kind, GError **error)
+static bool hold(struct held_interval *held, int capture, enum store_kind kind, GError **error)
 {
     struct stat file;
     if (fstat(capture, &file) != 0)
@@ -69,11 +69,11 @@ static bool hold(struct consignment *held, int capture, enum store_kind kind, GE
     if (held->prepared && held->inode == file.st_ino)
         return true;
     g_clear_pointer(&held->prepared, profile_free);
-    *held = (struct consignment){file.st_ino, read_interval(capture, kind, error), UINT32_MAX};
+    *held = (struct held_interval){file.st_ino, read_interval(capture, kind, error), UINT32_MAX};
     return held->prepared != NULL;
 }
 
-static struct receipt deliver(struct http *http, struct consignment *held, GBytes *message,
+static struct receipt deliver(struct http *http, struct held_interval *held, GBytes *message,
                               int capture)
 {
     g_autoptr(GVariant) order = g_variant_new_from_bytes(G_VARIANT_TYPE(ORDER_TYPE), message, true);
@@ -105,7 +105,7 @@ static struct receipt deliver(struct http *http, struct consignment *held, GByte
 static bool serve(struct channel *parent, GError **error)
 {
     autoptr(http) http = http_open(error);
-    struct consignment held = {0};
+    struct held_interval held = {0};
     while (http) {
         autofd int capture = -1;
         g_autoptr(GBytes) order = channel_receive(parent, MAX_ORDER_BYTES, &capture, error);
@@ -119,7 +119,7 @@ static bool serve(struct channel *parent, GError **error)
     return false;
 }
 
-struct channel *courier_start(GError **error)
+struct channel *upload_worker_start(GError **error)
 {
     struct worker_limits limits = {.memory_bytes = 1 << 30, .reply_seconds = 5, .network = true};
     return worker_start(serve, &limits, error);
@@ -131,8 +131,8 @@ static gboolean add_pair(void *name, void *value, void *pairs)
     return false;
 }
 
-bool courier_dispatch(struct channel *courier, const struct destination *destination,
-                      const struct payload_request *request, int capture, GError **error)
+bool upload_worker_dispatch(struct channel *worker, const struct destination *destination,
+                            const struct payload_request *request, int capture, GError **error)
 {
     g_autoptr(GVariantDict) access = g_variant_dict_new(NULL);
     if (!destination_describe(destination, access, error))
@@ -142,13 +142,13 @@ bool courier_dispatch(struct channel *courier, const struct destination *destina
     g_autoptr(GVariant) order = g_variant_new(
         "(@a{sv}a{ss}uuutu)", g_variant_dict_end(access), pairs, request->kind,
         request->first_sample, request->max_samples, request->max_bytes, request->earlier_parts);
-    return channel_send(courier, g_variant_get_data(order), g_variant_get_size(order), capture,
+    return channel_send(worker, g_variant_get_data(order), g_variant_get_size(order), capture,
                         error);
 }
 
-bool courier_receipt(struct channel *courier, struct receipt *receipt, GError **error)
+bool upload_worker_receipt(struct channel *worker, struct receipt *receipt, GError **error)
 {
-    g_autoptr(GBytes) message = channel_receive(courier, sizeof(*receipt), NULL, error);
+    g_autoptr(GBytes) message = channel_receive(worker, sizeof(*receipt), NULL, error);
     if (!message)
         return false;
     if (g_bytes_get_size(message) != sizeof(*receipt))

@@ -1,4 +1,4 @@
-#include "agent/http.h"
+#include "agent/uploads/http.h"
 
 #include "base/times.h"
 #include "sandbox/library.h"

@@ -1,6 +1,6 @@
-#include "agent/destination.h"
+#include "agent/settings/destination.h"
 
-#include "agent/ini.h"
+#include "agent/settings/ini.h"
 #include "base/text.h"
 #include "base/times.h"
 

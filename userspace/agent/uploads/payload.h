@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "agent/destination.h"
+#include "agent/settings/destination.h"
 #include "profile/profile.h"
 
 struct payload {

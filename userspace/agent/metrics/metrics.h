@@ -1,7 +1,7 @@
 /* The agent's figures, in Prometheus's text format. docs/agent.md lists them. */
 #pragma once
 
-#include "agent/uploader.h"
+#include "agent/uploads/uploader.h"
 
 struct metrics {
     struct profile_totals sampling; /* since the agent started */

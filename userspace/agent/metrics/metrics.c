@@ -1,4 +1,4 @@
-#include "agent/metrics.h"
+#include "agent/metrics/metrics.h"
 
 #include "profile/totals.h"
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agent/destination.h"
+#include "agent/settings/destination.h"
 #include "base/scope.h"
 
 #include <stdio.h>

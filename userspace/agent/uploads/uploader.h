@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "agent/config.h"
-#include "agent/history.h"
+#include "agent/history/history.h"
+#include "agent/settings/config.h"
 
 struct uploader;
 

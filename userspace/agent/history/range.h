@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "agent/interval.h"
+#include "agent/history/interval.h"
 #include "profile/merge.h"
 
 /* Those of @intervals that belong to the range. */

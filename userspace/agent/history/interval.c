@@ -1,4 +1,4 @@
-#include "agent/interval.h"
+#include "agent/history/interval.h"
 
 #include "base/times.h"
 

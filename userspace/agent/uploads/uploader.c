@@ -1,7 +1,7 @@
-#include "agent/uploader.h"
+#include "agent/uploads/uploader.h"
 
-#include "agent/courier.h"
-#include "agent/progress.h"
+#include "agent/uploads/upload_queue.h"
+#include "agent/uploads/upload_worker.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "base/times.h"
@@ -15,7 +15,7 @@
 #define BACKFILL_MS HOUR_MS
 #define REPEAT_COMPLAINT_MS (10 * MINUTE_MS)
 #define NEVER INT64_MAX
-/* On disk. In a courier's memory it is some ten times as large. */
+/* On disk. In a worker's memory it is some ten times as large. */
 #define LARGE_INTERVAL_BYTES (256 << 10)
 
 struct uploader {
@@ -27,8 +27,8 @@ struct uploader {
     _Atomic int64_t end_ms; /* on the steady clock */
 
     /* The thread's own. */
-    struct channel *courier;
-    struct progress progress;
+    struct channel *worker;
+    struct upload_queue queue;
     char *progress_path;
     uint64_t queued_for; /* the sequence of the last interval that it sought the turn for */
     bool has_turn;
@@ -38,7 +38,7 @@ struct uploader {
 
     GMutex mutex; /* over what follows */
     struct upload_totals totals;
-    uint64_t next_sequence, parcel_count;
+    uint64_t next_sequence, entry_count;
 };
 
 /* Waits for @fd, the bell or @until_ms, but not past the uploader's end. True if @fd is ready. */
@@ -85,32 +85,33 @@ static void await_turn(struct uploader *uploader, const struct interval *interva
     }
 }
 
-static bool await_courier(struct uploader *uploader, GError **error)
+static bool await_worker(struct uploader *uploader, GError **error)
 {
     int64_t until_ms = times_steady_ms() + uploader->destination->timeout_ms + MINUTE_MS;
     while (times_steady_ms() < MIN(until_ms, uploader->end_ms))
-        if (wait_once(uploader, channel_poll_fd(uploader->courier), until_ms))
+        if (wait_once(uploader, channel_poll_fd(uploader->worker), until_ms))
             return true;
     return fail(error, "there was no answer in time");
 }
 
-static bool consult_courier(struct uploader *uploader, const struct parcel *parcel, int capture,
-                            struct receipt *receipt, GError **error)
+static bool consult_worker(struct uploader *uploader, const struct queue_entry *entry, int capture,
+                           struct receipt *receipt, GError **error)
 {
     struct payload_request request = {
         .kind = uploader->destination->kind,
         .labels = uploader->config->labels,
-        .first_sample = parcel->samples_done,
-        .max_samples = uploader->progress.max_samples,
+        .first_sample = entry->samples_done,
+        .max_samples = uploader->queue.max_samples,
         .max_bytes = uploader->destination->request_bytes,
-        .earlier_parts = parcel->requests_done,
+        .earlier_parts = entry->requests_done,
     };
-    return (uploader->courier || (uploader->courier = courier_start(error))) &&
-           courier_dispatch(uploader->courier, uploader->destination, &request, capture, error) &&
-           await_courier(uploader, error) && courier_receipt(uploader->courier, receipt, error);
+    return (uploader->worker || (uploader->worker = upload_worker_start(error))) &&
+           upload_worker_dispatch(uploader->worker, uploader->destination, &request, capture,
+                                  error) &&
+           await_worker(uploader, error) && upload_worker_receipt(uploader->worker, receipt, error);
 }
 
-static struct receipt send_part(struct uploader *uploader, const struct parcel *parcel,
+static struct receipt send_part(struct uploader *uploader, const struct queue_entry *entry,
                                 const struct interval *interval)
 {
     struct receipt receipt;
@@ -120,10 +121,10 @@ static struct receipt send_part(struct uploader *uploader, const struct parcel *
     if (capture < 0) {
         receipt = (struct receipt){.reply = errno == ENOENT ? REPLY_REJECTED : REPLY_SERVER_ERROR};
         error_set_errno(&error, "cannot read %s", path);
-    } else if (!consult_courier(uploader, parcel, capture, &receipt, &error)) {
+    } else if (!consult_worker(uploader, entry, capture, &receipt, &error)) {
         /* The worker may have died of this very interval. */
         receipt = (struct receipt){.reply = REPLY_SERVER_ERROR};
-        g_clear_pointer(&uploader->courier, channel_close);
+        g_clear_pointer(&uploader->worker, channel_close);
     }
     if (error)
         g_strlcpy(receipt.reason, error->message, sizeof(receipt.reason));
@@ -167,14 +168,14 @@ static void publish(struct uploader *uploader, struct upload_totals more)
     uploader->totals.rejected += more.rejected;
     uploader->totals.failed += more.failed;
     uploader->totals.sent_bytes += more.sent_bytes;
-    uploader->next_sequence = uploader->progress.next_sequence;
-    uploader->parcel_count = uploader->progress.parcels->len;
+    uploader->next_sequence = uploader->queue.next_sequence;
+    uploader->entry_count = uploader->queue.entries->len;
 }
 
 /* If this fails, as on a full disk, the worst is that a restart sends some samples again. */
 static void save_progress(const struct uploader *uploader)
 {
-    g_autofree char *text = progress_format(&uploader->progress);
+    g_autofree char *text = upload_queue_format(&uploader->queue);
     g_autofree char *draft = g_strconcat(uploader->progress_path, ".new", NULL);
     if (g_file_set_contents_full(draft, text, -1, G_FILE_SET_CONTENTS_DURABLE, 0600, NULL))
         rename(draft, uploader->progress_path);
@@ -185,12 +186,12 @@ static void load_progress(struct uploader *uploader)
     g_autofree char *text = NULL;
     g_file_get_contents(uploader->progress_path, &text, NULL, NULL);
     uint64_t recent = history_rewind(uploader->history, BACKFILL_MS);
-    if (!progress_init(&uploader->progress, text, recent) && text)
+    if (!upload_queue_init(&uploader->queue, text, recent) && text)
         notice("%s is damaged; sending the last hour again", uploader->progress_path);
     /* Someone has deleted the intervals, and so their numbers start again. */
-    if (uploader->progress.next_sequence > history_rewind(uploader->history, 0)) {
-        progress_clear(&uploader->progress);
-        progress_init(&uploader->progress, NULL, recent);
+    if (uploader->queue.next_sequence > history_rewind(uploader->history, 0)) {
+        upload_queue_clear(&uploader->queue);
+        upload_queue_init(&uploader->queue, NULL, recent);
     }
     save_progress(uploader);
     publish(uploader, (struct upload_totals){0});
@@ -209,22 +210,22 @@ static int64_t step(struct uploader *uploader)
 {
     struct interval interval;
     uint64_t expired = 0;
-    struct parcel *parcel =
-        progress_next(&uploader->progress, uploader->history, &interval, &expired);
+    struct queue_entry *entry =
+        upload_queue_next(&uploader->queue, uploader->history, &interval, &expired);
     publish(uploader, (struct upload_totals){.expired = expired});
-    if (!parcel) {
+    if (!entry) {
         end_turn(uploader);
         return NEVER;
     }
 
     await_turn(uploader, &interval);
-    struct receipt receipt = send_part(uploader, parcel, &interval);
-    /* Its courier has then let the interval go. */
+    struct receipt receipt = send_part(uploader, entry, &interval);
+    /* Its worker has then let the interval go. */
     if (receipt.reply != REPLY_ACCEPTED ||
-        parcel->samples_done + receipt.sample_count >= receipt.sample_total)
+        entry->samples_done + receipt.sample_count >= receipt.sample_total)
         end_turn(uploader);
-    receipt.reply = progress_update(&uploader->progress, parcel, receipt.reply,
-                                    receipt.sample_count, receipt.sample_total);
+    receipt.reply = upload_queue_update(&uploader->queue, entry, receipt.reply,
+                                        receipt.sample_count, receipt.sample_total);
     bool settled = receipt.reply == REPLY_ACCEPTED || receipt.reply == REPLY_REJECTED;
     if (settled)
         save_progress(uploader);
@@ -239,7 +240,7 @@ static int64_t step(struct uploader *uploader)
     /* A server that refuses is not overloaded, and may take what it has not seen yet. */
     bool goes_on = settled || receipt.reply == REPLY_TOO_LARGE ||
                    (receipt.reply == REPLY_REFUSED && !receipt.retry_after_ms &&
-                    !progress_is_stuck(&uploader->progress, uploader->history));
+                    !upload_queue_is_stuck(&uploader->queue, uploader->history));
     if (!goes_on)
         uploader->failures++;
     else if (settled)
@@ -306,8 +307,8 @@ void uploader_finish(struct uploader *uploader, int64_t grace_ms)
 void uploader_close(struct uploader *uploader)
 {
     g_clear_pointer(&uploader->thread, g_thread_join);
-    g_clear_pointer(&uploader->courier, channel_close);
-    progress_clear(&uploader->progress);
+    g_clear_pointer(&uploader->worker, channel_close);
+    upload_queue_clear(&uploader->queue);
     g_mutex_clear(&uploader->mutex);
     fd_clear(&uploader->bell);
     g_free(uploader->progress_path);
@@ -318,6 +319,6 @@ struct upload_totals uploader_totals(struct uploader *uploader)
 {
     LOCK_SCOPE(&uploader->mutex);
     uploader->totals.backlog =
-        uploader->parcel_count + history_count_from(uploader->history, uploader->next_sequence);
+        uploader->entry_count + history_count_from(uploader->history, uploader->next_sequence);
     return uploader->totals;
 }

@@ -6,8 +6,8 @@
  */
 #pragma once
 
-#include "agent/payload.h"
-#include "agent/reply.h"
+#include "agent/uploads/payload.h"
+#include "agent/uploads/reply.h"
 
 struct http;
 
