@@ -38,18 +38,22 @@ def visit(folder, seconds=0.1):
     return f"mkdir -p {folder}; {command}; rmdir {folder};"
 
 
-def unshared(option, setup):
-    return ["unshare", option, "sh", "-ec", f'{setup}; exec "$@"', "-"]
+def in_mount_namespace(setup):
+    return ["unshare", "--mount", "sh", "-ec", f'{setup}; exec "$@"', "-"]
 
 
 @pytest.mark.guest
 @pytest.mark.parametrize("view", ["whole", "namespace", "unmounted", "few capabilities"])
 def test_a_cgroup_that_is_gone_has_its_whole_path(labels, cgroup, view):
     (cgroup / "profiler").mkdir()
+    unmount = "umount --lazy /sys/fs/cgroup"
+    own_root = f"{unmount}; mount -t cgroup2 cgroup /sys/fs/cgroup"
     launcher = {
         "whole": [],
-        "namespace": in_cgroup(cgroup / "profiler", "unshare", "--cgroup"),
-        "unmounted": unshared("--mount", "umount --lazy /sys/fs/cgroup"),
+        "namespace": in_cgroup(
+            cgroup / "profiler", "unshare", "--cgroup", *in_mount_namespace(own_root)
+        ),
+        "unmounted": in_mount_namespace(unmount),
         "few capabilities": ["setpriv", "--bounding-set=-dac_read_search"],
     }[view]
     # Only the profiler has that view: the workload steps back into ours.
@@ -74,5 +78,5 @@ def test_a_machine_with_only_version_1_has_labels_too(labels, tmp_path):
     # Version 2 has been mounted since boot, which cannot be undone, so its line is hidden.
     listing.write_text("1:pids:/\n")
     setup = f"mount -t cgroup -o pids pids {mount}; mount --bind {listing} /proc/$$/cgroup"
-    found = labels(unshared("--mount", setup), visit(mount / "web.service" / CONTAINER))
+    found = labels(in_mount_namespace(setup), visit(mount / "web.service" / CONTAINER))
     assert found("cgroup") == {f"/web.service/{CONTAINER}"}
