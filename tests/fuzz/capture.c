@@ -3,6 +3,7 @@
 #include "profile/merge.h"
 #include "report/format.h"
 #include "report/unmatched.h"
+#include "report/view_builder.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,8 @@
 #include "profile/merge.h"
 #include "profile/totals.h"
 #include "report/costs.h"
-#include "report/names.h"
+#include "report/display_names.h"
+#include "report/view_builder.h"
 
 #include <criterion/criterion.h>
 #include <inttypes.h>

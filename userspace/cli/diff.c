@@ -3,7 +3,7 @@
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/merge.h"
-#include "report/names.h"
+#include "report/display_names.h"
 
 /* Beyond this, weights could overflow. */
 #define MAX_SCALED_WEIGHT 0x1p61

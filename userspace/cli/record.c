@@ -1,12 +1,12 @@
 #include "base/text.h"
+#include "cli/recording_options.h"
 #include "cli/results.h"
-#include "cli/session_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/totals.h"
 #include "record/interrupt.h"
 #include "record/memory_watch.h"
-#include "record/progress.h"
+#include "record/status_line.h"
 #include "record/summary.h"
 
 #include <inttypes.h>
@@ -35,34 +35,34 @@ static char *dated_name(void)
     return g_strdup_printf("unspool-%s-%d.pb.gz", date, getpid());
 }
 
-static bool check_path(const struct session_options *options, GError **error)
+static bool check_path(const struct recording_options *options, GError **error)
 {
     return !g_str_equal(capture_path, "-") || !options->command[0] ||
            fail_usage(error, "-o - would mix the capture with the command's output");
 }
 
-static void show_progress(struct session *session)
+static void show_progress(struct recording *recording)
 {
-    struct profile_totals totals = sampler_totals(session_sampler(session));
-    progress_show("unspool: %.0f s, %" PRIu64 " samples, %.1f%% complete, %" PRIu64
-                  " lost. Ctrl-C stops and saves.",
-                  session_elapsed_seconds(session), totals_samples(&totals),
-                  100 * totals_complete_share(&totals), totals.lost);
+    struct profile_totals totals = sampler_totals(recording_sampler(recording));
+    status_line_show("unspool: %.0f s, %" PRIu64 " samples, %.1f%% complete, %" PRIu64
+                     " lost. Ctrl-C stops and saves.",
+                     recording_elapsed_seconds(recording), totals_samples(&totals),
+                     100 * totals_complete_share(&totals), totals.lost);
 }
 
-static struct profile *sample_and_name(struct session *session)
+static struct profile *sample_and_name(struct recording *recording)
 {
     bool shows_progress = !quiet && isatty(STDERR_FILENO);
-    while (session_wait(session, shows_progress ? PROGRESS_MS : G_MAXINT, -1))
+    while (recording_wait(recording, shows_progress ? PROGRESS_MS : G_MAXINT, -1))
         if (shows_progress)
-            show_progress(session);
-    progress_hide();
-    bool is_excerpt = !session_target_ended(session);
-    session_stop(session);
+            show_progress(recording);
+    status_line_hide();
+    bool is_excerpt = !recording_target_ended(recording);
+    recording_stop(recording);
 
-    struct profile *profile = sampler_take(session_sampler(session));
-    struct sampler_memory memory = sampler_memory(session_sampler(session));
-    session_close_sampler(session);
+    struct profile *profile = sampler_take(recording_sampler(recording));
+    struct sampler_memory memory = sampler_memory(recording_sampler(recording));
+    recording_close_sampler(recording);
     symbol_options.heap_bytes = memory_share_for_naming(memory);
     profile->is_excerpt = is_excerpt;
     symbol_options.show_progress = shows_progress;
@@ -88,28 +88,28 @@ static void rescue(const struct profile *profile, GError **error)
     }
 }
 
-static int record(const struct session_options *options, GError **error)
+static int record(const struct recording_options *options, GError **error)
 {
-    autoptr(session) session = session_open(options, error);
-    autoptr(results) results = session ? results_open(capture_path, stats_path, error) : NULL;
-    if (!results || !session_start(session, error))
-        return session_failure_status(*error, VERB_FAILED);
+    autoptr(recording) recording = recording_open(options, error);
+    autoptr(results) results = recording ? results_open(capture_path, stats_path, error) : NULL;
+    if (!results || !recording_start(recording, error))
+        return recording_failure_status(*error, VERB_FAILED);
 
-    autoptr(profile) profile = sample_and_name(session);
+    autoptr(profile) profile = sample_and_name(recording);
     if (!results_save_capture(results, profile, error)) {
         rescue(profile, error);
         return VERB_FAILED;
     }
     if (!quiet)
         summary_print(profile, capture_path, stderr);
-    return results_save_stats(results, profile, error) ? session_finish(session) : VERB_FAILED;
+    return results_save_stats(results, profile, error) ? recording_finish(recording) : VERB_FAILED;
 }
 
 static int run(char **operands, GError **error)
 {
-    struct session_options options;
+    struct recording_options options;
     capture_path = capture_path ?: dated_name();
-    if (!session_options_get(operands, false, &options, error) || !check_path(&options, error))
+    if (!recording_options_get(operands, false, &options, error) || !check_path(&options, error))
         return VERB_FAILED;
     options.sampler.timeline = timeline;
     options.quiet = quiet;
@@ -121,7 +121,7 @@ const struct verb verb_record = {
     .operands = "(-a | -p PID[,PID] | --cgroup PATH | -- COMMAND...)",
     .summary = "Sample whole stacks, and save them as a capture",
     .options =
-        VERB_OPTIONS(session_option_entries, entries, cache_option_entries, debug_option_entries),
+        VERB_OPTIONS(recording_option_entries, entries, cache_option_entries, debug_option_entries),
     .runs_command = true,
     .run = run,
 };

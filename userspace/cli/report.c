@@ -3,8 +3,8 @@
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/filter.h"
+#include "report/display_names.h"
 #include "report/label_list.h"
-#include "report/names.h"
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-#include "cli/session_options.h"
+#include "cli/recording_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "record/interrupt.h"
@@ -21,7 +21,7 @@ static const GOptionEntry entries[] = {
 };
 
 struct top {
-    struct session *session;
+    struct recording *recording;
     struct window *window;
     struct browser *browser;
     bool paused;
@@ -49,14 +49,14 @@ static bool refresh_screen(struct top *top)
 static bool follow_target(struct top *top)
 {
     for (double due = FIRST_SLICE_SECONDS; refresh_screen(top);) {
-        double now = session_elapsed_seconds(top->session);
+        double now = recording_elapsed_seconds(top->recording);
         if (now >= due && !window_is_busy(top->window)) {
-            window_advance(top->window, session_sampler(top->session));
+            window_advance(top->window, recording_sampler(top->recording));
             due = now + SLICE_SECONDS;
         }
         int wait_ms = window_is_busy(top->window) ? NAMING_POLL_MS : (int)((due - now) * 1000) + 1;
-        if (!session_wait(top->session, wait_ms, STDIN_FILENO))
-            return !interrupt_signal && !session_ran_out_of_memory(top->session);
+        if (!recording_wait(top->recording, wait_ms, STDIN_FILENO))
+            return !interrupt_signal && !recording_ran_out_of_memory(top->recording);
     }
     return false;
 }
@@ -67,7 +67,7 @@ static void linger(struct top *top)
     struct pollfd keys = {STDIN_FILENO, POLLIN, 0};
     for (bool has_last_slice = false; !interrupt_signal && refresh_screen(top);) {
         if (!has_last_slice && !window_is_busy(top->window)) {
-            window_advance(top->window, session_sampler(top->session));
+            window_advance(top->window, recording_sampler(top->recording));
             has_last_slice = true;
         }
         top->target_ended = has_last_slice && !window_is_busy(top->window);
@@ -75,14 +75,14 @@ static void linger(struct top *top)
     }
 }
 
-static bool show(struct session *session, bool has_duration, GError **error)
+static bool show(struct recording *recording, bool has_duration, GError **error)
 {
     autoptr(screen) screen = screen_open(error);
     autoptr(window) window = window_new((unsigned)window_seconds, &symbol_options);
     autoptr(browser) browser = browser_new();
-    struct top top = {.session = session, .window = window, .browser = browser};
+    struct top top = {.recording = recording, .window = window, .browser = browser};
     bool lingers = screen && follow_target(&top) && !has_duration;
-    session_stop(session);
+    recording_stop(recording);
     if (lingers)
         linger(&top);
     return screen;
@@ -98,22 +98,22 @@ static bool check_options(GError **error)
 
 static int run(char **operands, GError **error)
 {
-    struct session_options options;
-    if (!session_options_get(operands, true, &options, error) || !check_options(error))
+    struct recording_options options;
+    if (!recording_options_get(operands, true, &options, error) || !check_options(error))
         return VERB_FAILED;
     options.silences_command = true;
-    autoptr(session) session = session_open(&options, error);
-    if (!session || !session_start(session, error) ||
-        !show(session, options.duration_seconds > 0, error))
-        return session_failure_status(*error, VERB_FAILED);
-    return session_finish(session);
+    autoptr(recording) recording = recording_open(&options, error);
+    if (!recording || !recording_start(recording, error) ||
+        !show(recording, options.duration_seconds > 0, error))
+        return recording_failure_status(*error, VERB_FAILED);
+    return recording_finish(recording);
 }
 
 const struct verb verb_top = {
     .name = "top",
     .operands = "[-a | -p PID[,PID] | --cgroup PATH | -- COMMAND...]",
     .summary = "Show the busiest processes and functions, live",
-    .options = VERB_OPTIONS(session_option_entries, entries, cache_option_entries),
+    .options = VERB_OPTIONS(recording_option_entries, entries, cache_option_entries),
     .runs_command = true,
     .run = run,
 };

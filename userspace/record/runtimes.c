@@ -1,8 +1,7 @@
 #include "record/runtimes.h"
 
 #include "profile/labels.h"
-#include "record/shortfalls.h"
-#include "report/names.h"
+#include "report/display_names.h"
 #include "symbols/unnamed.h"
 
 /* Of all samples; and of one process's, since a map seldom names everything. */
@@ -75,7 +74,7 @@ static int64_t affected_samples(const struct process *process)
     return matters && !runtimes[process->runtime].is_interpreter ? process->with_fault : 0;
 }
 
-void runtimes_advise(const struct profile *profile, GArray *shortfalls)
+GArray *runtimes_advise(const struct profile *profile)
 {
     g_autofree size_t *runtime_of_mapping = runtime_of_each_mapping(profile);
     g_autoptr(GHashTable) processes = g_hash_table_new_full(NULL, NULL, NULL, g_free);
@@ -97,10 +96,12 @@ void runtimes_advise(const struct profile *profile, GArray *shortfalls)
     while (g_hash_table_iter_next(&each, NULL, (void **)&process))
         affected[process->runtime] += (double)affected_samples(process);
 
-    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++)
-        if (affected[i] > MIN_SHARE * total)
-            shortfalls_add(shortfalls,
-                           g_strdup_printf("%.1f%% of stacks do not show the functions that %s ran",
-                                           100 * affected[i] / total, runtimes[i].name),
-                           runtimes[i].remedy);
+    GArray *advice = g_array_new(false, false, sizeof(struct runtime_advice));
+    for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
+        if (affected[i] <= MIN_SHARE * total)
+            continue;
+        struct runtime_advice one = {runtimes[i].name, runtimes[i].remedy, affected[i] / total};
+        g_array_append_val(advice, one);
+    }
+    return advice;
 }

@@ -3,5 +3,10 @@
 
 #include "profile/profile.h"
 
-/* Adds a shortfall for each runtime whose processes show that its flag is missing. */
-void runtimes_advise(const struct profile *profile, GArray *shortfalls);
+struct runtime_advice {
+    const char *runtime, *remedy; /* static */
+    double share;                 /* of all samples: those that lack the runtime's functions */
+};
+
+/* A struct runtime_advice for each runtime whose processes show that its flag is missing. */
+GArray *runtimes_advise(const struct profile *profile);

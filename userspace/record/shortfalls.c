@@ -4,7 +4,7 @@
 #include "profile/totals.h"
 #include "record/debug_package.h"
 #include "record/runtimes.h"
-#include "report/names.h"
+#include "report/display_names.h"
 #include "symbols/unnamed.h"
 
 #include <inttypes.h>
@@ -16,7 +16,8 @@
 /* Fewer say too little about which binaries matter. */
 #define MIN_SAMPLES_FOR_PACKAGES 20
 
-void shortfalls_add(GArray *shortfalls, char *cause, const char *remedy)
+/* Takes @cause. */
+static void shortfalls_add(GArray *shortfalls, char *cause, const char *remedy)
 {
     struct shortfall shortfall = {cause, g_strdup(remedy)};
     g_array_append_val(shortfalls, shortfall);
@@ -100,6 +101,18 @@ static void find_stops(const struct profile *profile, GArray *shortfalls)
     }
 }
 
+static void find_runtimes(const struct profile *profile, GArray *shortfalls)
+{
+    g_autoptr(GArray) advice = runtimes_advise(profile);
+    for (guint i = 0; i < advice->len; i++) {
+        const struct runtime_advice *one = &g_array_index(advice, struct runtime_advice, i);
+        shortfalls_add(shortfalls,
+                       g_strdup_printf("%.1f%% of stacks do not show the functions that %s ran",
+                                       100 * one->share, one->runtime),
+                       one->remedy);
+    }
+}
+
 static void find_unnamed(const struct profile *profile, GArray *shortfalls)
 {
     g_autoptr(GArray) unnamed = unnamed_list(profile);
@@ -134,7 +147,7 @@ GArray *shortfalls_find(const struct profile *profile)
     g_array_set_clear_func(shortfalls, shortfall_clear);
     find_losses(profile, shortfalls);
     find_stops(profile, shortfalls);
-    runtimes_advise(profile, shortfalls);
+    find_runtimes(profile, shortfalls);
     find_unnamed(profile, shortfalls);
     return shortfalls;
 }

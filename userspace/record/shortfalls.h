@@ -12,6 +12,3 @@ struct shortfall {
 /* An array of struct shortfall that owns their text. Only the largest few of each kind are in it.
  */
 GArray *shortfalls_find(const struct profile *profile);
-
-/* Takes @cause. */
-void shortfalls_add(GArray *shortfalls, char *cause, const char *remedy);

@@ -4,8 +4,9 @@
 #include "profile/totals.h"
 #include "record/shortfalls.h"
 #include "report/costs.h"
-#include "report/names.h"
+#include "report/display_names.h"
 #include "report/units.h"
+#include "report/view_builder.h"
 #include "symbols/unnamed.h"
 
 #include <inttypes.h>

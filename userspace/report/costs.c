@@ -61,10 +61,9 @@ static uint32_t function_that_waited(const struct view *view, uint32_t path)
 {
     const uint32_t *frames = view_path(view, path);
     uint32_t leaf = view_depth(view, path) - 1, at = leaf;
-    while (at && view_frame(view, frames[at])->flags & FRAME_KERNEL)
+    while (at && view_frame(view, frames[at])->flags & VIEW_KERNEL)
         at--;
-    bool is_user =
-        !(view_frame(view, frames[at])->flags & (FRAME_KERNEL | FRAME_STOP | FRAME_GROUP));
+    bool is_user = !(view_frame(view, frames[at])->flags & (VIEW_KERNEL | VIEW_STOP | VIEW_GROUP));
     return view_frame(view, frames[is_user ? at : leaf])->function;
 }
 

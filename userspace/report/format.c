@@ -1,6 +1,6 @@
 #include "report/format.h"
 
-#include "report/names.h"
+#include "report/display_names.h"
 #include "report/units.h"
 
 #include <math.h>
@@ -82,12 +82,10 @@ void write_heading(const struct report *report)
 GString *frame_with_suffixes(const struct view *view, uint32_t frame)
 {
     static const struct {
-        enum frame_flag flag;
+        enum view_flag flag;
         const char *text;
-    } suffixes[] = {{FRAME_INLINED, "_[i]"},
-                    {FRAME_JIT, "_[j]"},
-                    {FRAME_KERNEL, "_[k]"},
-                    {FRAME_GUESSED, "_[?]"}};
+    } suffixes[] = {
+        {VIEW_INLINED, "_[i]"}, {VIEW_JIT, "_[j]"}, {VIEW_KERNEL, "_[k]"}, {VIEW_GUESSED, "_[?]"}};
     GString *text = g_string_new(view_frame_name(view, frame));
     for (size_t i = 0; i < G_N_ELEMENTS(suffixes); i++)
         if (view_frame(view, frame)->flags & suffixes[i].flag)

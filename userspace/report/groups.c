@@ -1,7 +1,7 @@
 #include "report/groups.h"
 
 #include "profile/intern.h"
-#include "report/names.h"
+#include "report/display_names.h"
 
 #include <string.h>
 

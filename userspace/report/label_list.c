@@ -3,7 +3,7 @@
 #include "base/output.h"
 #include "profile/intern.h"
 #include "profile/labels.h"
-#include "report/names.h"
+#include "report/display_names.h"
 
 /* For each string of the profile, how many distinct values it is the key of. */
 static uint32_t *count_values(const struct profile *profile)

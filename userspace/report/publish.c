@@ -3,7 +3,8 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "base/user.h"
-#include "report/names.h"
+#include "report/display_names.h"
+#include "report/view_builder.h"
 
 #include <string.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 #include "report/units.h"
 
-#include "report/names.h"
+#include "report/display_names.h"
 
 #include <inttypes.h>
 #include <math.h>

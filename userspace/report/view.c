@@ -1,26 +1,24 @@
 #include "report/view.h"
 
-#include "profile/filter.h"
-#include "profile/totals.h"
-#include "report/framer.h"
+#include "report/display_names.h"
 
-#include <math.h>
 #include <stddef.h>
 
-/* The frames that go before a stack, or INTERN_NONE, for a set of labels and a group. */
-struct prefix {
-    uint32_t labels, source;
-    uint32_t group, stop;
-};
-
-struct builder {
-    struct view *view;
-    const struct profile *profile;
-    const struct grouping *root; /* NULL if there is none */
-    struct framer framer;
-    GArray *prefixes, *path;
-    struct intern_index prefix_index;
-};
+struct view *view_new_empty(const struct view_options *options)
+{
+    struct view *view = g_new0(struct view, 1);
+    if (options)
+        view->options = *options;
+    string_set_init(&view->strings);
+    view->functions = array_of(struct view_function);
+    view->frames = array_of(struct view_frame);
+    view->paths = array_of(struct word_run);
+    view->path_frames = array_of(uint32_t);
+    view->tallies = array_of(struct tally);
+    view->entries = array_of(struct view_entry);
+    view->file_of_build = g_hash_table_new(g_str_hash, g_str_equal);
+    return view;
+}
 
 void view_free(struct view *view)
 {
@@ -40,229 +38,27 @@ void view_free(struct view *view)
     g_free(view);
 }
 
-static struct prefix find_prefix(struct builder *builder, uint32_t labels, uint32_t source)
+uint32_t view_add_text(struct view *view, const char *untrusted)
 {
-    struct view *view = builder->view;
-    struct prefix empty = {labels, source, INTERN_NONE, INTERN_NONE};
-    uint32_t known = builder->prefixes->len;
-    uint32_t position = intern_row(&builder->prefix_index, builder->prefixes, &empty,
-                                   offsetof(struct prefix, group));
-    struct prefix *prefix = &g_array_index(builder->prefixes, struct prefix, position);
-    if (position < known)
-        return *prefix;
-
-    const struct grouping *root = builder->root;
-    g_autofree char *group = root ? group_name(root, source) : NULL;
-    /* Another program's profile may have no processes. */
-    if (group || (root && root->key != LABEL_PROCESS))
-        prefix->group = view_add_marker(view, group ?: GROUP_WITH_NO_NAME, FRAME_GROUP);
-    const char *stop = labels_stop(builder->profile, labels);
-    if (stop_from_label(stop) != STOP_COMPLETE && stop_from_label(stop) != STOP_KERNEL_ONLY) {
-        g_autofree char *marker = g_strdup_printf("[%s]", stop);
-        prefix->stop = view_add_marker(view, marker, FRAME_STOP);
-    }
-    return *prefix;
+    g_autofree char *text = name_printable(untrusted);
+    return string_set_add(&view->strings, text);
 }
 
-static inline void push_frame(GArray *path, uint32_t *depth, uint32_t frame)
+uint32_t view_add_frame(struct view *view, struct view_function function, uint32_t location)
 {
-    if (*depth == path->len)
-        g_array_set_size(path, 2 * *depth + 64);
-    g_array_index(path, uint32_t, (*depth)++) = frame;
+    struct view_frame frame = {.flags = function.flags, .location = location};
+    function.flags &= ~(uint32_t)(VIEW_INLINED | VIEW_GUESSED);
+    if (view->comparing)
+        frame.flags = function.flags;
+    frame.function = intern_row(&view->function_index, view->functions, &function,
+                                offsetof(struct view_function, binary));
+    if (view_function(view, frame.function)->binary != function.binary)
+        view_function(view, frame.function)->binary = view_add_text(view, "(several)");
+    return intern_row(&view->frame_index, view->frames, &frame, sizeof(frame));
 }
 
-static void reverse(uint32_t *frames, uint32_t count)
+uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flags)
 {
-    for (uint32_t i = 0; i < count / 2; i++) {
-        uint32_t first = frames[i];
-        frames[i] = frames[count - 1 - i];
-        frames[count - 1 - i] = first;
-    }
-}
-
-/* INTERN_NONE if the filters drop the stack. */
-static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix prefix)
-{
-    struct view *view = builder->view;
-    uint32_t depth = 0;
-    if (prefix.group != INTERN_NONE)
-        push_frame(builder->path, &depth, prefix.group);
-    uint32_t root_depth = depth;
-    if (prefix.stop != INTERN_NONE)
-        push_frame(builder->path, &depth, prefix.stop);
-
-    bool focused = !view->options.focus, ignored = false, was_in_user = false;
-    const uint32_t *locations = profile_frames(builder->profile, stack);
-    uint32_t count = profile_stack(builder->profile, stack)->depth;
-    for (uint32_t i = count; i-- > 0;) {
-        struct resolved *cached = framer_slot(&builder->framer, locations[i]);
-        if (cached->key != locations[i] + 1)
-            *cached = framer_resolve(&builder->framer, locations[i]);
-        focused |= cached->focused;
-        ignored |= cached->ignored;
-        was_in_user |= !cached->in_kernel;
-        if (cached->in_kernel && was_in_user && view->options.no_kernel)
-            continue;
-        push_frame(builder->path, &depth, cached->frame);
-        for (uint32_t j = 0; j < cached->inlined_count; j++)
-            push_frame(builder->path, &depth,
-                       g_array_index(builder->framer.inlined, uint32_t, cached->first_inlined + j));
-    }
-    if (!focused || ignored)
-        return INTERN_NONE;
-    if (!depth)
-        push_frame(builder->path, &depth, view_add_marker(view, "[no stack]", FRAME_STOP));
-
-    uint32_t *frames = (uint32_t *)builder->path->data;
-    if (view->options.inverted)
-        reverse(frames + root_depth, depth - root_depth);
-    return intern_run(&view->path_index, view->paths, view->path_frames, frames, depth);
-}
-
-/*
- * Samples arrive roughly as a Poisson process, so n of weight w have a variance of n × w². A wait
- * that is longer than the period is measured, not sampled, and events with a period of 1 are
- * counted.
- */
-static double sampling_variance(const struct profile *profile, int64_t weight, int64_t count)
-{
-    if (!count || profile->period == 1)
-        return 0;
-    double each = (double)weight / (double)count;
-    return (double)weight * (profile->period ? MIN(each, (double)profile->period) : each);
-}
-
-static void finish_entry(struct builder *builder, struct view_entry *entry)
-{
-    struct view *view = builder->view;
-    struct view_side *side = &view->sides[entry->side];
-    int64_t *weight = &entry->tally.weight[entry->side];
-    entry->tally.variance = sampling_variance(builder->profile, *weight, entry->tally.count) *
-                            side->scale * side->scale;
-    if (side->scale != 1)
-        *weight = llround((double)*weight * side->scale);
-
-    struct prefix prefix = find_prefix(builder, entry->labels, entry->source);
-    side->whole_weight += *weight;
-    side->whole_count += entry->tally.count;
-    if (prefix.stop != INTERN_NONE)
-        side->incomplete_weight += *weight;
-
-    entry->path = add_path(builder, entry->stack, prefix);
-    if (entry->path == INTERN_NONE)
-        return;
-    g_array_set_size(view->tallies, view->paths->len);
-    tally_add(view_tally(view, entry->path), &entry->tally);
-    tally_add(&view->shown, &entry->tally);
-}
-
-/* In a large profile these lookups miss the CPU's caches, so they start a stack or two early. */
-PREFETCHER prefetch_stacks(const struct builder *builder, const struct view_entry *next)
-{
-    const uint32_t *locations = profile_frames(builder->profile, next[1].stack);
-    for (uint32_t i = profile_stack(builder->profile, next[1].stack)->depth; i-- > 0;)
-        __builtin_prefetch(framer_slot(&builder->framer, locations[i]));
-    locations = profile_frames(builder->profile, next->stack);
-    for (uint32_t i = profile_stack(builder->profile, next->stack)->depth; i-- > 0;)
-        __builtin_prefetch(
-            &g_array_index(builder->framer.inlined, uint32_t,
-                           framer_slot(&builder->framer, locations[i])->first_inlined));
-}
-
-static void finish_entries(struct view *view, const struct profile *profile,
-                           const struct grouping *root, uint32_t first)
-{
-    uint32_t end = view->entries->len;
-    g_autoptr(GArray) prefixes = array_of(struct prefix);
-    g_autoptr(GArray) path = array_of(uint32_t);
-    struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
-    framer_init(&builder.framer, view, profile, end - first);
-    for (uint32_t i = first; i < end; i++) {
-        if (i + 2 < end)
-            prefetch_stacks(&builder, view_entry(view, i + 1));
-        finish_entry(&builder, view_entry(view, i));
-    }
-    framer_clear(&builder.framer);
-    intern_index_clear(&builder.prefix_index);
-}
-
-static void prefetch_entries(const struct view *view, const struct intern_index *index,
-                             const struct grouping *root, enum side side, uint32_t first)
-{
-    const struct view_side *source = &view->sides[side];
-    uint32_t keys[INTERN_BATCH][4], count = MIN(INTERN_BATCH, source->samples->len - first);
-    _Static_assert(sizeof(*keys) == offsetof(struct view_entry, path), "an entry's key");
-    for (uint32_t i = 0; i < count; i++) {
-        const struct profile_sample *sample =
-            profile_sample(source->profile, g_array_index(source->samples, uint32_t, first + i));
-        keys[i][0] = side;
-        keys[i][1] = sample->stack;
-        keys[i][2] = sample->labels;
-        keys[i][3] = group_source(root, sample);
-    }
-    intern_prefetch_rows(index, view->entries, keys, sizeof(*keys), count);
-}
-
-static void add_side(struct view *view, enum side side, const struct selection *selection)
-{
-    const struct profile *profile = selection->profile;
-    GArray *samples = selection->samples;
-    GArray *sample_entries = g_array_set_size(array_of(uint32_t), samples->len);
-    view->sides[side] = (struct view_side){
-        .profile = profile,
-        .samples = g_array_ref(samples),
-        .sample_entries = sample_entries,
-        .scale = selection->scale,
-    };
-
-    struct grouping root =
-        grouping_of(profile, view->options.root ?: "", !view->comparing, view->options.no_kernel);
-    uint32_t first_entry = view->entries->len;
-    struct intern_index index = {0};
-    for (guint i = 0; i < samples->len; i++) {
-        if (i % INTERN_BATCH == 0)
-            prefetch_entries(view, &index, &root, side, i);
-        const struct profile_sample *sample =
-            profile_sample(profile, g_array_index(samples, uint32_t, i));
-        struct view_entry empty = {.side = side,
-                                   .stack = sample->stack,
-                                   .labels = sample->labels,
-                                   .source = group_source(&root, sample)};
-        /* Samples with no time and no trace were merged already. */
-        uint32_t entry =
-            sample->time_ns || sample->trace
-                ? intern_row(&index, view->entries, &empty, offsetof(struct view_entry, path))
-                : g_array_append_val(view->entries, empty)->len - 1;
-        view_entry(view, entry)->tally.weight[side] += sample->weight;
-        view_entry(view, entry)->tally.count += sample->count;
-        g_array_index(sample_entries, uint32_t, i) = entry;
-    }
-    intern_index_clear(&index);
-    finish_entries(view, profile, view->options.root ? &root : NULL, first_entry);
-}
-
-struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options)
-{
-    struct view *view = g_new0(struct view, 1);
-    if (options)
-        view->options = *options;
-    string_set_init(&view->strings);
-    view->functions = array_of(struct view_function);
-    view->frames = array_of(struct view_frame);
-    view->paths = array_of(struct word_run);
-    view->path_frames = array_of(uint32_t);
-    view->tallies = array_of(struct tally);
-    view->entries = array_of(struct view_entry);
-    view->file_of_build = g_hash_table_new(g_str_hash, g_str_equal);
-    view->comparing = sides[AFTER].profile != NULL;
-    add_side(view, BEFORE, &sides[BEFORE]);
-    if (sides[AFTER].profile)
-        add_side(view, AFTER, &sides[AFTER]);
-    return view;
-}
-
-struct view *view_of(const struct profile *profile, const struct view_options *options)
-{
-    g_autoptr(GArray) samples = profile_select(profile, NULL);
-    return view_new((struct selection[SIDE_COUNT]){{profile, samples, 1}}, options);
+    return view_add_frame(view, (struct view_function){view_add_text(view, untrusted), flags, 0},
+                          0);
 }

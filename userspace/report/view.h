@@ -12,14 +12,14 @@
 #include "report/groups.h"
 
 /* report/page/profile.js has the same numbers. */
-enum frame_flag {
-    FRAME_KERNEL = 1,
-    FRAME_JIT = 2,
-    FRAME_INLINED = 4,
-    FRAME_GUESSED = 8,
+enum view_flag {
+    VIEW_KERNEL = 1,
+    VIEW_JIT = 2,
+    VIEW_INLINED = 4,
+    VIEW_GUESSED = 8,
     /* These two are no functions. They come before the outermost one. */
-    FRAME_STOP = 16,  /* why the stack is incomplete */
-    FRAME_GROUP = 32, /* the process, or whatever the view is grouped by */
+    VIEW_STOP = 16,  /* why the stack is incomplete */
+    VIEW_GROUP = 32, /* the process, or whatever the view is grouped by */
 };
 
 struct tally {
@@ -90,12 +90,16 @@ struct view {
     GHashTable *file_of_build; /* when comparing: the first base name seen for each build ID */
 };
 
-/* A view of all of @profile, which must outlive it. @options may be NULL. */
-struct view *view_of(const struct profile *profile, const struct view_options *options);
-
-struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options);
+/* view_builder.h fills one from profiles. */
+struct view *view_new_empty(const struct view_options *options);
 void view_free(struct view *view);
 AUTOPTR_DEFINE(view, view_free)
+
+/* These return the position of an equal entry if there is one. */
+uint32_t view_add_text(struct view *view, const char *untrusted);
+uint32_t view_add_frame(struct view *view, struct view_function function, uint32_t location);
+/* A frame that is no function. */
+uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flags);
 
 #define view_function(view, i) (&g_array_index((view)->functions, struct view_function, i))
 #define view_frame(view, i) (&g_array_index((view)->frames, struct view_frame, i))
@@ -122,7 +126,7 @@ static inline const char *view_frame_name(const struct view *view, uint32_t fram
 
 static inline bool frame_is_code(uint32_t flags)
 {
-    return !(flags & (FRAME_STOP | FRAME_GROUP));
+    return !(flags & (VIEW_STOP | VIEW_GROUP));
 }
 
 /* @weight as a percentage of all that the side holds. */

@@ -1,7 +1,8 @@
 #include "top/browser.h"
 
 #include "profile/filter.h"
-#include "report/names.h"
+#include "report/display_names.h"
+#include "report/view_builder.h"
 
 static void row_clear(void *data)
 {

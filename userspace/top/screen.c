@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "profile/totals.h"
-#include "report/names.h"
+#include "report/display_names.h"
 #include "report/units.h"
 
 #include <curses.h>

@@ -1,6 +1,6 @@
 #include "report/formats/columns.h"
 
-#include "report/names.h"
+#include "report/display_names.h"
 #include "report/units.h"
 
 #include <string.h>

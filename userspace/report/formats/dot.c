@@ -1,7 +1,7 @@
 /* A call graph for Graphviz: one box for each function that matters, one arrow for each call. */
+#include "report/display_names.h"
 #include "report/format.h"
 #include "report/formats/palette.h"
-#include "report/names.h"
 #include "report/units.h"
 
 #include <math.h>
@@ -77,7 +77,7 @@ static void write_node(const struct report *report, const struct function_cost *
     write_escaped(report->stream, cost->name, TOOLTIP_COLUMNS);
     fprintf(report->stream, "\", fillcolor=\"#%06x\", fontsize=%.0f%s];\n", color,
             10 + 16 * sqrt(share_of(view, &cost->self)),
-            view_function(view, cost->function)->flags & FRAME_KERNEL
+            view_function(view, cost->function)->flags & VIEW_KERNEL
                 ? ", style=\"filled,rounded\", color=\"#2f6fc0\""
                 : "");
 }
@@ -100,7 +100,7 @@ static void write_groups(const struct report *report, bool *included)
         tally_add(&totals[view_frame(view, view_path(view, path)[0])->function],
                   view_tally(view, path));
     for (uint32_t i = 0; i < view->functions->len; i++) {
-        if (!(view_function(view, i)->flags & FRAME_GROUP) ||
+        if (!(view_function(view, i)->flags & VIEW_GROUP) ||
             tally_size(&totals[i]) < report_threshold(report, report->min_percent))
             continue;
         included[i] = true;

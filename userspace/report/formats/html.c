@@ -8,8 +8,8 @@
 #include "base/gzip.h"
 #include "profile/wire.h"
 #include "report/call_tree.h"
+#include "report/display_names.h"
 #include "report/format.h"
-#include "report/names.h"
 #include "report/units.h"
 
 #include <inttypes.h>

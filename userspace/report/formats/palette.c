@@ -20,14 +20,14 @@ uint32_t color_of_function(const struct view *view, uint32_t position, uint32_t 
     const struct view_function *function = view_function(view, position);
     /* Neighbours differ a little, and a function has one colour in every graph. */
     double shade = (g_str_hash(view_string(view, function->name)) * 2654435761U >> 24) / 255.0;
-    if (flags & FRAME_GROUP)
+    if (flags & VIEW_GROUP)
         return GREY;
-    if (flags & FRAME_STOP)
+    if (flags & VIEW_STOP)
         return 0xf08fb4;
-    uint32_t color = flags & FRAME_KERNEL ? blend(0x86b8ee, 0x9fd3ee, shade)
-                     : flags & FRAME_JIT  ? blend(0x86cf90, 0xb4dd84, shade)
-                                          : blend(0xf59563, 0xf7c95c, shade);
-    return flags & FRAME_INLINED ? blend(color, 0xffffff, 0.55) : color;
+    uint32_t color = flags & VIEW_KERNEL ? blend(0x86b8ee, 0x9fd3ee, shade)
+                     : flags & VIEW_JIT  ? blend(0x86cf90, 0xb4dd84, shade)
+                                         : blend(0xf59563, 0xf7c95c, shade);
+    return flags & VIEW_INLINED ? blend(color, 0xffffff, 0.55) : color;
 }
 
 uint32_t color_of_change(const struct tally *tally)

@@ -1,6 +1,6 @@
 /* The text that `perf script -F +pid` prints, which Firefox Profiler and Perfetto read. */
+#include "report/display_names.h"
 #include "report/format.h"
-#include "report/names.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -21,7 +21,7 @@ static GString *render_frame(const struct view *view, uint32_t position)
     if (frame_is_code(frame->flags)) {
         const struct profile_location *location = profile_location(profile, frame->location);
         address = location->address;
-        path = frame->flags & FRAME_KERNEL
+        path = frame->flags & VIEW_KERNEL
                    ? "[kernel.kallsyms]"
                    : profile_string(profile, profile_mapping(profile, location->mapping)->path);
     }

@@ -1,6 +1,6 @@
 /* speedscope's own JSON: a "sampled" profile for each group, in time order if there are times. */
+#include "report/display_names.h"
 #include "report/format.h"
-#include "report/names.h"
 #include "report/units.h"
 
 #include <inttypes.h>
@@ -32,7 +32,7 @@ static GArray *split_into_lanes(const struct view *view)
         const struct timed_sample *timed = &g_array_index(samples, struct timed_sample, i);
         uint32_t first = timed_frames(view, samples, i)[0];
         struct lane key = {.group =
-                               view_frame(view, first)->flags & FRAME_GROUP ? first : INTERN_NONE};
+                               view_frame(view, first)->flags & VIEW_GROUP ? first : INTERN_NONE};
         uint32_t position = intern_row(&index, lanes, &key, sizeof(key.group));
         struct lane *lane = &g_array_index(lanes, struct lane, position);
         lane->samples =

@@ -1,8 +1,8 @@
 /* A flame graph as a picture with tooltips and no script, so that it can go in any document. */
 #include "report/call_tree.h"
+#include "report/display_names.h"
 #include "report/format.h"
 #include "report/formats/palette.h"
-#include "report/names.h"
 #include "report/units.h"
 
 #define WIDTH 1200
@@ -33,12 +33,12 @@ static void write_box(const struct report *report, const struct call_node *node,
     fprintf(report->stream,
             "<g>%s<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" fill=\"#%06x\"%s/>",
             tooltip, x, y, width > 3 ? width - 0.6 : width, ROW - 1, color,
-            frame->flags & FRAME_GUESSED ? " stroke=\"#000\" stroke-dasharray=\"3 2\"" : "");
+            frame->flags & VIEW_GUESSED ? " stroke=\"#000\" stroke-dasharray=\"3 2\"" : "");
     int columns = (int)((width - 5) / CHARACTER_WIDTH);
     if (columns >= 3) {
         g_autofree char *label = name_fitted(view_frame_name(view, node->frame), columns);
         write_text(report->stream, x + 3, y + ROW - 5,
-                   frame->flags & FRAME_INLINED ? " font-style=\"italic\"" : "", label);
+                   frame->flags & VIEW_INLINED ? " font-style=\"italic\"" : "", label);
     }
     fputs("</g>\n", report->stream);
 }

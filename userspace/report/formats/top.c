@@ -1,6 +1,6 @@
 /* A table of functions, the most expensive or the most changed first. */
+#include "report/display_names.h"
 #include "report/formats/columns.h"
-#include "report/names.h"
 
 #define TERMINAL_ROWS 40
 #define MAX_BINARY_COLUMNS 20

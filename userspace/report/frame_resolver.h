@@ -23,11 +23,11 @@ struct named {
 struct resolved {
     uint32_t key;
     uint32_t frame;
-    uint32_t first_inlined; /* in framer->inlined, outermost first */
+    uint32_t first_inlined; /* in resolver->inlined, outermost first */
     uint32_t inlined_count : 29, focused : 1, ignored : 1, in_kernel : 1;
 };
 
-struct framer {
+struct frame_resolver {
     struct view *view;
     const struct profile *profile;
     struct resolved *locations;
@@ -38,18 +38,16 @@ struct framer {
 };
 
 /* @stacks is how many will be looked at. */
-void framer_init(struct framer *framer, struct view *view, const struct profile *profile,
-                 uint32_t stacks);
-void framer_clear(struct framer *framer);
+void frame_resolver_init(struct frame_resolver *resolver, struct view *view,
+                         const struct profile *profile, uint32_t stacks);
+void frame_resolver_clear(struct frame_resolver *resolver);
 
 /* Where the location at @position is cached, if it is. */
-static inline struct resolved *framer_slot(const struct framer *framer, uint32_t position)
+static inline struct resolved *frame_resolver_slot(const struct frame_resolver *resolver,
+                                                   uint32_t position)
 {
-    return &framer->locations[position & framer->location_mask];
+    return &resolver->locations[position & resolver->location_mask];
 }
 
 /* What belongs in that slot. */
-struct resolved framer_resolve(struct framer *framer, uint32_t position);
-
-/* A frame that is no function. */
-uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flags);
+struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t position);

@@ -1,4 +1,4 @@
-#include "record/progress.h"
+#include "record/status_line.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -26,10 +26,10 @@ static bool terminal_is_free(void)
     return (foreground <= 0 || foreground == getpgrp()) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
-void progress_show(const char *format, ...)
+void status_line_show(const char *format, ...)
 {
     if (!terminal_is_free()) {
-        progress_hide();
+        status_line_hide();
         return;
     }
     va_list arguments;
@@ -49,7 +49,7 @@ void progress_show(const char *format, ...)
     shown_row = row;
 }
 
-void progress_hide(void)
+void status_line_hide(void)
 {
     if (shown_row < 0)
         fputs("\r" ERASE_TO_END, stderr);

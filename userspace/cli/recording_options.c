@@ -1,4 +1,4 @@
-#include "cli/session_options.h"
+#include "cli/recording_options.h"
 
 #include "base/text.h"
 #include "base/times.h"
@@ -27,7 +27,7 @@ static struct {
 } given;
 
 /* G_OPTION_ARG_FILENAME takes the bytes as they are, whatever the locale. */
-const GOptionEntry session_option_entries[] = {
+const GOptionEntry recording_option_entries[] = {
     {"all", 'a', 0, G_OPTION_ARG_NONE, &given.machine, "Sample the whole machine", NULL},
     {"pid", 'p', 0, G_OPTION_ARG_FILENAME_ARRAY, &given.pid_lists,
      "Sample these processes and their descendants", "PID[,PID]"},
@@ -72,7 +72,7 @@ static bool parse_pids(struct sampler_options *options, GError **error)
     return options->pid_count > 0 || fail_usage(error, "-p was given no process ID");
 }
 
-static bool parse_target(bool machine_by_default, struct session_options *options, GError **error)
+static bool parse_target(bool machine_by_default, struct recording_options *options, GError **error)
 {
     bool has_command = options->command[0] != NULL;
     int targets = !!given.machine + !!given.pid_lists + !!given.cgroup + has_command;
@@ -147,10 +147,10 @@ static bool parse_table_memory(uint64_t *bytes, GError **error)
                        given.table_memory));
 }
 
-bool session_options_get(char **operands, bool machine_by_default, struct session_options *options,
-                         GError **error)
+bool recording_options_get(char **operands, bool machine_by_default,
+                           struct recording_options *options, GError **error)
 {
-    *options = (struct session_options){
+    *options = (struct recording_options){
         .sampler = {.event = given.event,
                     .probes = given.probes,
                     .cgroup_path = given.cgroup,

@@ -1,13 +1,13 @@
 /* The options that `record` and `top` share: what to sample, and how. */
 #pragma once
 
-#include "record/session.h"
+#include "record/recording.h"
 
-extern const GOptionEntry session_option_entries[];
+extern const GOptionEntry recording_option_entries[];
 
 /*
  * Checks what the table above has set, and fills in the defaults. @operands are the command. With
  * no target it fails, unless @machine_by_default.
  */
-bool session_options_get(char **operands, bool machine_by_default, struct session_options *options,
-                         GError **error);
+bool recording_options_get(char **operands, bool machine_by_default,
+                           struct recording_options *options, GError **error);

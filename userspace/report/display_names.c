@@ -1,4 +1,4 @@
-#include "report/names.h"
+#include "report/display_names.h"
 
 #include "base/text.h"
 

@@ -8,5 +8,5 @@
 
 #include <glib.h>
 
-void progress_show(const char *format, ...) G_GNUC_PRINTF(1, 2);
-void progress_hide(void);
+void status_line_show(const char *format, ...) G_GNUC_PRINTF(1, 2);
+void status_line_hide(void);
