@@ -1,4 +1,4 @@
-#define XXH_INLINE_ALL /* for pool.h */
+#define XXH_INLINE_ALL /* for item_set.h */
 #include "tables/builder/encode.h"
 
 #include "tables/format.h"
@@ -15,7 +15,7 @@ struct encoder {
     uint32_t bucket_count;
     uint32_t buckets_filled;
     GArray *runs;
-    struct pool shapes;
+    struct item_set shapes;
     uint32_t row_count;
 
     /* The run that is being filled. */
@@ -40,7 +40,7 @@ static void end_run(struct encoder *encoder, uint32_t end_offset)
     for (uint32_t i = encoder->shape_rows; i < SHAPE_ROWS; i++)
         shape->rows[i] = shape->rows[encoder->shape_rows - 1];
 
-    uint32_t run = pool_intern(&encoder->shapes, shape, sizeof(*shape)) << RUN_SHAPE_SHIFT |
+    uint32_t run = item_set_intern(&encoder->shapes, shape, sizeof(*shape)) << RUN_SHAPE_SHIFT |
                    encoder->run_flags | (encoder->run_offset & RUN_OFFSET_MASK);
     g_array_append_val(encoder->runs, run);
     fill_buckets(encoder, end_offset);
@@ -161,6 +161,6 @@ GBytes *encode_table(const struct row_set *rows)
     GBytes *table = assemble(&encoder, rows);
     g_free(encoder.buckets);
     g_array_unref(encoder.runs);
-    pool_clear(&encoder.shapes);
+    item_set_clear(&encoder.shapes);
     return table;
 }

@@ -1,4 +1,4 @@
-#define XXH_INLINE_ALL /* for pool.h */
+#define XXH_INLINE_ALL /* for item_set.h */
 #include "tables/builder/rows.h"
 
 #include "tables/format.h"
@@ -16,12 +16,13 @@ void rows_init(struct row_set *rows, const struct image *image)
         .watched = g_array_new(false, false, sizeof(struct region)),
         .functions = g_array_new(false, false, sizeof(struct row_function)),
     };
-    pool_intern(&rows->rules, &(struct unwind_rule){.kind = RULE_NONE}, sizeof(struct unwind_rule));
+    item_set_intern(&rows->rules, &(struct unwind_rule){.kind = RULE_NONE},
+                    sizeof(struct unwind_rule));
 }
 
 void rows_clear(struct row_set *rows)
 {
-    pool_clear(&rows->rules);
+    item_set_clear(&rows->rules);
     g_free(rows->rows);
     g_array_unref(rows->functions);
     g_array_unref(rows->watched);
@@ -104,7 +105,7 @@ void rows_add(struct row_set *rows, uint64_t elf_vaddr, const struct unwind_rule
          rule_saves_above_cfa(rule, rows->arch->slot_regs[SLOT_SP])))
         rows_watch_function(rows);
     struct row row = {function->start_offset + distance,
-                      pool_intern(&rows->rules, rule, sizeof(*rule))};
+                      item_set_intern(&rows->rules, rule, sizeof(*rule))};
     if (row.rule >= TABLE_MAX_RULES)
         rows->excess = "65,536 distinct unwind rules";
     if (row.file_offset < rows->rows[rows->row_count - 1].file_offset)

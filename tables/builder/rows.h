@@ -11,7 +11,7 @@
 #pragma once
 
 #include "tables/arch.h"
-#include "tables/builder/pool.h"
+#include "tables/builder/item_set.h"
 
 #define ROWS_MAX_WATCHED 1024
 #define ROWS_MAX_FLAGGED 256 /* in a function that rows_add_flag() changes */
@@ -42,7 +42,7 @@ struct row_set {
     GArray *watched; /* struct region: the functions that mark_hazards() looks at */
 
     /* The rest is for rows.c and the encoder. */
-    struct pool rules;
+    struct item_set rules;
     struct row *rows;
     uint32_t row_count;
     uint32_t row_capacity;

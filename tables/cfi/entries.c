@@ -1,6 +1,6 @@
 /* Rows from the CIEs and FDEs of .eh_frame and .debug_frame, which libdw splits for us. */
 #include "tables/builder/sources.h"
-#include "tables/cfi/program.h"
+#include "tables/cfi/interpreter.h"
 #include "tables/cfi/sections.h"
 
 #include <dwarf.h>

@@ -29,14 +29,14 @@ def test_a_second_run_builds_nothing_and_a_twin_with_the_same_build_id_gets_its_
     assert len(list(tmp_path.glob("*.table"))) == 2
 
 
-def test_a_file_rewritten_with_its_old_size_and_time_is_not_recalled(tmp_path):
+def test_a_file_rewritten_with_its_old_size_and_time_is_parsed_again(tmp_path):
     cache, app = tmp_path / "cache", tmp_path / "app"
     shutil.copy(program("twin_a"), app)
     before = app.stat()
     time.sleep(2.1)
     unspool("table", app, "--cache-dir", cache)
     if not list(cache.glob("*.identity")):
-        pytest.skip("files are not recalled on this file system")
+        pytest.skip("identities are not cached on this file system")
     app.write_bytes(program("twin_b").read_bytes()[: before.st_size].ljust(before.st_size))
     os.utime(app, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert unspool("table", app, "--dump", "--cache-dir", cache).stdout == rows(cache, "twin_b")

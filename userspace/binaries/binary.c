@@ -1,10 +1,10 @@
 #include "binaries/binary.h"
 
 #include "binaries/guarded.h"
+#include "binaries/identity_cache.h"
+#include "binaries/known_paths.h"
 #include "binaries/mounts.h"
-#include "binaries/recall.h"
 #include "binaries/store.h"
-#include "binaries/trail.h"
 
 #include <elf.h>
 #include <fcntl.h>
@@ -62,19 +62,19 @@ static void set_origin(struct identity *identity, const struct provenance *from)
     identity->in_container = from->home == HOME_CONTAINER;
 }
 
-static struct binary *recall(struct binary_store *store, struct recall_key key,
-                             const struct provenance *from, const struct sighting *seen,
-                             const char *path)
+static struct binary *load_cached(struct binary_store *store, struct identity_cache_key key,
+                                  const struct provenance *from, const struct sighting *seen,
+                                  const char *path)
 {
     struct identity identity;
-    if (!recall_identity(store_cache(store), key, &identity))
+    if (!identity_cache_find(store_cache(store), key, &identity))
         return NULL;
     guardedfd int debug_fd = open_debug_file(&identity, seen);
     set_origin(&identity, from);
     return debug_fd < 0 ? store_get(store, &identity, NULL, path, NULL) : NULL;
 }
 
-static struct binary *parse(struct binary_store *store, int fd, struct recall_key key,
+static struct binary *parse(struct binary_store *store, int fd, struct identity_cache_key key,
                             const struct provenance *from, const struct sighting *seen,
                             const char *path, GError **error)
 {
@@ -82,7 +82,7 @@ static struct binary *parse(struct binary_store *store, int fd, struct recall_ke
     autoptr(channel) parser = parser_start(fd, cache_secret(store_cache(store)), &identity, error);
     if (!parser)
         return NULL;
-    recall_save(store_cache(store), key, &identity);
+    identity_cache_save(store_cache(store), key, &identity);
     guardedfd int debug_fd = open_debug_file(&identity, seen);
     if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
         return NULL;
@@ -124,12 +124,12 @@ static struct binary *load(struct binary_store *store, struct source *source,
                            const struct sighting *seen, const char *path, GError **error)
 {
     struct provenance from = provenance_of(source->fd, seen);
-    struct recall_key key = recall_key(store_cache(store), source->fd);
-    struct binary *binary = recall(store, key, &from, seen, path)
+    struct identity_cache_key key = identity_cache_key(store_cache(store), source->fd);
+    struct binary *binary = load_cached(store, key, &from, seen, path)
                                 ?: parse(store, fd_to_parse(store, source, from.stamp.size), key,
                                          &from, seen, path, error);
     if (binary)
-        trail_add(binary->trail, seen, &from.stamp);
+        known_paths_add(binary->known_paths, seen, &from.stamp);
     return binary;
 }
 
@@ -256,10 +256,10 @@ int binary_open_names(const struct binary *binary, GError **error)
 
 int binary_open_file(struct binary *binary)
 {
-    return trail_open_file(binary->trail);
+    return known_paths_open_file(binary->known_paths);
 }
 
 int binary_open_beside(struct binary *binary, const char *path)
 {
-    return trail_open_beside(binary->trail, path);
+    return known_paths_open_beside(binary->known_paths, path);
 }

@@ -59,7 +59,7 @@ uid_t binary_owner(const struct binary *binary);
 const struct table *binary_table(const struct binary *binary);
 /* Gives back the memory that reading the table and the names took, until they are next read. */
 void binary_release_pages(const struct binary *binary);
-/* As binaries/names.h built them, and untrusted. NULL if they could not be read. */
+/* As binaries/saved_names.h built them, and untrusted. NULL if they could not be read. */
 GBytes *binary_names(const struct binary *binary);
 /* The same in a memfd, for a worker. */
 int binary_open_names(const struct binary *binary, GError **error);

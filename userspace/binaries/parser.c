@@ -1,6 +1,6 @@
 #include "binaries/parser.h"
 
-#include "binaries/names.h"
+#include "binaries/saved_names.h"
 #include "binaries/snapshot.h"
 #include "tables/table.h"
 
@@ -103,7 +103,7 @@ static struct identity identify(const struct job *job)
     identity.table_key = XXH3_128bits_digest(digest);
 
     XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
-    identity.has_dwarf = names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
+    identity.has_dwarf = saved_names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
     identity.names_key = XXH3_128bits_digest(digest);
     XXH3_freeState(digest);
     return identity;
@@ -141,7 +141,7 @@ static bool send_product(struct job *job, enum product product, struct channel *
         return false;
     g_autoptr(GBytes) bytes = product == PRODUCT_TABLE
                                   ? table_build(job->file.elf, job->debug.elf, error)
-                                  : names_build(job->file.elf, error);
+                                  : saved_names_build(job->file.elf, error);
     return bytes &&
            channel_send(parent, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), -1, error);
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "binaries/cache.h"
-#include "binaries/trail.h"
+#include "binaries/file_stamp.h"
 #include "sandbox/worker.h"
 
 #define MAX_BUILD_ID_BYTES 64

@@ -1,6 +1,6 @@
 #include "binaries/store.h"
 
-#include "binaries/trail.h"
+#include "binaries/known_paths.h"
 #include "tables/table.h"
 
 #include <string.h>
@@ -171,7 +171,7 @@ static struct binary *make_binary(struct binary_store *store, const struct ident
         .names = names,
         .path = g_strdup(path),
         .build_id = identity_build_id(identity),
-        .trail = trail_new(),
+        .known_paths = known_paths_new(),
     };
     return binary;
 }
@@ -219,7 +219,7 @@ void binary_unref(struct binary *binary)
 
     release_table(store, binary->table);
     g_bytes_unref(binary->names.bytes);
-    trail_free(binary->trail);
+    known_paths_free(binary->known_paths);
     g_free(binary->path);
     g_free(binary->build_id);
     g_free(binary);

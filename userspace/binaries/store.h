@@ -29,9 +29,9 @@ struct binary {
     struct block names;
     char *path;
     char *build_id;
-    struct trail *trail;
+    struct known_paths *known_paths;
     const char *_Atomic vdso; /* our own mapping, if that is this binary's file */
-    _Atomic bool has_hung;    /* see reader.h */
+    _Atomic bool has_hung;    /* see binary_reader.h */
 };
 
 struct cache *store_cache(const struct binary_store *store);

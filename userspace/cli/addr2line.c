@@ -3,7 +3,7 @@
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "symbols/catalog.h"
-#include "symbols/session.h"
+#include "symbols/symbol_session.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -1,6 +1,6 @@
 #include "import/file_age.h"
 
-#include "binaries/trail.h"
+#include "binaries/file_stamp.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

@@ -2,9 +2,9 @@
 
 #include "base/pool.h"
 #include "base/text.h"
+#include "binaries/file_stamp.h"
 #include "binaries/guarded.h"
 #include "binaries/load_result.h"
-#include "binaries/trail.h"
 #include "import/file_age.h"
 #include "tables/table.h"
 

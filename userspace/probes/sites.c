@@ -1,7 +1,7 @@
 #include "probes/sites.h"
 
 #include "bpf/probe_roles.h"
-#include "probes/entries.h"
+#include "probes/entry_points.h"
 
 /* Enough to place a probe in a function whose extent nothing tells. */
 #define UNSIZED_BYTES 64
@@ -9,7 +9,7 @@
 
 /* The code that is run from one entry: the function itself, and the parts that were split off. */
 struct body {
-    struct entry entry;
+    struct entry_point entry;
     GArray *operations;     /* struct operation, in order of address */
     uint64_t counted_vaddr; /* the first instruction that bears a probe */
 };
@@ -229,7 +229,7 @@ static void clear_body(void *body)
 
 static bool place_function(struct code *code, const char *name, GArray *sites, GError **error)
 {
-    g_autoptr(GArray) entries = entries_find(code, name, error);
+    g_autoptr(GArray) entries = entry_points_find(code, name, error);
     if (!entries)
         return false;
     g_autoptr(GArray) bodies = g_array_new(false, true, sizeof(struct body));
@@ -237,7 +237,7 @@ static bool place_function(struct code *code, const char *name, GArray *sites, G
     struct placement placement = {code, bodies, sites};
     for (guint i = 0; i < entries->len; i++) {
         struct body *body = &g_array_index(g_array_set_size(bodies, i + 1), struct body, i);
-        body->entry = g_array_index(entries, struct entry, i);
+        body->entry = g_array_index(entries, struct entry_point, i);
         body->operations = g_array_new(false, false, sizeof(struct operation));
         read_body(code, body);
         const struct operation *counted = first_stop(body, body->entry.elf_vaddr);

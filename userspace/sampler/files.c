@@ -2,8 +2,8 @@
 
 #include "base/pool.h"
 #include "base/text.h"
+#include "binaries/file_stamp.h"
 #include "binaries/load_result.h"
-#include "binaries/trail.h"
 #include "tables/table.h"
 
 #include <bpf/bpf.h>

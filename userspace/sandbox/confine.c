@@ -1,6 +1,6 @@
 #include "sandbox/confine.h"
 
-#include "sandbox/filter.h"
+#include "sandbox/syscall_filter.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -81,7 +81,7 @@ bool confine_template(GError **error)
     wipe_arguments_and_environment();
     if (chdir("/") != 0)
         return fail_errno(error, "cannot change to the root folder");
-    return drop_privileges(error) && filter_prepare(error);
+    return drop_privileges(error) && syscall_filter_prepare(error);
 }
 
 static bool lower_limit(int resource, rlim_t most)
@@ -113,5 +113,5 @@ bool confine_worker(const struct worker_limits *limits, GError **error)
         !lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES) || !lower_limit(RLIMIT_FSIZE, MAX_FILE_BYTES) ||
         !lower_limit(RLIMIT_CORE, 0))
         return fail_errno(error, "cannot set the worker's limits");
-    return filter_install(limits, error);
+    return syscall_filter_install(limits, error);
 }

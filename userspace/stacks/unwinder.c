@@ -1,6 +1,6 @@
 #include "stacks/unwinder.h"
 
-#include "binaries/reader.h"
+#include "binaries/binary_reader.h"
 #include "tables/table.h"
 
 #include <string.h>

@@ -3,7 +3,7 @@
 #include "binaries/cache.h"
 #include "binaries/guarded.h"
 #include "binaries/mounts.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -36,7 +36,7 @@ static bool unpack_main(struct channel *parent, GError **error)
     if (!second)
         return false;
     const struct unpack_request *request = g_bytes_get_data(second, NULL);
-    resident_set_budget(request->memory_bytes);
+    rss_limit_set(request->memory_bytes);
     return unpack(elf_fd, unpacked_fd, request, (struct unpack_progress){send_percent, parent},
                   error) &&
            channel_send(parent, "", 0, -1, error);

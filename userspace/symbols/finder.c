@@ -355,7 +355,7 @@ bool finder_find(struct finder *finder, const struct file_request *request,
     return readable;
 }
 
-bool finder_may_find_debug_file(struct finder *finder, const struct names *names)
+bool finder_may_find_debug_file(struct finder *finder, const struct saved_names *names)
 {
     if (finder->run->options->debuginfod_url)
         return true;

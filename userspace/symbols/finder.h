@@ -40,4 +40,4 @@ bool finder_find(struct finder *finder, const struct file_request *request,
 void finder_report_stale_dwo(struct finder *finder);
 
 /* Is there a file in any place where the debug file of a binary with these @names could be? */
-bool finder_may_find_debug_file(struct finder *finder, const struct names *names);
+bool finder_may_find_debug_file(struct finder *finder, const struct saved_names *names);

@@ -1,5 +1,5 @@
 /*
- * What a session (session.c) and its resolver (resolver.c, a worker) say to each other.
+ * What a session (symbol_session.c) and its resolver (resolver.c, a worker) say to each other.
  *
  * The session sends struct resolver_setup with the saved names, if any, then batches of struct
  * symbol_query in order of address. For each batch the resolver sends messages that start with an

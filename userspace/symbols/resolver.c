@@ -7,7 +7,7 @@
 #include "symbols/answers.h"
 #include "symbols/demangle.h"
 #include "symbols/go_frames.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #define TRIM_EVERY_ANSWERS 64
 
@@ -24,7 +24,7 @@ struct resolver {
 
     /* The binary's own names: those saved when it was recorded, or else its file's. */
     GBytes *saved_bytes;
-    struct names names;
+    struct saved_names names;
     struct lazy_file binary;
     struct unpacked *go_binary;
     struct lazy_file debug_file;
@@ -176,8 +176,9 @@ static const char *find_symbol(const struct resolver *resolver, size_t index)
     uint64_t elf_vaddr = resolver->queries[index].elf_vaddr + resolver->shift;
     uint64_t function_vaddr = resolver->queries[index].function_vaddr + resolver->shift;
     const struct unpacked *debug_file = resolver->debug_file.file;
-    return names_find(&resolver->names, elf_vaddr, function_vaddr)
-               ?: (debug_file ? names_find(&debug_file->names, elf_vaddr, function_vaddr) : NULL);
+    return saved_names_find(&resolver->names, elf_vaddr, function_vaddr)
+               ?: (debug_file ? saved_names_find(&debug_file->names, elf_vaddr, function_vaddr)
+                              : NULL);
 }
 
 /* Go's main.cold is a function of its own, not a part of main. */
@@ -209,7 +210,7 @@ static void answer(struct resolver *resolver, size_t index, const struct dwarf_f
         answer_writer_add(resolver->writer, index, frames, count,
                           !resolver->setup.keep_mangled && !is_go_name(resolver, name));
     if (++resolver->answer_count % TRIM_EVERY_ANSWERS == 0)
-        resident_trim();
+        rss_limit_trim();
 }
 
 static void answer_from_go(struct resolver *resolver, size_t count)
@@ -279,12 +280,12 @@ static bool receive_setup(struct resolver *resolver, GError **error)
     if (!setup)
         return false;
     memcpy(&resolver->setup, g_bytes_get_data(setup, NULL), g_bytes_get_size(setup));
-    resident_set_budget(resolver->setup.memory_bytes);
+    rss_limit_set(resolver->setup.memory_bytes);
     if (names_fd < 0)
         return true;
-    GBytes *bytes = resolver->saved_bytes = resident_map(names_fd, error);
-    return bytes && names_open(&resolver->names, g_bytes_get_data(bytes, NULL),
-                               g_bytes_get_size(bytes), error);
+    GBytes *bytes = resolver->saved_bytes = rss_limit_map(names_fd, error);
+    return bytes && saved_names_open(&resolver->names, g_bytes_get_data(bytes, NULL),
+                                     g_bytes_get_size(bytes), error);
 }
 
 /* The files stay mapped until the parent closes the channel, which ends the process. */

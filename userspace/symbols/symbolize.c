@@ -3,7 +3,7 @@
 #include "base/shortage.h"
 #include "binaries/binary.h"
 #include "symbols/catalog.h"
-#include "symbols/shortcut.h"
+#include "symbols/symtab_lookup.h"
 #include "symbols/unnamed.h"
 #include "tables/table.h"
 
@@ -111,7 +111,7 @@ static bool look_up(struct symbol_run *run, const struct symbol_subject *subject
             queries[i] =
                 (struct symbol_query){location->address, function_start(all.profile, location)};
         }
-        if (!session && shortcut_lookup(run, subject, queries, batch.count, set_frames, &batch))
+        if (!session && symtab_lookup(run, subject, queries, batch.count, set_frames, &batch))
             continue;
         session = session ?: symbol_session_open(run, subject, flags, error);
         if (!session ||

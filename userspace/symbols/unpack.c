@@ -3,7 +3,7 @@
 
 #include "binaries/names_source.h"
 #include "symbols/inflate.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #include <elfutils/libdwelf.h>
 #include <isa-l/crc.h>
@@ -88,7 +88,7 @@ static void unpacker_clear(struct unpacker *unpacker)
 static bool unpacker_open(struct unpacker *unpacker, int elf_fd, GError **error)
 {
     size_t size;
-    if (!(unpacker->image = resident_map(elf_fd, error)))
+    if (!(unpacker->image = rss_limit_map(elf_fd, error)))
         return false;
     char *bytes = (char *)g_bytes_get_data(unpacker->image, &size);
     elf_version(EV_CURRENT);
@@ -115,7 +115,7 @@ static uint32_t file_crc(struct span file)
     for (size_t at = 0; at < file.size; at += CRC_PIECE_BYTES) {
         struct span piece = span_slice(file, at, CRC_PIECE_BYTES);
         crc = crc32_gzip_refl(crc, piece.bytes, piece.size);
-        resident_trim();
+        rss_limit_trim();
     }
     return crc;
 }
@@ -169,7 +169,7 @@ static bool write_part(struct unpacker *unpacker, int part, GBytes *bytes, GErro
 static bool write_piece(const void *bytes, size_t size, void *context, GError **error)
 {
     struct unpacker *unpacker = context;
-    resident_trim();
+    rss_limit_trim();
     uint32_t percent = (uint32_t)(unpacker->written * 100 / (unpacker->inflated_total + 64));
     if (percent > unpacker->percent &&
         !unpacker->progress.report(unpacker->percent = percent, unpacker->progress.context, error))
@@ -207,7 +207,7 @@ static bool write_dwarf(struct unpacker *unpacker, GError **error)
             unpacker->trailer.parts[part].size = section->bytes.size;
         }
     }
-    g_autoptr(GBytes) inflated = resident_map(unpacker->fd, error);
+    g_autoptr(GBytes) inflated = rss_limit_map(unpacker->fd, error);
     if (!inflated)
         return false;
     struct dwarf_file dwarf;
@@ -230,6 +230,6 @@ bool unpack(int elf_fd, int unpacked_fd, const struct unpack_request *request,
     struct name_source source;
     name_source_find(unpacker.elf, &source);
     unpacker.trailer.code = (struct code_span){source.facts.code_start, source.facts.code_end};
-    return write_part(&unpacker, UNPACKED_NAMES, names_build(unpacker.elf, error), error) &&
+    return write_part(&unpacker, UNPACKED_NAMES, saved_names_build(unpacker.elf, error), error) &&
            append(&unpacker, &unpacker.trailer, sizeof unpacker.trailer, error);
 }

@@ -1,7 +1,7 @@
 /* Reading what unpack.c wrote. */
 #include "symbols/unpacked.h"
 
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #include <stdio.h>
 
@@ -65,14 +65,14 @@ static bool read_parts(struct unpacked *file, GError **error)
     unpacked_view_dwarf(&file->trailer, file->elf, file->extra, &file->dwarf);
     find_supplement(file);
     struct span names = find_part(&file->trailer, file->elf, file->extra, UNPACKED_NAMES);
-    return names_open(&file->names, names.bytes, names.size, error);
+    return saved_names_open(&file->names, names.bytes, names.size, error);
 }
 
 struct unpacked *unpacked_open(int elf_fd, int unpacked_fd, GError **error)
 {
     autoptr(unpacked) file = g_new0(struct unpacked, 1);
-    file->elf = resident_map(elf_fd, error);
-    file->extra = file->elf ? resident_map(unpacked_fd, error) : NULL;
+    file->elf = rss_limit_map(elf_fd, error);
+    file->extra = file->elf ? rss_limit_map(unpacked_fd, error) : NULL;
     return file->extra && read_parts(file, error) ? g_steal_pointer(&file) : NULL;
 }
 

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "base/scope.h"
-#include "binaries/names.h"
+#include "binaries/saved_names.h"
 #include "symbols/dwarf/lookup.h"
 
 #define UNPACKED_MAGIC 0x32504e55 /* "UNP2": the last character is the version */
@@ -28,7 +28,7 @@ struct file_identity {
     uint32_t crc;
 };
 
-static inline struct file_identity debuglink_identity(const struct names *names)
+static inline struct file_identity debuglink_identity(const struct saved_names *names)
 {
     return (struct file_identity){.has_crc = *names->debuglink != '\0',
                                   .crc = names->debuglink_crc};
@@ -89,7 +89,7 @@ struct unpacked {
     GBytes *elf;
     GBytes *extra;
     struct unpacked_trailer trailer;
-    struct names names;
+    struct saved_names names;
     struct dwarf_file dwarf;
     /* The supplement that it needs, if the path is not NULL. */
     const char *supplement_path;

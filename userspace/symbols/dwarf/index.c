@@ -3,7 +3,7 @@
 #include "symbols/dwarf/index.h"
 
 #include "symbols/dwarf/unit.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 struct unit_range {
     uint64_t start_vaddr;
@@ -70,7 +70,7 @@ GBytes *dwarf_index(const struct dwarf_file *file)
             die_visit_ranges(&unit, &unit.root, add_range, &indexer);
             unit_clear(&unit);
         }
-        resident_trim();
+        rss_limit_trim();
     } while ((indexer.unit_offset = unit_next_offset(file, indexer.unit_offset)));
     abbrev_cache_clear(&cache);
 

@@ -1,7 +1,7 @@
 #include "symbols/dwarf/lines.h"
 
 #include "symbols/dwarf/index.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #define MAX_PATHS (1 << 20)
 #define MAX_PATH_BYTES 4096 /* of each part */
@@ -229,6 +229,6 @@ void line_table_find(const struct line_table *table, const uint64_t *elf_vaddrs,
         in_sequence = event == LINE_ROW;
         if (!in_sequence)
             state = initial;
-        resident_trim_behind(program.next, &trimmed_at);
+        rss_limit_trim_behind(program.next, &trimmed_at);
     }
 }

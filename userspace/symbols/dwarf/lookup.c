@@ -4,7 +4,7 @@
 #include "symbols/dwarf/lines.h"
 #include "symbols/dwarf/scopes.h"
 #include "symbols/dwarf/split.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 struct request {
     uint64_t unit_offset;
@@ -97,7 +97,7 @@ void dwarf_lookup(const struct dwarf_file *file, const uint64_t *elf_vaddrs, siz
         if (unit_open(&unit, file, all[first].unit_offset, &cache))
             answer_unit(&unit, all + first, end - first, elf_vaddrs, client, &cache);
         unit_clear(&unit);
-        resident_trim();
+        rss_limit_trim();
     }
     abbrev_cache_clear(&cache);
 }

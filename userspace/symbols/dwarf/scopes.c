@@ -2,7 +2,7 @@
 
 #include "symbols/demangle.h"
 #include "symbols/dwarf/index.h"
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #define MAX_ORIGIN_HOPS 16
 #define PREFETCH_BYTES 4096
@@ -163,7 +163,7 @@ static void search_unit(struct scope_search *search)
             search->depth++;
         if (search->open_count > 0 && search->open[search->open_count - 1].depth > search->depth)
             search->open_count--;
-        resident_trim_behind(entry, &trimmed_at);
+        rss_limit_trim_behind(entry, &trimmed_at);
     }
 }
 
@@ -255,7 +255,7 @@ const char *scope_name(struct scope *scope, const struct unit *unit, struct abbr
         other.abbrevs = NULL;
         scope->name = find_name(scope, unit, &other, cache);
         unit_clear(&other);
-        resident_trim();
+        rss_limit_trim();
     }
     return scope->name;
 }

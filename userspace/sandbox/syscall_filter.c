@@ -1,4 +1,4 @@
-#include "sandbox/filter.h"
+#include "sandbox/syscall_filter.h"
 
 #include "base/scope.h"
 
@@ -112,12 +112,12 @@ static bool compile(const struct allowed_call *calls, size_t count, bool writes_
            fail_errno(error, "cannot read the seccomp filter back");
 }
 
-bool filter_prepare(GError **error)
+bool syscall_filter_prepare(GError **error)
 {
     return compile(parser_only, G_N_ELEMENTS(parser_only), false, &parser_filter, error);
 }
 
-bool filter_install(const struct worker_limits *limits, GError **error)
+bool syscall_filter_install(const struct worker_limits *limits, GError **error)
 {
     struct sock_fprog filter = parser_filter;
     /* Network workers are few and long-lived, so each compiles its own. */

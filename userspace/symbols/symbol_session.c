@@ -1,4 +1,4 @@
-#include "symbols/session.h"
+#include "symbols/symbol_session.h"
 
 #include "binaries/binary.h"
 

@@ -1,4 +1,4 @@
-#include "binaries/reader.h"
+#include "binaries/binary_reader.h"
 
 #include "binaries/guarded.h"
 #include "binaries/store.h"

@@ -11,19 +11,19 @@
 
 #include <stdint.h>
 
-void resident_set_budget(uint64_t bytes);
+void rss_limit_set(uint64_t bytes);
 
 /* The file, mapped read-only until the last reference is dropped. Does not take @fd. */
-GBytes *resident_map(int fd, GError **error);
+GBytes *rss_limit_map(int fd, GError **error);
 
 /* Costs one system call. Call it after every few pages that may be new. */
-void resident_trim(void);
+void rss_limit_trim(void);
 
 /* For a reader that has moved forward to @at. @trimmed_at starts where the reader did. */
-static inline void resident_trim_behind(const uint8_t *at, const uint8_t **trimmed_at)
+static inline void rss_limit_trim_behind(const uint8_t *at, const uint8_t **trimmed_at)
 {
     if (G_UNLIKELY(at - *trimmed_at > 256 << 10)) {
         *trimmed_at = at;
-        resident_trim();
+        rss_limit_trim();
     }
 }

@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "symbols/session.h"
+#include "symbols/symbol_session.h"
 
 /* As symbol_session_lookup(). False, having visited nothing, if the queries need a worker. */
-bool shortcut_lookup(struct symbol_run *run, const struct symbol_subject *subject,
-                     const struct symbol_query *queries, size_t count, answer_visitor visit,
-                     void *context);
+bool symtab_lookup(struct symbol_run *run, const struct symbol_subject *subject,
+                   const struct symbol_query *queries, size_t count, answer_visitor visit,
+                   void *context);

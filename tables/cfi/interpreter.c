@@ -1,4 +1,4 @@
-#include "tables/cfi/program.h"
+#include "tables/cfi/interpreter.h"
 
 #include <dwarf.h>
 

@@ -1,4 +1,4 @@
-#include "binaries/recall.h"
+#include "binaries/identity_cache.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -20,7 +20,7 @@ static struct inode_facts facts_of(const struct statx *status)
                                 status->stx_mtime};
 }
 
-struct recall_key recall_key(const struct cache *cache, int fd)
+struct identity_cache_key identity_cache_key(const struct cache *cache, int fd)
 {
     struct statx file, program;
     /* Images have made-up times: no birth, or whole seconds. FUSE and NFS have no disk. */
@@ -28,14 +28,15 @@ struct recall_key recall_key(const struct cache *cache, int fd)
         (file.stx_mask & WANTED) != WANTED || file.stx_dev_major == 0 ||
         file.stx_ctime.tv_nsec == 0 || file.stx_ctime.tv_sec > time(NULL) - SETTLED_SECONDS ||
         statx(AT_FDCWD, "/proc/self/exe", AT_STATX_DONT_SYNC, WANTED, &program) != 0)
-        return (struct recall_key){0};
+        return (struct identity_cache_key){0};
     struct inode_facts facts[] = {facts_of(&file), facts_of(&program)};
-    return (struct recall_key){true,
-                               XXH3_128bits_withSecret(facts, sizeof(facts), cache_secret(cache),
-                                                       sizeof(struct cache_secret))};
+    return (struct identity_cache_key){true, XXH3_128bits_withSecret(facts, sizeof(facts),
+                                                                     cache_secret(cache),
+                                                                     sizeof(struct cache_secret))};
 }
 
-bool recall_identity(struct cache *cache, struct recall_key key, struct identity *identity)
+bool identity_cache_find(struct cache *cache, struct identity_cache_key key,
+                         struct identity *identity)
 {
     g_autoptr(GBytes) saved = key.valid ? cache_load(cache, key.digest, KIND) : NULL;
     if (!saved || g_bytes_get_size(saved) != sizeof(*identity))
@@ -44,7 +45,8 @@ bool recall_identity(struct cache *cache, struct recall_key key, struct identity
     return identity->build_id_size <= MAX_BUILD_ID_BYTES;
 }
 
-void recall_save(struct cache *cache, struct recall_key key, const struct identity *identity)
+void identity_cache_save(struct cache *cache, struct identity_cache_key key,
+                         const struct identity *identity)
 {
     g_autoptr(GBytes) bytes = g_bytes_new_static(identity, sizeof(*identity));
     g_bytes_unref(key.valid ? cache_save(cache, key.digest, KIND, bytes) : NULL);

@@ -8,5 +8,5 @@
 
 #include "sandbox/worker.h"
 
-bool filter_prepare(GError **error);
-bool filter_install(const struct worker_limits *limits, GError **error);
+bool syscall_filter_prepare(GError **error);
+bool syscall_filter_install(const struct worker_limits *limits, GError **error);

@@ -16,9 +16,10 @@
 #include <stdint.h>
 #include <xxhash.h>
 
-/* Feeds @digest the format's version and everything that names_build() reads. Returns its flags. */
-uint32_t names_digest(Elf *elf, XXH3_state_t *digest);
-GBytes *names_build(Elf *elf, GError **error);
+/* Feeds @digest the format's version and everything that saved_names_build() reads. Returns its
+ * flags. */
+uint32_t saved_names_digest(Elf *elf, XXH3_state_t *digest);
+GBytes *saved_names_build(Elf *elf, GError **error);
 
 /* What else the file holds, which tells the symbolizer whether it is worth opening again. */
 enum names_flag {
@@ -27,7 +28,7 @@ enum names_flag {
 };
 
 /* A view of a block. It owns nothing, and all zero is empty. */
-struct names {
+struct saved_names {
     const struct name_range *ranges;
     size_t count;
     const char *strings;
@@ -38,10 +39,11 @@ struct names {
 };
 
 /* Takes constant time. @bytes are 8-byte aligned. No lookup reads outside them. */
-bool names_open(struct names *names, const void *bytes, size_t size, GError **error);
+bool saved_names_open(struct saved_names *names, const void *bytes, size_t size, GError **error);
 
 /*
  * The symbol that holds @elf_vaddr, or NULL. A symbol with no size names its own address, and the
  * function that the unwind table says starts there: @function_vaddr, or @elf_vaddr if unknown.
  */
-const char *names_find(const struct names *names, uint64_t elf_vaddr, uint64_t function_vaddr);
+const char *saved_names_find(const struct saved_names *names, uint64_t elf_vaddr,
+                             uint64_t function_vaddr);

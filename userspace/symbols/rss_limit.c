@@ -1,4 +1,4 @@
-#include "symbols/resident.h"
+#include "symbols/rss_limit.h"
 
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -15,7 +15,7 @@ static struct {
     long peak_kib;
 } resident;
 
-void resident_set_budget(uint64_t bytes)
+void rss_limit_set(uint64_t bytes)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_SELF, &usage);
@@ -38,7 +38,7 @@ static void unmap_file(void *data)
     g_free(file);
 }
 
-GBytes *resident_map(int fd, GError **error)
+GBytes *rss_limit_map(int fd, GError **error)
 {
     struct stat status;
     if (fstat(fd, &status) == 0 && status.st_size == 0)
@@ -53,7 +53,7 @@ GBytes *resident_map(int fd, GError **error)
     return g_bytes_new_with_free_func(file.start, file.size, unmap_file, resident.files->data);
 }
 
-void resident_trim(void)
+void rss_limit_trim(void)
 {
     struct rusage usage;
     if (!resident.budget_kib || getrusage(RUSAGE_SELF, &usage) != 0)

@@ -1,4 +1,4 @@
-#include "binaries/names.h"
+#include "binaries/saved_names.h"
 
 #include "binaries/names_choice.h"
 
@@ -29,7 +29,7 @@ static uint32_t flags_of(const struct name_source *source)
            (source->go.function_count ? NAMES_HAS_GO_TABLE : 0);
 }
 
-uint32_t names_digest(Elf *elf, XXH3_state_t *digest)
+uint32_t saved_names_digest(Elf *elf, XXH3_state_t *digest)
 {
     struct name_source source;
     name_source_find(elf, &source);
@@ -157,7 +157,7 @@ static GBytes *write_block(const GArray *candidates, const struct name_source *s
     return g_bytes_new_take(block, size);
 }
 
-GBytes *names_build(Elf *elf, GError **error)
+GBytes *saved_names_build(Elf *elf, GError **error)
 {
     struct name_source source;
     name_source_find(elf, &source);
@@ -182,7 +182,7 @@ GBytes *names_build(Elf *elf, GError **error)
     return block;
 }
 
-bool names_open(struct names *names, const void *bytes, size_t size, GError **error)
+bool saved_names_open(struct saved_names *names, const void *bytes, size_t size, GError **error)
 {
     const struct names_header *header = bytes;
     if (size <= sizeof *header || header->magic != NAMES_MAGIC ||
@@ -192,7 +192,7 @@ bool names_open(struct names *names, const void *bytes, size_t size, GError **er
 
     const struct name_range *ranges = (const struct name_range *)(header + 1);
     const char *strings = (const char *)(ranges + header->count);
-    *names = (struct names){
+    *names = (struct saved_names){
         .ranges = ranges,
         .count = header->count,
         .strings = strings,
@@ -205,7 +205,7 @@ bool names_open(struct names *names, const void *bytes, size_t size, GError **er
 }
 
 /* The last range that starts at or before @elf_vaddr, or NULL. */
-static const struct name_range *range_before(const struct names *names, uint64_t elf_vaddr)
+static const struct name_range *range_before(const struct saved_names *names, uint64_t elf_vaddr)
 {
     size_t low = 0, high = names->count;
     while (low < high) {
@@ -218,7 +218,8 @@ static const struct name_range *range_before(const struct names *names, uint64_t
     return low ? &names->ranges[low - 1] : NULL;
 }
 
-const char *names_find(const struct names *names, uint64_t elf_vaddr, uint64_t function_vaddr)
+const char *saved_names_find(const struct saved_names *names, uint64_t elf_vaddr,
+                             uint64_t function_vaddr)
 {
     const struct name_range *range = range_before(names, elf_vaddr);
     if (range && elf_vaddr - range->elf_vaddr >= range->size) {

@@ -1,4 +1,4 @@
-#include "probes/entries.h"
+#include "probes/entry_points.h"
 
 /* How far to follow a resolver that leaves the choice to other functions. */
 #define MAX_RESOLVER_DEPTH 2
@@ -6,9 +6,9 @@
 static void add_entry(GArray *entries, uint64_t elf_vaddr, bool is_clone)
 {
     for (guint i = 0; i < entries->len; i++)
-        if (g_array_index(entries, struct entry, i).elf_vaddr == elf_vaddr)
+        if (g_array_index(entries, struct entry_point, i).elf_vaddr == elf_vaddr)
             return;
-    g_array_append_val(entries, ((struct entry){elf_vaddr, is_clone}));
+    g_array_append_val(entries, ((struct entry_point){elf_vaddr, is_clone}));
 }
 
 static bool starts_function(struct code *code, uint64_t elf_vaddr)
@@ -63,11 +63,11 @@ static bool read_resolver(struct code *code, uint64_t elf_vaddr, unsigned depth,
 static bool add_implementations(struct code *code, uint64_t resolver_vaddr, GArray *entries,
                                 GError **error)
 {
-    g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct entry));
+    g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct entry_point));
     if (!read_resolver(code, resolver_vaddr, 0, found, error))
         return false;
     for (guint i = 0; i < found->len; i++)
-        add_entry(entries, g_array_index(found, struct entry, i).elf_vaddr, false);
+        add_entry(entries, g_array_index(found, struct entry_point, i).elf_vaddr, false);
     return found->len || fail(error, "it is an ifunc whose implementations are not evident; probe "
                                      "them by their own names");
 }
@@ -79,9 +79,9 @@ static bool is_clone_suffix(const char *suffix)
         "^(\\.(constprop|isra|lto_priv|llvm|__uniq|specialized)(\\.\\d+)?)+$", suffix, 0, 0);
 }
 
-GArray *entries_find(struct code *code, const char *name, GError **error)
+GArray *entry_points_find(struct code *code, const char *name, GError **error)
 {
-    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry));
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry_point));
     size_t length = strcspn(name, "@");
     const char *version = name + length + strspn(name + length, "@");
     for (guint i = 0; i < code->symbols->len; i++) {

@@ -1,23 +1,24 @@
-#include "symbols/shortcut.h"
+#include "symbols/symtab_lookup.h"
 
 #include "binaries/binary.h"
 #include "symbols/demangle.h"
 
 #define MAX_PLAIN_NAME_BYTES 1024
 
-bool shortcut_lookup(struct symbol_run *run, const struct symbol_subject *subject,
-                     const struct symbol_query *queries, size_t count, answer_visitor visit,
-                     void *context)
+bool symtab_lookup(struct symbol_run *run, const struct symbol_subject *subject,
+                   const struct symbol_query *queries, size_t count, answer_visitor visit,
+                   void *context)
 {
     GBytes *saved = subject->binary ? binary_names(subject->binary) : NULL;
-    struct names names;
+    struct saved_names names;
     if (!saved ||
-        !names_open(&names, g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), NULL) ||
+        !saved_names_open(&names, g_bytes_get_data(saved, NULL), g_bytes_get_size(saved), NULL) ||
         names.flags != 0)
         return false;
     g_autofree const char **symbols = g_new(const char *, count);
     for (size_t i = 0; i < count; i++) {
-        symbols[i] = names_find(&names, queries[i].elf_vaddr, queries[i].function_vaddr) ?: "";
+        symbols[i] =
+            saved_names_find(&names, queries[i].elf_vaddr, queries[i].function_vaddr) ?: "";
         if (symbol_is_mangled(symbols[i]) ||
             strnlen(symbols[i], MAX_PLAIN_NAME_BYTES) == MAX_PLAIN_NAME_BYTES)
             return false;
