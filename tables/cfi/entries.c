@@ -2,6 +2,7 @@
 #include "tables/builder/sources.h"
 #include "tables/cfi/interpreter.h"
 #include "tables/cfi/sections.h"
+#include "tables/packed_section.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -150,9 +151,11 @@ void source_peculiar_fdes(struct row_set *rows)
 void source_debug_frame(struct row_set *rows, const struct image *holder)
 {
     struct image_section section = cfi_find_debug_frame(holder);
-    if (MAX(section.region.span.size, cfi_inflated_size(holder, &section)) > CFI_MAX_BYTES)
+    struct packed_section packed = packed_section_read(section.region.span, section.flags,
+                                                       ".debug_frame", holder->pointer_size);
+    if (MAX(section.region.span.size, packed.size) > CFI_MAX_BYTES)
         rows->excess = CFI_MAX_TEXT " of .debug_frame";
-    g_autoptr(GBytes) contents = rows->excess ? NULL : cfi_inflate(holder, &section);
+    g_autoptr(GBytes) contents = rows->excess ? NULL : packed_section_contents(&packed);
     if (!contents)
         return;
     struct span span = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};

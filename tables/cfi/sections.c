@@ -1,11 +1,6 @@
 #include "tables/cfi/sections.h"
 
 #include <dwarf.h>
-#include <zlib.h>
-#include <zstd.h>
-
-/* ELFCOMPRESS_ZSTD, which Debian 12's elf.h lacks. */
-#define COMPRESSED_BY_ZSTD 2
 
 static uint64_t read_number(struct cursor *cursor, uint8_t format, uint8_t pointer_size)
 {
@@ -117,32 +112,4 @@ bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *en
 struct image_section cfi_find_debug_frame(const struct image *image)
 {
     return image_find_section(image, ".debug_frame");
-}
-
-/* An Elf32_Chdr or Elf64_Chdr is three words: type, size and alignment. */
-uint64_t cfi_inflated_size(const struct image *image, const struct image_section *section)
-{
-    struct span stored = section->region.span;
-    size_t word = image->pointer_size;
-    return section->flags & SHF_COMPRESSED ? span_uint(stored, word, word) : stored.size;
-}
-
-/* libelf 0.188 knows no zstd, and would change a handle that others read too. */
-GBytes *cfi_inflate(const struct image *image, const struct image_section *section)
-{
-    struct span stored = section->region.span;
-    if (!(section->flags & SHF_COMPRESSED))
-        return g_bytes_new_static(stored.bytes, stored.size);
-
-    uint32_t type = span_uint(stored, 0, 4);
-    uLongf size = cfi_inflated_size(image, section);
-    struct span packed = span_from(stored, 3UL * image->pointer_size);
-    g_autofree uint8_t *bytes = g_try_malloc(size);
-    if (!bytes || packed.size == 0)
-        return NULL;
-
-    bool inflated = type == COMPRESSED_BY_ZSTD
-                        ? ZSTD_decompress(bytes, size, packed.bytes, packed.size) == size
-                        : uncompress(bytes, &size, packed.bytes, packed.size) == Z_OK;
-    return inflated ? g_bytes_new_take(g_steal_pointer(&bytes), size) : NULL;
 }

@@ -26,10 +26,6 @@ bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *en
 
 /* .debug_frame as the file holds it. */
 struct image_section cfi_find_debug_frame(const struct image *image);
-/* What the section's header claims. */
-uint64_t cfi_inflated_size(const struct image *image, const struct image_section *section);
-/* The section's contents, inflated if need be. NULL if they are damaged. */
-GBytes *cfi_inflate(const struct image *image, const struct image_section *section);
 
 /* Reads a DW_EH_PE_* pointer from @cursor, which is inside @region. */
 uint64_t cfi_read_pointer(struct cursor *cursor, uint8_t encoding, const struct region *region,

@@ -2,8 +2,8 @@
 #include "symbols/unpacked.h"
 
 #include "binaries/names_source.h"
-#include "symbols/inflate.h"
 #include "symbols/rss_limit.h"
+#include "tables/packed_section.h"
 
 #include <elfutils/libdwelf.h>
 #include <isa-l/crc.h>
@@ -62,8 +62,9 @@ static void find_sections(struct unpacker *unpacker)
         const char *name = elf_strptr(elf, name_table, header.sh_name) ?: "";
         int part = header.sh_type == SHT_NOBITS ? -1 : part_of_section(name);
         if (part >= 0)
-            unpacker->sections[part] =
-                packed_section_read(elf, span_of_bytes(unpacker->image), &header, name);
+            unpacker->sections[part] = packed_section_read(
+                span_slice(span_of_bytes(unpacker->image), header.sh_offset, header.sh_size),
+                header.sh_flags, name, gelf_getclass(elf) == ELFCLASS64 ? 8 : 4);
     }
     trailer->has_dwarf = unpacker->sections[DWARF_INFO].bytes.size > 0;
 }

@@ -1,32 +1,34 @@
-#include "symbols/inflate.h"
+#include "tables/packed_section.h"
 
+#include "tables/error.h"
+
+#include <elf.h>
 #include <isa-l/igzip_lib.h>
 #include <zstd.h>
+
+/* Debian 12's elf.h lacks it. */
+#ifndef ELFCOMPRESS_ZSTD
+#define ELFCOMPRESS_ZSTD 2
+#endif
 
 /* Small enough to stay in the CPU's cache until it is written. */
 #define PIECE_BYTES (256 << 10)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(ZSTD_DCtx, ZSTD_freeDCtx)
 
-struct packed_section packed_section_read(Elf *elf, struct span image, const GElf_Shdr *header,
-                                          const char *name)
+/* libelf 0.188 knows no zstd, and copies a whole section to read a header that is not aligned. */
+struct packed_section packed_section_read(struct span stored, uint64_t flags, const char *name,
+                                          unsigned word_size)
 {
-    struct cursor bytes = cursor_over(span_slice(image, header->sh_offset, header->sh_size));
-    struct packed_section section = {0};
-    /* gelf_getchdr() would copy the whole section if it is not aligned. */
-    unsigned word = gelf_getclass(elf) == ELFCLASS64 ? 8 : 4;
-    if (header->sh_flags & SHF_COMPRESSED) {
-        section.format = (uint32_t)cursor_uint(&bytes, word);
-        section.size = cursor_uint(&bytes, word);
-        cursor_skip(&bytes, word);
-    } else if (g_str_has_prefix(name, ".zdebug")) {
-        section.format = ELFCOMPRESS_ZLIB;
-        cursor_skip(&bytes, strlen("ZLIB"));
-        uint64_t size = cursor_u64(&bytes);
-        section.size = GUINT64_FROM_BE(size);
-    }
-    section.bytes = cursor_rest(&bytes);
-    return section;
+    /* An Elf32_Chdr or Elf64_Chdr is three words: type, size and alignment. */
+    if (flags & SHF_COMPRESSED)
+        return (struct packed_section){span_from(stored, 3UL * word_size), span_uint(stored, 0, 4),
+                                       span_uint(stored, word_size, word_size)};
+    /* "ZLIB", and the size. */
+    if (g_str_has_prefix(name, ".zdebug"))
+        return (struct packed_section){span_from(stored, 12), ELFCOMPRESS_ZLIB,
+                                       GUINT64_FROM_BE(span_uint(stored, 4, 8))};
+    return (struct packed_section){.bytes = stored};
 }
 
 enum step {
@@ -58,7 +60,7 @@ static enum step step_zstd(ZSTD_DCtx *state, struct cursor *input, void *piece, 
     size_t wanted = ZSTD_decompressStream(state, &out, &in);
     if (ZSTD_isError(wanted))
         return STEP_DAMAGED;
-    cursor_skip(input, in.pos);
+    cursor_span(input, in.pos);
     *size = out.pos;
     return wanted == 0 && !cursor_left(input) ? STEP_END : STEP_MORE;
 }
@@ -67,7 +69,7 @@ bool packed_section_inflate(const struct packed_section *section, inflate_sink s
                             GError **error)
 {
     if (section->format != ELFCOMPRESS_ZLIB && section->format != ELFCOMPRESS_ZSTD)
-        return fail(error, "a section is compressed in a format other than zlib or zstd");
+        return table_fail(error, "a section is compressed in a format other than zlib or zstd");
     g_autofree uint8_t *piece = g_malloc(PIECE_BYTES);
     g_autoptr(ZSTD_DCtx) zstd = section->format == ELFCOMPRESS_ZSTD ? ZSTD_createDCtx() : NULL;
     g_autofree struct inflate_state *zlib = g_new(struct inflate_state, 1);
@@ -83,11 +85,29 @@ bool packed_section_inflate(const struct packed_section *section, inflate_sink s
             zstd ? step_zstd(zstd, &input, piece, &size) : step_zlib(zlib, &input, piece, &size);
         bool stuck = step == STEP_MORE && size == 0 && input.next == start;
         if (step == STEP_DAMAGED || stuck || size > left || (step == STEP_END && size < left))
-            return fail(error, "a compressed section is damaged or cut short");
+            return table_fail(error, "a compressed section is damaged or cut short");
         left -= size;
         if (!sink(piece, size, context, error))
             return false;
         if (step == STEP_END)
             return true;
     }
+}
+
+static bool append(const void *bytes, size_t size, void *context, GError **error G_GNUC_UNUSED)
+{
+    uint8_t **end = context;
+    *end = mempcpy(*end, bytes, size);
+    return true;
+}
+
+GBytes *packed_section_contents(const struct packed_section *section)
+{
+    if (!section->format)
+        return g_bytes_new_static(section->bytes.bytes, section->bytes.size);
+    g_autofree uint8_t *bytes = g_try_malloc(section->size);
+    uint8_t *end = bytes;
+    if (!bytes || !packed_section_inflate(section, append, &end, NULL))
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&bytes), section->size);
 }
