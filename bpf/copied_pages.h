@@ -18,8 +18,9 @@ struct copied_pages {
     uint64_t copied; /* so far; the oldest makes room */
     uint64_t addresses[COPIED_PAGES];
     uint64_t sizes[COPIED_PAGES]; /* 0 if it could not be read */
-    /* With the start of the next page, for a word that lies across both. */
-    uint8_t bytes[COPIED_PAGES][SMALLEST_PAGE_BYTES + 8];
+    uint64_t start;               /* the address of @bytes, as a plain number */
+    /* Each with the next page, for a read that lies across both. */
+    uint8_t bytes[COPIED_PAGES][2 * SMALLEST_PAGE_BYTES];
 };
 
 struct {
@@ -38,25 +39,37 @@ ALWAYS_INLINE void copied_pages_clear(struct copied_pages *pages)
 {
     __builtin_memset(pages->addresses, 0, sizeof(pages->addresses));
     __builtin_memset(pages->sizes, 0, sizeof(pages->sizes));
+    pages->start = (uint64_t)pages->bytes;
 }
 
-/* As bpf_probe_read_user(), for at least a word and at most to the end of its page. */
-ALWAYS_INLINE long copied_pages_read(void *into, uint64_t size, uint64_t address)
+/* The kernel address of the copy of up to a page of bytes, or 0. */
+ALWAYS_INLINE uint64_t copied_pages_find(uint64_t address, uint64_t size)
 {
     struct copied_pages *pages = the_copied_pages();
     uint64_t offset = address % SMALLEST_PAGE_BYTES, i = 0;
     if (!pages)
-        return -1;
+        return 0;
     while (i < COPIED_PAGES && pages->addresses[i] != address - offset)
         i++;
     if (i == COPIED_PAGES) {
         pages->wanted = pages->wanted ?: address - offset;
-        return -1;
+        return 0;
     }
     i = opaque(i) % COPIED_PAGES;
-    if (offset + size > pages->sizes[i])
-        return -1;
-    return bpf_probe_read_kernel(into, (uint32_t)size, pages->bytes[i] + offset);
+    return offset + size <= pages->sizes[i] ? pages->start + i * sizeof(pages->bytes[0]) + offset
+                                            : 0;
+}
+
+/* The same as a call, for the many reads of language steppers. */
+OUTLINED uint64_t copied_pages_locate(uint64_t address, uint64_t size)
+{
+    return copied_pages_find(address, size);
+}
+
+ALWAYS_INLINE bool copied_pages_missed(void)
+{
+    const struct copied_pages *pages = the_copied_pages();
+    return pages && pages->wanted;
 }
 
 ALWAYS_INLINE void copied_pages_fetch(struct copied_pages *pages, struct task_struct *task)
@@ -65,8 +78,8 @@ ALWAYS_INLINE void copied_pages_fetch(struct copied_pages *pages, struct task_st
     uint8_t *bytes = pages->bytes[i];
     void *address = (void *)pages->wanted;
     pages->addresses[i] = pages->wanted;
-    pages->sizes[i] = SMALLEST_PAGE_BYTES + 8;
-    if (!bpf_copy_from_user_task(bytes, SMALLEST_PAGE_BYTES + 8, address, task, 0))
+    pages->sizes[i] = 2ULL * SMALLEST_PAGE_BYTES;
+    if (!bpf_copy_from_user_task(bytes, 2 * SMALLEST_PAGE_BYTES, address, task, 0))
         return;
     pages->sizes[i] = bpf_copy_from_user_task(bytes, SMALLEST_PAGE_BYTES, address, task, 0)
                           ? 0

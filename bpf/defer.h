@@ -32,6 +32,9 @@ ALWAYS_INLINE bool list_mapping(struct walk *walk, struct miss_space *space, uin
     if (count >= MAX_DEFERRED_MAPPINGS)
         return false;
     resolve_mapping(&space->search, source->task, source->workspace);
+    if (space->search.file_entry.is_runtime && !source->met_runtime_pc)
+        source->met_runtime_pc =
+            space->search.first + (space->search.last - space->search.first) / 2;
     space->mappings[count] = space->search.mapping;
     space->deferred.mapping_count = (uint16_t)(count + 1);
     return true;
@@ -106,6 +109,7 @@ OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
     deferred->unreadable_chunks = 0;
     deferred->entry_sp = walk->entry_sp;
     deferred->regs = walk->step.regs;
+    deferred->runtime = walk->runtime;
     return 0;
 }
 
@@ -151,8 +155,7 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
     }
     bpf_dynptr_write(&out, mappings_at, space->mappings,
                      at_most(sample_at - mappings_at, sizeof(space->mappings)), 0);
-    bpf_dynptr_write(&out, sample_at, &walk->source.record,
-                     at_most(record_bytes, sizeof(walk->source.record)), 0);
+    write_sample(&out, sample_at, &walk->source.record, walk->source.workspace);
     for (uint64_t i = 0; i < MAX_STACK_CHUNKS && i < deferred->chunk_count; i++) {
         void *chunk = bpf_dynptr_data(&out, deferred_chunk_offset(i), STACK_CHUNK_BYTES);
         if (!chunk)

@@ -261,8 +261,11 @@ struct cpu_context {
 };
 
 struct thread_struct {
-    unsigned long sp;               /* x86-64 */
+    unsigned long sp, fsbase;       /* x86-64 */
     struct cpu_context cpu_context; /* arm64 */
+    struct {
+        unsigned long tp_value;
+    } uw; /* arm64 */
 };
 
 struct inactive_task_frame {

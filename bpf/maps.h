@@ -46,12 +46,14 @@ struct {
     } name SEC(".maps")
 
 /* A submission wakes userspace only when the ring is filling up. */
-ALWAYS_INLINE bool send_record(void *record, uint64_t size)
+ALWAYS_INLINE uint64_t samples_wakeup(void)
 {
     bool filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) >= settings.samples_wake_bytes;
-    if (bpf_ringbuf_output(&samples, record, size,
-                           filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
-        return true;
-    __sync_fetch_and_add(&shared.lost, 1);
-    return false;
+    return filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+ALWAYS_INLINE void send_record(void *record, uint64_t size)
+{
+    if (bpf_ringbuf_output(&samples, record, size, samples_wakeup()))
+        __sync_fetch_and_add(&shared.lost, 1);
 }

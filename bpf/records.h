@@ -9,6 +9,7 @@
 #include "tables/format.h"
 #include "tables/frame.h"
 #include "tables/regs.h"
+#include "tables/runtimes/descriptor.h"
 
 /* Settings */
 
@@ -45,7 +46,8 @@ struct settings {
 /* The value for a file_key. */
 struct file_entry {
     uint32_t binary_id;
-    uint32_t state; /* enum code_state */
+    uint16_t state;      /* enum code_state */
+    uint16_t is_runtime; /* its descriptor is in the `runtimes` map */
     /* The first executable segment. */
     uint32_t text_file_offset;
     uint32_t text_size;
@@ -79,6 +81,7 @@ ALWAYS_INLINE void mapping_to_range(const struct mapping *mapping, const struct 
     range->runtime_base = mapping->runtime_base;
     range->binary_id = file->binary_id;
     range->state = file->state;
+    range->is_runtime = file->is_runtime;
     if (mapping->kind == MAPPING_MOVED_TEXT && file->state == CODE_HAS_TABLE) {
         range->runtime_start = mapping->runtime_base;
         range->size = file->text_size;
@@ -86,6 +89,7 @@ ALWAYS_INLINE void mapping_to_range(const struct mapping *mapping, const struct 
     }
 }
 
+#define MAX_RUNTIME_BINARIES 1024
 #define MAX_ARENAS 64
 /* A binary's slot is its ID modulo this. No two live binaries share one. */
 #define TABLE_SLOTS 16384
@@ -103,13 +107,15 @@ struct table_slot {
 
 /* Both sides read and write this, through a mapping and with no system call. */
 struct shared_state {
-    uint64_t clock;       /* in tenths of a second; userspace advances it */
-    uint64_t files_epoch; /* rises when a file entry is withdrawn */
-    uint64_t cgroup_id;   /* IN_CGROUP: the one that is at the target's path now */
-    uint64_t period_ns;   /* between a CPU's samples, on average */
-    uint64_t start_ns;    /* CLOCK_MONOTONIC; 0 before sampling */
-    uint64_t stop_ns;     /* 0 while sampling */
-    uint32_t pid_level;   /* the profiler's PID namespace */
+    uint64_t clock;          /* in tenths of a second; userspace advances it */
+    uint64_t files_epoch;    /* rises when a file entry is withdrawn */
+    uint64_t cgroup_id;      /* IN_CGROUP: the one that is at the target's path now */
+    uint64_t runtimes_added; /* to their map, ever */
+    uint64_t key_secret;     /* random; the keys of language code start from it */
+    uint64_t period_ns;      /* between a CPU's samples, on average */
+    uint64_t start_ns;       /* CLOCK_MONOTONIC; 0 before sampling */
+    uint64_t stop_ns;        /* 0 while sampling */
+    uint32_t pid_level;      /* the profiler's PID namespace */
     uint32_t target_count;
     uint64_t pid_namespace;
     uint32_t awaited_pid; /* joins the scope when it calls exec */
@@ -145,7 +151,7 @@ struct percpu_ring {
 
 ALWAYS_INLINE uint64_t percpu_ring_size(uint64_t ring_bytes)
 {
-    return (sizeof(struct percpu_ring) + ring_bytes + sizeof(struct sample_record) + 63) & ~63ULL;
+    return (sizeof(struct percpu_ring) + ring_bytes + MAX_NATIVE_SAMPLE_BYTES + 63) & ~63ULL;
 }
 
 #define STACK_CHUNK_BYTES 4096
@@ -173,6 +179,7 @@ struct deferred_record {
     uint64_t unreadable_chunks; /* a bit for each */
     uint64_t entry_sp;
     struct frame_regs regs;
+    struct walk_runtime runtime;
 };
 
 ALWAYS_INLINE uint64_t deferred_chunk_offset(uint64_t chunk)

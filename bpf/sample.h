@@ -4,6 +4,7 @@
 #include "bpf/cgroups.h"
 #include "bpf/defer.h"
 #include "bpf/kernel_stack.h"
+#include "bpf/language.h"
 #include "bpf/percpu_ring.h"
 
 /* What caused a sample. */
@@ -32,9 +33,13 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task)
 }
 
 /* After walk_prepare() for the current task. */
-ALWAYS_INLINE void walk_user_stack(struct walk *walk)
+ALWAYS_INLINE void walk_user_stack(struct walk *walk, struct task_struct *task)
 {
+    runtime_recall(walk);
     walk_run(walk);
+    if (runtime_discover(walk))
+        walk_run(walk);
+    language_run(walk, task);
     walk->source.record.header.stop = (uint8_t)walk->stop;
     walk->source.record.header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
 }
@@ -63,12 +68,30 @@ ALWAYS_INLINE void add_title(struct sample_record *record, struct task_struct *t
         record->header.section_words[SECTION_TITLE] = TITLE_WORDS;
 }
 
+OUTLINED int send_with_language(struct walk *walk)
+{
+    if (!walk)
+        return 0;
+    struct sample_record *record = &walk->source.record;
+    struct bpf_dynptr out;
+    if (bpf_ringbuf_reserve_dynptr(&samples, sample_bytes(&record->header), 0, &out)) {
+        bpf_ringbuf_discard_dynptr(&out, BPF_RB_NO_WAKEUP);
+        __sync_fetch_and_add(&shared.lost, 1);
+        return 0;
+    }
+    write_sample(&out, 0, record, walk->source.workspace);
+    bpf_ringbuf_submit_dynptr(&out, samples_wakeup());
+    return 0;
+}
+
 /* Sends the record as it is. */
 ALWAYS_INLINE void send_walked(struct walk *walk, bool by_percpu_ring)
 {
     struct sample_record *record = &walk->source.record;
     uint64_t size = sample_bytes(&record->header);
-    if (!by_percpu_ring || !percpu_ring_put(record, size))
+    if (record->header.section_words[SECTION_LANGUAGE])
+        send_with_language(walk);
+    else if (!by_percpu_ring || !percpu_ring_put(record, size))
         send_record(record, at_most(size, sizeof(*record)));
 }
 
@@ -94,7 +117,7 @@ ALWAYS_INLINE void take_sample(void *context, struct task_struct *task,
     record->header.weight = occasion->weight;
     if (occasion->user_stack && walk_prepare(walk, task) &&
         !(occasion->kernel_origin && arch_past_breakpoint(task, &walk->source.saved)))
-        walk_user_stack(walk);
+        walk_user_stack(walk, task);
     add_kernel_frames(walk, context, task, occasion);
     add_title(record, task);
     send_sample(walk, occasion->interrupt);

@@ -5,22 +5,44 @@
 #pragma once
 
 #include "tables/frame.h"
+#include "tables/runtimes/records.h"
 
 /* Every record of every ring starts with its kind, as a uint8_t. */
 enum record_kind {
     RECORD_SAMPLE = 1,
     RECORD_DEFERRED,
     RECORD_FILE,
+    RECORD_CODE,
 };
 
 #define MAX_KERNEL_FRAMES 127
 #define TITLE_WORDS 12
 
+/* SECTION_LANGUAGE starts with this, and goes on with struct language_entry. */
+struct language_head {
+    uint64_t space;     /* the address space, in which the entries' keys mean something */
+    uint32_t binary_id; /* the runtime's */
+    uint32_t stop;      /* enum stop_reason */
+};
+#define LANGUAGE_WORDS(entries) \
+    ((sizeof(struct language_head) + (entries) * sizeof(struct language_entry)) / 8)
+
+/* A struct language_code follows. */
+struct code_record {
+    uint8_t kind;
+    uint64_t space;
+    uint64_t key;
+};
+
 /* X(name, the most words) */
-#define SAMPLE_SECTIONS(X)                                                  \
+#define NATIVE_SECTIONS(X)                                                  \
     X(USER_FRAMES, MAX_USER_FRAMES)  /* tables/frame.h words, leaf first */ \
     X(KERNEL_PCS, MAX_KERNEL_FRAMES) /* addresses, leaf first */            \
     X(TITLE, TITLE_WORDS)            /* text, which may not be terminated */
+#define SAMPLE_SECTIONS(X)                            \
+    NATIVE_SECTIONS(X)                                \
+    X(LANGUAGE, LANGUAGE_WORDS(MAX_LANGUAGE_ENTRIES)) \
+    X(STACK_POINTERS, MAX_USER_FRAMES / 2) /* the low half of each user frame's */
 
 enum sample_section {
 #define X(name, most) SECTION_##name,
@@ -63,12 +85,17 @@ struct sample_header {
 };
 _Static_assert(sizeof(struct sample_header) == 88, "shared with BPF");
 
-/* Sent only as far as it is used. */
+#define ADD_WORDS(name, most) +(most) /* NOLINT(bugprone-macro-parentheses) */
+#define MAX_NATIVE_SAMPLE_BYTES (sizeof(struct sample_header) + 8 * (NATIVE_SECTIONS(ADD_WORDS)))
+
+/* Sent only as far as it is used. In BPF, the other sections are in a struct language_stack. */
 struct sample_record {
     struct sample_header header;
-#define X(name, most) +(most)
-    uint64_t words[SAMPLE_SECTIONS(X)]; /* NOLINT(bugprone-macro-parentheses) */
-#undef X
+#ifdef __bpf__
+    uint64_t words[NATIVE_SECTIONS(ADD_WORDS)];
+#else
+    uint64_t words[SAMPLE_SECTIONS(ADD_WORDS)];
+#endif
 };
 
 /* The words that come before @section. */

@@ -13,6 +13,8 @@
 static struct {
     struct frame_regs regs; /* before the present step */
     uint32_t depth;
+    uint64_t language_state[LANGUAGE_STATE_BYTES / 8];
+    uint16_t part_bytes[CODE_PARTS];
     uint64_t missed_pc; /* where the last walk lacked a table */
     uint64_t process, thread, first_process;
 } sweep;
@@ -31,7 +33,16 @@ struct blocked_walk {
     struct walk *walk;
     struct task_struct *task;
     struct copied_pages *pages;
+    struct language_walk *language;
 };
+
+ALWAYS_INLINE bool fetch_wanted(const struct blocked_walk *blocked)
+{
+    if (copy_would_block(blocked->task))
+        return false;
+    copied_pages_fetch(blocked->pages, blocked->task);
+    return true;
+}
 
 static long blocked_walk_loop(uint32_t index __attribute__((unused)), struct blocked_walk *blocked)
 {
@@ -46,10 +57,56 @@ static long blocked_walk_loop(uint32_t index __attribute__((unused)), struct blo
     walk->step.regs = sweep.regs;
     walk->depth = sweep.depth;
     walk->stop = STOP_MAPPINGS_CHANGED; /* unless the step succeeds next time */
-    if (copy_would_block(blocked->task))
-        return 1;
-    copied_pages_fetch(blocked->pages, blocked->task);
-    return 0;
+    return !fetch_wanted(blocked);
+}
+
+static long blocked_language_loop(uint32_t index __attribute__((unused)),
+                                  struct blocked_walk *blocked)
+{
+    struct language_walk *language = blocked->language;
+    blocked->pages->wanted = 0;
+    sweep.depth = language->count;
+    __builtin_memcpy(sweep.language_state, language->state, sizeof(language->state));
+    __builtin_memcpy(sweep.part_bytes, language->code.part_bytes, sizeof(sweep.part_bytes));
+    bool goes_on = language_advance(language);
+    if (!blocked->pages->wanted)
+        return !goes_on;
+
+    language->count = sweep.depth;
+    __builtin_memcpy(language->state, sweep.language_state, sizeof(language->state));
+    __builtin_memcpy(language->code.part_bytes, sweep.part_bytes, sizeof(sweep.part_bytes));
+    language->source.stop = STOP_MAPPINGS_CHANGED;
+    return !fetch_wanted(blocked);
+}
+
+ALWAYS_INLINE void walk_blocked_native(struct blocked_walk *blocked)
+{
+    /* The quick cache must not learn from a step that is taken back. */
+    blocked->walk->all_regs = true;
+    bpf_loop(COPIED_PAGES * MAX_USER_FRAMES, blocked_walk_loop, blocked, 0);
+}
+
+ALWAYS_INLINE void walk_blocked_user_stack(struct walk *walk, struct task_struct *task,
+                                           struct copied_pages *pages)
+{
+    struct blocked_walk blocked = {walk, task, pages, NULL};
+    copied_pages_clear(pages);
+    stack_reader_reset(&walk->source.stack, IN_COPIED_PAGES);
+    runtime_recall(walk);
+    walk_blocked_native(&blocked);
+    if (runtime_discover(walk))
+        walk_blocked_native(&blocked);
+    walk->source.record.header.stop = (uint8_t)walk->stop;
+    walk->source.record.header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
+
+    struct language_walk *language = language_prepare(walk, task);
+    if (!language)
+        return;
+    blocked.language = language;
+    bpf_loop(4 * LANGUAGE_MAX_STEPS, blocked_language_loop, &blocked, 0);
+    language_finish(walk, language);
+    if (language->source.stop == STOP_MAPPINGS_CHANGED)
+        walk->source.record.header.stop = STOP_MAPPINGS_CHANGED;
 }
 
 /* Fills the record with @task's labels and stacks. */
@@ -59,16 +116,8 @@ ALWAYS_INLINE void walk_blocked(struct walk *walk, struct task_struct *task,
     struct sample_record *record = &walk->source.record;
     begin_record(walk, task);
     bool has_user_frames = walk_prepare(walk, task);
-    if (has_user_frames) {
-        copied_pages_clear(pages);
-        stack_reader_reset(&walk->source.stack, IN_COPIED_PAGES);
-        /* The quick cache must not learn from a step that is taken back. */
-        walk->all_regs = true;
-        bpf_loop(COPIED_PAGES * MAX_USER_FRAMES, blocked_walk_loop,
-                 &(struct blocked_walk){walk, task, pages}, 0);
-        record->header.stop = (uint8_t)walk->stop;
-        record->header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
-    }
+    if (has_user_frames)
+        walk_blocked_user_stack(walk, task, pages);
     walk_blocked_kernel_stack(walk, task);
     if (settings.titles && has_user_frames && !copy_would_block(task) &&
         !bpf_copy_from_user_task(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,

@@ -27,6 +27,7 @@ struct cached_space {
     uint64_t id;
     uint64_t epoch;
     uint64_t count;
+    uint64_t runtime_pc; /* 0, or an address that was in a language runtime's binary */
     struct cached_range ranges[CACHED_RANGES];
 };
 
@@ -63,6 +64,7 @@ ALWAYS_INLINE void vma_cache_enter(struct vma_cache *cache, struct mm_struct *mm
         space->id = id;
         space->epoch = epoch;
         space->count = 0;
+        space->runtime_pc = 0;
     }
 }
 

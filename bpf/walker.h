@@ -5,6 +5,7 @@
 
 #include "bpf/copied_pages.h"
 #include "bpf/files.h"
+#include "bpf/language_stack.h"
 #include "bpf/vma_cache.h"
 
 #define WARMED_FRAMES 96
@@ -34,7 +35,8 @@ ALWAYS_INLINE long read_user(const struct stack_reader *stack, void *into, uint6
                              uint64_t address)
 {
     if (settings.sweeps && stack->place == IN_COPIED_PAGES)
-        return copied_pages_read(into, size, address);
+        return bpf_probe_read_kernel(into, (uint32_t)size,
+                                     (void *)copied_pages_find(address, size));
     return bpf_probe_read_user(into, (uint32_t)size, (void *)address);
 }
 
@@ -84,6 +86,7 @@ struct walk_source {
     uint32_t busy;
     uint32_t workspace;
     uint64_t task, mm;
+    uint64_t met_runtime_pc; /* 0 unless the walk has come upon a language runtime's binary */
     struct saved_regs saved;
     struct frame_regs kernel_regs; /* of a walk of the kernel's stack */
     uint64_t kernel_end_sp;        /* where that ends: at the user's saved registers */
@@ -174,7 +177,20 @@ OUTLINED bool walk_recall_range(struct walk *walk, uint64_t runtime_pc)
 
 ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runtime_pc)
 {
-    return walk_recall_range(walk, runtime_pc) ? STOP_NONE : walk_search_range(walk, runtime_pc);
+    enum stop_reason stop =
+        walk_recall_range(walk, runtime_pc) ? STOP_NONE : walk_search_range(walk, runtime_pc);
+    if (stop == STOP_NONE && walk->range.is_runtime && !walk->source.met_runtime_pc)
+        walk->source.met_runtime_pc = runtime_pc;
+    return stop;
+}
+
+OUTLINED int walk_keep_sp(struct walk *walk)
+{
+    struct language_stack *stack = walk ? language_stack_of(walk->source.workspace) : NULL;
+    if (stack)
+        stack->native_sps[opaque(walk->depth) % MAX_USER_FRAMES] =
+            (uint32_t)walk->step.regs.value[REG_SP];
+    return 0;
 }
 
 /*

@@ -16,7 +16,8 @@ struct code_range {
     uint64_t size;
     uint64_t runtime_base; /* file_offset = runtime_pc - runtime_base */
     uint32_t binary_id;    /* never 0 for a file that has been read */
-    uint32_t state;        /* enum code_state */
+    uint16_t state;        /* enum code_state */
+    uint16_t is_runtime;   /* the binary has a descriptor whose frames are to be walked */
 };
 
 ALWAYS_INLINE bool code_range_has(const struct code_range *range, uint64_t runtime_pc)

@@ -12,13 +12,16 @@
 
 /* What a frame's low 56 bits hold. */
 enum frame_kind {
-    FRAME_NATIVE, /* binary ID (23 bits) << 32 | file offset (32 bits) */
-    FRAME_KERNEL, /* the address, whose other bits are all ones */
-    FRAME_JIT,    /* the address in generated code */
+    FRAME_NATIVE,   /* binary ID (23 bits) << 32 | file offset (32 bits) */
+    FRAME_KERNEL,   /* the address, whose other bits are all ones */
+    FRAME_JIT,      /* the address in generated code */
+    FRAME_LANGUAGE, /* the code's number in the profile (24 bits) << 32 | position (32 bits) */
     FRAME_KIND_COUNT,
 };
 
-#define FRAME_KIND_SHIFT 57
+#define FRAME_KIND_SHIFT 58
+/* The frame is the runtime's own, and was running the language frames just inside it. */
+#define FRAME_INTERPRETER (1ULL << 57)
 /* The step that found this frame was a guess. */
 #define FRAME_GUESSED (1ULL << 56)
 #define FRAME_VALUE_MASK (FRAME_GUESSED - 1)

@@ -39,10 +39,34 @@ ALWAYS_INLINE enum stop_reason step_by_table(struct walk *walk)
     return take_step(&walk->step, step_frame(&walk->step, &walk->source.stack, walk->all_regs));
 }
 
+/* From generated code, by the rules of the process's runtime. The next frame's check follows. */
+OUTLINED bool step_by_runtime_rules(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct step *step = &walk->step;
+    const struct walk_runtime *runtime = &walk->runtime;
+    for (int i = 0; i < RUNTIME_RULES && runtime->generated_rules[i] > QUICK_OUTERMOST; i++) {
+        step->caller = step->regs;
+        if (!quick_step(runtime->generated_rules[i], &step->caller, &walk->source.stack))
+            continue;
+        uint64_t return_pc = arch_strip_pc(step->caller.runtime_pc, walk->address_mask);
+        if (return_pc - runtime->runtime_start < runtime->size &&
+            (walk_read_code(walk, return_pc - 8) != STOP_NONE || guess_ends_in_call(walk->code))) {
+            step->caller.doubts = DOUBT_GENERATED;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* From generated code, whose compilers mostly keep frame pointers, or from code without CFI. */
 ALWAYS_INLINE enum stop_reason step_by_guess(struct walk *walk)
 {
     struct step *step = &walk->step;
+    if (walk->runtime.binary_id && walk->range.state == CODE_GENERATED &&
+        step_by_runtime_rules(walk))
+        return take_step(step, STOP_NONE);
     bool held = guess_rule(walk) && step_frame(step, &walk->source.stack, false) == STOP_NONE;
     uint32_t doubts = walk->range.state == CODE_GENERATED ? DOUBT_GENERATED : DOUBT_GUESSED;
     if (!held)

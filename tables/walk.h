@@ -115,6 +115,8 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     struct frame_regs *regs = &walk->step.regs;
     if (walk->depth >= MAX_USER_FRAMES)
         return STOP_TOO_DEEP;
+    if (walk->runtime.binary_id)
+        walk_keep_sp(walk);
 
     /* A call can be a function's last instruction, so a return address is looked up inside it. */
     uint64_t runtime_pc = arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted;

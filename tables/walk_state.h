@@ -8,6 +8,7 @@
 
 #include "tables/code_range.h"
 #include "tables/quick.h"
+#include "tables/runtimes/descriptor.h"
 
 struct walk {
     struct code_range range; /* holds the current frame */
@@ -21,6 +22,7 @@ struct walk {
     uint8_t stepper; /* enum stepper, for the current frame */
     bool all_regs;
     bool leaf_only; /* a 32-bit process */
+    struct walk_runtime runtime;
     struct step step;
     struct frame_regs first_regs;
     struct walk_source source;
@@ -32,6 +34,8 @@ ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runti
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset);
 /* Sets walk->code to the 8 bytes at @runtime_pc, or gives the reason for a walk that needs them. */
 OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc);
+/* With a runtime, for each frame: keeps the stack pointer of frame number walk->depth. */
+OUTLINED int walk_keep_sp(struct walk *walk);
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk);
 /* MAX_USER_FRAMES words. */
 ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk);

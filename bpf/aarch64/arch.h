@@ -78,3 +78,9 @@ ALWAYS_INLINE void arch_switched_regs(uint64_t task, struct frame_regs *regs)
     regs->value[REG_FP] = frame[0];
     regs->runtime_pc = frame[1] ?: KERNEL_READ(task_struct, task, thread.cpu_context.pc);
 }
+
+/* The kernel saves it only as a thread leaves its CPU. */
+ALWAYS_INLINE uint64_t arch_thread_pointer(struct task_struct *task)
+{
+    return task->thread.uw.tp_value;
+}

@@ -83,3 +83,8 @@ ALWAYS_INLINE uint64_t arch_strip_kernel_pc(uint64_t pc, uint64_t user_mask __at
 {
     return pc;
 }
+
+ALWAYS_INLINE uint64_t arch_thread_pointer(struct task_struct *task)
+{
+    return task->thread.fsbase;
+}

@@ -55,6 +55,13 @@ struct runtime_descriptor {
 };
 _Static_assert(sizeof(struct runtime_descriptor) == 168 + RUNTIME_LAYOUT_BYTES, "shared with BPF");
 
+/* What a native walk needs to know of its process's runtime. */
+struct walk_runtime {
+    uint32_t binary_id; /* 0 if there is none */
+    uint32_t generated_rules[RUNTIME_RULES];
+    uint64_t runtime_start, size; /* of the binary's code */
+};
+
 /* descriptor->layout, as the runtime's own OVERLAY struct. */
 #define RUNTIME_LAYOUT(descriptor, type)                                       \
     ({                                                                         \

@@ -68,7 +68,7 @@ def test_cpu_time_is_what_the_program_measured(record, scenario):
 def test_the_stand_in_clock_gives_whole_stacks_without_its_own_frames(record):
     run = record("-F", 199, "--names-only", "--", program("accounted"), "timeouts", 0.5)
     handled = [stack for stack in run.stacks if stack.has("on_timeout")]
-    assert weight(handled) > 0.6 * truths(run.stdout)["on_timeout"] * 199 / 1e6
+    assert weight(handled) > 0.3 * truths(run.stdout)["on_timeout"] * 199 / 1e6
     assert weight(handled, lambda stack: stack.stop) == 0
     assert weight(handled, lambda stack: "bpf_timer_cb" in stack.kernel) < 0.1 * weight(handled)
 

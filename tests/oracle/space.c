@@ -122,9 +122,12 @@ enum stop_reason space_find_code(uint64_t runtime_pc, struct code_range *range,
     const struct mapping *mapping = find_mapping(context, runtime_pc);
     if (!mapping || !mapping->executable)
         return STOP_NOT_CODE;
-    *range = (struct code_range){
-        mapping->start, mapping->end - mapping->start, mapping->start - mapping->file_offset,
-        mapping->file ? mapping->file->id : 0, mapping->file ? CODE_HAS_TABLE : CODE_GENERATED};
+    *range = (struct code_range){mapping->start,
+                                 mapping->end - mapping->start,
+                                 mapping->start - mapping->file_offset,
+                                 mapping->file ? mapping->file->id : 0,
+                                 mapping->file ? CODE_HAS_TABLE : CODE_GENERATED,
+                                 false};
     *table = mapping->file ? mapping->file->table : NULL;
     return STOP_NONE;
 }

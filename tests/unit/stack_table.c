@@ -40,9 +40,13 @@ Test(stack_table, stacks_get_one_id_exactly_if_they_are_equal_and_keep_their_fra
         for (int depth = g_rand_int_range(random, 0, 4); depth > 0; depth--)
             g_array_append_val(user, (uint64_t){random_frame(random)});
         uint64_t kernel[] = {-(uint64_t)g_rand_int_range(random, 1, 3), -9ULL};
-        struct walked_stack stack = {
-            (uint64_t *)user->data, user->len, kernel,
-            g_rand_int(random) % 3, OWN_NONE,  (uint32_t)g_rand_int_range(random, 1, 3)};
+        struct walked_stack stack = {(uint64_t *)user->data,
+                                     user->len,
+                                     kernel,
+                                     g_rand_int(random) % 3,
+                                     OWN_NONE,
+                                     (uint32_t)g_rand_int_range(random, 1, 3),
+                                     NULL};
         g_autofree char *text = describe(&stack);
         void *expected;
         if (!g_hash_table_lookup_extended(ids, text, NULL, &expected)) {

@@ -50,8 +50,8 @@ ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runti
         return STOP_NOT_CODE;
     walk->range =
         runtime_pc < GENERATED_START
-            ? (struct code_range){NATIVE_START, CODE_BYTES, NATIVE_START, 1, CODE_HAS_TABLE}
-            : (struct code_range){GENERATED_START, CODE_BYTES, 0, 0, CODE_GENERATED};
+            ? (struct code_range){NATIVE_START, CODE_BYTES, NATIVE_START, 1, CODE_HAS_TABLE, false}
+            : (struct code_range){GENERATED_START, CODE_BYTES, 0, 0, CODE_GENERATED, false};
     return STOP_NONE;
 }
 
@@ -69,6 +69,11 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
         return STOP_NO_TABLE;
     memcpy(&walk->code, source->code + (runtime_pc - NATIVE_START), 8);
     return STOP_NONE;
+}
+
+OUTLINED int walk_keep_sp(struct walk *walk __attribute__((unused)))
+{
+    return 0;
 }
 
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk)

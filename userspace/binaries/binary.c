@@ -224,6 +224,12 @@ const struct table *binary_table(const struct binary *binary)
     return binary->table->table;
 }
 
+const struct runtime_descriptor *binary_runtime(const struct binary *binary)
+{
+    const struct runtime_descriptor *runtime = &binary->identity.runtime;
+    return runtime->kind != RUNTIME_NONE && runtime->kind <= RUNTIME_OTHER ? runtime : NULL;
+}
+
 static void release_pages(const struct block *block)
 {
     if (block->mapped)

@@ -19,7 +19,8 @@
 
 struct binary;
 struct binary_store;
-struct table; /* tables/table.h */
+struct runtime_descriptor; /* tables/runtimes/descriptor.h */
+struct table;              /* tables/table.h */
 
 /* @cache_dir NULL means the default. An unusable cache costs only time, so this cannot fail. */
 struct binary_store *binary_store_open(const char *cache_dir);
@@ -57,6 +58,8 @@ const char *binary_build_id(const struct binary *binary); /* in hex; "" if it ha
 uid_t binary_owner(const struct binary *binary);
 /* Validated. Binaries that differ only in their names give the same pointer. */
 const struct table *binary_table(const struct binary *binary);
+/* NULL unless it is a language runtime. Only the kind has been checked. */
+const struct runtime_descriptor *binary_runtime(const struct binary *binary);
 /* Gives back the memory that reading the table and the names took, until they are next read. */
 void binary_release_pages(const struct binary *binary);
 /* As binaries/saved_names.h built them, and untrusted. NULL if they could not be read. */

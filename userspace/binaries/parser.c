@@ -2,6 +2,7 @@
 
 #include "binaries/saved_names.h"
 #include "binaries/snapshot.h"
+#include "tables/runtimes/runtime.h"
 #include "tables/table.h"
 
 #include <elfutils/libdwelf.h>
@@ -106,6 +107,7 @@ static struct identity identify(const struct job *job)
     identity.has_dwarf = saved_names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
     identity.names_key = XXH3_128bits_digest(digest);
     XXH3_freeState(digest);
+    runtime_describe(job->file.elf, &identity.runtime);
     return identity;
 }
 

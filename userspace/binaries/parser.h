@@ -8,6 +8,7 @@
 #include "binaries/cache.h"
 #include "binaries/file_stamp.h"
 #include "sandbox/worker.h"
+#include "tables/runtimes/descriptor.h"
 
 #define MAX_BUILD_ID_BYTES 64
 
@@ -22,6 +23,7 @@ struct identity {
     uint8_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
     uint32_t build_id_size;
     uint8_t build_id[MAX_BUILD_ID_BYTES];
+    struct runtime_descriptor runtime;
 };
 
 enum product {

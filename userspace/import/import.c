@@ -290,7 +290,8 @@ struct profile *import_perf_data(int fd, const struct import_options *options, G
     import->binary_ids = binary_ids_new(MAX_BINARY_IDS, NULL);
     import->user.files = mapped_files_new(import->meta, options->store, import->binary_ids,
                                           modified_ns(fd) ?: INT64_MAX);
-    import->collector = collector_new(&(struct name_sources){import->binary_ids, kernel, jit});
+    import->collector =
+        collector_new(&(struct name_sources){import->binary_ids, kernel, jit, NULL});
     import->first_ns = UINT64_MAX;
 
     if (!read_records(import, file, error) ||

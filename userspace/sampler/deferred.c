@@ -8,6 +8,7 @@ struct attempt {
     const struct deferred_record *record;
     struct files *files;
     struct file *awaited;
+    bool met_runtime;
 };
 
 static const uint8_t *stack_of(const struct deferred_record *record)
@@ -63,6 +64,7 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
         await_file(attempt, file, mapping);
     if (file->entry.state == CODE_HAS_TABLE)
         *table = binary_table(file->code->binary);
+    attempt->met_runtime |= file->entry.is_runtime;
     files_need(attempt->files, file);
     mapping_to_range(mapping, &file->entry, range);
     return code_range_has(range, runtime_pc) ? STOP_NONE : STOP_NOT_CODE;
@@ -85,10 +87,20 @@ static void need_program(const struct deferred_record *record, struct files *fil
         files_need(files, file);
 }
 
+/* Those of the frames from @first on. */
+static void add_stack_pointers(struct sample_record *sample, const uint32_t *sps, uint32_t first)
+{
+    uint32_t depth = sample->header.section_words[SECTION_USER_FRAMES];
+    memcpy((char *)SAMPLE_SECTION(sample, SECTION_STACK_POINTERS) + first * sizeof(*sps),
+           sps + first, (depth - first) * sizeof(*sps));
+    sample->header.section_words[SECTION_STACK_POINTERS] = (uint16_t)((depth + 1) / 2);
+}
+
 struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
                            struct files *files, struct sample_record *finished)
 {
-    struct attempt attempt = {record, files, NULL};
+    struct attempt attempt = {record, files, NULL, false};
+    uint32_t sps[MAX_USER_FRAMES];
     struct unwind_input input = {
         .regs = record->regs,
         .stack = {record->stack_start, stack_of(record),
@@ -96,6 +108,8 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
                   record->stack_cut},
         .entry_sp = record->entry_sp,
         .leaf_only = record->leaf_only,
+        .runtime = record->runtime,
+        .sps = sps,
         .find_code = find_code,
         .find_binary = find_binary,
         .context = &attempt,
@@ -110,6 +124,10 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
     for (enum sample_section later = SECTION_USER_FRAMES + 1; later < SECTION_COUNT; later++)
         memcpy(SAMPLE_SECTION(finished, later), SAMPLE_SECTION(begun, later),
                begun->header.section_words[later] * sizeof(uint64_t));
+    if (begun->header.section_words[SECTION_LANGUAGE])
+        add_stack_pointers(finished, sps, begun->header.section_words[SECTION_USER_FRAMES]);
+    else if (attempt.met_runtime && finished->header.stop == STOP_COMPLETE)
+        finished->header.stop = STOP_RUNTIME_PENDING;
     if (attempt.awaited)
         need_program(record, files);
     return attempt.awaited;

@@ -1,6 +1,7 @@
 #include "sampler/drain.h"
 
 #include "base/thread.h"
+#include "sampler/deferred.h"
 #include "sampler/percpu_rings.h"
 
 #include <poll.h>
@@ -17,7 +18,7 @@ struct drain {
     int quit_fd;
     GThread *thread;
     GMutex lock; /* for the rest, which take one reader at a time */
-    struct ring_buffer *rings;
+    struct ring_buffer *samples_ring, *misses_ring;
     struct percpu_rings *percpu_rings;
 };
 
@@ -31,7 +32,14 @@ static int on_record(void *context, void *record, size_t size)
     case RECORD_FILE:
         miss_handler_report(drain->misses, &((const struct file_record *)record)->report);
         break;
+    case RECORD_CODE:
+        if (live_profile_add_code(drain->live, record, size))
+            program_forget_code(drain->program);
+        break;
     case RECORD_DEFERRED:
+        /* Its code was sent before it, but by the other ring. */
+        if (deferred_sample(record)->header.section_words[SECTION_LANGUAGE])
+            ring_buffer__consume(drain->samples_ring);
         miss_handler_defer(drain->misses, record, size);
         break;
     default:
@@ -43,7 +51,8 @@ static int on_record(void *context, void *record, size_t size)
 void drain_now(struct drain *drain)
 {
     LOCK_SCOPE(&drain->lock);
-    ring_buffer__consume(drain->rings);
+    ring_buffer__consume(drain->misses_ring);
+    ring_buffer__consume(drain->samples_ring);
     percpu_rings_consume(drain->percpu_rings, on_record, drain);
 }
 
@@ -51,7 +60,8 @@ static void *run(void *context)
 {
     struct drain *drain = context;
     struct pollfd ready[] = {{drain->quit_fd, POLLIN, 0},
-                             {ring_buffer__epoll_fd(drain->rings), POLLIN, 0}};
+                             {ring_buffer__epoll_fd(drain->samples_ring), POLLIN, 0},
+                             {ring_buffer__epoll_fd(drain->misses_ring), POLLIN, 0}};
     int64_t ticked_at_us = g_get_monotonic_time();
     while (!ready[0].revents) {
         poll(ready, G_N_ELEMENTS(ready), drain->program->limits.drain_period_ms);
@@ -78,12 +88,12 @@ struct drain *drain_start(struct program *program, struct live_profile *live,
         .tick = tick,
         .context = context,
         .quit_fd = eventfd(0, EFD_CLOEXEC),
-        .rings = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
+        .samples_ring = ring_buffer__new(program->samples_fd, on_record, drain, NULL),
+        .misses_ring = ring_buffer__new(program->misses_fd, on_record, drain, NULL),
         .percpu_rings = percpu_rings_map(program),
     };
     g_mutex_init(&drain->lock);
-    if (drain->quit_fd < 0 || !drain->rings || !drain->percpu_rings ||
-        ring_buffer__add(drain->rings, program->samples_fd, on_record, drain) < 0) {
+    if (drain->quit_fd < 0 || !drain->samples_ring || !drain->misses_ring || !drain->percpu_rings) {
         error_set_errno(error, "cannot map the ring buffers");
         drain_free(drain);
         return NULL;
@@ -101,7 +111,8 @@ void drain_free(struct drain *drain)
         eventfd_write(drain->quit_fd, 1);
         g_thread_join(drain->thread);
     }
-    ring_buffer__free(drain->rings);
+    ring_buffer__free(drain->samples_ring);
+    ring_buffer__free(drain->misses_ring);
     g_clear_pointer(&drain->percpu_rings, percpu_rings_unmap);
     fd_clear(&drain->quit_fd);
     g_mutex_clear(&drain->lock);

@@ -152,8 +152,23 @@ static void publish(struct files *files, const struct file *file)
 static void release_code(struct files *files, struct file *file)
 {
     struct binary_entry *code = g_steal_pointer(&file->code);
-    if (code && binary_ids_release(files->ids, code))
-        arenas_unload(files->arenas, code->id);
+    if (!code || !binary_ids_release(files->ids, code))
+        return;
+    arenas_unload(files->arenas, code->id);
+    if (file->entry.is_runtime)
+        bpf_map_delete_elem(files->program->runtimes_fd, &code->id);
+}
+
+/* True if the kernel side now has a descriptor by which to walk the binary's language frames. */
+static bool publish_runtime(struct files *files, const struct binary_entry *code)
+{
+    const struct runtime_descriptor *runtime = binary_runtime(code->binary);
+    if (!runtime || runtime->kind == RUNTIME_OTHER)
+        return false;
+    if (bpf_map_update_elem(files->program->runtimes_fd, &code->id, runtime, BPF_NOEXIST) != 0)
+        return errno == EEXIST;
+    files->program->shared->runtimes_added++;
+    return true;
 }
 
 static void load_table(struct files *files, const struct binary_entry *code, bool needed)
@@ -166,7 +181,7 @@ static void load_table(struct files *files, const struct binary_entry *code, boo
 static void settle(struct files *files, struct file *file, enum code_state state,
                    struct binary *binary, const char *path)
 {
-    file->entry.state = state;
+    file->entry.state = (uint16_t)state;
     if (state != CODE_GENERATED)
         file->code = binary_ids_add(files->ids, binary, path);
     if (binary_ids_were_reused(files->ids, &files->id_generation))
@@ -175,6 +190,8 @@ static void settle(struct files *files, struct file *file, enum code_state state
         file->entry.binary_id = file->code->id;
     else if (state != CODE_GENERATED)
         file->entry.state = CODE_BAD_BINARY;
+
+    file->entry.is_runtime = file->code && binary && publish_runtime(files, file->code);
 
     size_t count = 0;
     const struct table_segment *text = binary ? table_segments(binary_table(binary), &count) : NULL;

@@ -6,7 +6,7 @@
 
 /* Measured: the programs, their maps of a fixed size, page tables and thread stacks. */
 #define KERNEL_BYTES (5 * MIB)
-#define KERNEL_BYTES_PER_CPU (64ULL << 10) /* for each program that can be under way on it */
+#define KERNEL_BYTES_PER_CPU (112ULL << 10) /* for each program that can be under way on it */
 #define WAITS_MAP_BYTES (9 * MIB)
 #define IDLE_HEAP_BYTES (3 * MIB)
 /* libbpf and the verifier need most of this while the programs load. */
@@ -23,6 +23,7 @@ static const struct limits recording = {
     .drain_period_ms = 100,
     .table_bytes = 256 * MIB,
     .held_bytes = 256 * MIB,
+    .code_bytes = 32 * MIB,
     .loaders = 4,
     .preloads = true,
     .loaded_file_ticks = NEVER,
@@ -33,6 +34,7 @@ static const struct limits continuous = {
     .drain_period_ms = 1000,
     .table_bytes = 16 * MIB,
     .held_bytes = 16 * MIB,
+    .code_bytes = 3 * MIB,
     .loaders = 2,
     .loaded_file_ticks = 6000, /* ten minutes */
     /* Sooner, because the process that led to the file may be gone. */
@@ -102,6 +104,7 @@ static void share_out(struct limits *limits, const struct sampler_options *optio
     limits->loaders = (unsigned)CLAMP(workers_bytes / USUAL_WORKER_BYTES, 1, limits->loaders);
     limits->worker_bytes = workers_bytes / limits->loaders;
     limits->heap_bytes = IDLE_HEAP_BYTES + left;
+    limits->code_bytes = MIN(limits->code_bytes, limits->heap_bytes / 8);
 }
 
 bool limits_compute(const struct sampler_options *options, struct resources resources,

@@ -22,9 +22,12 @@ struct limits {
     uint32_t percpu_ring_bytes; /* for each CPU */
     int drain_period_ms;        /* the longest that a sample waits in a ring */
 
-    uint64_t table_bytes;       /* of the arenas */
-    uint64_t held_bytes;        /* of deferred samples that wait for a table */
-    uint64_t heap_bytes;        /* all our other memory: the profile, also while it is saved */
+    uint64_t table_bytes; /* of the arenas */
+    uint64_t held_bytes;  /* of deferred samples that wait for a table */
+    uint64_t heap_bytes;  /* all our other memory: the profile, also while it is saved */
+    /* Of that, language code: in each generation of what was sent, and from one process in a
+     * profile. */
+    uint64_t code_bytes;
     uint64_t worker_bytes;      /* for each worker */
     uint64_t lone_worker_bytes; /* for one that tries again alone, if that much is free then */
     unsigned loaders;

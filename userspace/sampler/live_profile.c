@@ -1,6 +1,7 @@
 #include "sampler/live_profile.h"
 
 #include "sampler/clock.h"
+#include "stacks/sent_codes.h"
 
 struct live_profile {
     struct name_sources sources;
@@ -19,11 +20,42 @@ static const char *const state_names[] = {
     [THREAD_RUNNABLE] = "runnable",
 };
 
+static const struct language_head *language_of(const struct sample_record *record)
+{
+    return record->header.section_words[SECTION_LANGUAGE]
+               ? (const void *)SAMPLE_SECTION(record, SECTION_LANGUAGE)
+               : NULL;
+}
+
+/* A stack is complete only if both of its walks are. */
+static enum stop_reason stop_of(const struct sample_record *record)
+{
+    const struct language_head *head = language_of(record);
+    return head && record->header.stop == STOP_COMPLETE ? head->stop : record->header.stop;
+}
+
+static struct walked_language decode_language(const struct sample_record *record,
+                                              const struct language_head *head)
+{
+    size_t bytes = record->header.section_words[SECTION_LANGUAGE] * sizeof(uint64_t);
+    return (struct walked_language){
+        .space = head->space,
+        .binary_id = head->binary_id,
+        .both_whole = stop_of(record) == STOP_COMPLETE,
+        .entries = (const void *)(head + 1),
+        .entry_count = (uint32_t)((bytes - sizeof(*head)) / sizeof(struct language_entry)),
+        .native_sps = (const void *)SAMPLE_SECTION(record, SECTION_STACK_POINTERS),
+    };
+}
+
 static uint32_t add_stack(struct live_profile *live, const struct sample_record *record)
 {
     static const enum own_frames own[] = {
         [FROM_TRACEPOINT] = OWN_TRACEPOINT, [FROM_TIMER] = OWN_TIMER};
     const struct sample_header *header = &record->header;
+    const struct language_head *head = language_of(record);
+    struct walked_language language =
+        head ? decode_language(record, head) : (struct walked_language){0};
     struct walked_stack stack = {
         .user_frames = SAMPLE_SECTION(record, SECTION_USER_FRAMES),
         .user_depth = header->section_words[SECTION_USER_FRAMES],
@@ -31,6 +63,7 @@ static uint32_t add_stack(struct live_profile *live, const struct sample_record 
         .kernel_depth = header->section_words[SECTION_KERNEL_PCS],
         .own_frames = own[header->kernel_origin],
         .pid = header->pid,
+        .language = language.entry_count ? &language : NULL,
     };
     return collector_add_stack(live->collector, &stack);
 }
@@ -88,7 +121,7 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     LOCK_SCOPE(&live->lock);
     struct walked_sample sample = {
         .stack_id = add_stack(live, record),
-        .stop = header.stop,
+        .stop = stop_of(record),
         .deferred = deferred,
         .pid = header.pid,
         .tid = header.tid,
@@ -101,6 +134,13 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     uint64_t first_weight = header.weight - header.runnable_ns;
     add_part(live, &sample, header.state, header.time_ns, first_weight);
     add_part(live, &sample, THREAD_RUNNABLE, header.time_ns + first_weight, header.runnable_ns);
+}
+
+bool live_profile_add_code(struct live_profile *live, const struct code_record *record, size_t size)
+{
+    LOCK_SCOPE(&live->lock);
+    return sent_codes_add(live->sources.codes, record->space, record->key, record + 1,
+                          size - sizeof(*record));
 }
 
 struct profile_totals live_profile_totals(struct live_profile *live)

@@ -18,6 +18,9 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
 void live_profile_free(struct live_profile *live);
 
 void live_profile_add(struct live_profile *live, const struct sample_record *record, bool deferred);
+/* True if the kernel side must now forget which code it has sent. */
+bool live_profile_add_code(struct live_profile *live, const struct code_record *record,
+                           size_t size);
 
 struct profile_totals live_profile_totals(struct live_profile *live);
 /* See collector_finishing_bytes(). */

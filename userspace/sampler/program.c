@@ -78,6 +78,8 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_max_entries(bpf->maps.files, TABLE_SLOTS);
     bpf_map__set_max_entries(bpf->maps.workspaces, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.miss_spaces, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.language_walks, settings->workspace_count);
+    bpf_map__set_max_entries(bpf->maps.language_stacks, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.kernel_walks, settings->workspace_count);
     bpf_map__set_max_entries(bpf->maps.stand_ins, (uint32_t)libbpf_num_possible_cpus());
     bpf_map__set_autocreate(bpf->maps.stand_ins, settings->by_cpu_clock);
@@ -229,6 +231,8 @@ struct program *program_load(const struct sampler_options *options, const struct
     program->percpu_rings_fd = bpf_map__fd(bpf->maps.percpu_rings);
     program->doorbells_fd = bpf_map__fd(bpf->maps.doorbells);
     program->files_fd = bpf_map__fd(bpf->maps.files);
+    program->runtimes_fd = bpf_map__fd(bpf->maps.runtimes);
+    program_forget_code(program);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
     /* If this fails, the kernel walks its stacks itself. */
     LIBBPF_OPTS(bpf_test_run_opts, once);
@@ -306,6 +310,11 @@ void program_sweep_hidden(struct program *program)
     LIBBPF_OPTS(bpf_test_run_opts, once);
     if (bpf_program__autoload(sweep))
         bpf_prog_test_run_opts(bpf_program__fd(sweep), &once);
+}
+
+void program_forget_code(struct program *program)
+{
+    program->shared->key_secret = (uint64_t)g_random_int() << 32 | g_random_int();
 }
 
 void program_clear_quick_cache(struct program *program)

@@ -24,7 +24,7 @@ struct program {
     struct sampler_bpf *skeleton;
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
-    int samples_fd, misses_fd, percpu_rings_fd, doorbells_fd, files_fd, arenas_fd;
+    int samples_fd, misses_fd, percpu_rings_fd, doorbells_fd, files_fd, runtimes_fd, arenas_fd;
     uint32_t percpu_ring_count, percpu_ring_bytes;
     GMutex inspecting;
     /* Held while a pass runs. It may sleep in an arena, and no RCU grace period waits for that. */
@@ -54,6 +54,9 @@ void program_sweep_hidden(struct program *program);
 
 /* The key that a sample would report for the open file. Thread-safe. */
 bool program_file_key(struct program *program, int fd, struct file_key *key);
+
+/* Makes the kernel side send all language code again. */
+void program_forget_code(struct program *program);
 
 /* Forgets every cached rule, before a binary ID is used again. */
 void program_clear_quick_cache(struct program *program);

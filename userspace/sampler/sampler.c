@@ -11,6 +11,7 @@
 #include "sandbox/worker.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
+#include "stacks/sent_codes.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -32,6 +33,7 @@ struct sampler {
     struct binary_ids *binary_ids;
     struct kernel_symbols *kernel_symbols;
     struct jit_symbols *jit_symbols;
+    struct sent_codes *sent_codes;
     struct miss_handler *misses;
     struct live_profile *live;
     struct drain *drain;
@@ -130,7 +132,7 @@ static bool start_threads(struct sampler *sampler, const struct sampler_options 
 {
     sampler->binary_ids = binary_ids_new(TABLE_SLOTS, &sampler->program->shared->clock);
     struct name_sources sources = {sampler->binary_ids, sampler->kernel_symbols,
-                                   sampler->jit_symbols};
+                                   sampler->jit_symbols, sampler->sent_codes};
     sampler->live = live_profile_new(options, &sources, sampler->cgroup_paths);
     sampler->misses = miss_handler_start(sampler->program, sampler->store, sampler->binary_ids,
                                          sampler->live, error);
@@ -156,6 +158,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->cgroups = cgroups_new();
     sampler->kernel_symbols = kernel_symbols_new();
     sampler->jit_symbols = jit_symbols_new(limits.drain_period_ms);
+    sampler->sent_codes = sent_codes_new(limits.code_bytes);
     sampler->store = binary_store_open(options->cache_dir);
     if (!load_program(sampler, options, &limits, error) || !start_threads(sampler, options, error))
         return NULL;
@@ -173,6 +176,7 @@ void sampler_close(struct sampler *sampler)
     g_clear_pointer(&sampler->cgroup_paths, cgroup_paths_close);
     g_clear_pointer(&sampler->program, program_close);
     binary_store_close(sampler->store);
+    sent_codes_free(sampler->sent_codes);
     jit_symbols_free(sampler->jit_symbols);
     kernel_symbols_free(sampler->kernel_symbols);
     cgroups_free(sampler->cgroups);

@@ -200,20 +200,13 @@ static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t 
     return g_steal_pointer(&question->names);
 }
 
-static uint32_t find_mapping(struct profile *profile)
-{
-    struct profile_mapping jit = {.path = profile_intern(profile, "[jit]"), .kind = CODE_JIT};
-    for (uint32_t i = profile->mappings->len; i-- > 0;)
-        if (profile_mapping(profile, i)->kind == CODE_JIT)
-            return i;
-    return profile_add_mapping(profile, &jit);
-}
-
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations)
 {
     g_autoptr(GPtrArray) names = symbols ? ask(symbols, pid, runtime_pcs, count) : NULL;
-    uint32_t mapping = find_mapping(profile);
+    uint32_t mapping = profile_share_mapping(
+        profile,
+        &(struct profile_mapping){.path = profile_intern(profile, "[jit]"), .kind = CODE_JIT});
     for (size_t i = 0; i < count; i++) {
         const char *name = names ? names->pdata[i] : NULL;
         locations[i] =

@@ -9,13 +9,15 @@
 
 void naming_init(struct naming *naming, struct profile *profile, const struct name_sources *sources)
 {
-    *naming = (struct naming){profile, *sources, g_hash_table_new(NULL, NULL)};
+    *naming = (struct naming){profile, *sources, g_hash_table_new(NULL, NULL),
+                              language_frames_new(sources->codes)};
     profile->release_binary = binary_unref;
 }
 
 void naming_clear(struct naming *naming)
 {
     g_hash_table_unref(naming->mappings);
+    language_frames_free(naming->language);
 }
 
 static uint32_t add_mapping(struct profile *profile, const struct binary_entry *code)
@@ -115,8 +117,26 @@ static void locate_jit(struct naming *naming, uint32_t pid, const uint64_t *fram
                            : named[locations[i]];
 }
 
+uint32_t naming_merge_language(struct naming *naming, const struct walked_stack *stack,
+                               uint64_t merged[MAX_MERGED_FRAMES])
+{
+    uint32_t mapping = find_mapping(naming, stack->language->binary_id);
+    const struct binary *binary = profile_mapping(naming->profile, mapping)->binary;
+    if (binary)
+        return language_frames_merge(naming->language, stack, binary_runtime(binary), merged);
+    memcpy(merged, stack->user_frames, stack->user_depth * sizeof(*merged));
+    return stack->user_depth;
+}
+
+static void locate_language(struct naming *naming, uint32_t pid G_GNUC_UNUSED,
+                            const uint64_t *frames, size_t count, uint32_t *locations)
+{
+    language_frames_locate(naming->language, naming->profile, frames, count, locations);
+}
+
 const struct namer namers[FRAME_KIND_COUNT] = {
     [FRAME_NATIVE] = {.first_seen = keep_binary, .locate = locate_native},
     [FRAME_KERNEL] = {.first_seen = note_kernel, .locate = locate_kernel},
     [FRAME_JIT] = {.per_process = true, .sampled = watch_jit, .locate = locate_jit},
+    [FRAME_LANGUAGE] = {.locate = locate_language},
 };

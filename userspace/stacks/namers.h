@@ -8,18 +8,23 @@
 #pragma once
 
 #include "profile/profile.h"
-#include "stacks/walked_stack.h"
+#include "stacks/language_frames.h"
 
 /* The namers' state for one profile. */
 struct naming {
     struct profile *profile;
     struct name_sources sources;
     GHashTable *mappings; /* a binary ID to its mapping */
+    struct language_frames *language;
 };
 
 void naming_init(struct naming *naming, struct profile *profile,
                  const struct name_sources *sources);
 void naming_clear(struct naming *naming);
+
+/* Returns how many of @stack's user and language frames it has put in @merged. */
+uint32_t naming_merge_language(struct naming *naming, const struct walked_stack *stack,
+                               uint64_t merged[MAX_MERGED_FRAMES]);
 
 struct namer {
     bool per_process; /* equal words in two processes are two frames */

@@ -8,7 +8,7 @@
 
 #define MAX_KERNEL_DEPTH 512
 /* With one for the stack's head. */
-#define MAX_RUN_WORDS (1 + MAX_KERNEL_DEPTH + MAX_USER_FRAMES)
+#define MAX_RUN_WORDS (1 + MAX_KERNEL_DEPTH + MAX_MERGED_FRAMES)
 #define NO_FRAME UINT64_MAX
 
 /* A stack's row in the profile, and its slots while an index doubles. */
@@ -99,10 +99,10 @@ static void enter_process(struct stack_table *table, uint32_t pid)
     table->recent_pid = pid;
 }
 
-uint32_t stack_table_intern(struct stack_table *table, const struct walked_stack *stack)
+static uint32_t intern_merged(struct stack_table *table, const struct walked_stack *stack)
 {
     uint32_t kernel_depth = MIN(stack->kernel_depth, MAX_KERNEL_DEPTH);
-    uint32_t user_depth = MIN(stack->user_depth, MAX_USER_FRAMES);
+    uint32_t user_depth = stack->user_depth;
     size_t user_at = MAX_RUN_WORDS - user_depth, head_at = user_at - kernel_depth - 1;
     enter_process(table, stack->pid);
     for (uint32_t i = 0; i < kernel_depth; i++)
@@ -126,6 +126,17 @@ uint32_t stack_table_intern(struct stack_table *table, const struct walked_stack
     table->recent_numbers[head_at] = head.word;
     return intern_run(&table->run_index, table->runs, table->words, &table->recent_numbers[head_at],
                       (uint32_t)(MAX_RUN_WORDS - head_at));
+}
+
+uint32_t stack_table_intern(struct stack_table *table, const struct walked_stack *stack)
+{
+    if (!stack->language)
+        return intern_merged(table, stack);
+    uint64_t frames[MAX_MERGED_FRAMES];
+    struct walked_stack merged = *stack;
+    merged.user_frames = frames;
+    merged.user_depth = naming_merge_language(&table->naming, stack, frames);
+    return intern_merged(table, &merged);
 }
 
 static const uint32_t *run_of(const struct stack_table *table, uint32_t stack_id)

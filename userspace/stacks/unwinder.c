@@ -120,6 +120,12 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
     return STOP_NO_CFI;
 }
 
+OUTLINED int walk_keep_sp(struct walk *walk)
+{
+    walk->source.input->sps[walk->depth] = (uint32_t)walk->step.regs.value[REG_SP];
+    return 0;
+}
+
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk)
 {
     return walk->source.quick_cache;
@@ -185,6 +191,7 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
     walk->first_regs = input->regs;
     walk->entry_sp = input->entry_sp;
     walk->leaf_only = input->leaf_only;
+    walk->runtime = input->runtime;
     walk_begin(walk, *depth);
     walk->all_regs = input->all_regs;
     while (walk_next(walk))

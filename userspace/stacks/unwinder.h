@@ -8,6 +8,7 @@
 #include "tables/code_range.h"
 #include "tables/frame.h"
 #include "tables/regs.h"
+#include "tables/runtimes/descriptor.h"
 #include "tables/stop.h"
 
 struct binary;
@@ -29,6 +30,8 @@ struct unwind_input {
     uint64_t entry_sp; /* the process's first stack pointer, or 0 if that is unknown */
     bool leaf_only;    /* a 32-bit process */
     bool all_regs;     /* take no short cut; the frames are the same */
+    struct walk_runtime runtime;
+    uint32_t *sps; /* with a runtime: gets the low half of each frame's stack pointer */
     /*
      * Finds the executable mapping that holds @runtime_pc, and with CODE_HAS_TABLE its table, or
      * gives a stop reason. Until unwinder_forget(), a binary ID must always mean the same table.

@@ -1,0 +1,114 @@
+/*
+ * The language walk's hooks in the kernel: the target's memory, and the code that has been sent.
+ */
+#pragma once
+
+#include "bpf/copied_pages.h"
+#include "bpf/language_stack.h"
+
+struct language_source {
+    uint32_t workspace;
+    uint32_t binary_id; /* whose descriptor the walk holds */
+    uint32_t stop;      /* enum stop_reason */
+    bool from_copies;
+    uint64_t hint_owner;
+    struct code_record record; /* last, because the walk's code goes on from it */
+};
+
+#include "tables/runtimes/steppers.h"
+
+_Static_assert(__builtin_offsetof(struct language_walk, code) ==
+                   __builtin_offsetof(struct language_walk, source.record) +
+                       sizeof(struct code_record),
+               "they are sent as one");
+
+/* With the same index as the walk's workspace. */
+PER_CPU_ARRAY(language_walks, struct language_walk);
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_RUNTIME_BINARIES);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(key_size, sizeof(uint32_t)); /* a binary ID */
+    __uint(value_size, sizeof(struct runtime_descriptor));
+} runtimes SEC(".maps");
+
+/*
+ * The keys whose code has been sent, newest first. One that falls out is only sent again. Userspace
+ * makes them all unknown by changing shared.key_secret.
+ */
+#define SENT_SETS 4096
+#define SENT_WAYS 4
+static uint64_t sent_keys[SENT_SETS][SENT_WAYS] __attribute__((aligned(64)));
+
+/* So that one process cannot crowd out the others' names. Address spaces share these by hash. */
+#define CODE_BUDGETS 256
+#define CODE_WINDOW_SHIFT 27
+static struct code_budget {
+    uint64_t window, used_bytes;
+} code_budgets[CODE_BUDGETS];
+
+ALWAYS_INLINE struct language_walk *language_walk_of(uint32_t workspace)
+{
+    return bpf_map_lookup_elem(&language_walks, &workspace);
+}
+
+ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_t size,
+                                 uint64_t address)
+{
+    if (settings.sweeps && walk->source.from_copies)
+        return !bpf_probe_read_kernel(into, (uint32_t)size,
+                                      (void *)copied_pages_locate(address, size));
+    return !bpf_probe_read_user(into, (uint32_t)size, (void *)address);
+}
+
+ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry)
+{
+    struct language_stack *stack = language_stack_of(walk->source.workspace);
+    if (stack)
+        stack->entries[opaque(walk->count) % MAX_LANGUAGE_ENTRIES] = *entry;
+}
+
+ALWAYS_INLINE uint64_t *sent_set(uint64_t key)
+{
+    return sent_keys[opaque(key >> 32) % SENT_SETS];
+}
+
+ALWAYS_INLINE bool language_knows(struct language_walk *walk __attribute__((unused)), uint64_t key)
+{
+    const uint64_t *set = sent_set(key);
+    return set[0] == key || set[1] == key || set[2] == key || set[3] == key;
+}
+
+/* Code shares the samples' ring, so that it arrives before any sample that has its key. */
+ALWAYS_INLINE bool code_has_room(uint64_t space, uint64_t size)
+{
+    struct code_budget *budget = &code_budgets[space % CODE_BUDGETS];
+    uint64_t window = bpf_ktime_get_ns() >> CODE_WINDOW_SHIFT;
+    if (budget->window != window)
+        *budget = (struct code_budget){window, 0};
+    if (budget->used_bytes > settings.samples_wake_bytes ||
+        bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > 2 * settings.samples_wake_bytes)
+        return false;
+    budget->used_bytes += size;
+    return true;
+}
+
+OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key)
+{
+    if (!walk || (settings.sweeps && walk->source.from_copies && copied_pages_missed()))
+        return false;
+    struct code_record *record = &walk->source.record;
+    uint64_t size = sizeof(*record) + __builtin_offsetof(struct language_code, bytes) +
+                    at_most(code_used_bytes(&walk->code), MAX_CODE_BYTES);
+    record->kind = RECORD_CODE;
+    record->key = key;
+    if (!code_has_room(record->space, size) ||
+        bpf_ringbuf_output(&samples, record, size, samples_wakeup()))
+        return false;
+    uint64_t *set = sent_set(key);
+    for (int way = SENT_WAYS - 1; way > 0; way--)
+        set[way] = set[way - 1];
+    set[0] = key;
+    return true;
+}
