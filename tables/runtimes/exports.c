@@ -50,6 +50,19 @@ struct export image_export(const struct image *image, const char *name)
     return (struct export){0};
 }
 
+uint64_t image_got_slot(const struct image *image, const char *name)
+{
+    uint64_t type = image->machine == EM_X86_64 ? R_X86_64_GLOB_DAT : R_AARCH64_GLOB_DAT;
+    struct span table =
+        span_slice(dynamic_table(image, DT_RELA), 0, image_dynamic_value(image, DT_RELASZ));
+    for (size_t at = 0; at < table.size; at += sizeof(Elf64_Rela)) {
+        uint64_t info = span_uint(table, at + offsetof(Elf64_Rela, r_info), 8);
+        if (ELF64_R_TYPE(info) == type && export_at(image, ELF64_R_SYM(info), name).elf_vaddr)
+            return span_uint(table, at + offsetof(Elf64_Rela, r_offset), 8);
+    }
+    return 0;
+}
+
 struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr, uint64_t size)
 {
     const struct table_segment *segment =

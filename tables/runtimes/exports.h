@@ -12,6 +12,12 @@ struct export
 
 struct export image_export(const struct image *image, const char *name);
 
+/*
+ * The address of the GOT slot through which the file reaches a variable that it exports, or 0 if it
+ * needs none. A program may have its own copy of a library's variable; the slot leads to that.
+ */
+uint64_t image_got_slot(const struct image *image, const char *name);
+
 /* The value of the first dynamic entry with this DT_* tag, or 0. */
 uint64_t image_dynamic_value(const struct image *image, int64_t tag);
 
