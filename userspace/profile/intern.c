@@ -133,30 +133,6 @@ static bool any_equal(G_GNUC_UNUSED const struct probe *probe, G_GNUC_UNUSED uin
     return true;
 }
 
-/* Turns each hash into the position that its key probably has, or INTERN_NONE, and fetches that. */
-static void prefetch_entries(const struct intern_index *index, GArray *entries, uint32_t *hashes,
-                             uint32_t count)
-{
-    size_t entry_size = g_array_get_element_size(entries);
-    for (uint32_t i = 0; i < count; i++)
-        __builtin_prefetch(&index->slots[hashes[i] & (index->capacity - 1)]);
-    for (uint32_t i = 0; i < count; i++)
-        if ((hashes[i] = find(index, hashes[i], NULL, any_equal)->entry - 1) != INTERN_NONE)
-            __builtin_prefetch(entries->data + hashes[i] * entry_size);
-}
-
-void intern_prefetch_rows(const struct intern_index *index, GArray *rows, const void *keys,
-                          size_t key_size, uint32_t count)
-{
-    if (index->count < MIN_COUNT_TO_PREFETCH)
-        return;
-    uint32_t hashes[INTERN_BATCH];
-    for (uint32_t i = 0; i < count; i++)
-        hashes[i] =
-            hash_of(&(struct probe){.key = (const char *)keys + i * key_size, .size = key_size});
-    prefetch_entries(index, rows, hashes, count);
-}
-
 void intern_prefetch_runs(const struct intern_index *index, GArray *runs, GArray *words,
                           const struct word_run *keys, const uint32_t *key_words, uint32_t count)
 {
@@ -166,7 +142,12 @@ void intern_prefetch_runs(const struct intern_index *index, GArray *runs, GArray
     for (uint32_t i = 0; i < count; i++)
         found[i] = hash_of(&(struct probe){.key = key_words + keys[i].first,
                                            .size = keys[i].length * sizeof(uint32_t)});
-    prefetch_entries(index, runs, found, count);
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch(&index->slots[found[i] & (index->capacity - 1)]);
+    /* Each hash becomes the position that its key probably has, or INTERN_NONE. */
+    for (uint32_t i = 0; i < count; i++)
+        if ((found[i] = find(index, found[i], NULL, any_equal)->entry - 1) != INTERN_NONE)
+            __builtin_prefetch(&g_array_index(runs, struct word_run, found[i]));
     for (uint32_t i = 0; i < count; i++)
         if (found[i] != INTERN_NONE)
             word_run_prefetch(g_array_index(runs, struct word_run, found[i]), words);

@@ -56,12 +56,11 @@ uint32_t intern_run(struct intern_index *index, GArray *runs, GArray *words, con
                     uint32_t length);
 
 /*
- * In a large index a lookup is a chain of cache misses. These read ahead for up to INTERN_BATCH
- * keys that are about to be interned, so that their misses overlap.
+ * In a large index a lookup is a chain of cache misses. This reads ahead for up to INTERN_BATCH
+ * keys that are about to be interned, so that their misses overlap. Without it, a report of a long
+ * timeline takes 40% longer (`tools/bench reports timeline`).
  */
 #define INTERN_BATCH 32
-void intern_prefetch_rows(const struct intern_index *index, GArray *rows, const void *keys,
-                          size_t key_size, uint32_t count);
 void intern_prefetch_runs(const struct intern_index *index, GArray *runs, GArray *words,
                           const struct word_run *keys, const uint32_t *key_words, uint32_t count);
 

@@ -75,14 +75,6 @@ GArray *costs_of_functions(const struct view *view, enum cost_order order)
     g_autofree bool *waits = find_waits(view);
     for (uint32_t path = 0; path < view->paths->len; path++) {
         const uint32_t *frames = view_path(view, path);
-        /* With many functions these miss the CPU's caches, so they start a path early. */
-        uint32_t next = MIN(path + 1, view->paths->len - 1);
-        for (uint32_t i = 0; i < view_depth(view, next); i++) {
-            uint32_t function = view_frame(view, view_path(view, next)[i])->function;
-            __builtin_prefetch(&last_path[function]);
-            __builtin_prefetch(&costs[function].total);
-            __builtin_prefetch(&costs[function].total.variance);
-        }
         uint32_t function = 0;
         for (uint32_t i = 0; i < view_depth(view, path); i++) {
             function = view_frame(view, frames[i])->function;

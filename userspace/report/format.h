@@ -69,6 +69,10 @@ int64_t report_threshold(const struct report *report, double percent);
 GPtrArray *frames_rendered(const struct view *view,
                            GString *(*render)(const struct view *view, uint32_t frame));
 
+/*
+ * Without this and the reading ahead of paths, a large `folded` report takes 25% longer, and
+ * `perf-script` 80% (`tools/bench reports`).
+ */
 PREFETCHER prefetch_rendered(const GPtrArray *rendered, const uint32_t *frames, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)

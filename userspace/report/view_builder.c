@@ -139,19 +139,6 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     tally_add(&view->shown, &entry->tally);
 }
 
-/* In a large profile these lookups miss the CPU's caches, so they start a stack or two early. */
-PREFETCHER prefetch_stacks(const struct builder *builder, const struct view_entry *next)
-{
-    const uint32_t *locations = profile_frames(builder->profile, next[1].stack);
-    for (uint32_t i = profile_stack(builder->profile, next[1].stack)->depth; i-- > 0;)
-        __builtin_prefetch(frame_resolver_slot(&builder->resolver, locations[i]));
-    locations = profile_frames(builder->profile, next->stack);
-    for (uint32_t i = profile_stack(builder->profile, next->stack)->depth; i-- > 0;)
-        __builtin_prefetch(
-            &g_array_index(builder->resolver.inlined, uint32_t,
-                           frame_resolver_slot(&builder->resolver, locations[i])->first_inlined));
-}
-
 static void finish_entries(struct view *view, const struct profile *profile,
                            const struct grouping *root, uint32_t first)
 {
@@ -160,30 +147,10 @@ static void finish_entries(struct view *view, const struct profile *profile,
     g_autoptr(GArray) path = array_of(uint32_t);
     struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
     frame_resolver_init(&builder.resolver, view, profile, end - first);
-    for (uint32_t i = first; i < end; i++) {
-        if (i + 2 < end)
-            prefetch_stacks(&builder, view_entry(view, i + 1));
+    for (uint32_t i = first; i < end; i++)
         finish_entry(&builder, view_entry(view, i));
-    }
     frame_resolver_clear(&builder.resolver);
     intern_index_clear(&builder.prefix_index);
-}
-
-static void prefetch_entries(const struct view *view, const struct intern_index *index,
-                             const struct grouping *root, enum side side, uint32_t first)
-{
-    const struct view_side *source = &view->sides[side];
-    uint32_t keys[INTERN_BATCH][4], count = MIN(INTERN_BATCH, source->samples->len - first);
-    _Static_assert(sizeof(*keys) == offsetof(struct view_entry, path), "an entry's key");
-    for (uint32_t i = 0; i < count; i++) {
-        const struct profile_sample *sample =
-            profile_sample(source->profile, g_array_index(source->samples, uint32_t, first + i));
-        keys[i][0] = side;
-        keys[i][1] = sample->stack;
-        keys[i][2] = sample->labels;
-        keys[i][3] = group_source(root, sample);
-    }
-    intern_prefetch_rows(index, view->entries, keys, sizeof(*keys), count);
 }
 
 static void add_side(struct view *view, enum side side, const struct selection *selection)
@@ -203,8 +170,6 @@ static void add_side(struct view *view, enum side side, const struct selection *
     uint32_t first_entry = view->entries->len;
     struct intern_index index = {0};
     for (guint i = 0; i < samples->len; i++) {
-        if (i % INTERN_BATCH == 0)
-            prefetch_entries(view, &index, &root, side, i);
         const struct profile_sample *sample =
             profile_sample(profile, g_array_index(samples, uint32_t, i));
         struct view_entry empty = {.side = side,
