@@ -1,9 +1,10 @@
 """Every report format beside `go tool pprof -top`, and the page's speed in Chromium.
 
-Usage: tools/bench reports [--scale N] [--runs N] [merged] [timeline] [page]
+Usage: tools/bench reports [--scale N] [--runs N] [--baseline PROGRAM] [merged] [timeline] [page]
 
 At scale 1 a capture holds a million samples in 100,000 distinct stacks. pprof needs minutes
-and gigabytes for the timeline, and for any capture at scale 10.
+and gigabytes for the timeline, and for any capture at scale 10. With --baseline, each report runs
+beside that build of unspool instead.
 """
 
 import argparse
@@ -58,6 +59,17 @@ def time_formats(folder: Path, scale: float, kind: str, runs: int) -> None:
         harness.compare("diff", commands, runs)
 
 
+def time_beside(baseline: Path, folder: Path, scale: float, kind: str, runs: int) -> None:
+    capture = make_capture(folder, scale, kind)
+    names = [*FORMATS, "pprof"] + (["perf-script"] if kind == "timeline" else [])
+    jobs: dict[str, list[str | Path]] = {name: ["report", capture, "-f", name] for name in names}
+    jobs["--by pid"] = ["report", capture, "--by", "pid"]
+    jobs["diff"] = ["diff", capture, make_capture(folder, scale, kind, seed=2)]
+    for name, job in jobs.items():
+        commands = {"baseline": [baseline, *job], "this build": [harness.UNSPOOL, *job]}
+        harness.compare(f"{name}, {kind}", commands, runs)
+
+
 def time_page(folder: Path, scale: float, runs: int) -> None:
     program = shutil.which("chromium")
     if not program:
@@ -98,6 +110,7 @@ def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("tools/bench reports")
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--baseline", type=Path, metavar="PROGRAM")
     parser.add_argument("parts", nargs="*", metavar="|".join(PARTS))
     options = parser.parse_args(arguments)
     if set(options.parts) - set(PARTS):
@@ -107,5 +120,7 @@ def run(arguments: list[str]) -> None:
         for part in options.parts or PARTS:
             if part == "page":
                 time_page(Path(folder), options.scale, options.runs)
+            elif options.baseline:
+                time_beside(options.baseline, Path(folder), options.scale, part, options.runs)
             else:
                 time_formats(Path(folder), options.scale, part, options.runs)
