@@ -140,6 +140,15 @@ def test_pickers_narrow_the_profile_and_each_other(show):
     assert table(tab, "functions")[0][:2] == ["35.0 ms", "87.50%"]
 
 
+def test_any_label_gets_a_picker_and_its_key_stays_text(show):
+    key, profile = HOSTILE_NAMES[0], Pprof()
+    for tid, value in enumerate("aab", 1):
+        profile.add("main", 1, thread="io", tid=tid, trace_id=f"t{tid}", **{key: value})
+    listed = "[...document.querySelectorAll('#pickers select')].map((picker) => picker[0].text)"
+    offered = ["process (1)", "thread (1)", "tid (3)", f"{key} (2)"]
+    assert show(profile).evaluate(listed) == [f"Any {each}" for each in offered]
+
+
 def test_kinds_of_frame_look_different_in_both_themes(show):
     profile = Pprof()
     for i, leaf in enumerate(["f", "f_[k]", "f_[j]"]):

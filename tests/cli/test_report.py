@@ -393,6 +393,7 @@ def test_an_empty_capture_gives_an_empty_report(tmp_path, format_name):
         (["-o", "server.pb.gz"], "would replace the capture"),
         (["-o", "."], "is a folder"),
         (["--by", "colour"], "--by takes"),
+        (["--where", "title=web"], "the capture has db: writer, db: checkpointer"),
         (["--focus", "("], "--focus"),
         (["--state", "asleep"], "has no state labels"),
         (["--focus", "nowhere"], "no stack is left"),

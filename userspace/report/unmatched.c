@@ -1,5 +1,7 @@
 #include "report/unmatched.h"
 
+#include "profile/intern.h"
+
 #include <string.h>
 
 #define LISTED_NAMES 8
@@ -34,33 +36,40 @@ static int likeliest_first(const void *left, const void *right, void *typed)
     return (int)MIN(a, MAX_TYPOS + 1) - (int)MIN(b, MAX_TYPOS + 1);
 }
 
-/* Near misses first, and otherwise the heaviest. "" if no sample has the label. */
-static char *list_names(const struct profile *profile, const char *by, const char *typed)
+/* One part of a filter, as it was typed: --@option @argument. */
+struct selector {
+    const char *option, *argument;
+    const char *key, *listed_by, *value;
+    struct profile_filter alone;
+};
+
+static GArray *samples_with_key(const struct profile *profile, const char *name)
 {
-    g_autoptr(GArray) all = profile_select(profile, NULL);
-    g_autoptr(GArray) groups =
-        groups_split((struct selection[SIDE_COUNT]){{profile, all, 1}}, by, false);
-    if (groups->len > LISTED_NAMES)
-        g_array_sort_with_data(groups, likeliest_first, (void *)typed);
-    GString *list = g_string_new(NULL);
-    guint count = 0;
-    for (guint i = 0; i < groups->len; i++) {
-        const char *name = g_array_index(groups, struct group, i).name;
-        if (!g_str_equal(name, GROUP_WITH_NO_NAME) && ++count <= LISTED_NAMES)
-            g_string_append_printf(list, "%s%.*s", list->len ? ", " : "", SHOWN_BYTES, name);
-    }
-    if (count > LISTED_NAMES)
-        g_string_append_printf(list, " and %u more", count - LISTED_NAMES);
-    return g_string_free(list, false);
+    string_id key = profile_find_string(profile, name);
+    GArray *samples = array_of(uint32_t);
+    for (uint32_t i = 0; i < profile->samples->len; i++)
+        if (labels_find(profile, labels_set_of(profile_sample(profile, i), key), key).count)
+            g_array_append_val(samples, i);
+    return samples;
 }
 
-static bool has_key(const struct profile *profile, const char *name)
+/* Near misses first, and otherwise the heaviest. NULL if no sample has the label. */
+static char *list_names(const struct profile *profile, const struct selector *selector)
 {
-    g_autoptr(GArray) keys = labels_keys(profile);
-    for (guint i = 0; i < keys->len; i++)
-        if (g_str_equal(name, profile_string(profile, g_array_index(keys, string_id, i))))
-            return true;
-    return false;
+    g_autoptr(GArray) samples = samples_with_key(profile, selector->key);
+    if (!samples->len)
+        return NULL;
+    g_autoptr(GArray) groups = groups_split((struct selection[SIDE_COUNT]){{profile, samples, 1}},
+                                            selector->listed_by, false);
+    if (groups->len > LISTED_NAMES)
+        g_array_sort_with_data(groups, likeliest_first, (void *)selector->value);
+    GString *list = g_string_new(NULL);
+    for (guint i = 0; i < MIN(groups->len, LISTED_NAMES); i++)
+        g_string_append_printf(list, "%s%.*s", i ? ", " : "", SHOWN_BYTES,
+                               g_array_index(groups, struct group, i).name);
+    if (groups->len > LISTED_NAMES)
+        g_string_append_printf(list, " and %u more", groups->len - LISTED_NAMES);
+    return g_string_free(list, false);
 }
 
 static char *describe_lack(const struct profile *profile, const char *key, const char *whole)
@@ -76,13 +85,6 @@ static char *describe_lack(const struct profile *profile, const char *key, const
     return g_string_free(text, false);
 }
 
-/* One part of a filter, as it was typed: --@option @argument. */
-struct selector {
-    const char *option, *argument;
-    const char *key, *listed_by, *value;
-    struct profile_filter alone;
-};
-
 static bool check_selector(const struct profile *profile, const struct selector *selector,
                            const char *whole, GError **error)
 {
@@ -90,9 +92,7 @@ static bool check_selector(const struct profile *profile, const struct selector 
         selector->argument ? profile_select(profile, &selector->alone) : NULL;
     if (!passing || passing->len)
         return true;
-    g_autofree char *names = has_key(profile, selector->key)
-                                 ? list_names(profile, selector->listed_by, selector->value)
-                                 : NULL;
+    g_autofree char *names = list_names(profile, selector);
     g_autofree char *instead = names ? g_strdup_printf("%s has %s", whole, names)
                                      : describe_lack(profile, selector->key, whole);
     return fail(error, "no sample passes --%s %s; %s", selector->option, selector->argument,
@@ -133,7 +133,8 @@ static bool can_group(const struct profile *profile, const char *by)
     const struct label_info *info = label_info(label_key_named(by));
     if (info->traits & LABEL_ALWAYS_SOUGHT && !profile->has_foreign_labels)
         return true;
-    return g_str_equal(by, GROUP_BY_BINARY) || has_key(profile, by);
+    g_autoptr(GArray) samples = samples_with_key(profile, by);
+    return samples->len || g_str_equal(by, GROUP_BY_BINARY);
 }
 
 bool grouping_check(const char **by, const struct selection sides[SIDE_COUNT], GError **error)
