@@ -71,6 +71,7 @@ ALWAYS_INLINE void runtime_recall(struct walk *walk)
 {
     uint64_t runtime_pc = current_space(&walk->source.vma_cache)->runtime_pc;
     walk->runtime.binary_id = 0;
+    walk->runtime.met_generated_code = false;
     if (runtime_pc && runtime_enter(walk, runtime_pc))
         walk->range.size = 0;
     walk->source.met_runtime_pc = 0;
@@ -127,6 +128,8 @@ ALWAYS_INLINE struct language_walk *language_prepare(struct walk *walk, struct t
     language->thread_pointer = arch_thread_pointer(task);
     language->entry_sp = walk->entry_sp;
     language->is_main_thread = task->pid == task->tgid;
+    language->may_have_generated_code =
+        walk->runtime.met_generated_code || walk->stop != STOP_COMPLETE;
     language->regs = walk->first_regs;
     language->count = 0;
     __builtin_memset(language->state, 0, sizeof(language->state));

@@ -45,7 +45,8 @@ OUTLINED bool step_by_runtime_rules(struct walk *walk)
     if (!POINTERS_OK(walk))
         return false;
     struct step *step = &walk->step;
-    const struct walk_runtime *runtime = &walk->runtime;
+    struct walk_runtime *runtime = &walk->runtime;
+    runtime->met_generated_code = true;
     for (int i = 0; i < RUNTIME_RULES && runtime->generated_rules[i] > QUICK_OUTERMOST; i++) {
         step->caller = step->regs;
         if (!quick_step(runtime->generated_rules[i], &step->caller, &walk->source.stack))

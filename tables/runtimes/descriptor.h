@@ -45,8 +45,8 @@ struct runtime_descriptor {
     /* More code that is only the interpreter at work, when it is next to such a frame. */
     struct file_range helpers[RUNTIME_RANGES];
     /*
-     * Quick rules (tables/quick.h) for the code that the runtime generates, likeliest first. The
-     * first that leads to just after a call in this binary is taken.
+     * Quick rules (tables/quick_rule.h) for the code that the runtime generates, likeliest first.
+     * The first that leads to just after a call in this binary is taken.
      */
     uint32_t generated_rules[RUNTIME_RULES];
 
@@ -59,6 +59,7 @@ _Static_assert(sizeof(struct runtime_descriptor) == 168 + RUNTIME_LAYOUT_BYTES, 
 struct walk_runtime {
     uint32_t binary_id; /* 0 if there is none */
     uint32_t generated_rules[RUNTIME_RULES];
+    bool met_generated_code;
     uint64_t runtime_start, size; /* of the binary's code */
 };
 

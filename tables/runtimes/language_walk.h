@@ -37,6 +37,7 @@ struct language_walk {
     uint64_t hint;
     uint32_t count; /* of entries */
     bool is_main_thread;
+    bool may_have_generated_code; /* among the native frames */
     uint64_t state[LANGUAGE_STATE_BYTES / 8];
     struct runtime_descriptor runtime;
     struct frame_regs regs; /* where the thread was in user code */
