@@ -44,6 +44,11 @@ static inline const struct arch *arch_find(uint16_t machine, uint8_t pointer_siz
     return machine == EM_X86_64 ? &arch_x86_64 : machine == EM_AARCH64 ? &arch_aarch64 : NULL;
 }
 
+static inline const struct arch *arch_of(const struct image *image)
+{
+    return arch_find(image->machine, image->pointer_size);
+}
+
 /* The rule where a function has moved the stack pointer down by @depth and saved nothing. */
 static inline struct unwind_rule arch_leaf_rule(const struct arch *arch, int32_t depth)
 {

@@ -3,15 +3,6 @@
 #include "tables/error.h"
 #include "tables/format.h"
 
-const struct table_segment *segment_at_vaddr(const struct table_segment *segments, size_t count,
-                                             uint64_t elf_vaddr)
-{
-    for (size_t i = 0; i < count; i++)
-        if (elf_vaddr - segments[i].elf_vaddr < segments[i].size)
-            return &segments[i];
-    return NULL;
-}
-
 static bool follows_earlier_segments(const struct image *image, const struct table_segment *next)
 {
     for (size_t i = 0; i < image->segment_count; i++) {

@@ -55,7 +55,3 @@ bool image_next_section(const struct image *image, struct image_section *section
 bool image_next_code_section(const struct image *image, struct image_section *section);
 /* All zero if there is none. */
 struct image_section image_find_section(const struct image *image, const char *name);
-
-/* The executable segment that holds @elf_vaddr, or NULL. */
-const struct table_segment *segment_at_vaddr(const struct table_segment *segments, size_t count,
-                                             uint64_t elf_vaddr);

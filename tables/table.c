@@ -2,7 +2,6 @@
 #include "tables/table.h"
 
 #include "tables/format.h"
-#include "tables/image.h"
 
 struct table_reader {
     const struct table *table;
@@ -31,6 +30,15 @@ const struct table_segment *table_segments(const struct table *table, size_t *co
 {
     *count = table->segments.count;
     return table_part_items(table, table->segments);
+}
+
+const struct table_segment *segment_at_vaddr(const struct table_segment *segments, size_t count,
+                                             uint64_t elf_vaddr)
+{
+    for (size_t i = 0; i < count; i++)
+        if (elf_vaddr - segments[i].elf_vaddr < segments[i].size)
+            return &segments[i];
+    return NULL;
 }
 
 bool table_elf_vaddr(const struct table *table, uint32_t file_offset, uint64_t *elf_vaddr)

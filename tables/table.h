@@ -43,6 +43,9 @@ struct table_segment {
 };
 /* In order of address. */
 const struct table_segment *table_segments(const struct table *table, size_t *count);
+/* The executable segment that holds @elf_vaddr, or NULL. */
+const struct table_segment *segment_at_vaddr(const struct table_segment *segments, size_t count,
+                                             uint64_t elf_vaddr);
 
 /* The only conversions between the two address spaces. False outside the executable segments. */
 bool table_elf_vaddr(const struct table *table, uint32_t file_offset, uint64_t *elf_vaddr);

@@ -55,7 +55,7 @@ static bool digest_gaps(XXH3_state_t *digest, const struct image *image, struct 
 
     /* One "function" for each stretch of functions that only padding parts. */
     __attribute__((cleanup(rows_clear))) struct row_set covered;
-    rows_init(&covered, image);
+    rows_init(&covered, image, arch_of(image));
     uint64_t from_vaddr = 0, to_vaddr = 0;
     for (uint64_t start, end; cfi_index_next(&index, &start, &end); to_vaddr = end) {
         if (gap_could_be_padding((struct region){to_vaddr, {.size = start - to_vaddr}}))
@@ -81,7 +81,7 @@ static bool digest_gaps(XXH3_state_t *digest, const struct image *image, struct 
 static void digest_peculiar_rows(XXH3_state_t *digest, const struct image *image)
 {
     __attribute__((cleanup(rows_clear))) struct row_set rows;
-    rows_init(&rows, image);
+    rows_init(&rows, image, arch_of(image));
     if (!rows.arch)
         return;
     source_peculiar_fdes(&rows);
@@ -189,7 +189,7 @@ GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
         return NULL;
 
     __attribute__((cleanup(rows_clear))) struct row_set rows;
-    rows_init(&rows, &image);
+    rows_init(&rows, &image, arch_of(&image));
     add_sources(&rows, debug_elf);
     if (rows.excess) {
         g_set_error(error, TABLE_ERROR, 0, "more than %s", rows.excess);

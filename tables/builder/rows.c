@@ -8,11 +8,11 @@ static struct row_function *function_at(const struct row_set *rows, uint32_t ind
     return &g_array_index(rows->functions, struct row_function, index);
 }
 
-void rows_init(struct row_set *rows, const struct image *image)
+void rows_init(struct row_set *rows, const struct image *image, const struct arch *arch)
 {
     *rows = (struct row_set){
         .image = image,
-        .arch = arch_find(image->machine, image->pointer_size),
+        .arch = arch,
         .watched = g_array_new(false, false, sizeof(struct region)),
         .functions = g_array_new(false, false, sizeof(struct row_function)),
     };

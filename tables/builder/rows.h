@@ -54,7 +54,8 @@ struct row_set {
     uint64_t current_vaddr;
 };
 
-void rows_init(struct row_set *rows, const struct image *image);
+/* @arch is arch_of(@image). */
+void rows_init(struct row_set *rows, const struct image *image, const struct arch *arch);
 void rows_clear(struct row_set *rows);
 
 /* False, and no rows may follow, if the range is not code or an earlier source has any of it. */

@@ -2,6 +2,7 @@
  * Unpacking and lookups. An input is an ELF file, then optionally a separator and a second one,
  * which serves as the supplement, the package and every .dwo file.
  */
+#include "symbols/dwarf/index.h"
 #include "symbols/unpacked.h"
 
 #include <sys/mman.h>

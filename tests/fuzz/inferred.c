@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .segments = {{CODE_VADDR, 0, size - 1}},
     };
     __attribute__((cleanup(rows_clear))) struct row_set rows;
-    rows_init(&rows, &image);
+    rows_init(&rows, &image, arch_of(&image));
     source_inferred(&rows, true);
     rows_end_source(&rows);
     mark_hazards(&rows);

@@ -23,7 +23,7 @@ static struct model *model_new(void)
                                   .pointer_size = 8,
                                   .segment_count = 1,
                                   .segments = {{CODE_VADDR, CODE_OFFSET, CODE_BYTES}}};
-    rows_init(&model->rows, &model->image);
+    rows_init(&model->rows, &model->image, arch_of(&model->image));
     return model;
 }
 

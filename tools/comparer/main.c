@@ -220,7 +220,7 @@ static bool compare_file(const char *path, const char *debug_path, GError **erro
 
     struct comparison state = {
         .table = table_check(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), error),
-        .arch = arch_find(image.machine, image.pointer_size),
+        .arch = arch_of(&image),
         .is_go = go_pclntab_find(&image, &go_table),
         .entry_vaddr = image.entry_vaddr,
         .eh_frame = dwarf_getcfi_elf(elf),

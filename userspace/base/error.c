@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include "base/shortage.h"
+#include "base/shortage_note.h"
 
 #include <errno.h>
 

@@ -1,46 +1,15 @@
 #include "base/shortage.h"
 
-#include <errno.h>
-
 #define PATIENCE_US (10 * G_TIME_SPAN_SECOND)
 #define MOST_PAUSE_US 100000
 /* The pauses double, and come to an eighth of a second. */
 #define FIRST_TASK_PAUSE_US 250UL
 #define TASK_TRIES 9
 
-static _Thread_local enum shortage *noted; /* NULL outside an attempt */
 static _Thread_local unsigned retries_under_way;
 
 static GRecMutex retry_lock;
 static _Atomic bool out_of_patience;
-
-enum shortage shortage_of_errno(int cause)
-{
-    if (cause == EMFILE || cause == ENFILE || cause == ETOOMANYREFS)
-        return SHORTAGE_DESCRIPTORS;
-    return cause == ENOMEM ? SHORTAGE_MEMORY : SHORTAGE_NONE;
-}
-
-const char *shortage_text(enum shortage shortage)
-{
-    if (shortage == SHORTAGE_TASKS)
-        return "too few threads and processes can be started; raise the cgroup's pids.max "
-               "(systemd's TasksMax) or `ulimit -u`";
-    if (shortage == SHORTAGE_DESCRIPTORS)
-        return "too few files can be opened; raise `ulimit -n` (systemd's LimitNOFILE)";
-    return "there is too little memory; raise the cgroup's limit (systemd's MemoryMax) or --memory";
-}
-
-void shortage_note(enum shortage shortage)
-{
-    if (noted && !*noted)
-        *noted = shortage;
-}
-
-enum shortage shortage_met(void)
-{
-    return noted ? *noted : SHORTAGE_NONE;
-}
 
 bool shortage_await_task(unsigned *tries)
 {
@@ -50,15 +19,6 @@ bool shortage_await_task(unsigned *tries)
     }
     g_usleep(FIRST_TASK_PAUSE_US << (*tries)++);
     return true;
-}
-
-enum shortage shortage_attempt(attempt_function attempt, void *job, void *context)
-{
-    enum shortage met = SHORTAGE_NONE, *outer = noted;
-    noted = &met;
-    attempt(job, context);
-    noted = outer;
-    return met;
 }
 
 static enum shortage retry(attempt_function attempt, void *job, void *context)
@@ -86,5 +46,5 @@ bool shortage_outlast(attempt_function attempt, void *job, void *context, GError
 
 bool shortage_is_first_attempt(void)
 {
-    return noted && !retries_under_way;
+    return shortage_is_in_attempt() && !retries_under_way;
 }

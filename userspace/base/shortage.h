@@ -9,22 +9,7 @@
 #pragma once
 
 #include "base/error.h"
-
-enum shortage {
-    SHORTAGE_NONE,
-    SHORTAGE_TASKS,
-    SHORTAGE_DESCRIPTORS,
-    SHORTAGE_MEMORY,
-};
-
-/* Never SHORTAGE_TASKS: EAGAIN means that only after a fork or a clone. */
-enum shortage shortage_of_errno(int cause);
-const char *shortage_text(enum shortage shortage);
-
-/* Has no effect outside an attempt. */
-void shortage_note(enum shortage shortage);
-/* Whether the attempt that this thread is in has met one, so that its result will be discarded. */
-enum shortage shortage_met(void);
+#include "base/shortage_note.h"
 
 /*
  * After a task could not be started: one that has just ended still counts for a moment. Sleeps and
@@ -32,10 +17,6 @@ enum shortage shortage_met(void);
  */
 bool shortage_await_task(unsigned *tries);
 
-/* One go at a job. It must first drop what an earlier one left. */
-typedef void (*attempt_function)(void *job, void *context);
-
-enum shortage shortage_attempt(attempt_function attempt, void *job, void *context);
 /*
  * Attempts the job until it meets no shortage, for up to ten seconds. After that time has once run
  * out, jobs fail quickly until one succeeds. The last attempt's result is left either way.

@@ -1,10 +1,10 @@
 #include "binaries/binary.h"
 
+#include "binaries/binary_fields.h"
 #include "binaries/guarded.h"
 #include "binaries/identity_cache.h"
 #include "binaries/known_paths.h"
 #include "binaries/mounts.h"
-#include "binaries/store.h"
 
 #include <elf.h>
 #include <fcntl.h>

@@ -8,31 +8,16 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/scope.h"
 #include "binaries/locate.h"
+#include "binaries/store.h"
 
 #include <stdint.h>
 #include <sys/types.h>
 
 #define VDSO_PATH "[vdso]"
 
-struct binary;
-struct binary_store;
 struct runtime_descriptor; /* tables/runtimes/descriptor.h */
 struct table;              /* tables/table.h */
-
-/* @cache_dir NULL means the default. An unusable cache costs only time, so this cannot fail. */
-struct binary_store *binary_store_open(const char *cache_dir);
-void binary_store_close(struct binary_store *store);
-AUTOPTR_DEFINE(binary_store, binary_store_close)
-
-struct binary_store_totals {
-    uint64_t tables_built;
-    uint64_t tables_from_cache;
-    uint64_t table_build_us; /* wall time to build, check and save those that were built */
-};
-struct binary_store_totals binary_store_totals(struct binary_store *store);
 
 /*
  * These block and are thread-safe; equal files loaded at once are built once. While a binary has
@@ -48,10 +33,6 @@ struct binary *binary_load_vdso(struct binary_store *store, GError **error);
  */
 struct binary *binary_load_seen(struct binary_store *store, const struct sighting *seen,
                                 file_accept accept, void *context, GError **error);
-
-struct binary *binary_ref(struct binary *binary);
-void binary_unref(struct binary *binary);
-AUTOPTR_DEFINE(binary, binary_unref)
 
 const char *binary_path(const struct binary *binary);     /* of the first copy met */
 const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */

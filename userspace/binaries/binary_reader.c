@@ -1,7 +1,7 @@
 #include "binaries/binary_reader.h"
 
+#include "binaries/binary_fields.h"
 #include "binaries/guarded.h"
-#include "binaries/store.h"
 
 #include <string.h>
 #include <sys/uio.h>

@@ -1,5 +1,6 @@
 #include "binaries/store.h"
 
+#include "binaries/binary_fields.h"
 #include "binaries/known_paths.h"
 #include "tables/table.h"
 

@@ -1,38 +1,37 @@
 /*
- * The inside of the binary store: the binaries and tables that have a reference, by identity.
+ * The binary store: the binaries and tables that have a reference, by identity.
  *
  * Bound: nothing is kept without a reference. Each binary keeps its store alive.
  */
 #pragma once
 
-#include "binaries/binary.h"
-#include "binaries/parser.h"
+#include "base/error.h"
+#include "base/scope.h"
 
-/* A table or a set of names: mapped from the cache if that was possible, else on the heap. */
-struct block {
-    GBytes *bytes;
-    bool mapped;
-};
+#include <stdint.h>
 
-struct shared_table {
-    XXH128_hash_t key;
-    unsigned binaries;
-    struct block block;
-    const struct table *table;
-};
+struct binary;
+struct binary_store;
 
-struct binary {
-    struct identity identity;
-    struct binary_store *store;
-    unsigned references; /* under the store's lock */
-    struct shared_table *table;
-    struct block names;
-    char *path;
-    char *build_id;
-    struct known_paths *known_paths;
-    const char *_Atomic vdso; /* our own mapping, if that is this binary's file */
-    _Atomic bool has_hung;    /* see binary_reader.h */
+/* @cache_dir NULL means the default. An unusable cache costs only time, so this cannot fail. */
+struct binary_store *binary_store_open(const char *cache_dir);
+void binary_store_close(struct binary_store *store);
+AUTOPTR_DEFINE(binary_store, binary_store_close)
+
+struct binary_store_totals {
+    uint64_t tables_built;
+    uint64_t tables_from_cache;
+    uint64_t table_build_us; /* wall time to build, check and save those that were built */
 };
+struct binary_store_totals binary_store_totals(struct binary_store *store);
+
+struct binary *binary_ref(struct binary *binary);
+void binary_unref(struct binary *binary);
+AUTOPTR_DEFINE(binary, binary_unref)
+
+/* The rest is for binary.c's loads. */
+struct channel;
+struct identity;
 
 struct cache *store_cache(const struct binary_store *store);
 char *identity_build_id(const struct identity *identity);

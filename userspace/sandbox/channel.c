@@ -1,5 +1,7 @@
 #include "sandbox/channel.h"
 
+#include "sandbox/channel_setup.h"
+
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>

@@ -1,31 +1,24 @@
-/*
- * The parts of a channel that only the sandbox uses.
- *
- * Messages travel on a stream socket. The parent has a second socket, the lifeline, to the
- * template: closing it has the worker killed, and the worker's wait status arrives on it.
- */
+/* A channel: one end of a conversation with a worker. One thread uses it at a time. */
 #pragma once
 
-#include "base/shortage.h"
-#include "sandbox/worker.h"
+#include "base/error.h"
+#include "base/scope.h"
 
-#include <sys/types.h>
+#include <stdint.h>
 
-/* Owns both descriptors. A worker's end has no lifeline (-1) and no time limit (0). A @rationed
- * worker that runs out of memory has met a shortage. For another, it is the input's fault. */
-struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds, bool rationed);
+struct channel;
 
-/* The first message: why no worker started, or else SHORTAGE_NONE and its folder in /proc. */
-void channel_send_start(int socket, enum shortage shortage, int proc_folder);
-bool channel_await_start(struct channel *channel, enum shortage *shortage, int *proc_folder,
-                         GError **error);
+void channel_close(struct channel *channel);
+AUTOPTR_DEFINE(channel, channel_close)
 
-/* Makes the other end's channel_receive() fail with @error. */
-void channel_send_error(struct channel *channel, const GError *error);
+/* Sends @size bytes, and a copy of @fd unless it is -1. */
+bool channel_send(struct channel *channel, const void *data, size_t size, int fd, GError **error);
 
-#define SOCKET_MAX_FDS 2
+/*
+ * The next message, aligned as by malloc, and its descriptor or -1 in @fd (which may be NULL). A
+ * crash, a time-out and a message over @max_size are errors that say so.
+ */
+GBytes *channel_receive(struct channel *channel, size_t max_size, int *fd, GError **error);
 
-/* sendmsg() and recvmsg() with descriptors. Those that do not arrive are left as they were. */
-ssize_t socket_send(int socket, const void *data, size_t size, const int *fds, size_t fd_count,
-                    int flags);
-ssize_t socket_receive(int socket, void *data, size_t size, int *fds, size_t fd_count, int flags);
+/* For poll(): readable when channel_receive() has a message, or the other end has gone. */
+int channel_poll_fd(const struct channel *channel);

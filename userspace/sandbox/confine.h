@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "sandbox/worker.h"
+#include "sandbox/worker_job.h"
 
 /* Drops the user, the capabilities, the terminal, the arguments and the environment. */
 bool confine_template(GError **error);

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "sandbox/worker.h"
+#include "sandbox/worker_job.h"
 
 bool syscall_filter_prepare(GError **error);
 bool syscall_filter_install(const struct worker_limits *limits, GError **error);

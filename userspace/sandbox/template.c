@@ -1,6 +1,6 @@
 #include "sandbox/template.h"
 
-#include "sandbox/channel.h"
+#include "sandbox/channel_setup.h"
 #include "sandbox/confine.h"
 
 #include <fcntl.h>

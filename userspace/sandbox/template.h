@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "sandbox/worker.h"
+#include "sandbox/worker_job.h"
 
 /* One datagram, with the worker's end of the channel and the template's end of the lifeline. */
 struct template_request {

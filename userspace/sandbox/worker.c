@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/thread.h"
-#include "sandbox/channel.h"
+#include "sandbox/channel_setup.h"
 #include "sandbox/template.h"
 
 #include <fcntl.h>

@@ -7,10 +7,7 @@
  */
 #pragma once
 
-#include "base/error.h"
-#include "base/scope.h"
-
-#include <stdint.h>
+#include "sandbox/worker_job.h"
 
 /*
  * Forks the template. Call it before any thread starts and before any secret is read. Workers and
@@ -35,42 +32,5 @@ uint64_t worker_memory_ration(void);
 /* For poll(): readable once the template has been killed, after which no worker can start. */
 int workers_poll_fd(void);
 
-/* One end of a conversation. One thread uses it at a time. */
-struct channel;
-
-/* Runs in the worker. When it fails, the parent's channel_receive() fails with the same error. */
-typedef bool (*worker_main)(struct channel *parent, GError **error);
-
-struct worker_limits {
-    uint64_t memory_bytes;  /* heap and other private memory; mapped files do not count */
-    unsigned reply_seconds; /* how long the parent waits for any one message; 0: no limit */
-    /* For upload, metrics and debuginfod: still no privileges, but sockets, threads, proxy
-     * variables and reading public files. */
-    bool network;
-    /* With network, for libdebuginfod's cache: writing wherever worker_user() may. */
-    bool writes_files;
-};
-
-/* Root's workers run as nobody. */
-#define WORKER_NOBODY 65534
-static inline uid_t worker_user(void)
-{
-    return geteuid() ?: WORKER_NOBODY;
-}
-
 /* Thread-safe. Closing the channel ends the worker. Shortages are noted: see base/shortage.h. */
 struct channel *worker_start(worker_main run, const struct worker_limits *limits, GError **error);
-void channel_close(struct channel *channel);
-AUTOPTR_DEFINE(channel, channel_close)
-
-/* Sends @size bytes, and a copy of @fd unless it is -1. */
-bool channel_send(struct channel *channel, const void *data, size_t size, int fd, GError **error);
-
-/*
- * The next message, aligned as by malloc, and its descriptor or -1 in @fd (which may be NULL). A
- * crash, a time-out and a message over @max_size are errors that say so.
- */
-GBytes *channel_receive(struct channel *channel, size_t max_size, int *fd, GError **error);
-
-/* For poll(): readable when channel_receive() has a message, or the other end has gone. */
-int channel_poll_fd(const struct channel *channel);

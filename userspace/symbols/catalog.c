@@ -9,11 +9,6 @@
 #define MAX_FILES 1000000
 #define IDENTIFY_SECONDS 10
 
-struct catalog {
-    GArray *entries;
-    struct channel *worker;
-};
-
 /*
  * One worker reads every file's build ID. A file that takes it over can hide other files, but not
  * pass for them: each is checked again when it is unpacked.
@@ -34,12 +29,11 @@ static bool identify_main(struct channel *parent, GError **error)
 static GBytes *identify(struct symbol_run *run, int fd, GError **error)
 {
     static const struct worker_limits limits = {256 << 20, IDENTIFY_SECONDS, .network = false};
-    struct catalog *catalog = run->catalog;
-    catalog->worker = catalog->worker ?: worker_start(identify_main, &limits, error);
+    run->identifier = run->identifier ?: worker_start(identify_main, &limits, error);
     struct patience patience = {(int64_t)IDENTIFY_SECONDS * G_USEC_PER_SEC, false};
-    if (!catalog->worker || !channel_send(catalog->worker, "", 0, fd, error))
+    if (!run->identifier || !channel_send(run->identifier, "", 0, fd, error))
         return NULL;
-    return run_receive(run, catalog->worker, sizeof(struct build_id), NULL, &patience, error);
+    return run_receive(run, run->identifier, sizeof(struct build_id), NULL, &patience, error);
 }
 
 static void add_file(struct symbol_run *run, const char *path, bool is_explicit)
@@ -56,13 +50,13 @@ static void add_file(struct symbol_run *run, const char *path, bool is_explicit)
     g_autoptr(GBytes) reply = identify(run, fd, &error);
     if (!reply) {
         run_report_setback(run, NULL, "not using %s: %s", path, error->message);
-        g_clear_pointer(&run->catalog->worker, channel_close);
+        g_clear_pointer(&run->identifier, channel_close);
         return;
     }
     struct catalog_entry entry = {
         g_strdup(path), build_id_clean(g_bytes_get_data(reply, NULL), g_bytes_get_size(reply)),
         is_explicit, false};
-    g_array_append_val(run->catalog->entries, entry);
+    g_array_append_val(run->catalog, entry);
 }
 
 /* Links to files are followed. Links to folders are not, since they can lead anywhere. */
@@ -95,23 +89,22 @@ static void clear_entry(void *entry)
 const GArray *catalog_entries(struct symbol_run *run)
 {
     if (run->catalog)
-        return run->catalog->entries;
-    struct catalog *catalog = run->catalog = g_new0(struct catalog, 1);
-    catalog->entries = g_array_new(false, false, sizeof(struct catalog_entry));
-    g_array_set_clear_func(catalog->entries, clear_entry);
+        return run->catalog;
+    run->catalog = g_array_new(false, false, sizeof(struct catalog_entry));
+    g_array_set_clear_func(run->catalog, clear_entry);
     run->activity = "looking for its debug file";
     run->percent = 0;
     for (char **path = run->options->debug_files; path && *path; path++)
         add_file(run, *path, true);
     if (run->options->debug_dirs && *run->options->debug_dirs)
         add_folders(run, run->options->debug_dirs);
-    g_clear_pointer(&catalog->worker, channel_close);
-    return catalog->entries;
+    g_clear_pointer(&run->identifier, channel_close);
+    return run->catalog;
 }
 
 void catalog_note(struct symbol_run *run, const char *build_id)
 {
-    const GArray *entries = run->catalog ? run->catalog->entries : NULL;
+    const GArray *entries = run->catalog;
     for (guint i = 0; entries && *build_id && i < entries->len; i++) {
         struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
         entry->is_wanted |= g_str_equal(entry->build_id.hex, build_id);
@@ -120,7 +113,7 @@ void catalog_note(struct symbol_run *run, const char *build_id)
 
 void catalog_report_unused(struct symbol_run *run)
 {
-    const GArray *entries = run->catalog ? run->catalog->entries : NULL;
+    const GArray *entries = run->catalog;
     for (guint i = 0; entries && i < entries->len; i++) {
         const struct catalog_entry *entry = &g_array_index(entries, struct catalog_entry, i);
         if (!entry->is_explicit || entry->is_wanted)
@@ -134,10 +127,4 @@ void catalog_report_unused(struct symbol_run *run)
                                "not using %s: it has no build ID, and no debuglink leads to it",
                                entry->path);
     }
-}
-
-void catalog_free(struct catalog *catalog)
-{
-    g_array_unref(catalog->entries);
-    g_free(catalog);
 }

@@ -14,12 +14,9 @@ struct catalog_entry {
     bool is_wanted;
 };
 
-struct catalog;
-
 /* struct catalog_entry: every ELF file, explicit ones first. Made on the first call. */
 const GArray *catalog_entries(struct symbol_run *run);
 /* Marks the files with a build ID that was met as wanted. */
 void catalog_note(struct symbol_run *run, const char *build_id);
 /* Says which --debug-file was never wanted. */
 void catalog_report_unused(struct symbol_run *run);
-void catalog_free(struct catalog *catalog);

@@ -4,7 +4,6 @@
 #include "base/shortage.h"
 #include "base/text.h"
 #include "binaries/cache.h"
-#include "symbols/catalog.h"
 
 #include <poll.h>
 #include <string.h>
@@ -32,7 +31,7 @@ void symbol_run_free(struct symbol_run *run)
 {
     run_erase_progress(run);
     g_clear_pointer(&run->downloader, channel_close);
-    g_clear_pointer(&run->catalog, catalog_free);
+    g_clear_pointer(&run->catalog, g_array_unref);
     g_clear_pointer(&run->cache, cache_close);
     g_free(run->subject);
     g_free(run);

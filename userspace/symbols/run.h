@@ -5,12 +5,13 @@
 #pragma once
 
 #include "sandbox/worker.h"
-#include "symbols/symbolize.h"
+#include "symbols/options.h"
 
 struct symbol_run {
     const struct symbolize_options *options;
     struct cache *cache;
-    struct catalog *catalog;
+    GArray *catalog;            /* see catalog.h */
+    struct channel *identifier; /* while the catalog is made */
     struct channel *downloader;
     bool downloads_failed;
     bool heap_is_full;

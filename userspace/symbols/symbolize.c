@@ -154,7 +154,7 @@ static void attempt_naming(void *batch, void *context)
     bool had_catalog = run->catalog, downloads_failed = run->downloads_failed;
     name_binary(run, *(struct batch *)batch);
     if (shortage_met() && !had_catalog)
-        g_clear_pointer(&run->catalog, catalog_free);
+        g_clear_pointer(&run->catalog, g_array_unref);
     if (shortage_met())
         run->downloads_failed = downloads_failed;
 }

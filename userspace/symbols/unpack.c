@@ -2,6 +2,7 @@
 #include "symbols/unpacked.h"
 
 #include "binaries/names_source.h"
+#include "symbols/dwarf/index.h"
 #include "symbols/rss_limit.h"
 #include "tables/packed_section.h"
 

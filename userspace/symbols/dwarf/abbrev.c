@@ -1,5 +1,4 @@
-/* Abbreviation tables, and the forms that they name. */
-#include "symbols/dwarf/unit.h"
+#include "symbols/dwarf/abbrev.h"
 
 #include <stdlib.h>
 

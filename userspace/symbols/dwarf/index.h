@@ -6,7 +6,10 @@
  */
 #pragma once
 
-#include "symbols/dwarf/lookup.h"
+#include "symbols/dwarf/sections.h"
+
+/* Lists where each unit starts and which addresses it covers. */
+GBytes *dwarf_index(const struct dwarf_file *file);
 
 /* The offset in .debug_info of the unit that holds the code or the entry, or NO_UNIT. */
 #define NO_UNIT UINT64_MAX

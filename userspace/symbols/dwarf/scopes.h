@@ -1,6 +1,7 @@
 /* The functions, and the inlined calls within them, that hold a unit's addresses. */
 #pragma once
 
+#include "symbols/dwarf/client.h"
 #include "symbols/dwarf/unit.h"
 
 #define NO_SCOPE UINT32_MAX

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "symbols/dwarf/client.h"
 #include "symbols/dwarf/unit.h"
 
 /* Opens the unit that @skeleton stands for. It points into @view, which is filled in here. */
