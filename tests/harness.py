@@ -6,6 +6,7 @@ import resource
 import shutil
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -155,6 +156,15 @@ class Recording:
     @property
     def complete_share(self) -> float:
         return float(self.stats["complete"] / (self.stats["samples"] - self.stats["kernel_only"]))
+
+    def assert_totals_match_stacks(self) -> None:
+        """The totals are counted as samples arrive, apart from the stacks that are saved."""
+        saved = Counter[str | None]()
+        for stack in self.stacks:
+            saved[stack.stop] += stack.weight
+        whole = self.stats["complete"] + self.stats["kernel_only"]
+        assert saved == Counter({None: whole, **self.stats["stops"]})
+        assert saved.total() == self.stats["samples"]
 
 
 def record_into(folder: Path, *arguments: object, **options: Any) -> Recording:

@@ -118,10 +118,7 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     stats = run.stats
     print(stats)
     assert_right_mazes(run.stacks)
-    assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(
-        stats["stops"].values()
-    )
-    assert stats["samples"] == weight(run.stacks)
+    run.assert_totals_match_stacks()
     assert stats["lost"] == 0
     assert stats["deferred"] > 0
     assert 0 < stats["table_bytes"] <= budget

@@ -52,12 +52,8 @@ def test_chains_through_libc_callbacks_and_threads_are_exact(record):
         assert share(recording.stacks, lambda stack: "spin" in stack.frames) >= 0.98
         assert weight(spinning) == pytest.approx(0.8 * 997, rel=0.05)
 
-    stats = recording.stats
-    assert stats["samples"] == weight(recording.stacks)
-    assert stats["samples"] == stats["complete"] + stats["kernel_only"] + sum(
-        stats["stops"].values()
-    )
-    assert stats["lost"] == 0
+    recording.assert_totals_match_stacks()
+    assert recording.stats["lost"] == 0
     assert re.search(r"\d%.* spin\n", recording.stderr)
     assert recording.capture.stat().st_mode & 0o777 == 0o600
 
