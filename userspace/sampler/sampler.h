@@ -3,6 +3,23 @@
  *
  * It runs on threads of its own, which block all signals, so the caller may block as it likes
  * without losing a sample. One thread calls these functions. workers_init() comes first.
+ *
+ * A sample goes one way, and no stage calls an earlier one:
+ *
+ *   rings -> drain -> miss handler, if it was deferred -> live profile -> collector, stack table
+ *
+ * Binaries are loaded beside that path (files.h). The miss handler enters them in the registry
+ * (binaries/binary_ids.h), and the live profile's namers read them there.
+ *
+ * Lock order. A thread that holds a lock may take only those to the right of it:
+ *
+ *   drain -> live profile -> binary IDs, binary store, kernel symbols, JIT symbols
+ *   drain -> miss handler
+ *   a shortage's retry (base/shortage.c) -> program.passing, program.inspecting, the miss handler,
+ *                                           and the locks of base/pool.c and binaries/
+ *
+ * No other two nest. The drain only tries sampler.events_lock, and a pass lets go of
+ * program.passing before it drains or waits for the miss handler.
  */
 #pragma once
 
