@@ -7,7 +7,9 @@
  */
 #pragma once
 
-#include "bpf/maps.h"
+#include "bpf/files.h"
+
+#include <linux/magic.h>
 
 #define SMALLEST_PAGE_BYTES 4096
 /* More than any one step reads. */
@@ -72,16 +74,37 @@ ALWAYS_INLINE bool copied_pages_missed(void)
     return pages && pages->wanted;
 }
 
-ALWAYS_INLINE void copied_pages_fetch(struct copied_pages *pages, struct task_struct *task)
+/*
+ * How many bytes may be copied from the page at @address on: none, one page or two. Unlike a probe
+ * read, a copy brings pages in. So it keeps off devices, which a read could disturb, and off files
+ * that could make it wait for ever, while it holds the target's mmap_lock.
+ */
+OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_t address)
 {
+    if (!search || !maple_find(search, mm, address) || !search->entry || !vma_agrees(search, mm) ||
+        (VMA_FIELD(search, vm_flags) & (VM_IO | VM_PFNMAP)))
+        return 0;
+    uint64_t bytes = search->last - address < SMALLEST_PAGE_BYTES ? SMALLEST_PAGE_BYTES
+                                                                  : 2 * SMALLEST_PAGE_BYTES;
+    uint64_t inode = (uint64_t)KERNEL_READ(file, VMA_FIELD(search, vm_file), f_inode);
+    uint64_t magic = KERNEL_READ(inode, inode, i_sb, s_magic);
+    if (!inode || magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC)
+        return bytes;
+    /* A binary's code and data that its thread is using are in memory already. */
+    read_file_key(inode, &search->mapping.key);
+    return magic != FUSE_SUPER_MAGIC && read_file_entry(search) &&
+                   search->file_entry.state == CODE_HAS_TABLE
+               ? bytes
+               : 0;
+}
+
+ALWAYS_INLINE void copied_pages_fetch(struct copied_pages *pages, struct task_struct *task,
+                                      struct vma_search *search, uint64_t mm)
+{
+    uint64_t size = at_most(copyable_bytes(search, mm, pages->wanted), 2 * SMALLEST_PAGE_BYTES);
     uint64_t i = opaque(pages->copied++) % COPIED_PAGES;
-    uint8_t *bytes = pages->bytes[i];
-    void *address = (void *)pages->wanted;
     pages->addresses[i] = pages->wanted;
-    pages->sizes[i] = 2ULL * SMALLEST_PAGE_BYTES;
-    if (!bpf_copy_from_user_task(bytes, 2 * SMALLEST_PAGE_BYTES, address, task, 0))
-        return;
-    pages->sizes[i] = bpf_copy_from_user_task(bytes, SMALLEST_PAGE_BYTES, address, task, 0)
-                          ? 0
-                          : SMALLEST_PAGE_BYTES;
+    long failed =
+        bpf_copy_from_user_task(pages->bytes[i], (uint32_t)size, (void *)pages->wanted, task, 0);
+    pages->sizes[i] = failed ? 0 : size;
 }

@@ -5,7 +5,8 @@
  * slack. That is often ours, and never one before ours, so the thread starts just after a tick and
  * may be gone before the next. No timer that was set before the wake can see it. So a thread woken
  * like that is sampled by a stand-in: a BPF timer that starts after the wake, with random gaps. The
- * CPU's own ticks pass over the thread until it sleeps again, or for a few periods.
+ * CPU's own ticks pass over the thread until it sleeps again, or for a few periods. The same goes,
+ * more briefly, for any other thread on that CPU, since the sleeper may hand its work on.
  *
  * The kernel also drops a tick that lands in a BPF map's system call, or in another BPF program.
  * The stand-in takes that sample at once.
@@ -20,6 +21,12 @@
 #define HARMLESS_SLACKS_PER_PERIOD 16
 /* By then, one tick more or less hardly matters to the thread. */
 #define STAND_IN_PERIODS 8
+/* For other threads, twice the slack, up to this: the longest gap between ticks of one clock. */
+#define HANDED_ON_PERIODS 3
+#define MOST_CREDITED_TICKS 32
+/* A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. */
+#define MOST_DEFERRALS 3
+#define DISTRUST_NS 1000000000
 #define TIMER_WAKES 1024
 #define LARGEST_KERNEL_STACK_BYTES (64 << 10)
 
@@ -34,8 +41,11 @@ static struct timer_wake timer_wakes[TIMER_WAKES];
 
 struct cpu_clock {
     uint64_t timers[CLOCKS_PER_CPU]; /* the addresses of its events' hrtimers, once each has run */
-    uint64_t stand_in_needed_ns;     /* when a thread last needed it */
-    uint64_t owed_at_ns;
+    uint64_t all_until_ns;           /* the stand-in samples every thread */
+    uint64_t runs_until_ns;          /* it goes on, whomever it finds */
+    uint64_t distrusted_until_ns;
+    uint32_t deferrals;
+    uint32_t passed_samples; /* since the stand-in's last tick */
     /*
      * The stand-in's samples, less the ticks that passed over its threads. These threads displace
      * others, which then get more than their share of ticks, and give that many back.
@@ -62,32 +72,27 @@ ALWAYS_INLINE struct cpu_clock *this_cpu_clock(void)
     return bpf_map_lookup_elem(&cpu_clocks, &(uint32_t){0});
 }
 
-ALWAYS_INLINE bool is_on_stand_in(struct task_struct *task, uint64_t now_ns)
+ALWAYS_INLINE bool is_on_stand_in(const struct cpu_clock *clock, struct task_struct *task,
+                                  uint64_t now_ns)
 {
+    if (!clock->stand_in_runs || task->pid == 0)
+        return false;
+    if (now_ns < clock->all_until_ns)
+        return true;
     const struct timer_wake *wake = &timer_wakes[(uint32_t)task->pid % TIMER_WAKES];
     return wake->tid == (uint32_t)task->pid && wake->sleeps == task->nvcsw &&
            now_ns < wake->stand_in_until_ns;
 }
 
-/* Ticks of an idle CPU are not seen, and they settle what is owed. */
-ALWAYS_INLINE void owe_ticks(struct cpu_clock *clock, int32_t ticks, uint64_t now_ns)
-{
-    if (now_ns - clock->owed_at_ns > 2 * shared.period_ns)
-        clock->owed_ticks = 0;
-    clock->owed_ticks += ticks;
-    clock->owed_at_ns = now_ns;
-}
-
-/* Is a tick of the CPU's own clock, which found @task running, a sample? */
+/* Is a tick of the CPU's own clock, which found @task running or idle, a sample? */
 ALWAYS_INLINE bool tick_counts(struct cpu_clock *clock, struct task_struct *task)
 {
-    if (!clock->stand_in_runs && !clock->owed_ticks)
+    bool stood_in = clock->stand_in_runs && is_on_stand_in(clock, task, bpf_ktime_get_ns());
+    if (!stood_in && clock->owed_ticks <= 0)
         return true;
-    uint64_t now_ns = bpf_ktime_get_ns();
-    owe_ticks(clock, 0, now_ns);
-    bool passes = clock->owed_ticks > 0 || (clock->stand_in_runs && is_on_stand_in(task, now_ns));
-    clock->owed_ticks -= passes;
-    return !passes;
+    clock->owed_ticks -= clock->owed_ticks > -MOST_CREDITED_TICKS;
+    clock->passed_samples += stood_in && in_scope(task);
+    return false;
 }
 
 /* For each tick that the kernel delivers, from the perf event at @event. */
@@ -136,10 +141,14 @@ ALWAYS_INLINE void clock_timer_expires(struct hrtimer *timer)
                   (early && wake->early && wake->tid == tid);
     *wake = (struct timer_wake){hidden ? now_ns + STAND_IN_PERIODS * shared.period_ns : 0,
                                 KERNEL_READ(task_struct, task, nvcsw), tid, early};
-    if (hidden) {
-        clock->stand_in_needed_ns = now_ns;
-        clock->stand_in_wanted = !clock->stand_in_runs;
-    }
+    if (!hidden || now_ns < clock->distrusted_until_ns)
+        return;
+    uint64_t most_ns = HANDED_ON_PERIODS * shared.period_ns;
+    uint64_t until_ns = now_ns + (2 * slack_ns < most_ns ? 2 * slack_ns : most_ns);
+    if (clock->all_until_ns < until_ns)
+        clock->all_until_ns = until_ns;
+    clock->runs_until_ns = clock->all_until_ns + shared.period_ns / 2;
+    clock->stand_in_wanted = !clock->stand_in_runs;
 }
 
 ALWAYS_INLINE void stand_in_start(struct stand_in *stand_in, uint64_t delay_ns)
@@ -154,14 +163,40 @@ ALWAYS_INLINE uint64_t stand_in_gap_ns(void)
     return random_gap_ns(shared.period_ns, bpf_get_prandom_u32());
 }
 
+/* Under load, or always on some kernels, soft interrupts are left to these threads. */
+ALWAYS_INLINE bool runs_soft_interrupts(struct task_struct *task)
+{
+    uint32_t start;
+    __builtin_memcpy(&start, __builtin_assume_aligned(task->comm, 8), sizeof(start));
+    const uint32_t ksof = 0x666f736b, ktim = 0x6d69746b;
+    return (task->flags & PF_KTHREAD) && (start == ksof || start == ktim);
+}
+
+/* The stand-in cannot see the thread that it was for, so this CPU goes back to its own ticks. */
+ALWAYS_INLINE void stand_in_give_up(struct cpu_clock *clock)
+{
+    uint64_t lost = clock->passed_samples + (clock->dropped_tid != 0);
+    if (lost)
+        __sync_fetch_and_add(&shared.lost, lost);
+    clock->passed_samples = clock->dropped_tid = 0;
+    clock->stand_in_runs = false;
+}
+
 /* Is the stand-in's tick a sample of @task? Sets its next one, if there is to be one. */
 ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *stand_in,
                                    struct task_struct *task)
 {
     uint64_t now_ns = bpf_ktime_get_ns();
-    bool serves = clock->stand_in_runs && is_on_stand_in(task, now_ns);
-    clock->stand_in_runs =
-        !shared.stop_ns && (serves || now_ns - clock->stand_in_needed_ns < shared.period_ns / 2);
+    clock->deferrals = runs_soft_interrupts(task) ? clock->deferrals + 1 : 0;
+    if (clock->deferrals >= MOST_DEFERRALS) {
+        clock->distrusted_until_ns = now_ns + DISTRUST_NS;
+        stand_in_give_up(clock);
+        return false;
+    }
+    bool serves = !clock->deferrals && is_on_stand_in(clock, task, now_ns);
+    if (!clock->deferrals)
+        clock->passed_samples = 0;
+    clock->stand_in_runs = !shared.stop_ns && (serves || now_ns < clock->runs_until_ns);
     if (clock->stand_in_runs)
         stand_in_start(stand_in, stand_in_gap_ns());
 
@@ -171,8 +206,7 @@ ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *sta
         __sync_fetch_and_add(&shared.lost, 1);
     if (dropped_tid)
         return dropped_tid == (uint32_t)task->pid;
-    if (serves)
-        owe_ticks(clock, 1, now_ns);
+    clock->owed_ticks += serves;
     return serves && !shared.stop_ns;
 }
 
@@ -185,7 +219,7 @@ static int stand_in_tick(void *map __attribute__((unused)), uint32_t *cpu,
     if (!clock)
         return 0;
     if (*cpu != bpf_get_smp_processor_id())
-        clock->stand_in_runs = false, clock->dropped_tid = 0;
+        stand_in_give_up(clock);
     else if (stand_in_counts(clock, stand_in, task) && in_scope(task))
         take_sample(
             NULL, task,
@@ -201,7 +235,7 @@ ALWAYS_INLINE bool tick_was_dropped(struct cpu_clock *clock, uint64_t timer)
     if (ticked || (timer != clock->timers[0] && timer != clock->timers[1]))
         return false;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (shared.stop_ns || !in_scope(task) || !tick_counts(clock, task))
+    if (shared.stop_ns || !tick_counts(clock, task) || !in_scope(task))
         return false;
     if (clock->dropped_tid)
         __sync_fetch_and_add(&shared.lost, 1);

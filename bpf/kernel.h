@@ -14,6 +14,8 @@
 
 #define VM_EXEC 0x4
 #define VM_SHARED 0x8
+#define VM_PFNMAP 0x400
+#define VM_IO 0x4000
 #define VM_HUGETLB 0x400000
 
 #define PF_IO_WORKER 0x10
@@ -117,6 +119,7 @@ struct vm_area_struct___6_15 {
 
 struct super_block {
     uint32_t s_dev;
+    unsigned long s_magic;
 };
 
 struct hlist_node {

@@ -98,17 +98,21 @@ struct sample_record {
 #endif
 };
 
-/* The words that come before @section. */
+ALWAYS_INLINE uint64_t words_before(const struct sample_header *header, enum sample_section section)
+{
+#define X(name, most) \
+    +(SECTION_##name < section ? (uint64_t)header->section_words[SECTION_##name] : 0)
+    return SAMPLE_SECTIONS(X);
+#undef X
+}
+
+/* The same, with a bound for the verifier. */
 ALWAYS_INLINE uint64_t section_start(const struct sample_header *header,
                                      enum sample_section section)
 {
-    uint64_t start = 0;
-#define X(name, most)             \
-    if (SECTION_##name < section) \
-        start += at_most(header->section_words[SECTION_##name], most);
-    SAMPLE_SECTIONS(X)
+#define X(name, most) +(SECTION_##name < section ? (most) : 0)
+    return section == 0 ? 0 : at_most(words_before(header, section), SAMPLE_SECTIONS(X));
 #undef X
-    return start;
 }
 
 /* It has room for the section's most words, in a whole struct sample_record. */
@@ -117,5 +121,5 @@ ALWAYS_INLINE uint64_t section_start(const struct sample_header *header,
 
 ALWAYS_INLINE uint64_t sample_bytes(const struct sample_header *header)
 {
-    return sizeof(*header) + 8 * section_start(header, SECTION_COUNT);
+    return sizeof(*header) + 8 * words_before(header, SECTION_COUNT);
 }

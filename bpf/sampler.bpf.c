@@ -143,8 +143,7 @@ int sweep_waits(struct bpf_iter__task *context)
 SEC("raw_tp")
 int sweep_hidden_waits(void *context __attribute__((unused)))
 {
-    sweep_hidden_threads();
-    return 0;
+    return sweep_hidden_threads();
 }
 
 SEC("tp_btf/cgroup_rmdir")

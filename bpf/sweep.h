@@ -9,6 +9,9 @@
 
 #include "bpf/waits.h"
 
+/* In one run of the program, during which this CPU cannot be preempted. */
+#define HIDDEN_STEPS 128
+
 /* One sweep runs at a time, and the stack is short. */
 static struct {
     struct frame_regs regs; /* before the present step */
@@ -16,7 +19,10 @@ static struct {
     uint64_t language_state[LANGUAGE_STATE_BYTES / 8];
     uint16_t part_bytes[CODE_PARTS];
     uint64_t missed_pc; /* where the last walk lacked a table */
-    uint64_t process, thread, first_process;
+    /* Where the sweep of hidden threads has got to, with the IDs that show that they still exist.
+     */
+    uint64_t process, thread;
+    int process_id, thread_id;
 } sweep;
 
 /*
@@ -27,6 +33,12 @@ ALWAYS_INLINE bool copy_would_block(struct task_struct *task)
 {
     return bpf_core_field_exists(struct rw_semaphore, count) &&
            (task->mm->mmap_lock.count.counter & (RWSEM_WRITER_LOCKED | RWSEM_FLAG_WAITERS));
+}
+
+ALWAYS_INLINE bool may_copy(struct walk *walk, struct task_struct *task, uint64_t address)
+{
+    return !copy_would_block(task) &&
+           copyable_bytes(&walk->source.search, walk->source.mm, address);
 }
 
 struct blocked_walk {
@@ -40,7 +52,8 @@ ALWAYS_INLINE bool fetch_wanted(const struct blocked_walk *blocked)
 {
     if (copy_would_block(blocked->task))
         return false;
-    copied_pages_fetch(blocked->pages, blocked->task);
+    copied_pages_fetch(blocked->pages, blocked->task, &blocked->walk->source.search,
+                       blocked->walk->source.mm);
     return true;
 }
 
@@ -119,7 +132,7 @@ ALWAYS_INLINE void walk_blocked(struct walk *walk, struct task_struct *task,
     if (has_user_frames)
         walk_blocked_user_stack(walk, task, pages);
     walk_blocked_kernel_stack(walk, task);
-    if (settings.titles && has_user_frames && !copy_would_block(task) &&
+    if (settings.titles && has_user_frames && may_copy(walk, task, task->mm->arg_start) &&
         !bpf_copy_from_user_task(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
                                  (void *)task->mm->arg_start, task, 0))
         record->header.section_words[SECTION_TITLE] = TITLE_WORDS;
@@ -130,7 +143,7 @@ ALWAYS_INLINE bool defer_blocked(struct walk *walk, struct task_struct *task, ui
 {
     uint32_t workspace = walk->source.workspace;
     struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
-    if (!space || !misses_have_room() || copy_would_block(task))
+    if (!space || !misses_have_room() || !may_copy(walk, task, walk->step.regs.value[REG_SP]))
         return false;
     measure_stack(walk, space);
     list_mappings(walk, space);
@@ -234,18 +247,34 @@ static long hidden_thread_loop(uint32_t index __attribute__((unused)), struct wa
     }
     sweep.process = next_process(sweep.process);
     sweep.thread = first_thread(sweep.process);
-    return !sweep.process || sweep.process == sweep.first_process;
+    if (KERNEL_READ(task_struct, sweep.process, tgid) == (int)(bpf_get_current_pid_tgid() >> 32))
+        sweep.process = 0;
+    return !sweep.process;
 }
 
-/* Goes once around the ring of processes, from the profiler's own. */
-ALWAYS_INLINE void sweep_hidden_threads(void)
+ALWAYS_INLINE bool still_exists(uint64_t task, int id)
+{
+    return KERNEL_READ(task_struct, task, pid) == id && KERNEL_READ(task_struct, task, thread_pid);
+}
+
+/*
+ * Goes a little further around the ring of processes, from the profiler's own. If the place where
+ * it had got to is gone, it starts again. True if there is more to do.
+ */
+ALWAYS_INLINE bool sweep_hidden_threads(void)
 {
     struct walk *walk = workspace_claim();
     if (!walk)
-        return;
-    sweep.first_process = (uint64_t)KERNEL_READ(task_struct, bpf_get_current_task(), group_leader);
-    sweep.process = sweep.first_process;
-    sweep.thread = 0;
-    bpf_loop(2 * MAX_PIDS, hidden_thread_loop, &walk, 0);
+        return true;
+    if (!sweep.process || !still_exists(sweep.process, sweep.process_id)) {
+        sweep.process = (uint64_t)KERNEL_READ(task_struct, bpf_get_current_task(), group_leader);
+        sweep.thread = 0;
+    } else if (sweep.thread && !still_exists(sweep.thread, sweep.thread_id)) {
+        sweep.thread = first_thread(sweep.process);
+    }
+    bpf_loop(HIDDEN_STEPS, hidden_thread_loop, &walk, 0);
     workspace_release(walk);
+    sweep.process_id = KERNEL_READ(task_struct, sweep.process, pid);
+    sweep.thread_id = KERNEL_READ(task_struct, sweep.thread, pid);
+    return sweep.process;
 }

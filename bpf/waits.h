@@ -274,5 +274,7 @@ ALWAYS_INLINE void waits_change_cgroup(uint64_t cgroup, uint64_t task, bool whol
 {
     struct moved_threads moved = {whole_process ? first_thread(task) : task,
                                   is_under_target_cgroup(cgroup)};
-    bpf_loop(whole_process ? MAX_PIDS : 1, moved_thread_loop, &moved, 0);
+    /* Interrupts are off, as they are for the kernel's own loop over these threads. */
+    if (moved.is_in_target || find_wait((uint32_t)KERNEL_READ(task_struct, task, pid)))
+        bpf_loop(whole_process ? MAX_PIDS : 1, moved_thread_loop, &moved, 0);
 }

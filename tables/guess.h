@@ -94,10 +94,8 @@ OUTLINED bool guess_is_fiber_entry(struct walk *walk, uint64_t return_pc)
  * For a leaf: sets step->value to where it would return to if it had no frame, and walk->code to
  * the call there, or to 0 if that cannot be read. False if it is no return address.
  */
-OUTLINED bool guess_has_bare_return(struct walk *walk)
+ALWAYS_INLINE bool guess_has_bare_return(struct walk *walk)
 {
-    if (!POINTERS_OK(walk))
-        return false;
     struct step *step = &walk->step;
     place where = ARCH_LINK_REG < 0 ? place_make(PLACE_AT_SP, 0) : PLACE_SAME;
     if (step_read_place(step, &walk->source.stack, where, ARCH_LINK_REG) != STOP_NONE)
@@ -192,7 +190,8 @@ ALWAYS_INLINE void guess_chained_rule(struct unwind_rule *rule)
 
 /*
  * Sets walk->step.rule for code that has none, with RULE_GUESSED unless its instructions show the
- * rule, or it follows the frame pointer and nothing speaks against that. False if none can hold.
+ * rule, or it follows the frame pointer and nothing speaks against that. False if none can hold. A
+ * rule that follows the frame pointer must then pass guess_chain_holds().
  */
 OUTLINED bool guess_rule(struct walk *walk)
 {
@@ -226,12 +225,16 @@ OUTLINED bool guess_rule(struct walk *walk)
     uint64_t fp = step->regs.value[REG_FP];
     if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES)
         return false;
-    enum hidden_frame hidden = guess_hidden_frame(walk);
-    if (hidden == HIDDEN_LIKELY)
-        return false;
     guess_chained_rule(&step->rule);
-    step->rule.flags = unsure || hidden ? RULE_GUESSED : 0;
+    step->rule.flags = unsure ? RULE_GUESSED : 0;
     return true;
+}
+
+ALWAYS_INLINE bool guess_chain_holds(struct walk *walk)
+{
+    enum hidden_frame hidden = guess_hidden_frame(walk);
+    walk->step.rule.flags |= hidden ? RULE_GUESSED : 0;
+    return hidden != HIDDEN_LIKELY;
 }
 
 /*

@@ -110,14 +110,13 @@ ALWAYS_INLINE enum stop_reason step_find_cfa(struct step *step, struct stack_rea
 }
 
 /* A register that cannot be restored is only unknown: most walks never need it. */
-OUTLINED int step_restore(struct step *step, struct stack_reader *stack, int where, uint64_t reg)
+ALWAYS_INLINE void step_restore(struct step *step, struct stack_reader *stack, int where,
+                                uint64_t reg)
 {
-    if (POINTERS_OK(step && stack) && reg < REG_COUNT &&
-        step_read_place(step, stack, where, (int)reg) == STOP_NONE) {
+    if (reg < REG_COUNT && step_read_place(step, stack, where, (int)reg) == STOP_NONE) {
         step->caller.value[reg] = step->value;
         step->caller.known |= REG_BIT(reg);
     }
-    return 0;
 }
 
 ALWAYS_INLINE enum stop_reason step_signal_frame(struct step *step, struct stack_reader *stack)

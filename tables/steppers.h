@@ -18,10 +18,8 @@ ALWAYS_INLINE enum stop_reason take_step(struct step *step, enum stop_reason sto
 }
 
 /* Teaches the quick cache walk->step.rule, and follows that if it is of the common kind. */
-OUTLINED bool step_quickly(struct walk *walk)
+ALWAYS_INLINE bool step_quickly(struct walk *walk)
 {
-    if (!POINTERS_OK(walk))
-        return false;
     struct step *step = &walk->step;
     quick_rule quick = walk->all_regs ? 0 : quick_from_rule(&step->rule);
     if (quick)
@@ -68,7 +66,8 @@ ALWAYS_INLINE enum stop_reason step_by_guess(struct walk *walk)
     if (walk->runtime.binary_id && walk->range.state == CODE_GENERATED &&
         step_by_runtime_rules(walk))
         return take_step(step, STOP_NONE);
-    bool held = guess_rule(walk) && step_frame(step, &walk->source.stack, false) == STOP_NONE;
+    bool held = guess_rule(walk) && (step->rule.cfa_reg != REG_FP || guess_chain_holds(walk)) &&
+                step_frame(step, &walk->source.stack, false) == STOP_NONE;
     uint32_t doubts = walk->range.state == CODE_GENERATED ? DOUBT_GENERATED : DOUBT_GUESSED;
     if (!held)
         return guess_blame(STOP_BAD_FRAME, doubts);

@@ -84,10 +84,8 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
 }
 
 /* Adds a frame that the quick cache did not serve, and chooses its stepper. */
-OUTLINED enum stop_reason walk_place_frame(struct walk *walk, uint64_t runtime_pc)
+ALWAYS_INLINE enum stop_reason walk_place_frame(struct walk *walk, uint64_t runtime_pc)
 {
-    if (!POINTERS_OK(walk))
-        return STOP_BAD_FRAME;
     const struct code_range *range = &walk->range;
     if (range->state == CODE_PENDING)
         return STOP_NO_TABLE;
@@ -108,6 +106,15 @@ OUTLINED enum stop_reason walk_place_frame(struct walk *walk, uint64_t runtime_p
     if (range->state == CODE_HAS_TABLE)
         return STOP_COMPAT_32;
     return range->state == CODE_FILE_GONE ? STOP_FILE_GONE : STOP_BAD_BINARY;
+}
+
+/* Apart from the loop, which 6.1 verifies again for each path that leads to it. */
+OUTLINED enum stop_reason walk_uncached_frame(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_BAD_FRAME;
+    enum stop_reason stop = walk_place_frame(walk, runtime_pc);
+    return stop == STOP_NONE ? stepper_run(walk) : stop;
 }
 
 ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
@@ -135,8 +142,7 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
             return quick == QUICK_OUTERMOST ? STOP_COMPLETE : STOP_NONE;
         }
     }
-    enum stop_reason stop = walk_place_frame(walk, runtime_pc);
-    return stop == STOP_NONE ? stepper_run(walk) : stop;
+    return walk_uncached_frame(walk, runtime_pc);
 }
 
 /* At most this many calls of walk_next() end a walk. */

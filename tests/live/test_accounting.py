@@ -1,6 +1,7 @@
 """Totals, against programs that measure their own time, on an idle machine and on a busy one."""
 
 import os
+import platform
 import re
 import shutil
 import signal
@@ -52,7 +53,13 @@ def assert_as_measured(stacks, output, each=1.0):
 
 
 # Ten percent is four standard deviations of a count of 1,600.
-CPU_SCENARIOS = [("timeouts", 1.6), ("displacing", 1.6), ("lockstep", 1.6), ("map", 0.5)]
+CPU_SCENARIOS = [
+    ("timeouts", 1.6),
+    ("displacing", 1.6),
+    ("handed_on", 1.6),
+    ("lockstep", 1.6),
+    ("map", 0.5),
+]
 
 
 @pytest.mark.usefixtures("load")
@@ -249,6 +256,18 @@ def test_a_hung_thread_has_the_stack_of_one_whose_wait_began_and_ended_in_the_re
     assert blocked[1] == "start_thread"
     assert blocked.count("relay") == len(libraries)
     assert blocked[-2:] == ("schedule_[k]", "__schedule_[k]")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the program is for x86-64")
+def test_a_sweep_reads_no_file_that_a_stack_only_points_to(record):
+    data = Path("/var/tmp") / f"unspool-test-{os.getpid()}"
+    with running(program("pointing_x86_64"), data, stdout=subprocess.PIPE) as blocked:
+        blocked.stdout.readline()
+        wait_for_blocked(blocked.pid, 1)
+        run = record("--mode", "off-cpu", "--names-only", "-p", blocked.pid, "-d", 0.1)
+        mapping = Path(f"/proc/{blocked.pid}/smaps").read_text().partition(data.name)[2]
+    assert run.stats["samples"] == 1
+    assert re.search(r"Rss: +(\d+)", mapping)[1] == "0"
 
 
 def test_a_thread_blocked_in_cgo_has_its_go_frames(record):

@@ -93,6 +93,32 @@ static void displacing(void)
     run_timeouts(1);
 }
 
+static int jobs[2];
+
+static void *take_jobs(void *used)
+{
+    for (char job; read(jobs[0], &job, 1) == 1;)
+        *(volatile double *)used += on_timeout();
+    return NULL;
+}
+
+/* The same, but the thread that wakes hands the work to another. */
+static void handed_on(void)
+{
+    static volatile double used;
+    pthread_t worker;
+    stay_on_this_cpu();
+    if (pipe(jobs) || pthread_create(&worker, NULL, take_jobs, (void *)&used))
+        exit(1);
+    prctl(PR_SET_TIMERSLACK, 1000000);
+    while (used < amount)
+        if (poll(NULL, 0, 1) || write(jobs[1], "", 1) != 1)
+            exit(1);
+    close(jobs[1]);
+    pthread_join(worker, NULL);
+    tell("on_timeout", used);
+}
+
 static inline __attribute__((always_inline)) double while_in_half(long half)
 {
     const long period_ns = 1000000000 / 997;
@@ -242,7 +268,7 @@ int main(int argc, char **argv)
     } scenarios[] = {
         {"timeouts", timeouts}, {"displacing", displacing}, {"lockstep", lockstep},
         {"map", read_map},      {"queries", queries},       {"newcomers", newcomers},
-        {"steady", steady},
+        {"steady", steady},     {"handed_on", handed_on},
     };
     for (size_t i = 0; argc == 3 && i < sizeof(scenarios) / sizeof(*scenarios); i++) {
         if (strcmp(argv[1], scenarios[i].name) == 0) {

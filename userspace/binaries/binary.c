@@ -106,9 +106,11 @@ static void finish_reading(struct source *source)
 }
 
 /* Lets go of a disk's mount before the parser starts. */
-static int fd_to_parse(struct binary_store *store, struct source *source, uint64_t size)
+static int fd_to_parse(struct binary_store *store, struct source *source, uint64_t size,
+                       uint32_t pid)
 {
-    if (!source->accept || size > MAX_COPY_BYTES || mount_is_system_disk(source->fd))
+    if (!source->accept || size > MAX_COPY_BYTES || mount_is_system_disk(source->fd) ||
+        mount_is_root_of(source->fd, pid))
         return source->fd;
     int copy = guarded_copy_off_disk(source->fd, size > GUARDED_COPY_MEMORY_BYTES
                                                      ? cache_open_scratch(store_cache(store), size)
@@ -125,9 +127,10 @@ static struct binary *load(struct binary_store *store, struct source *source,
 {
     struct provenance from = provenance_of(source->fd, seen);
     struct identity_cache_key key = identity_cache_key(store_cache(store), source->fd);
-    struct binary *binary = load_cached(store, key, &from, seen, path)
-                                ?: parse(store, fd_to_parse(store, source, from.stamp.size), key,
-                                         &from, seen, path, error);
+    struct binary *binary =
+        load_cached(store, key, &from, seen, path)
+            ?: parse(store, fd_to_parse(store, source, from.stamp.size, seen->pid), key, &from,
+                     seen, path, error);
     if (binary)
         known_paths_add(binary->known_paths, seen, &from.stamp);
     return binary;

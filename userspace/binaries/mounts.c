@@ -46,8 +46,8 @@ bool mount_is_data_disk(int fd)
     case SQUASHFS_MAGIC:
     case EROFS_SUPER_MAGIC_V1:
     case ISOFS_SUPER_MAGIC:
-    /* The data is another file system's or a server's, which has it once a file is closed. */
-    case OVERLAYFS_SUPER_MAGIC:
+    /* The data is a server's, which has it once a file is closed. An overlay would keep its disks.
+     */
     case NFS_SUPER_MAGIC:
     case CIFS_SUPER_MAGIC:
     case SMB2_SUPER_MAGIC:
@@ -68,6 +68,13 @@ static bool is_on_root_mount(int place, const char *process)
     /* The link's text is longer than "/" in a chroot. */
     return examine(place, "").stx_mnt_id == examine(AT_FDCWD, root).stx_mnt_id &&
            readlink(root, target, sizeof(target)) == 1;
+}
+
+bool mount_is_root_of(int fd, uint32_t pid)
+{
+    char process[PROC_PATH_BYTES / 2];
+    snprintf(process, sizeof(process), "/proc/%u", pid);
+    return is_on_root_mount(fd, process);
 }
 
 static int clone_mount(int place)

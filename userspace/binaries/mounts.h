@@ -12,6 +12,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /*
  * Replaces the O_PATH descriptor *@place by one through a clone, where that is needed, safe and
@@ -22,5 +23,7 @@ void mount_swap_for_clone(int *place, const char *process);
 
 /* Is @fd on the root file system, ours or the machine's? Does not wait. */
 bool mount_is_system_disk(int fd);
+/* Is @fd on the root mount of that process's namespace, which nobody can unmount? Does not wait. */
+bool mount_is_root_of(int fd, uint32_t pid);
 /* Is @fd on another file system that may have data to write when it is unmounted? */
 bool mount_is_data_disk(int fd);

@@ -13,6 +13,8 @@
 #include <sys/utsname.h>
 
 #define MAX_WAITING_THREADS 65536
+/* Enough to go around a million threads twice. */
+#define MAX_HIDDEN_RUNS 32768
 #define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
 static bool is_debugging(void)
@@ -308,8 +310,9 @@ void program_sweep_hidden(struct program *program)
 {
     struct bpf_program *sweep = program->skeleton->progs.sweep_hidden_waits;
     LIBBPF_OPTS(bpf_test_run_opts, once);
-    if (bpf_program__autoload(sweep))
-        bpf_prog_test_run_opts(bpf_program__fd(sweep), &once);
+    for (int run = 0; bpf_program__autoload(sweep) && run < MAX_HIDDEN_RUNS; run++)
+        if (bpf_prog_test_run_opts(bpf_program__fd(sweep), &once) != 0 || !once.retval)
+            return;
 }
 
 void program_forget_code(struct program *program)
