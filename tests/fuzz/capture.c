@@ -1,7 +1,7 @@
 /* Reads a capture. Whatever is accepted must survive rewriting, merging and every report format. */
 #include "profile/capture.h"
 #include "profile/merge.h"
-#include "report/format.h"
+#include "report/format_table.h"
 #include "report/unmatched.h"
 #include "report/view_builder.h"
 

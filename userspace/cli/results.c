@@ -2,7 +2,7 @@
 
 #include "profile/capture.h"
 #include "profile/totals.h"
-#include "report/format.h"
+#include "report/format_table.h"
 
 #define CAPTURE_MODE 0600
 #define STATS_MODE 0666

@@ -1,7 +1,7 @@
 /* From selected samples to finished files: one report, or one for each group. */
 #pragma once
 
-#include "report/format.h"
+#include "report/format_table.h"
 
 struct publication {
     const struct format *format;
