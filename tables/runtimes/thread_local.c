@@ -44,17 +44,17 @@ static enum thread_local_form slot_form(const struct image *image,
 }
 
 bool thread_local_find(const struct image *image, const char *function,
-                       struct thread_local_place *place)
+                       struct thread_local_place *where)
 {
     const struct convention *convention = &conventions[image->machine == conventions[1].machine];
     struct operands operands = export_operands(image, function);
-    *place = (struct thread_local_place){0};
+    *where = (struct thread_local_place){0};
     for (size_t i = 0; i < operands.count; i++) {
         enum thread_local_form form = slot_form(image, convention, operands.elf_vaddrs[i]);
         if (form == THREAD_LOCAL_NONE)
             continue;
         bool is_glibc = needs_glibc(image);
-        *place = (struct thread_local_place){
+        *where = (struct thread_local_place){
             .slot_vaddr = operands.elf_vaddrs[i],
             .offset = form == THREAD_LOCAL_MODULE ? operands.block_offset : 0,
             .form = form,
@@ -66,7 +66,7 @@ bool thread_local_find(const struct image *image, const char *function,
         return true;
     }
     if (operands.thread_offset)
-        *place = (struct thread_local_place){.offset = operands.thread_offset,
+        *where = (struct thread_local_place){.offset = operands.thread_offset,
                                              .form = THREAD_LOCAL_FIXED};
-    return place->form != THREAD_LOCAL_NONE;
+    return where->form != THREAD_LOCAL_NONE;
 }

@@ -32,4 +32,4 @@ struct image;
 
 /* The first thread-local that the exported @function uses. False if there is none. */
 bool thread_local_find(const struct image *image, const char *function,
-                       struct thread_local_place *place);
+                       struct thread_local_place *where);
