@@ -55,8 +55,10 @@ OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
         return STOP_NONE;
 
     enum stop_reason unread = guess_read_before(walk, return_pc);
+    /* Userspace can read from the file what is not mapped in. */
+    bool can_wait = unread == STOP_NO_TABLE && !doubts;
     if (unread != STOP_NONE)
-        return (doubts & DOUBT_GUESSED) && !generated ? unread : STOP_NONE;
+        return ((doubts & DOUBT_GUESSED) || can_wait) && !generated ? unread : STOP_NONE;
     if (arch_ends_in_indirect_call(walk->code))
         return STOP_NONE;
     /* Compiled code cannot name generated code, so the chain passed over a frame in between. */

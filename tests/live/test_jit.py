@@ -78,6 +78,22 @@ def test_node_is_whole_and_named(record):
     assert "--perf-basic-prof" not in recording.stderr
 
 
+def test_waits_have_their_jit_names_after_the_process_has_gone(record):
+    script = "function nap(c) { Atomics.wait(c, 0, 0, 20) }"
+    script += "const c = new Int32Array(new SharedArrayBuffer(4));"
+    script += "for (let i = 0; i < 40; i++) nap(c)"
+    flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--logfile=-"]
+    node = contained(tool("node"), *flags, "--no-logfile-per-isolate", "-e", script)
+    recording = record("--mode=off-cpu", "--names-only", *node)
+    napping = [
+        stack
+        for stack in recording.stacks
+        if any(frame.startswith("nap ") for frame in stack.frames)
+    ]
+    assert sum(stack.weight for stack in napping) >= 700_000
+    assert "--perf-basic-prof" not in recording.stderr
+
+
 def test_the_summary_names_nodes_missing_flag(record):
     recording = record("--names-only", tool("node"), "-e", "for (let i = 0; i < 2e8; i++);")
     assert "start node with --perf-basic-prof" in recording.stderr

@@ -118,11 +118,18 @@ Test(walk, a_guess_is_marked_and_must_follow_a_call)
 
 Test(walk, a_guess_whose_code_is_not_in_memory_waits_with_its_doubt)
 {
-    walk.source.rules[2].flags = RULE_GUESSED;
+    walk.source.rules[1].flags = RULE_GUESSED;
     walk.source.code_is_absent = true;
-    expect_walk(STOP_NO_TABLE, FRAME_OF(1), FRAME_OF(2));
-    cr_expect_eq(walk.step.regs.runtime_pc, RETURN_INTO(3));
+    expect_walk(STOP_NO_TABLE, FRAME_OF(1));
+    cr_expect_eq(walk.step.regs.runtime_pc, RETURN_INTO(2));
     cr_expect_eq(walk.step.regs.doubts, DOUBT_GUESSED);
+}
+
+Test(walk, a_leafs_caller_whose_code_is_not_in_memory_waits_for_its_check)
+{
+    walk.source.code_is_absent = true;
+    expect_walk(STOP_NO_TABLE, FRAME_OF(1));
+    cr_expect_eq(walk.step.regs.runtime_pc, RETURN_INTO(2));
 }
 
 Test(walk, code_without_a_rule_is_left_by_its_frame_pointer)

@@ -1,5 +1,6 @@
 """How much off-CPU mode slows a workload of 100,000 context switches a second."""
 
+import argparse
 import statistics
 import subprocess
 import tempfile
@@ -21,18 +22,21 @@ def ping_pong(prefix: Command, work: int) -> tuple[float, float]:
 
 
 def run(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("tools/bench off_cpu", description=__doc__)
+    parser.add_argument("--baseline", help="another build of unspool, to run beside this one")
+    options, flags = parser.parse_known_args(arguments)
     harness.make("unspool", "tests/programs/ping_pong")
     work = 10_000
     for _ in range(6):
         work = int(work * ping_pong([], work)[1] / SWITCHES_PER_SECOND)
 
     with tempfile.NamedTemporaryFile() as capture:
-        record: Command = [UNSPOOL, "record", "--names-only", "-o", capture.name, *arguments]
-        prefixes: dict[str, Command] = {
-            "alone": [],
-            "off-cpu": [*record, "--mode", "off-cpu", "--"],
-            "wall": [*record, "--mode", "wall", "--"],
-        }
+        record: Command = ["record", "--names-only", "-o", capture.name, *flags]
+        builds = {"": UNSPOOL} | ({", baseline": options.baseline} if options.baseline else {})
+        prefixes: dict[str, Command] = {"alone": []}
+        for mode in ("off-cpu", "wall"):
+            for name, build in builds.items():
+                prefixes[mode + name] = [build, *record, "--mode", mode, "--"]
         runs = [
             {name: ping_pong(each, work) for name, each in prefixes.items()} for _ in range(RUNS)
         ]

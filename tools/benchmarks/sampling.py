@@ -15,7 +15,6 @@ from .harness import Command
 
 BPF_SYSCALL = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 BPF_ENABLE_STATS = 32
-PERF_EVENT_PROGRAM = 7
 
 
 @contextmanager
@@ -31,12 +30,12 @@ def bpf_statistics() -> Iterator[None]:
 
 
 def sampling_ns(pid: int) -> int:
-    """The time that a process's perf_event programs have run for."""
+    """The time that all of a process's BPF programs have run for."""
     by_program = {}
     for path in Path(f"/proc/{pid}/fdinfo").iterdir():
         with suppress(FileNotFoundError):
             fields = dict(re.findall(r"(\w+):\s+(\d+)\n", path.read_text()))
-            if "run_time_ns" in fields and int(fields["prog_type"]) == PERF_EVENT_PROGRAM:
+            if "run_time_ns" in fields:
                 by_program[fields["prog_id"]] = int(fields["run_time_ns"])
     return sum(by_program.values())
 

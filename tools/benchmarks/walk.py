@@ -6,6 +6,7 @@ The frame-pointer walk needs the program to have been built with frame pointers.
 """
 
 import argparse
+import functools
 import json
 import os
 import shlex
@@ -42,6 +43,30 @@ GO_FUNCTION = """func FN(words []string, seen map[string]int) (found []int) {
     return
 }
 """
+SCRIPT_FRAMES = 30
+# The interpreter, the script's start, a function that calls another, and the leaf with a loop.
+SCRIPTS = {
+    "python": (
+        "/usr/bin/python3",
+        "",
+        "def {name}():\n    return {callee}() + 1\n",
+        "def {name}():\n    return sum([len(str(i)) for i in range(5000)])\n"
+        "while True:\n    f0()\n",
+    ),
+    "ruby": (
+        "/usr/bin/ruby",
+        "",
+        "def {name} = {callee} + 1\n",
+        "def {name} = (0...5000).map {{ |i| i.to_s.size }}.sum\nf0 while true\n",
+    ),
+    "php": (
+        "/usr/bin/php",
+        "<?php\n",
+        "function {name}() {{ return {callee}() + 1; }}\n",
+        'function {name}() {{ for ($i = $n = 0; $i < 5000; $i++) $n += strlen("$i");'
+        " return $n; }}\nwhile (true) f0();\n",
+    ),
+}
 # Enough that one compiler process outlasts the stretch: the peer drops a new process's samples.
 LONG_COMPILE_COPIES = 6
 
@@ -104,6 +129,15 @@ def postgres(folder: Path, prefix: Path | None) -> Workload:
     return Workload("postgres", command, command if prefix else None)
 
 
+def script(language: str, folder: Path) -> Workload:
+    """Debian's interpreter, under a chain of distinct functions."""
+    interpreter, start, function, leaf = SCRIPTS[language]
+    callers = (function.format(name=f"f{i}", callee=f"f{i + 1}") for i in range(SCRIPT_FRAMES - 1))
+    path = folder / f"chain.{language}"
+    path.write_text(start + "".join(callers) + leaf.format(name=f"f{SCRIPT_FRAMES - 1}"))
+    return Workload(language, on_each_cpu([interpreter, path]), None)
+
+
 def sample_ns(
     profiler: str, workload: str, hz: int, options: argparse.Namespace
 ) -> tuple[float, str]:
@@ -129,14 +163,15 @@ def sample_ns(
 
 def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespace) -> list[str]:
     stats = folder / "stats.json"
-    record = f"{UNSPOOL} record --names-only -o {folder}/capture --stats {stats}"
+    record = f"record --names-only -o {folder}/capture -F {{hz}} --cgroup {{cgroup}}"
     contenders = [
-        (record + " -F {hz} --cgroup {cgroup}", workload.plain),
+        (f"{UNSPOOL} {record} --stats {stats}", workload.plain),
         (
             f"{BUILD / BASELINE} {BUILD / BASELINE}.bpf.o {{cgroup}} {{hz}}",
             workload.with_frame_pointers,
         ),
         (options.peer, workload.plain),
+        (options.baseline and f"{options.baseline} {record}", workload.plain),
     ]
     rounds = [
         [
@@ -145,7 +180,9 @@ def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespa
         ]
         for _ in range(options.rounds)
     ]
-    ours, floor_ns, peer_ns = (statistics.median(each[i][0] for each in rounds) for i in range(3))
+    ours, floor_ns, peer_ns, baseline_ns = (
+        statistics.median(each[i][0] for each in rounds) for i in range(len(contenders))
+    )
     floor_frames = rounds[-1][1][1]
     totals = json.loads(stats.read_text())
     return [
@@ -157,18 +194,22 @@ def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespa
         f"{ours / floor_ns:.2f}x" if floor_ns else "",
         f"{peer_ns / 1000:.2f} us" if peer_ns else "peer absent",
         f"{peer_ns / ours:.2f}x" if peer_ns else "",
+        f"{ours / baseline_ns:.2f}x" if baseline_ns else "",
     ]
 
 
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("tools/bench walk", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help="generated, clang, go, postgres")
+    parser.add_argument(
+        "workloads", nargs="*", help="generated, clang, go, postgres, python, ruby, php"
+    )
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--settle", type=float, default=4, help="seconds before the stretch")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--postgres", type=Path, help="a prefix, built with frame pointers")
     parser.add_argument("--peer", help="a command that samples only {cgroup}, at {hz}")
+    parser.add_argument("--baseline", help="another build of unspool, to run beside this one")
     options = parser.parse_args(arguments)
 
     harness.make("unspool", BASELINE, f"{BASELINE}.bpf.o")
@@ -179,11 +220,22 @@ def run(arguments: list[str]) -> None:
             "clang": lambda: clang(folder),
             "go": lambda: go_compiler(folder),
             "postgres": lambda: postgres(folder, options.postgres),
+            **{name: functools.partial(script, name, folder) for name in SCRIPTS},
         }
         workloads = [makers[each]() for each in options.workloads or makers]
         harness.print_table(
             f"BPF time for each sample (median of {options.rounds})",
-            ["", "unspool", "Frames", "Frame pointers", "Frames", "Cost", "Peer", "Speed"],
+            [
+                "",
+                "unspool",
+                "Frames",
+                "Frame pointers",
+                "Frames",
+                "Cost",
+                "Peer",
+                "Speed",
+                "Cost over baseline",
+            ],
             [
                 measure(each, hz, folder, options)
                 for each in workloads
