@@ -65,7 +65,8 @@ ALWAYS_INLINE uint64_t copied_pages_find(uint64_t address, uint64_t size)
 /* The same as a call, for the many reads of language steppers. */
 OUTLINED uint64_t copied_pages_locate(uint64_t address, uint64_t size)
 {
-    return copied_pages_find(address, size);
+    /* 6.1 verifies this even if no call is reached, and without sweeps there is no such map. */
+    return settings.sweeps ? copied_pages_find(address, size) : 0;
 }
 
 ALWAYS_INLINE bool copied_pages_missed(void)
