@@ -9,6 +9,7 @@
 
 /* clang-format off */
 #define RUNTIMES(X) \
+    X(PYTHON, python) \
     /* end */
 /* clang-format on */
 
