@@ -1,0 +1,62 @@
+"""Python's functions, on Debian's CPython, which is stripped and static."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from agents import Agent
+from harness import folded, in_cgroup, running, weight
+from pythons import RATE, EveryPython, Python, is_in_order
+
+DEBIANS = Path("/usr/bin/python3")
+
+
+@pytest.fixture
+def python(tmp_path):
+    return Python(DEBIANS, tmp_path / "truths")
+
+
+class TestDebians(EveryPython):
+    pass
+
+
+@pytest.mark.guest
+def test_functions_and_lines_are_right_on_each_kernel(record, python):
+    scenarios = ("calls", "generators", "churn", "threads")
+    python.check(record(*RATE, "--", *python.stacks(1, *scenarios)).capture, 0.95)
+
+
+def test_a_probe_has_the_functions_that_led_to_it(record, python, tmp_path):
+    maps = Path("/proc/self/maps").read_text().split()
+    libc = shutil.copy(next(word for word in maps if word.endswith("/libc.so.6")), tmp_path)
+    arguments = ["--probe", f"{libc}:getloadavg", "--", *python.stacks(0, *["probed"] * 50)]
+    run = record(*arguments, env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)})
+    assert python.judge(run.capture).whole_and_right == 50
+
+
+def test_the_agent_names_functions_in_every_interval(python, tmp_path, cgroup, shared_cache):
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    with running(*in_cgroup(cgroup, *python.stacks(600, "calls"))), agent.run("--interval", 1):
+        agent.wait_for_intervals(3)
+        agent.stop()
+    for interval in agent.intervals()[1:3]:
+        assert weight(folded(interval), lambda stack: is_in_order(stack, "main", "calls", "hold"))
+
+
+def test_a_forger_spoils_only_its_own_stacks(record, python):
+    run = record(*RATE, "--", *python.stacks(0.6, "forged"))
+    python.check(run.capture)
+    forgers = [stack for stack in folded(run.capture) if stack.process == "forger"]
+    assert any(is_in_order(stack, "forgery") for stack in forgers)
+    assert {"too-deep", "language-unreadable", "language-bad-frame"} <= {s.stop for s in forgers}
+
+
+def test_a_future_version_is_not_read(record, python, tmp_path):
+    known = int(python.evaluate("sys.hexversion")).to_bytes(8, "little")
+    future = Python(tmp_path / "python", python.truths)
+    future.path.write_bytes(DEBIANS.read_bytes().replace(known, known[:2] + b"\x63" + known[3:]))
+    future.path.chmod(0o755)
+    run = record("--", *future.stacks(0.3, "calls"))
+    assert not weight(run.stacks, lambda stack: is_in_order(stack, "calls"))
+    assert weight(run.stacks, lambda stack: stack.stop == "runtime-unknown")
