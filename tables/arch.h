@@ -28,6 +28,8 @@ struct arch {
     /* The ways to write the rt_sigreturn system call. Unused ones are empty. */
     struct span sigreturn_code[2];
     struct span system_call_code;
+    /* The code around the address that a Boost.Context fiber's first function would return to. */
+    struct span fiber_code_before, fiber_code_after[2];
     struct instruction (*decode)(struct span code);
     /* Adds a function for each entry of a PLT section. */
     void (*add_plt)(struct row_set *rows, struct region section);

@@ -59,6 +59,9 @@ const struct arch arch_aarch64 = {
     .slot_count = 13,
     .slot_regs = {30, 31, 29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
     .has_link_register = true,
+    /* str x1, [x0, #0x98]; ret; and then mov x0, #0 */
+    .fiber_code_before = SPAN_INIT("\x01\x4c\x00\xf9\xc0\x03\x5f\xd6"),
+    .fiber_code_after = {SPAN_INIT("\x00\x00\x80\xd2")},
     .sigreturn_code =
         {
             SPAN_INIT("\x68\x11\x80\xd2\x01\x00\x00\xd4"), /* mov x8, #139; svc #0 */

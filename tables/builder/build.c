@@ -175,7 +175,10 @@ static void add_sources(struct row_set *rows, Elf *debug_elf)
 
     source_plt(rows);
     rows_end_source(rows);
-    source_sigreturn(rows, code_is_small(rows->image) ? 1 : LONG_GAP_BYTES);
+    size_t min_gap = code_is_small(rows->image) ? 1 : LONG_GAP_BYTES;
+    source_sigreturn(rows, min_gap);
+    rows_end_source(rows);
+    source_fibers(rows, min_gap);
     rows_end_source(rows);
     source_inferred(rows, code_is_small(rows->image));
     rows_end_source(rows);

@@ -35,6 +35,8 @@ void source_debug_frame(struct row_set *rows, const struct image *holder);
 void source_plt(struct row_set *rows);
 /* Signal trampolines with no CFI (musl, the arm64 vDSO), in gaps of at least @min_gap bytes. */
 void source_sigreturn(struct row_set *rows, size_t min_gap);
+/* The outermost frame of a fiber's own stack, in such gaps: Boost.Context's, which PHP's are. */
+void source_fibers(struct row_set *rows, size_t min_gap);
 /* What the instructions of the remaining code imply. Padding is skipped unless @reads_every_gap. */
 void source_inferred(struct row_set *rows, bool reads_every_gap);
 /* After every source: sets RULE_CLONES and RULE_OVERWRITTEN, around the watched functions. */

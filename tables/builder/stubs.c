@@ -63,3 +63,24 @@ void source_sigreturn(struct row_set *rows, size_t min_gap)
         }
     }
 }
+
+/* The rule is for one byte: a return address is looked up there, and no instruction starts there.
+ */
+void source_fibers(struct row_set *rows, size_t min_gap)
+{
+    const struct arch *arch = rows->arch;
+    g_autoptr(GArray) gaps = rows_gaps(rows, min_gap);
+    for (size_t i = 0; i < gaps->len; i++) {
+        struct region gap = g_array_index(gaps, struct region, i);
+        if (gap.span.size > GAP_MAX_BYTES)
+            continue;
+        size_t end = span_find(gap.span, arch->fiber_code_before) + arch->fiber_code_before.size;
+        for (size_t way = 0; way < G_N_ELEMENTS(arch->fiber_code_after); way++) {
+            struct span after = arch->fiber_code_after[way];
+            if (after.size && span_starts_with(span_from(gap.span, end), after) &&
+                rows_begin_function(rows, gap.elf_vaddr + end - 1, 1))
+                rows_add(rows, gap.elf_vaddr + end - 1,
+                         &(struct unwind_rule){.kind = RULE_OUTERMOST});
+        }
+    }
+}

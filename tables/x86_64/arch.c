@@ -108,6 +108,12 @@ const struct arch arch_x86_64 = {
     .reg_names = reg_names,
     .slot_count = 8,
     .slot_regs = {[SLOT_RA] = 16, [SLOT_SP] = 7, [SLOT_FP] = 6, 3, 12, 13, 14, 15},
+    .fiber_code_before = SPAN_INIT("\x55\xff\xe3"), /* push %rbp; jmp *%rbx */
+    .fiber_code_after =
+        {
+            SPAN_INIT("\x48\x31\xff\xe8"),                 /* xor %rdi, %rdi; call _exit */
+            SPAN_INIT("\xf3\x0f\x1e\xfa\x48\x31\xff\xe8"), /* the same after endbr64 */
+        },
     .sigreturn_code =
         {
             SPAN_INIT("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"), /* mov $15, %rax; syscall */
