@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "languages", "leaks")
+pytest.register_assert_rewrite("harness", "languages", "leaks", "phps")
 
 import harness  # noqa: E402
 

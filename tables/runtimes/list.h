@@ -10,6 +10,7 @@
 /* clang-format off */
 #define RUNTIMES(X) \
     X(PYTHON, python) \
+    X(PHP, php) \
     /* end */
 /* clang-format on */
 

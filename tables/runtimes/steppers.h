@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tables/runtimes/language_walk.h"
+#include "tables/runtimes/php/step.h"
 #include "tables/runtimes/python/step.h"
 
 ALWAYS_INLINE enum stop_reason language_next(struct language_walk *walk)
