@@ -28,7 +28,7 @@ MODULES += ["drivers/char"]
 ROOT_PACKAGES = """
     bash bpftool btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod
     libc-bin libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed
-    ruby util-linux
+    php8.2-cli php8.2-opcache ruby util-linux
 """
 
 
