@@ -1,7 +1,7 @@
 /*
  * The language runtimes whose frames we read. Each is a folder here, and a row in this table.
  *
- * For X(NAME, name), the folder has name_describe() and name_decode() (see runtime.h), and a
+ * For X(NAME, name), the folder has name_describe() and name_decode() (see interface.h), and a
  * step.h with name_next() (see language_walk.h), which steppers.h includes. The name is also the
  * one that captures show.
  */

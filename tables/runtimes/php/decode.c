@@ -1,6 +1,6 @@
 /* Names as PHP's own backtraces give them: `function`, `Class::method`, `{closure}`, `{main}`. */
+#include "tables/runtimes/interface.h"
 #include "tables/runtimes/php/layout.h"
-#include "tables/runtimes/runtime.h"
 
 /* After a null byte, the name of an anonymous class goes on with where it was declared. */
 static void append_name(GString *text, struct span name)

@@ -2,8 +2,8 @@
 #include "tables/builder/sources.h"
 #include "tables/quick_rule.h"
 #include "tables/runtimes/cold_part.h"
+#include "tables/runtimes/interface.h"
 #include "tables/runtimes/php/layout.h"
-#include "tables/runtimes/runtime.h"
 
 #include <stdio.h>
 

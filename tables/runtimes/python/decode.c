@@ -1,6 +1,6 @@
 /* A code object's names, and its table from bytecode offsets to lines. */
+#include "tables/runtimes/interface.h"
 #include "tables/runtimes/python/layout.h"
-#include "tables/runtimes/runtime.h"
 
 #define REPLACEMENT_CHARACTER 0xfffd
 

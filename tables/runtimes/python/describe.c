@@ -2,8 +2,8 @@
 #include "tables/quick_rule.h"
 #include "tables/runtimes/cold_part.h"
 #include "tables/runtimes/exports.h"
+#include "tables/runtimes/interface.h"
 #include "tables/runtimes/python/versions.h"
-#include "tables/runtimes/runtime.h"
 
 #define LOOP_SYMBOL "_PyEval_EvalFrameDefault"
 
