@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 
 MS = 1_000_000
 START_NS = 1_800_000_000 * 10**9
-CODE_KINDS = {"_[k]": 1, "_[j]": 2}
+# A frame's suffix: the path and the kind of its mapping.
+MAPPINGS = {
+    "_[k]": ("[kernel]", 1),
+    "_[j]": ("[jit]", 2),
+    "_[python]": ("[python]", 2),
+    "_[ruby]": ("[ruby]", 2),
+    "_[php]": ("[php]", 2),
+}
 
 HOSTILE_NAMES = [
     "</script><script>console.log(1)</script>",
@@ -68,8 +75,9 @@ class Pprof:
             self.tables.append((number, message((1, known[fields]), *fields)))
         return known[fields]
 
-    def mapping(self, kind=0, start=0, offset=0):
-        path = self.string([self.binary, "[kernel]", "[jit]"][kind])
+    def mapping(self, suffix="", start=0, offset=0):
+        path, kind = MAPPINGS.get(suffix, (self.binary, 0))
+        path = self.string(path)
         build_id = self.string(self.build_id if kind == 0 else "")
         extent = (2, start), (3, start + (1 << 20)), (4, offset)
         return self.entry(3, *extent, (5, path), (6, build_id), (7, 1), (2000, kind))
@@ -84,16 +92,20 @@ class Pprof:
     def location(self, frame):
         """A frame is a location's ID, a name, or a tuple: a function, then those inlined in it.
 
-        A name may end in `_[k]`, `_[j]` or `_[?]`.
+        A name may end in a suffix of MAPPINGS, then `_[?]`, then `_[interpreter]`.
         """
         if isinstance(frame, int):
             return frame
         outer, *inlined = frame if isinstance(frame, tuple) else (frame,)
-        suffix = outer[-4:] if outer[-4:] in (*CODE_KINDS, "_[?]") else ""
-        names = [outer[:-4] if suffix else outer, *inlined]
-        mapping = self.mapping(CODE_KINDS.get(suffix, 0))
-        lines = map(self.line, reversed(names))
-        return self.entry(4, (2, mapping), *lines, (2000, int(suffix == "_[?]")))
+        found = []
+        for suffix in ("_[interpreter]", "_[?]", *MAPPINGS):
+            if isinstance(outer, str) and outer.endswith(suffix):
+                outer = outer.removesuffix(suffix)
+                found.append(suffix)
+        mapping = self.mapping(found[-1] if found else "")
+        lines = map(self.line, reversed([outer, *inlined]))
+        marks = (2000, int("_[?]" in found)), (2001, int("_[interpreter]" in found))
+        return self.entry(4, (2, mapping), *lines, *marks)
 
     def label(self, key, value):
         """A value is a text, a number, or a number and its unit."""
@@ -147,6 +159,20 @@ def server():
         .add("main sort sort sort compare", 25, pid=20, tid=20, title="db: writer", **db)
         .add("compare", 10, pid=21, tid=21, title="db: checkpointer", stop="no-cfi", **db)
         .add("kthread_[k]", 5, pid=21, tid=21, title="db: checkpointer", stop="kernel-only", **db)
+    )
+
+
+def scripts():
+    """100 samples. `eval` is an interpreter's loop, and `handler` is named by a perf map."""
+    loop, run = "eval_[interpreter]", "run a.py:1@2_[python]"
+    callback = ["sorted", loop, "key a.py:9@9_[python]", "read", "vfs_read_[k]"]
+    return (
+        Pprof()
+        .add(["main", (loop, "add"), run, "work a.py:5@6_[python]"], 40)
+        .add(["main", loop, "trampoline_[j]_[interpreter]", run, "work a.py:5@7_[python]"], 20)
+        .add(["main", loop, run, *callback], 30)
+        .add("main start_up", 7)
+        .add("main handler_[j]", 3, process="node")
     )
 
 

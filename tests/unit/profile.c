@@ -33,7 +33,7 @@ static uint32_t random_location(struct profile *profile, GRand *random)
     uint32_t mapping = (uint32_t)g_rand_int_range(random, CODE_NATIVE, CODE_JIT + 1);
     int address = mapping == CODE_JIT ? 0 : g_rand_int_range(random, 0x1000, 0x1010);
     uint32_t location =
-        profile_add_location(profile, mapping, (uint64_t)address, g_rand_boolean(random));
+        profile_add_location(profile, mapping, (uint64_t)address, g_rand_int(random) % 4);
     struct profile_line lines[3];
     for (int i = 0; i < address % 4; i++) {
         struct profile_function function = {numbered(profile, "name", address + i),
@@ -110,10 +110,10 @@ static void spell_location(GString *text, const struct profile *profile, uint32_
 {
     const struct profile_location *location = profile_location(profile, position);
     const struct profile_mapping *mapping = profile_mapping(profile, location->mapping);
-    g_string_append_printf(text, " [%s %s %d %" PRIx64 "-%" PRIx64 "@%" PRIx64 " %" PRIx64 " %d]",
+    g_string_append_printf(text, " [%s %s %d %" PRIx64 "-%" PRIx64 "@%" PRIx64 " %" PRIx64 " %u]",
                            TEXT(mapping->path), TEXT(mapping->build_id), mapping->kind,
                            mapping->elf_vaddr_start, mapping->elf_vaddr_end, mapping->file_offset,
-                           location->address, location->guessed);
+                           location->address, location->marks);
     for (uint32_t i = 0; i < location->line_count; i++) {
         const struct profile_line *line = profile_line(profile, location->first_line + i);
         const struct profile_function *function = profile_function(profile, line->function);

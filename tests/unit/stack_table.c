@@ -10,6 +10,7 @@ static uint64_t random_frame(GRand *random)
     uint32_t value = (uint32_t)g_rand_int_range(random, 1, 3);
     uint64_t frame =
         g_rand_int_range(random, 0, 3) ? frame_native(value, 0x10) : frame_make(FRAME_JIT, value);
+    frame |= g_rand_int_range(random, 0, 6) ? 0 : FRAME_INTERPRETER;
     return g_rand_int_range(random, 0, 6) ? frame : frame | FRAME_GUESSED;
 }
 
@@ -72,7 +73,8 @@ Test(stack_table, stacks_get_one_id_exactly_if_they_are_equal_and_keep_their_fra
                                    : binary_ids_describe(binaries, frame_binary_id(frame))->path;
             cr_assert_str_eq(
                 profile_string(profile, profile_mapping(profile, location->mapping)->path), path);
-            cr_assert_eq(location->guessed, (frame & FRAME_GUESSED) != 0);
+            cr_assert_eq(!(location->marks & LOCATION_GUESSED), !(frame & FRAME_GUESSED));
+            cr_assert_eq(!(location->marks & LOCATION_INTERPRETER), !(frame & FRAME_INTERPRETER));
         }
     }
     stack_table_free(table);

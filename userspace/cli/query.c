@@ -5,6 +5,8 @@
 #include "cli/results.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
+#include "profile/frame_choice.h"
+#include "profile/merge.h"
 #include "report/unmatched.h"
 
 #include <inttypes.h>
@@ -14,6 +16,8 @@ static struct {
     char *since;
     char *until;
     char *output;
+    char *frames;
+    enum frame_choice frame_choice;
     gboolean list;
     struct profile_filter filter;
 } options;
@@ -33,6 +37,8 @@ static const GOptionEntry entries[] = {
      "Only this cgroup and those below it", "PATH"},
     {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.filter.where,
      "Only the samples whose label KEY is exactly VALUE; may be repeated", "KEY=VALUE"},
+    {"frames", 0, 0, G_OPTION_ARG_FILENAME, &options.frames,
+     "Of scripts' stacks, keep only the mixed, language or native frames (default: all)", "WHICH"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
      "The agent's state folder (default: as the agent's settings have it)", "DIR"},
     {"list", 0, 0, G_OPTION_ARG_NONE, &options.list, "List the intervals instead of merging them",
@@ -122,12 +128,24 @@ static bool list_intervals(const GArray *intervals, GError **error)
     return listed || check_names(intervals, error);
 }
 
+static struct profile *merge_range(const GArray *intervals, GError **error)
+{
+    autoptr(profile) sum = range_merge(options.state_dir, intervals, &options.filter, error);
+    if (!sum || options.frame_choice == FRAMES_ALL)
+        return g_steal_pointer(&sum);
+    profile_keep_frames(sum, options.frame_choice);
+    /* A copy has no names of the frames that were left out. */
+    struct profile *copy = profile_new();
+    profile_merge(copy, sum, NULL, NULL);
+    return copy;
+}
+
 static bool write_capture(const GArray *intervals, GError **error)
 {
     autoptr(results) results = results_open(options.output, NULL, error);
     if (!results)
         return false;
-    autoptr(profile) sum = range_merge(options.state_dir, intervals, &options.filter, error);
+    autoptr(profile) sum = merge_range(intervals, error);
     if (!sum || (!sum->samples->len && !check_names(intervals, error)) ||
         !results_save_capture(results, sum, error))
         return false;
@@ -153,7 +171,8 @@ static bool query(char **operands, GError **error)
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++)
         if (names[i] && !*names[i])
             return fail_usage(error, "the process, unit, container or cgroup to look for is empty");
-    if (!filter_check_where(filter, error))
+    if (!filter_check_where(filter, error) ||
+        !frame_choice_parse(options.frames, &options.frame_choice, error))
         return false;
     options.state_dir = options.state_dir ?: config_default_state_dir();
     g_autoptr(GArray) intervals = NULL;

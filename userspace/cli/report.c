@@ -56,7 +56,7 @@ static bool report(char **operands, GError **error)
         return false;
     if (lists_labels)
         return label_list_write(profile, publication.path, error);
-    if (!(publication.format->traits & FORMAT_ALL_COLUMNS))
+    if (!(publication.format->traits & FORMAT_CAPTURE))
         profile_drop_weightless(profile);
     g_autoptr(GArray) samples = report_select(profile, error);
     if (!samples)

@@ -6,11 +6,13 @@
 #include "cli/verb.h"
 #include "profile/capture.h"
 #include "profile/filter.h"
+#include "profile/frame_choice.h"
 #include "report/unmatched.h"
 #include "sandbox/worker.h"
 
 static struct {
-    char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to;
+    char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to, *frames;
+    enum frame_choice frame_choice;
     struct profile_filter filter;
     gboolean no_inline, no_kernel, lines, invert;
     int limit;
@@ -49,6 +51,9 @@ const GOptionEntry report_option_entries[] = {
     TEXT("to", 0, to, "In a timeline, end at TIME", "TIME"),
     ONCE("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
     ONCE("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
+    TEXT("frames", 0, frames,
+         "Of scripts' stacks, show mixed (the default), only language or only native frames",
+         "WHICH"),
     {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
      "Count inlined code as the function that it is in", NULL},
     {"no-kernel", 0, 0, G_OPTION_ARG_NONE, &options.no_kernel,
@@ -115,7 +120,11 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
     const char *file = path_is_folder(publication->path) ? NULL : options.path;
     publication->format =
         format_choose(options.format, file, needed | (options.invert ? FORMAT_INVERTS : 0), error);
-    return publication->format && filter_check_where(&options.filter, error) &&
+    if (!publication->format)
+        return false;
+    options.frame_choice = publication->format->traits & FORMAT_CAPTURE ? FRAMES_ALL : FRAMES_MIXED;
+    return frame_choice_parse(options.frames, &options.frame_choice, error) &&
+           filter_check_where(&options.filter, error) &&
            compile("--focus", options.focus, &publication->view.focus, error) &&
            compile("--ignore", options.ignore, &publication->view.ignore, error);
 }
@@ -169,8 +178,11 @@ bool report_read(const char *path, struct profile **profile, const char *second_
         return false;
     }
     symbol_options.show_progress = isatty(STDERR_FILENO);
-    for (enum side side = BEFORE; symbolizes && side < SIDE_COUNT && sides[side].path; side++)
-        symbolize_profile(sides[side].profile, &symbol_options);
+    for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].path; side++) {
+        if (symbolizes)
+            symbolize_profile(sides[side].profile, &symbol_options);
+        profile_keep_frames(sides[side].profile, options.frame_choice);
+    }
     return true;
 }
 

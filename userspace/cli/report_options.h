@@ -11,7 +11,8 @@ void publication_clear(struct publication *publication);
 
 /*
  * Reads a capture, and at the same time a second unless its path is NULL. Names them further if
- * debug options were given, and refuses to overwrite them. The caller frees them even on failure.
+ * debug options were given, keeps the frames that --frames chooses, and refuses to overwrite the
+ * files. The caller frees them even on failure.
  */
 bool report_read(const char *path, struct profile **profile, const char *second_path,
                  struct profile **second_profile, GError **error);

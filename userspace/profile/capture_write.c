@@ -169,7 +169,8 @@ static void put_location(struct writer *writer, uint32_t position)
     /* Generated code has only its runtime address, which would reveal the process's layout. */
     if (profile_mapping(profile, location->mapping)->kind != CODE_JIT)
         out.address = location->address;
-    out.guessed = location->guessed;
+    out.guessed = (location->marks & LOCATION_GUESSED) != 0;
+    out.interpreter = (location->marks & LOCATION_INTERPRETER) != 0;
     out.n_line = location->line_count;
     out.line = pointers;
     PUT_ENTRY(writer, location, &out);

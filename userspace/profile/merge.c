@@ -58,7 +58,7 @@ static uint32_t copy_location(struct copier *copier, uint32_t position)
     uint64_t address = generated ? 0 : location->address;
     uint32_t copy =
         profile_add_named_location(copier->into, copy_mapping(copier, location->mapping), address,
-                                   location->guessed, lines, location->line_count);
+                                   location->marks, lines, location->line_count);
     copier->locations[position] = copy + 1;
     return copy;
 }
@@ -122,7 +122,7 @@ static bool has_guess(const struct profile *profile, uint32_t stack)
 {
     const uint32_t *frames = profile_frames(profile, stack);
     for (uint32_t i = 0; i < profile_stack(profile, stack)->depth; i++)
-        if (profile_location(profile, frames[i])->guessed)
+        if (profile_location(profile, frames[i])->marks & LOCATION_GUESSED)
             return true;
     return false;
 }

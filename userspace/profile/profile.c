@@ -119,36 +119,58 @@ uint32_t profile_share_mapping(struct profile *profile, const struct profile_map
     return position < profile->mappings->len ? position : profile_add_mapping(profile, mapping);
 }
 
+bool profile_mapping_is_language(const struct profile *profile, uint32_t mapping)
+{
+    const char *path = profile_string(profile, profile_mapping(profile, mapping)->path);
+    return profile_mapping(profile, mapping)->kind == CODE_JIT && *path == '[' &&
+           !g_str_equal(path, PERF_MAP_PATH);
+}
+
 uint32_t profile_add_function(struct profile *profile, const struct profile_function *function)
 {
     return intern_row(&profile->index->functions, profile->functions, function, sizeof(*function));
 }
 
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                              bool guessed)
+                              uint32_t marks)
 {
-    struct profile_location location = {.address = address, .mapping = mapping, .guessed = guessed};
+    struct profile_location location = {.address = address, .mapping = mapping, .marks = marks};
     return intern_row(&profile->index->locations, profile->locations, &location,
-                      offsetof(struct profile_location, guessed) + sizeof(location.guessed));
+                      offsetof(struct profile_location, marks) + sizeof(location.marks));
 }
 
 uint32_t profile_append_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                                 bool guessed, const struct profile_line *lines, uint32_t count)
+                                 uint32_t marks, const struct profile_line *lines, uint32_t count)
 {
-    struct profile_location location = {address, mapping, guessed, profile->lines->len, count};
+    struct profile_location location = {address, mapping, marks, profile->lines->len, count};
     g_array_append_vals(profile->lines, lines, count);
     return g_array_append_val(profile->locations, location)->len - 1;
 }
 
 uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                                    bool guessed, const struct profile_line *lines, uint32_t count)
+                                    uint32_t marks, const struct profile_line *lines,
+                                    uint32_t count)
 {
     XXH128_hash_t names = XXH3_128bits(lines, count * sizeof(*lines));
-    uint64_t key[] = {mapping, address, guessed, names.low64, names.high64};
+    uint64_t key[] = {mapping, address, marks, names.low64, names.high64};
     uint32_t position = position_of(profile, key, sizeof(key), profile->locations->len);
     return position < profile->locations->len
                ? position
-               : profile_append_location(profile, mapping, address, guessed, lines, count);
+               : profile_append_location(profile, mapping, address, marks, lines, count);
+}
+
+uint32_t profile_mark_location(struct profile *profile, uint32_t location, uint32_t marks)
+{
+    struct profile_location old = *profile_location(profile, location);
+    if (!(marks & ~old.marks))
+        return location;
+    if (!old.line_count)
+        return profile_add_location(profile, old.mapping, old.address, old.marks | marks);
+    /* The array of lines is about to grow. */
+    g_autofree struct profile_line *lines =
+        g_memdup2(profile_line(profile, old.first_line), old.line_count * sizeof(*lines));
+    return profile_add_named_location(profile, old.mapping, old.address, old.marks | marks, lines,
+                                      old.line_count);
 }
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth)

@@ -21,6 +21,9 @@ enum code_kind {
     CODE_JIT,    /* addresses mean nothing; they only keep locations apart */
 };
 
+/* The path of the CODE_JIT mapping that perf maps name. A language's is its name, as `[python]`. */
+#define PERF_MAP_PATH "[jit]"
+
 struct binary;
 struct word_run;
 
@@ -50,10 +53,15 @@ struct profile_line {
     uint32_t line;
 };
 
+enum location_mark {
+    LOCATION_GUESSED = 1,     /* the step that found the frame was a guess */
+    LOCATION_INTERPRETER = 2, /* the frame was running the language frames just inside it */
+};
+
 struct profile_location {
     uint64_t address; /* inside the instruction: a return address has had 1 subtracted */
     uint32_t mapping;
-    bool guessed;
+    uint32_t marks; /* enum location_mark */
     /* In profile->lines, innermost first; all but the last are inlined. None until named. */
     uint32_t first_line;
     uint32_t line_count;
@@ -160,16 +168,19 @@ const char *profile_string(const struct profile *profile, string_id id);
 uint32_t profile_add_mapping(struct profile *profile, const struct profile_mapping *mapping);
 /* Always appends, for a file's locations: a rare twin does no harm, and the search is slow. */
 uint32_t profile_append_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                                 bool guessed, const struct profile_line *lines, uint32_t count);
+                                 uint32_t marks, const struct profile_line *lines, uint32_t count);
 
 /* These return the index of an equal entry if there is one. */
 uint32_t profile_share_mapping(struct profile *profile, const struct profile_mapping *mapping);
 uint32_t profile_add_function(struct profile *profile, const struct profile_function *function);
 uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                              bool guessed);
+                              uint32_t marks);
 /* For locations that arrive with their names, which tell them apart where addresses do not. */
 uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
-                                    bool guessed, const struct profile_line *lines, uint32_t count);
+                                    uint32_t marks, const struct profile_line *lines,
+                                    uint32_t count);
+/* The same place and names, with @marks as well as its own. */
+uint32_t profile_mark_location(struct profile *profile, uint32_t location, uint32_t marks);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);
 /* For labels.c, which knows what the words are. */
 uint32_t profile_add_label_words(struct profile *profile, const void *words, uint32_t count);
@@ -201,6 +212,9 @@ void profile_edit_samples(struct profile *profile, sample_editor edit, void *con
 /* Names a location, replacing any lines that it had. */
 void profile_set_lines(struct profile *profile, uint32_t location, const struct profile_line *lines,
                        uint32_t count);
+
+/* Whether it holds the frames that were read from a language's runtime. */
+bool profile_mapping_is_language(const struct profile *profile, uint32_t mapping);
 
 /* The locations of a stack, leaf first. */
 static inline const uint32_t *profile_frames(const struct profile *profile, uint32_t stack)

@@ -113,7 +113,7 @@ static void find_runtimes(const struct profile *profile, GArray *shortfalls)
     }
 }
 
-static void find_unnamed(const struct profile *profile, GArray *shortfalls)
+void shortfalls_add_unnamed(const struct profile *profile, GArray *shortfalls)
 {
     g_autoptr(GArray) unnamed = unnamed_list(profile);
     const struct unnamed_binary *binaries = (void *)unnamed->data;
@@ -148,6 +148,5 @@ GArray *shortfalls_find(const struct profile *profile)
     find_losses(profile, shortfalls);
     find_stops(profile, shortfalls);
     find_runtimes(profile, shortfalls);
-    find_unnamed(profile, shortfalls);
     return shortfalls;
 }

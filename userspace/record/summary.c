@@ -1,6 +1,7 @@
 #include "record/summary.h"
 
 #include "base/text.h"
+#include "profile/frame_choice.h"
 #include "profile/totals.h"
 #include "record/shortfalls.h"
 #include "report/costs.h"
@@ -75,9 +76,8 @@ static void print_samples(const struct profile *profile, FILE *stream)
     print_hottest(view, stream);
 }
 
-static void print_shortfalls(const struct profile *profile, FILE *stream)
+static void print_shortfalls(const GArray *shortfalls, FILE *stream)
 {
-    g_autoptr(GArray) shortfalls = shortfalls_find(profile);
     for (guint i = 0; i < shortfalls->len; i++) {
         const struct shortfall *shortfall = &g_array_index(shortfalls, struct shortfall, i);
         g_autofree char *cause = text_printable(shortfall->cause);
@@ -88,13 +88,17 @@ static void print_shortfalls(const struct profile *profile, FILE *stream)
     }
 }
 
-void summary_print(const struct profile *profile, const char *capture_path, FILE *stream)
+void summary_print(struct profile *profile, const char *capture_path, FILE *stream)
 {
+    /* A walk can end in any frame, but only the frames that are shown need names. */
+    g_autoptr(GArray) shortfalls = shortfalls_find(profile);
+    profile_keep_frames(profile, FRAMES_MIXED);
+    shortfalls_add_unnamed(profile, shortfalls);
     if (totals_samples(&profile->totals) > 0)
         print_samples(profile, stream);
     else
         fprintf(stream, "\nRecorded no samples in %.1f s.\n", (double)profile->duration_ns / 1e9);
-    print_shortfalls(profile, stream);
+    print_shortfalls(shortfalls, stream);
 
     g_autofree char *path = text_printable(capture_path);
     if (!g_str_equal(path, "-"))

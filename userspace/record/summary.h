@@ -3,4 +3,5 @@
 
 #include "profile/profile.h"
 
-void summary_print(const struct profile *profile, const char *capture_path, FILE *stream);
+/* Leaves @profile with only its mixed frames, so save it first. */
+void summary_print(struct profile *profile, const char *capture_path, FILE *stream);

@@ -19,7 +19,7 @@ static const struct format formats[] = {
      FORMAT_ROOTED | FORMAT_LANES,
      write_speedscope},
     {"perf-script", {".perf", ".perf-script"}, FORMAT_NEEDS_TIMELINE, write_perf_script},
-    {"pprof", {".pb.gz", ".pprof"}, FORMAT_BINARY | FORMAT_ALL_COLUMNS, write_pprof},
+    {"pprof", {".pb.gz", ".pprof"}, FORMAT_BINARY | FORMAT_CAPTURE, write_pprof},
 };
 
 static bool has_extension(const struct format *format, const char *any_case)

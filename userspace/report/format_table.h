@@ -10,8 +10,8 @@ enum format_trait {
     FORMAT_SECTIONS = 8,        /* writes groups one after another, not as first frames */
     FORMAT_NEEDS_TIMELINE = 16, /* and each frame's location */
     FORMAT_BINARY = 32,
-    FORMAT_LANES = 64,        /* lays groups out along time, so a timeline is split by thread */
-    FORMAT_ALL_COLUMNS = 128, /* writes every value, not only the weight */
+    FORMAT_LANES = 64,    /* lays groups out along time, so a timeline is split by thread */
+    FORMAT_CAPTURE = 128, /* keeps every value, not only the weight, and by default every frame */
 };
 
 struct format {

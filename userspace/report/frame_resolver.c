@@ -112,7 +112,7 @@ struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t
     struct view_function function = {
         .flags = (mapping->kind == CODE_KERNEL ? VIEW_KERNEL : 0) |
                  (mapping->kind == CODE_JIT ? VIEW_JIT : 0) |
-                 (location->guessed ? VIEW_GUESSED : 0),
+                 (location->marks & LOCATION_GUESSED ? VIEW_GUESSED : 0),
         .binary = resolver->binary,
     };
     struct resolved result = {.key = position + 1,

@@ -205,8 +205,8 @@ void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint
 {
     g_autoptr(GPtrArray) names = symbols ? ask(symbols, pid, runtime_pcs, count) : NULL;
     uint32_t mapping = profile_share_mapping(
-        profile,
-        &(struct profile_mapping){.path = profile_intern(profile, "[jit]"), .kind = CODE_JIT});
+        profile, &(struct profile_mapping){.path = profile_intern(profile, PERF_MAP_PATH),
+                                           .kind = CODE_JIT});
     for (size_t i = 0; i < count; i++) {
         const char *name = names ? names->pdata[i] : NULL;
         locations[i] =

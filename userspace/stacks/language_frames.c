@@ -180,6 +180,6 @@ void language_frames_locate(const struct language_frames *frames, struct profile
     for (size_t i = 0; i < count; i++) {
         locations[i] = codes[code_number(words[i])].lines[locations[i]];
         if (words[i] & FRAME_GUESSED)
-            locations[i] = named_location_as_guess(profile, locations[i]);
+            locations[i] = profile_mark_location(profile, locations[i], LOCATION_GUESSED);
     }
 }

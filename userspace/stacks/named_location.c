@@ -33,10 +33,3 @@ uint32_t named_location_add_unknown(struct profile *profile, uint32_t mapping,
     struct profile_function function = {.name = profile_intern(profile, placeholder)};
     return add(profile, mapping, named_location_pseudo_address(placeholder), &function);
 }
-
-uint32_t named_location_as_guess(struct profile *profile, uint32_t location)
-{
-    struct profile_location sure = *profile_location(profile, location);
-    struct profile_line line = *profile_line(profile, sure.first_line);
-    return profile_add_named_location(profile, sure.mapping, sure.address, true, &line, 1);
-}

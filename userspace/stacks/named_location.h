@@ -12,6 +12,3 @@ uint32_t named_location_add(struct profile *profile, uint32_t mapping, uint64_t 
 /* The mapping's one location for code with no name, shown as @placeholder. */
 uint32_t named_location_add_unknown(struct profile *profile, uint32_t mapping,
                                     const char *placeholder);
-
-/* The same place as one of these locations, but found by a guess. */
-uint32_t named_location_as_guess(struct profile *profile, uint32_t location);

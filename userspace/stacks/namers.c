@@ -4,7 +4,6 @@
 #include "profile/intern.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
-#include "stacks/named_location.h"
 #include "tables/table.h"
 
 void naming_init(struct naming *naming, struct profile *profile, const struct name_sources *sources)
@@ -57,6 +56,12 @@ static void keep_binary(struct naming *naming, uint64_t frame)
     find_mapping(naming, frame_binary_id(frame));
 }
 
+static uint32_t marks_of(uint64_t frame)
+{
+    return (frame & FRAME_GUESSED ? LOCATION_GUESSED : 0) |
+           (frame & FRAME_INTERPRETER ? LOCATION_INTERPRETER : 0);
+}
+
 /* These locations have no names yet: symbolize_profile() finds them by address. */
 static void locate_native(struct naming *naming, uint32_t pid G_GNUC_UNUSED, const uint64_t *frames,
                           size_t count, uint32_t *locations)
@@ -71,8 +76,7 @@ static void locate_native(struct naming *naming, uint32_t pid G_GNUC_UNUSED, con
         if (mapping->binary &&
             !table_elf_vaddr(binary_table(mapping->binary), file_offset, &address))
             address = mapping->elf_vaddr_end;
-        locations[i] =
-            profile_add_location(naming->profile, index, address, frames[i] & FRAME_GUESSED);
+        locations[i] = profile_add_location(naming->profile, index, address, marks_of(frames[i]));
     }
 }
 
@@ -100,7 +104,7 @@ static void watch_jit(struct naming *naming, const struct walked_stack *stack)
 static void locate_jit(struct naming *naming, uint32_t pid, const uint64_t *frames, size_t count,
                        uint32_t *locations)
 {
-    /* An address can be here twice, once as a guess. */
+    /* An address can be here several times, with different marks. */
     g_autoptr(GArray) runtime_pcs = array_of(uint64_t);
     struct intern_index index = {0};
     for (size_t i = 0; i < count; i++)
@@ -112,9 +116,8 @@ static void locate_jit(struct naming *naming, uint32_t pid, const uint64_t *fram
     jit_symbols_name(naming->sources.jit, naming->profile, pid, (uint64_t *)runtime_pcs->data,
                      runtime_pcs->len, named);
     for (size_t i = 0; i < count; i++)
-        locations[i] = frames[i] & FRAME_GUESSED
-                           ? named_location_as_guess(naming->profile, named[locations[i]])
-                           : named[locations[i]];
+        locations[i] =
+            profile_mark_location(naming->profile, named[locations[i]], marks_of(frames[i]));
 }
 
 uint32_t naming_merge_language(struct naming *naming, const struct walked_stack *stack,

@@ -1,5 +1,6 @@
 #include "top/window.h"
 
+#include "profile/frame_choice.h"
 #include "profile/merge.h"
 #include "record/memory_watch.h"
 
@@ -37,6 +38,7 @@ static void *name_newest(void *context)
     struct window *window = context;
     GPtrArray *slices = window->slices;
     symbolize_profile(slices->pdata[slices->len - 1], &window->options);
+    profile_keep_frames(slices->pdata[slices->len - 1], FRAMES_MIXED);
     struct profile *sum = profile_new();
     for (guint i = 0; i < slices->len; i++)
         profile_merge(sum, slices->pdata[i], NULL, NULL);

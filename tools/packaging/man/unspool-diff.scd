@@ -1,7 +1,7 @@
 # DESCRIPTION
 
 Compares two captures function by function. Weights are compared as they are, unless *--normalize*
-is given.
+is given. *--frames* applies to both, as in *unspool-report*(1).
 
 # OPTIONS
 

@@ -1,6 +1,7 @@
 # DESCRIPTION
 
 Merges the intervals that *unspool-agent*(1) saved, so that *report* and *diff* work on history.
+The capture has both scripts' functions and their interpreters' frames, unless *--frames* is given.
 
 # OPTIONS
 

@@ -5,6 +5,7 @@
 #include "base/gzip.h"
 #include "base/times.h"
 #include "profile/capture.h"
+#include "profile/frame_choice.h"
 #include "profile/intern.h"
 #include "profile/labels.h"
 #include "profile/merge.h"
@@ -33,7 +34,7 @@ static string_id intern_joined(struct profile *profile, const char *before, stri
 static void mark_guess(struct profile *profile, uint32_t position)
 {
     struct profile_location *location = profile_location(profile, position);
-    location->guessed = false;
+    location->marks &= ~(uint32_t)LOCATION_GUESSED;
     for (uint32_t i = 0; i < location->line_count; i++) {
         struct profile_line *line = profile_line(profile, location->first_line + i);
         struct profile_function function = *profile_function(profile, line->function);
@@ -102,8 +103,9 @@ static bool prepare_sample(struct profile *interval, struct profile_sample *samp
 
 void payload_prepare(struct profile *interval, enum store_kind kind)
 {
+    profile_keep_frames(interval, FRAMES_MIXED);
     for (uint32_t i = 0; i < interval->locations->len; i++)
-        if (profile_location(interval, i)->guessed)
+        if (profile_location(interval, i)->marks & LOCATION_GUESSED)
             mark_guess(interval, i);
     profile_edit_samples(interval, prepare_sample, &kind);
     g_array_sort(interval->samples, compare_labels);
