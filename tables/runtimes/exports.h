@@ -3,6 +3,7 @@
 
 #include "tables/image.h"
 #include "tables/runtimes/descriptor.h"
+#include "tables/runtimes/operands.h"
 
 struct export
 {
@@ -23,3 +24,6 @@ uint64_t image_dynamic_value(const struct image *image, int64_t tag);
 
 /* Where code at these addresses is in the file. Empty if it is not code. */
 struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr, uint64_t size);
+
+/* All zero if @function is not exported. */
+struct operands export_operands(const struct image *image, const char *function);

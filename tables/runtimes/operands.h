@@ -21,6 +21,3 @@ struct operands {
 
 void x86_64_operands(struct region code, struct operands *operands);
 void aarch64_operands(struct region code, struct operands *operands);
-
-/* All zero if @function is not exported. */
-struct operands export_operands(const struct image *image, const char *function);

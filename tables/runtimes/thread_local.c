@@ -1,7 +1,6 @@
 #include "tables/runtimes/thread_local.h"
 
 #include "tables/runtimes/exports.h"
-#include "tables/runtimes/operands.h"
 
 static const struct convention {
     uint16_t machine;
