@@ -117,6 +117,24 @@ OUTLINED enum stop_reason walk_uncached_frame(struct walk *walk, uint64_t runtim
     return stop == STOP_NONE ? stepper_run(walk) : stop;
 }
 
+/*
+ * A runtime's function returns to what is not code. Zero is what Ruby puts under a fiber's first
+ * frame. And a compiler that generated code has called makes that code writable while it works.
+ */
+OUTLINED enum stop_reason walk_runtime_caller(struct walk *walk, uint64_t runtime_pc)
+{
+    /* CFI is most often wrong in the leaf. */
+    if (!POINTERS_OK(walk) || walk->depth < 2 || walk->step.regs.interrupted)
+        return STOP_NOT_CODE;
+    if (runtime_pc + 1 == 0)
+        return STOP_COMPLETE;
+    if (!step_by_runtime_rules(walk))
+        return STOP_NOT_CODE;
+    walk_push(walk, frame_make(FRAME_JIT, runtime_pc) | FRAME_GUESSED);
+    walk->range.size = 0;
+    return take_step(&walk->step, STOP_NONE);
+}
+
 ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
 {
     struct frame_regs *regs = &walk->step.regs;
@@ -128,7 +146,11 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     /* A call can be a function's last instruction, so a return address is looked up inside it. */
     uint64_t runtime_pc = arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted;
     if (!code_range_has(&walk->range, runtime_pc)) {
+        uint32_t callee_binary_id = walk->range.binary_id;
         enum stop_reason stop = walk_find_range(walk, runtime_pc);
+        if (stop == STOP_NOT_CODE && !regs->doubts && callee_binary_id &&
+            callee_binary_id == walk->runtime.binary_id)
+            return walk_runtime_caller(walk, runtime_pc);
         if (stop != STOP_NONE)
             return guess_blame(stop, regs->doubts);
     }
