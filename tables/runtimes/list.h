@@ -11,6 +11,7 @@
 #define RUNTIMES(X) \
     X(PYTHON, python) \
     X(PHP, php) \
+    X(RUBY, ruby) \
     /* end */
 /* clang-format on */
 

@@ -4,6 +4,7 @@
 #include "tables/runtimes/language_walk.h"
 #include "tables/runtimes/php/step.h"
 #include "tables/runtimes/python/step.h"
+#include "tables/runtimes/ruby/step.h"
 
 ALWAYS_INLINE enum stop_reason language_next(struct language_walk *walk)
 {

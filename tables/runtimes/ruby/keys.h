@@ -1,0 +1,74 @@
+/*
+ * A frame's key. A method has a serial number, which is cheap to reach and is never used again.
+ * Other code has none, and all its addresses may come round again, so its names are hashed.
+ */
+#pragma once
+
+#include "tables/runtimes/ruby/objects.h"
+
+/* Sets the state's key, owner and name, and leaves the method's definition in the scratch. */
+OUTLINED bool ruby_key_method(struct language_walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct ruby_state *state = ruby_state(walk);
+    struct ruby_scratch *scratch = ruby_scratch(walk);
+    uint32_t flags = ruby_read_object(walk, scratch->environment.method_entry);
+    /* A method's first match of a regular expression takes the entry's place. */
+    if ((flags & OBJECT_KIND_MASK) == OBJECT_MATCH_HOLDER)
+        flags = ruby_read_object(walk, scratch->object[MATCH_HOLDER_METHOD]);
+    if ((flags & OBJECT_KIND_MASK) != OBJECT_METHOD_ENTRY ||
+        !language_read(walk, &scratch->definition, sizeof(scratch->definition),
+                       scratch->object[METHOD_ENTRY_DEFINITION]))
+        return false;
+    state->owner = scratch->object[METHOD_ENTRY_OWNER];
+    state->name_id = scratch->definition.name_id;
+    uint64_t key = key_mix(walk->key_seed, scratch->definition.serial);
+    state->key = key_mix(key_mix(key_mix(key, state->name_id), state->owner), state->iseq);
+    return true;
+}
+
+/* Mixes the open string's length and last bytes into scratch->word. */
+OUTLINED bool ruby_hash_text(struct language_walk *walk, uint64_t seed)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct ruby_scratch *scratch = ruby_scratch(walk);
+    __builtin_memset(scratch->hashed, 0, sizeof(scratch->hashed));
+    uint64_t size = at_most(scratch->text_bytes, sizeof(scratch->hashed));
+    if (size && !language_read(walk, scratch->hashed, size,
+                               scratch->text_address + scratch->text_bytes - size))
+        return false;
+    uint64_t hash = key_mix(seed, scratch->text_bytes);
+    for (int i = 0; i < RUBY_HASHED_WORDS; i++)
+        hash = key_mix(hash, scratch->hashed[i]);
+    scratch->word = hash;
+    return true;
+}
+
+/* Sets the state's key, for a block or the body of a file, class, `eval` or `rescue`. */
+OUTLINED bool ruby_key_code(struct language_walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct ruby_state *state = ruby_state(walk);
+    const struct ruby_scratch *scratch = ruby_scratch(walk);
+    const struct ruby_body *body = &scratch->body;
+    if (!ruby_read_body(walk, state->iseq))
+        return false;
+    if (state->path != body->path) {
+        if (!ruby_open_path(walk, body->path) || !ruby_hash_text(walk, body->path))
+            return false;
+        state->path = body->path;
+        state->path_hash = scratch->word;
+    }
+    if (!ruby_open_string(walk, body->label) ||
+        !ruby_hash_text(walk, key_mix(walk->key_seed, state->path_hash)))
+        return false;
+    uint64_t key = key_mix(key_mix(scratch->word, state->iseq), body->code);
+    key = key_mix(key, (uint64_t)body->code_words << 32 | body->first_line);
+    for (int i = 0; i < 6; i += 2)
+        key = key_mix(key, (uint64_t)body->extent[i] << 32 | body->extent[i + 1]);
+    state->key = key;
+    return true;
+}

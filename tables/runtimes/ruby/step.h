@@ -1,0 +1,182 @@
+/*
+ * Walks Ruby's control frames, which are one array for each thread or fiber. YJIT keeps them too.
+ *
+ * Each call of rb_vm_exec() runs the frames up to one that is marked as its last, so runs are
+ * paired with those calls by counting. A method that is written in C is in the run of its Ruby
+ * caller.
+ */
+#pragma once
+
+#include "tables/runtimes/ruby/code.h"
+#include "tables/runtimes/ruby/keys.h"
+#include "tables/runtimes/thread_local_read.h"
+
+/* False while fibers are switched, and for a finished thread's context, which may be freed. */
+ALWAYS_INLINE bool ruby_runs_here(struct language_walk *walk, uint64_t context)
+{
+    uint64_t *words = ruby_scratch(walk)->object;
+    return language_read(walk, words, 24,
+                         context + ruby_layout(walk)->offsets.context_native_stack) &&
+           words[0] - walk->regs.value[REG_SP] <= words[2];
+}
+
+OUTLINED enum stop_reason ruby_find_context(struct language_walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_LANGUAGE_BAD_FRAME;
+    struct ruby_state *state = ruby_state(walk);
+    struct ruby_scratch *scratch = ruby_scratch(walk);
+    struct ruby_context *context = &scratch->context;
+    /* The dynamic linker has not made the first thread's variables yet. */
+    if (!walk->thread_pointer)
+        return STOP_COMPLETE;
+    if (!thread_local_read(walk, &ruby_layout(walk)->context, &scratch->word))
+        return STOP_LANGUAGE_UNREADABLE;
+    if (!scratch->word)
+        return STOP_COMPLETE;
+    if (!language_read(walk, context, sizeof(*context), scratch->word))
+        return STOP_LANGUAGE_UNREADABLE;
+    if (!context->stack || !context->innermost_frame)
+        return STOP_COMPLETE;
+    state->frame = context->innermost_frame;
+    /* The outermost frame is only a marker. */
+    state->frames_end =
+        context->stack + 8 * context->stack_words - ruby_layout(walk)->offsets.frame_bytes;
+    if (state->frame == state->frames_end)
+        return STOP_COMPLETE;
+    if (state->frame < context->stack || state->frame > state->frames_end ||
+        !ruby_runs_here(walk, scratch->word))
+        return STOP_LANGUAGE_BAD_FRAME;
+    state->phase = RUBY_COPY_FRAMES;
+    return STOP_NONE;
+}
+
+ALWAYS_INLINE enum stop_reason ruby_copy_frames(struct language_walk *walk)
+{
+    struct ruby_state *state = ruby_state(walk);
+    uint64_t size = at_most(state->frames_end - state->frame, RUBY_COPIED_FRAME_BYTES);
+    if (size < ruby_layout(walk)->offsets.frame_bytes)
+        return STOP_LANGUAGE_BAD_FRAME;
+    if (!language_read(walk, ruby_scratch(walk)->frames, size, state->frame))
+        return STOP_LANGUAGE_UNREADABLE;
+    state->copy_start = state->frame;
+    state->copy_end = state->frame + size;
+    state->phase = RUBY_READ_FRAME;
+    return STOP_NONE;
+}
+
+/*
+ * A fiber or thread may start in C methods, which no rb_vm_exec() is running. As a run of their own
+ * they would upset the count, so they are read again as a part of the run before.
+ */
+ALWAYS_INLINE enum stop_reason ruby_end_frames(struct language_walk *walk)
+{
+    struct ruby_state *state = ruby_state(walk);
+    if (state->past_last_run || !state->run_end_frame || walk->count == state->run_end_count + 1)
+        return STOP_COMPLETE;
+    state->past_last_run = true;
+    state->frame = state->run_end_frame;
+    state->phase = RUBY_COPY_FRAMES;
+    walk->count = state->run_end_count;
+    return STOP_NONE;
+}
+
+/* YJIT stores the pc only before a call, so that of its innermost frame is left over. */
+ALWAYS_INLINE uint32_t ruby_position(struct language_walk *walk, const struct ruby_frame *frame)
+{
+    if (ruby_state(walk)->past_innermost)
+        return (uint32_t)frame->pc | RUBY_POSITION_KNOWN;
+    uint64_t at = opaque(ruby_layout(walk)->offsets.frame_jit_return) & (RUBY_MAX_FRAME_BYTES - 8);
+    bool is_compiled = ((const uint64_t *)frame)[at / 8];
+    return is_compiled ? 0 : (uint32_t)frame->pc | RUBY_POSITION_KNOWN | RUBY_POSITION_INNERMOST;
+}
+
+/* Sets the state's key, or leaves it 0. False if the frame is not one to show. */
+ALWAYS_INLINE bool ruby_identify(struct language_walk *walk, const struct ruby_frame *frame,
+                                 uint32_t type)
+{
+    struct ruby_state *state = ruby_state(walk);
+    state->key = state->owner = 0;
+    state->iseq = type == RUBY_FRAME_C_METHOD ? 0 : frame->iseq;
+    if (type == RUBY_FRAME_METHOD || type == RUBY_FRAME_C_METHOD) {
+        /* Before 3.3 a frame may be pushed before it is filled in. */
+        if (ruby_key_method(walk) &&
+            frame->iseq != (type == RUBY_FRAME_METHOD ? ruby_scratch(walk)->definition.iseq : 0))
+            state->key = 0;
+        return true;
+    }
+    /* A file's frame with no code is that of a C extension that is being loaded. */
+    if (type == RUBY_FRAME_DUMMY || type == RUBY_FRAME_C_BLOCK ||
+        (type == RUBY_FRAME_TOP && !frame->pc))
+        return false;
+    ruby_key_code(walk);
+    return true;
+}
+
+/* From RUBY_FRAME_METHOD to RUBY_FRAME_EVAL, a type is one digit four times. */
+ALWAYS_INLINE bool ruby_is_frame_type(uint32_t type)
+{
+    uint32_t digit = type >> 28;
+    return (digit && type == digit * (RUBY_FRAME_METHOD - 1) + 1) || type == RUBY_FRAME_RESCUE ||
+           type == RUBY_FRAME_DUMMY;
+}
+
+ALWAYS_INLINE enum stop_reason ruby_read_frame(struct language_walk *walk)
+{
+    struct ruby_state *state = ruby_state(walk);
+    struct ruby_scratch *scratch = ruby_scratch(walk);
+    uint64_t at = opaque(state->frame - state->copy_start) & (RUBY_COPIED_FRAME_BYTES - 8);
+    const struct ruby_frame *frame = (const struct ruby_frame *)(scratch->frames + at);
+    if (!language_read(walk, &scratch->environment, sizeof(scratch->environment),
+                       frame->environment - offsetof(struct ruby_environment, flags)))
+        return STOP_LANGUAGE_UNREADABLE;
+    uint32_t flags = (uint32_t)scratch->environment.flags, type = flags & RUBY_FRAME_TYPE_MASK;
+    if (!ruby_is_frame_type(type))
+        return STOP_LANGUAGE_BAD_FRAME;
+
+    uint32_t position = ruby_position(walk, frame);
+    state->frame += ruby_layout(walk)->offsets.frame_bytes;
+    state->past_innermost = true;
+    if (!ruby_identify(walk, frame, type))
+        return STOP_NONE;
+    if (state->key && !language_knows(walk, state->key))
+        state->phase = RUBY_COPY_OWNER;
+    enum stop_reason stop = language_push(walk, state->key, state->iseq ? position : 0, 0);
+    if (stop != STOP_NONE || !(flags & RUBY_FRAME_FINISH) || type == RUBY_FRAME_C_METHOD)
+        return stop;
+    state->run_end_frame = state->frame;
+    state->run_end_count = walk->count;
+    return language_end_run(walk, 0);
+}
+
+OUTLINED enum stop_reason ruby_next(struct language_walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_LANGUAGE_BAD_FRAME;
+    struct ruby_state *state = ruby_state(walk);
+    switch (state->phase) {
+    case RUBY_READ_FRAME:
+        if (state->frame == state->frames_end)
+            return ruby_end_frames(walk);
+        if (state->frame + ruby_layout(walk)->offsets.frame_bytes <= state->copy_end)
+            return ruby_read_frame(walk);
+        state->phase = RUBY_COPY_FRAMES;
+        return STOP_NONE;
+    case RUBY_COPY_FRAMES:
+        return ruby_copy_frames(walk);
+    case RUBY_COPY_OWNER:
+        state->phase = ruby_copy_owner(walk);
+        return STOP_NONE;
+    case RUBY_COPY_C_NAME:
+        state->phase = ruby_copy_c_name(walk);
+        return STOP_NONE;
+    case RUBY_COPY_NAMES:
+        state->phase = ruby_copy_names(walk);
+        return STOP_NONE;
+    case RUBY_COPY_LINES:
+        state->phase = ruby_copy_lines(walk);
+        return STOP_NONE;
+    default:
+        return ruby_find_context(walk);
+    }
+}
