@@ -16,7 +16,7 @@ PKG_CONFIG := PKG_CONFIG_SYSROOT_DIR=$(SYSROOT) \
 endif
 
 PACKAGES := glib-2.0 libbpf libelf libdw libprotobuf-c libisal libzstd liblzma libxxhash json-c
-PACKAGES += libseccomp libcap zlib ncursesw
+PACKAGES += libseccomp libcap ncursesw
 
 CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS ?= -Wl,-z,relro,-z,now
