@@ -162,3 +162,12 @@ def test_too_many_labels_or_sample_types_are_refused(tmp_path):
     assert "more than 256 sample types" in refusal("report", wide)
     long = Pprof().add("main", 1, tag=["x"] * 1024).save(tmp_path / "b.pb.gz")
     assert "more than 1024 labels" in refusal("report", long)
+
+
+def test_an_applications_label_called_time_is_not_the_timelines(tmp_path):
+    profile = Pprof().add("main early", 1, time=[START_NS, "day"])
+    profile.add("main late", 2, time=[START_NS + 10**8, "night"])
+    capture, copy = profile.save(tmp_path / "timed.pb.gz"), tmp_path / "copy.pb.gz"
+    unspool("report", capture, "-o", copy)
+    assert groups(copy, "time") == {"day": 1, "night": 2}
+    assert groups(copy, "time", "--from", "50ms") == {"night": 2}

@@ -10,7 +10,10 @@
 #define CAPTURE_TOTALS_COMMENT "#unspool-totals "
 #define CAPTURE_EXCERPT_COMMENT "#unspool-excerpt"
 #define CAPTURE_FOREIGN_COMMENT "#unspool-foreign-labels"
-/* The label that holds a sample's time. In a profile it is a field of the sample instead. */
+/*
+ * The label whose number is a sample's time. In a profile that is a field of the sample instead. A
+ * text with this key is an application's label like any other.
+ */
 #define CAPTURE_TIME_KEY "time"
 
 /* Reads any program's pprof file, gzipped or not. "-" is standard input. */

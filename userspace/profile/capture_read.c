@@ -59,7 +59,7 @@ static bool read_label(struct sample_reader *reader, struct wire wire)
     string_id key = g_array_index(strings, string_id, parts[LABEL_FIELD_KEY]);
     string_id text = g_array_index(strings, string_id, text_at);
     int64_t number = (int64_t)parts[LABEL_FIELD_NUM];
-    if (key == reader->time_key) {
+    if (key == reader->time_key && !parts[LABEL_FIELD_STR]) {
         reader->sample.time_ns = number;
         return number >= 0;
     }
