@@ -15,7 +15,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from agents import CHAIN, Agent, Store, by_frames, success
 from harness import TIMEOUT_SECONDS, folded, in_cgroup, program, tool
-from pprof_files import server
+from pprof_files import Pprof, server
 
 SECRET = "hunter2-s3cret"
 
@@ -261,6 +261,47 @@ def test_each_store_gets_its_own_protocol_with_labels(agent):
             }
     for path in ("/base/ingest", "/base/api/profiles/writeraw", "/base/v1development/profiles"):
         assert sum(sample_count(agent, request) for request in sent_to(path)) == expected.total()
+
+
+def frame_types(request):
+    """{function: its profile.frame.type} in an OTLP request."""
+    tables = fields(fields(gzip.decompress(request.body))[2][0])
+    found = {}
+    for location in map(fields, tables[2][1:]):
+        function = fields(tables[3][fields(location[3][0])[1][0]])
+        kind = None
+        if 4 in location:
+            attribute = fields(tables[6][location[4][0][0]])
+            assert tables[5][attribute[1][0]] == b"profile.frame.type"
+            kind = fields(attribute[2][0])[1][0].decode()
+        found[tables[5][function[1][0]].decode()] = kind
+    return found
+
+
+def test_stores_get_the_mixed_frames_and_their_types(tmp_path, cgroup, shared_cache):
+    agent, profile = Agent(tmp_path, cgroup, shared_cache), Pprof()
+    profile.add("main eval_[interpreter] snake_[python] read_[k]", 1)
+    profile.add("main eval_[interpreter] gem_[ruby] eval_[interpreter] page_[php]", 2)
+    profile.add("main mapped_[j]", 3)
+    plant(agent, [profile])
+    with Store().serving() as store:
+        pushes = [f"--push={kind}={store.url}" for kind in ("pyroscope", "otlp", "parca")]
+        with uploading(agent, *pushes):
+            agent.wait_for_uploads()
+
+    sent = {urlsplit(request.path).path: request for request in store.requests}
+    series = json.loads(sent["/api/profiles/writeraw"].body)["series"]
+    for body in sent["/ingest"].body, base64.b64decode(series[0]["samples"][0]["rawProfile"]):
+        assert b"snake" in gzip.decompress(body)
+        assert b"eval" not in gzip.decompress(body)
+    assert frame_types(sent["/v1development/profiles"]) == {
+        "main": "native",
+        "read": "kernel",
+        "snake": "cpython",
+        "gem": "ruby",
+        "page": "php",
+        "mapped": None,
+    }
 
 
 def test_a_partial_success_is_reported_and_not_sent_again(agent):

@@ -8,16 +8,26 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* The attribute table: these, then each mapping's build ID. */
+/* The attribute table: these, then the mappings' build IDs and languages. */
 enum {
     ATTRIBUTE_NATIVE = 1,
     ATTRIBUTE_KERNEL,
-    FIRST_BUILD_ID,
+    FIRST_OF_MAPPINGS,
+};
+
+#define FRAME_TYPE "profile.frame.type"
+
+/* The languages whose frame type, in the semantic conventions, is not their name. */
+static const struct {
+    const char *name, *frame_type;
+} renamed_languages[] = {
+    {"python", "cpython"},
 };
 
 struct builder {
     struct profile *profile;
-    GPtrArray *blocks; /* freed once the request is packed */
+    GPtrArray *blocks;     /* freed once the request is packed */
+    uint32_t *frame_types; /* for each mapping: an attribute, or 0 */
 };
 
 static void *keep(struct builder *builder, void *block)
@@ -56,14 +66,34 @@ static void set_attribute(struct builder *builder, Otlp__Attribute *attribute, c
     attribute->value = text_value(builder, text);
 }
 
+/* A perf map does not say which language it is of. */
+static uint32_t add_frame_type(struct builder *builder, Otlp__Dictionary *tables, uint32_t position)
+{
+    static const uint32_t of_kind[] = {
+        [CODE_NATIVE] = ATTRIBUTE_NATIVE, [CODE_KERNEL] = ATTRIBUTE_KERNEL, [CODE_JIT] = 0};
+    const struct profile_mapping *mapping = profile_mapping(builder->profile, position);
+    if (!profile_mapping_is_language(builder->profile, position))
+        return of_kind[mapping->kind];
+
+    const char *bracketed = profile_string(builder->profile, mapping->path);
+    g_autofree char *name = g_strndup(bracketed + 1, strcspn(bracketed + 1, "]"));
+    const char *type = name;
+    for (size_t i = 0; i < G_N_ELEMENTS(renamed_languages); i++)
+        if (g_str_equal(name, renamed_languages[i].name))
+            type = renamed_languages[i].frame_type;
+    set_attribute(builder, tables->attributes[tables->n_attributes], FRAME_TYPE, type);
+    return (uint32_t)tables->n_attributes++;
+}
+
 static void add_mappings(struct builder *builder, Otlp__Dictionary *tables)
 {
     const struct profile *profile = builder->profile;
     REPEAT(builder, tables, mappings, mapping, profile->mappings->len + 1);
-    REPEAT(builder, tables, attributes, attribute, profile->mappings->len + FIRST_BUILD_ID);
-    set_attribute(builder, tables->attributes[ATTRIBUTE_NATIVE], "profile.frame.type", "native");
-    set_attribute(builder, tables->attributes[ATTRIBUTE_KERNEL], "profile.frame.type", "kernel");
-    tables->n_attributes = FIRST_BUILD_ID;
+    REPEAT(builder, tables, attributes, attribute, 2 * profile->mappings->len + FIRST_OF_MAPPINGS);
+    builder->frame_types = keep(builder, g_new(uint32_t, profile->mappings->len));
+    set_attribute(builder, tables->attributes[ATTRIBUTE_NATIVE], FRAME_TYPE, "native");
+    set_attribute(builder, tables->attributes[ATTRIBUTE_KERNEL], FRAME_TYPE, "kernel");
+    tables->n_attributes = FIRST_OF_MAPPINGS;
     for (uint32_t i = 0; i < profile->mappings->len; i++) {
         const struct profile_mapping *mapping = profile_mapping(profile, i);
         Otlp__Mapping *out = tables->mappings[i + 1];
@@ -71,6 +101,7 @@ static void add_mappings(struct builder *builder, Otlp__Dictionary *tables)
         out->memory_limit = mapping->elf_vaddr_end;
         out->file_offset = mapping->file_offset;
         out->filename = mapping->path;
+        builder->frame_types[i] = add_frame_type(builder, tables, i);
         if (!mapping->build_id)
             continue;
         out->n_attributes = 1;
@@ -94,8 +125,6 @@ static void add_functions(struct builder *builder, Otlp__Dictionary *tables)
 
 static void add_locations(struct builder *builder, Otlp__Dictionary *tables)
 {
-    static uint32_t frame_types[] = {
-        [CODE_NATIVE] = ATTRIBUTE_NATIVE, [CODE_KERNEL] = ATTRIBUTE_KERNEL, [CODE_JIT] = 0};
     const struct profile *profile = builder->profile;
     Otlp__Line **lines = messages(builder, &otlp__line__descriptor, profile->lines->len + 1);
     for (uint32_t i = 0; i < profile->lines->len; i++) {
@@ -110,7 +139,7 @@ static void add_locations(struct builder *builder, Otlp__Dictionary *tables)
         out->address = location->address;
         out->lines = lines + location->first_line;
         out->n_lines = location->line_count;
-        out->attributes = &frame_types[profile_mapping(profile, location->mapping)->kind];
+        out->attributes = &builder->frame_types[location->mapping];
         out->n_attributes = *out->attributes != 0;
     }
 }
@@ -236,7 +265,7 @@ static void add_resources(struct builder *builder, Otlp__Request *request, GTree
 GBytes *otlp_encode(struct profile *profile, GTree *labels)
 {
     g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
-    struct builder builder = {profile, blocks};
+    struct builder builder = {profile, blocks, NULL};
     Otlp__Request *request = NEW(&builder, request);
     Otlp__Dictionary *tables = request->dictionary = NEW(&builder, dictionary);
     add_resources(&builder, request, labels);

@@ -3,7 +3,8 @@
  *
  * Stores index every distinct set of labels, so samples keep only their process, unit and
  * container. Stores know nothing of stop reasons or guesses, so both become part of the stack, as
- * in folded output: nobody should take a partial stack for a whole one.
+ * in folded output: nobody should take a partial stack for a whole one. Nor can a store choose
+ * among frames, so it gets the mixed ones.
  */
 #pragma once
 
