@@ -101,7 +101,7 @@ static int record(const struct recording_options *options, GError **error)
         return VERB_FAILED;
     }
     if (!quiet)
-        summary_print(profile, capture_path, stderr);
+        summary_print(profile, ORIGIN_RECORDED, capture_path, stderr);
     return results_save_stats(results, profile, error) ? recording_finish(recording) : VERB_FAILED;
 }
 

@@ -126,6 +126,12 @@ bool profile_mapping_is_language(const struct profile *profile, uint32_t mapping
            !g_str_equal(path, PERF_MAP_PATH);
 }
 
+bool profile_mapping_is_perf_map(const struct profile *profile, uint32_t mapping)
+{
+    return profile_mapping(profile, mapping)->kind == CODE_JIT &&
+           !profile_mapping_is_language(profile, mapping);
+}
+
 uint32_t profile_add_function(struct profile *profile, const struct profile_function *function)
 {
     return intern_row(&profile->index->functions, profile->functions, function, sizeof(*function));

@@ -215,6 +215,8 @@ void profile_set_lines(struct profile *profile, uint32_t location, const struct 
 
 /* Whether it holds the frames that were read from a language's runtime. */
 bool profile_mapping_is_language(const struct profile *profile, uint32_t mapping);
+/* Whether it holds the other frames of generated code, which only a perf map can name. */
+bool profile_mapping_is_perf_map(const struct profile *profile, uint32_t mapping);
 
 /* The locations of a stack, leaf first. */
 static inline const uint32_t *profile_frames(const struct profile *profile, uint32_t stack)

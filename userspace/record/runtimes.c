@@ -12,26 +12,22 @@ static const struct runtime {
     const char *name;
     const char *files; /* a pattern for the base names of its binaries */
     const char *remedy;
-    /* Without its flag it generates no code at all. */
-    bool is_interpreter;
 } runtimes[] = {
-    {"a runtime", "^$", "have it write /tmp/perf-PID.map and keep frame pointers", false},
+    {"a runtime", "^$", "have it write /tmp/perf-PID.map and keep frame pointers"},
     {"node", "^(node|nodejs|libnode\\.so.*)$",
-     "start node with --perf-basic-prof --interpreted-frames-native-stack", false},
+     "start node with --perf-basic-prof --interpreted-frames-native-stack"},
     {"the JVM", "^(libjvm|libjli)\\.so$",
      "start java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-     "-XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` before recording ends",
-     false},
-    {".NET", "^lib(coreclr|clrjit)\\.so$", "start it with DOTNET_PerfMapEnabled=1", false},
-    {"Python", "^(lib)?python3\\.(1[2-9]|[2-9]\\d)", "start python with -X perf", true},
+     "-XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` before recording ends"},
+    {".NET", "^lib(coreclr|clrjit)\\.so$", "start it with DOTNET_PerfMapEnabled=1"},
 };
 
 /* Counts of samples. */
 struct process {
     size_t runtime;
     int64_t samples;
-    int64_t with_jit;
     int64_t with_fault; /* an unnamed JIT frame, or a walk that ended in JIT code */
+    bool has_language;
 };
 
 static size_t *runtime_of_each_mapping(const struct profile *profile)
@@ -52,26 +48,27 @@ static void count_sample(const struct profile *profile, const struct profile_sam
                          const size_t *runtime_of_mapping, struct process *process)
 {
     const struct profile_stack *stack = profile_stack(profile, sample->stack);
-    bool has_jit = false, has_fault = false, ends_in_jit = false;
+    bool has_fault = false, ends_in_jit = false;
     for (uint32_t depth = 0; depth < stack->depth; depth++) {
         const struct profile_location *location = profile_location(
             profile, g_array_index(profile->frames, uint32_t, stack->first_frame + depth));
         process->runtime = runtime_of_mapping[location->mapping] ?: process->runtime;
-        ends_in_jit = profile_mapping(profile, location->mapping)->kind == CODE_JIT;
-        has_jit |= ends_in_jit;
+        process->has_language |= profile_mapping_is_language(profile, location->mapping);
+        ends_in_jit = profile_mapping_is_perf_map(profile, location->mapping) &&
+                      !(location->marks & LOCATION_INTERPRETER);
         has_fault |= ends_in_jit && !location_is_named(profile, location);
     }
     process->samples += sample->count;
-    process->with_jit += has_jit ? sample->count : 0;
     process->with_fault += has_fault || ends_in_jit ? sample->count : 0;
 }
 
 static int64_t affected_samples(const struct process *process)
 {
-    if (runtimes[process->runtime].is_interpreter && process->with_jit == 0)
-        return process->samples;
+    /* Its functions are shown. The rest is such as a compiled regular expression, with no map. */
+    if (process->has_language && !process->runtime)
+        return 0;
     bool matters = (double)process->with_fault >= MIN_PROCESS_SHARE * (double)process->samples;
-    return matters && !runtimes[process->runtime].is_interpreter ? process->with_fault : 0;
+    return matters ? process->with_fault : 0;
 }
 
 GArray *runtimes_advise(const struct profile *profile)

@@ -4,6 +4,7 @@
 #include "profile/totals.h"
 #include "record/debug_package.h"
 #include "record/runtimes.h"
+#include "record/unread_runtimes.h"
 #include "report/display_names.h"
 #include "symbols/unnamed.h"
 
@@ -12,6 +13,7 @@
 #define MAX_OF_A_KIND 3
 #define MIN_STOP_SHARE 0.005
 #define MIN_STOPS 3
+#define MIN_UNREAD_SHARE 0.01
 #define MIN_UNNAMED_SHARE 0.05
 /* Fewer say too little about which binaries matter. */
 #define MIN_SAMPLES_FOR_PACKAGES 20
@@ -51,6 +53,24 @@ static void find_losses(const struct profile *profile, GArray *shortfalls)
                        "--mode wall shows where it waits");
 }
 
+/* The native walk of such a stack went on to its end, so where it ends says nothing. */
+static bool is_of_language_walk(enum stop_reason reason)
+{
+    return reason == STOP_RUNTIME_PENDING || reason == STOP_RUNTIME_UNKNOWN ||
+           reason == STOP_LANGUAGE_UNREADABLE || reason == STOP_LANGUAGE_BAD_FRAME;
+}
+
+/* Language frames whose interpreter the walk did not reach lie outside its last frame. */
+static uint32_t last_walked_mapping(const struct profile *profile, uint32_t stack)
+{
+    const uint32_t *frames = profile_frames(profile, stack);
+    uint32_t at = profile_stack(profile, stack)->depth - 1;
+    while (at &&
+           profile_mapping_is_language(profile, profile_location(profile, frames[at])->mapping))
+        at--;
+    return profile_location(profile, frames[at])->mapping;
+}
+
 /* The mapping in which most walks with this reason ended, or NULL. */
 static const struct profile_mapping *commonest_end(const struct profile *profile,
                                                    enum stop_reason reason)
@@ -64,9 +84,7 @@ static const struct profile_mapping *commonest_end(const struct profile *profile
         const char *stop = labels_stop(profile, sample->labels);
         if (stack->depth == 0 || !g_str_equal(stop, stop_label(reason)))
             continue;
-        uint32_t last =
-            g_array_index(profile->frames, uint32_t, stack->first_frame + stack->depth - 1);
-        uint32_t mapping = profile_location(profile, last)->mapping;
+        uint32_t mapping = last_walked_mapping(profile, sample->stack);
         counts[mapping] += sample->count;
         if (counts[mapping] > most && profile_mapping(profile, mapping)->kind == CODE_NATIVE) {
             most = counts[mapping];
@@ -76,11 +94,12 @@ static const struct profile_mapping *commonest_end(const struct profile *profile
     return commonest;
 }
 
-static void find_stops(const struct profile *profile, GArray *shortfalls)
+static void find_stops(const struct profile *profile, enum stop_reason explained,
+                       GArray *shortfalls)
 {
     struct profile_totals left = profile->totals;
     double user_stacks = (double)(totals_samples(&left) - left.stops[STOP_KERNEL_ONLY]);
-    left.stops[STOP_COMPLETE] = left.stops[STOP_KERNEL_ONLY] = 0;
+    left.stops[STOP_COMPLETE] = left.stops[STOP_KERNEL_ONLY] = left.stops[explained] = 0;
 
     for (int i = 0; i < MAX_OF_A_KIND; i++) {
         enum stop_reason worst = STOP_COMPLETE;
@@ -91,7 +110,8 @@ static void find_stops(const struct profile *profile, GArray *shortfalls)
             return;
         left.stops[worst] = 0;
 
-        const struct profile_mapping *end = commonest_end(profile, worst);
+        const struct profile_mapping *end =
+            is_of_language_walk(worst) ? NULL : commonest_end(profile, worst);
         shortfalls_add(shortfalls,
                        g_strdup_printf("%.1f%% of stacks end as [%s]%s%s: %s", 100 * share,
                                        stop_label(worst), end ? ", mostly in " : "",
@@ -111,6 +131,38 @@ static void find_runtimes(const struct profile *profile, GArray *shortfalls)
                                        100 * one->share, one->runtime),
                        one->remedy);
     }
+}
+
+static const char *remedy_for_unread(const struct unread_runtime *runtime)
+{
+    if (runtime->cause == UNREAD_IMPORTED)
+        return "`unspool record` shows them";
+    bool can_write_map =
+        g_regex_match_simple("^Python 3\\.(1[2-9]|[2-9]\\d)", runtime->title, G_REGEX_RAW, 0);
+    return can_write_map && !runtime->has_perf_map ? "start python with -X perf" : "";
+}
+
+/* True if it names a version, which then explains the stacks that stop as runtime-unknown. */
+static bool find_unread(const struct profile *profile, bool is_imported, GArray *shortfalls)
+{
+    static const char *const causes[] = {
+        [UNREAD_RUNTIME] = "whose functions unspool cannot read",
+        [UNREAD_VERSION] = "a version or build whose functions unspool cannot read",
+        [UNREAD_IMPORTED] = "whose functions perf.data does not hold",
+    };
+    g_autoptr(GArray) unread = unread_runtimes_list(profile, is_imported);
+    bool names_version = false;
+    for (guint i = 0; i < MIN(unread->len, MAX_OF_A_KIND); i++) {
+        const struct unread_runtime *one = &g_array_index(unread, struct unread_runtime, i);
+        if (one->share < MIN_UNREAD_SHARE || (one->cause == UNREAD_IMPORTED && one->has_perf_map))
+            continue;
+        shortfalls_add(shortfalls,
+                       g_strdup_printf("%.1f%% of stacks are in %s, %s", 100 * one->share,
+                                       one->title, causes[one->cause]),
+                       remedy_for_unread(one));
+        names_version |= one->cause == UNREAD_VERSION;
+    }
+    return names_version;
 }
 
 void shortfalls_add_unnamed(const struct profile *profile, GArray *shortfalls)
@@ -141,12 +193,13 @@ void shortfalls_add_unnamed(const struct profile *profile, GArray *shortfalls)
     }
 }
 
-GArray *shortfalls_find(const struct profile *profile)
+GArray *shortfalls_find(const struct profile *profile, bool is_imported)
 {
     GArray *shortfalls = g_array_new(false, false, sizeof(struct shortfall));
     g_array_set_clear_func(shortfalls, shortfall_clear);
     find_losses(profile, shortfalls);
-    find_stops(profile, shortfalls);
+    bool names_version = find_unread(profile, is_imported, shortfalls);
+    find_stops(profile, names_version ? STOP_RUNTIME_UNKNOWN : STOP_COMPLETE, shortfalls);
     find_runtimes(profile, shortfalls);
     return shortfalls;
 }

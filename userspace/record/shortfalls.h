@@ -11,6 +11,6 @@ struct shortfall {
 
 /* An array of struct shortfall that owns their text. Only the largest few of each kind are in it.
  */
-GArray *shortfalls_find(const struct profile *profile);
+GArray *shortfalls_find(const struct profile *profile, bool is_imported);
 /* Adds the binaries that lack names. */
 void shortfalls_add_unnamed(const struct profile *profile, GArray *shortfalls);

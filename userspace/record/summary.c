@@ -88,10 +88,11 @@ static void print_shortfalls(const GArray *shortfalls, FILE *stream)
     }
 }
 
-void summary_print(struct profile *profile, const char *capture_path, FILE *stream)
+void summary_print(struct profile *profile, enum profile_origin origin, const char *capture_path,
+                   FILE *stream)
 {
     /* A walk can end in any frame, but only the frames that are shown need names. */
-    g_autoptr(GArray) shortfalls = shortfalls_find(profile);
+    g_autoptr(GArray) shortfalls = shortfalls_find(profile, origin == ORIGIN_IMPORTED);
     profile_keep_frames(profile, FRAMES_MIXED);
     shortfalls_add_unnamed(profile, shortfalls);
     if (totals_samples(&profile->totals) > 0)

@@ -3,5 +3,11 @@
 
 #include "profile/profile.h"
 
+enum profile_origin {
+    ORIGIN_RECORDED,
+    ORIGIN_IMPORTED,
+};
+
 /* Leaves @profile with only its mixed frames, so save it first. */
-void summary_print(struct profile *profile, const char *capture_path, FILE *stream);
+void summary_print(struct profile *profile, enum profile_origin origin, const char *capture_path,
+                   FILE *stream);
