@@ -61,6 +61,9 @@ OUTLINED bool runtime_enter(struct walk *walk, uint64_t runtime_pc)
     walk->runtime.binary_id = range->binary_id;
     walk->runtime.runtime_start = range->runtime_start;
     walk->runtime.size = range->size;
+    walk->runtime.runtime_base = range->runtime_base;
+    __builtin_memcpy(walk->runtime.generated_callers, language->runtime.generated_callers,
+                     sizeof(walk->runtime.generated_callers));
     __builtin_memcpy(walk->runtime.generated_rules, language->runtime.generated_rules,
                      sizeof(walk->runtime.generated_rules));
     return true;

@@ -37,6 +37,17 @@ ALWAYS_INLINE enum stop_reason step_by_table(struct walk *walk)
     return take_step(&walk->step, step_frame(&walk->step, &walk->source.stack, walk->all_regs));
 }
 
+OUTLINED bool runtime_may_call_generated(const struct walk *walk, uint64_t return_pc)
+{
+    if (!POINTERS_OK(walk) || return_pc - walk->runtime.runtime_start >= walk->runtime.size)
+        return false;
+    const struct file_range *callers = walk->runtime.generated_callers;
+    for (int i = 0; i < RUNTIME_RANGES; i++)
+        if (file_range_has(callers[i], (uint32_t)(return_pc - walk->runtime.runtime_base)))
+            return true;
+    return !callers[0].size;
+}
+
 /* From generated code, by the rules of the process's runtime. The next frame's check follows. */
 OUTLINED bool step_by_runtime_rules(struct walk *walk)
 {
@@ -50,7 +61,7 @@ OUTLINED bool step_by_runtime_rules(struct walk *walk)
         if (!quick_step(runtime->generated_rules[i], &step->caller, &walk->source.stack))
             continue;
         uint64_t return_pc = arch_strip_pc(step->caller.runtime_pc, walk->address_mask);
-        if (return_pc - runtime->runtime_start < runtime->size &&
+        if (runtime_may_call_generated(walk, return_pc) &&
             (walk_read_code(walk, return_pc - 8) != STOP_NONE || guess_ends_in_call(walk->code))) {
             step->caller.doubts = DOUBT_GENERATED;
             return true;

@@ -49,18 +49,21 @@ struct runtime_descriptor {
      * The first that leads to just after a call in this binary is taken.
      */
     uint32_t generated_rules[RUNTIME_RULES];
+    /* If there are any, that call must be in one. A library may generate code of its own. */
+    struct file_range generated_callers[RUNTIME_RANGES];
 
     /* The runtime's own: offsets of fields, and the ELF addresses of globals. Untrusted. */
     uint64_t layout[RUNTIME_LAYOUT_BYTES / 8];
 };
-_Static_assert(sizeof(struct runtime_descriptor) == 168 + RUNTIME_LAYOUT_BYTES, "shared with BPF");
+_Static_assert(sizeof(struct runtime_descriptor) == 200 + RUNTIME_LAYOUT_BYTES, "shared with BPF");
 
 /* What a native walk needs to know of its process's runtime. */
 struct walk_runtime {
     uint32_t binary_id; /* 0 if there is none */
     uint32_t generated_rules[RUNTIME_RULES];
     bool met_generated_code;
-    uint64_t runtime_start, size; /* of the binary's code */
+    uint64_t runtime_start, size, runtime_base; /* of the binary's code; see struct code_range */
+    struct file_range generated_callers[RUNTIME_RANGES];
 };
 
 /* descriptor->layout, as the runtime's own OVERLAY struct. */

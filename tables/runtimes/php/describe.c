@@ -65,6 +65,14 @@ static void describe_jit(const struct image *image, struct export loop,
     if (!rows.arch || rule.kind != RULE_OFFSET || place_kind(rule.places[SLOT_FP]) != PLACE_AT_CFA)
         return;
 
+    /* Or the rules would now and then seem to fit the code that PCRE generates. */
+    static const char *const callers[] = {"zend_call_function", "zend_execute",
+                                          "zend_generator_resume"};
+    for (size_t i = 0; i < G_N_ELEMENTS(callers); i++) {
+        struct export caller = image_export(image, callers[i]);
+        descriptor->generated_callers[i] = image_code_range(image, caller.elf_vaddr, caller.size);
+    }
+
     int32_t fp_bytes = (int32_t)(-8 * place_operand(rule.places[SLOT_FP]));
     /* The JIT leaves the frame pointer alone if the loop has one, as it always has on arm64. */
     if (image->machine == EM_AARCH64 || rule.cfa_reg == rows.arch->slot_regs[SLOT_FP]) {
