@@ -121,14 +121,17 @@ OUTLINED enum stop_reason walk_uncached_frame(struct walk *walk, uint64_t runtim
  * A runtime's function returns to what is not code. Zero is what Ruby puts under a fiber's first
  * frame. And a compiler that generated code has called makes that code writable while it works.
  */
-OUTLINED enum stop_reason walk_runtime_caller(struct walk *walk, uint64_t runtime_pc)
+OUTLINED enum stop_reason walk_runtime_caller(struct walk *walk, uint64_t runtime_pc,
+                                              bool callee_is_runtime)
 {
     /* CFI is most often wrong in the leaf. */
     if (!POINTERS_OK(walk) || walk->depth < 2 || walk->step.regs.interrupted)
         return STOP_NOT_CODE;
     if (runtime_pc + 1 == 0)
-        return STOP_COMPLETE;
-    if (!step_by_runtime_rules(walk))
+        return callee_is_runtime ? STOP_COMPLETE : STOP_NOT_CODE;
+    /* PHP's compiler is a library, so there the evidence is who called the generated code. */
+    bool may_be_compiler = callee_is_runtime || walk->runtime.generated_callers[0].size;
+    if (!may_be_compiler || !step_by_runtime_rules(walk))
         return STOP_NOT_CODE;
     walk_push(walk, frame_make(FRAME_JIT, runtime_pc) | FRAME_GUESSED);
     walk->range.size = 0;
@@ -148,9 +151,9 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     if (!code_range_has(&walk->range, runtime_pc)) {
         uint32_t callee_binary_id = walk->range.binary_id;
         enum stop_reason stop = walk_find_range(walk, runtime_pc);
-        if (stop == STOP_NOT_CODE && !regs->doubts && callee_binary_id &&
-            callee_binary_id == walk->runtime.binary_id)
-            return walk_runtime_caller(walk, runtime_pc);
+        if (stop == STOP_NOT_CODE && !regs->doubts && callee_binary_id && walk->runtime.binary_id)
+            return walk_runtime_caller(walk, runtime_pc,
+                                       callee_binary_id == walk->runtime.binary_id);
         if (stop != STOP_NONE)
             return guess_blame(stop, regs->doubts);
     }

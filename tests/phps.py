@@ -89,6 +89,7 @@ class EveryPhp:
     def test_functions_and_lines_are_right(self, record, php, tier):
         run = record(*RATE, "--", *php.scenes(SCENES, 0.03, tier=tier))
         php.check(run.capture)
+        assert not [stack for stack in run.stacks if stack.stop == "not-code"]
         # Compiled code does not say which line it is at.
         first = (SOURCES / "oracle.php").read_text().splitlines().index("    do {") + 1
         lines = [0] if "jit" in tier else [first + 1, first + 2]
