@@ -372,6 +372,12 @@ def test_a_terminal_gets_fitted_names_and_colour_unless_it_declines(tmp_path):
     assert "\x1b" not in on_terminal("report", capture, NO_COLOR="1")
 
 
+def test_a_terminal_drops_a_scripts_folders_before_its_file(tmp_path):
+    name = "App::run /srv/" + "vendor/" * 12 + "App.php:12_[php]"
+    capture = Pprof().add([name], 1).save(tmp_path / "a.pb.gz")
+    assert "App::run …/App.php:12" in on_terminal("report", capture)
+
+
 def test_the_newest_capture_and_the_outputs_extension_are_the_defaults(capture, tmp_path):
     os.utime(Pprof().add("old", 1).save(tmp_path / "z.pb.gz"), (1, 1))
     assert "server.pb.gz" in unspool("report", "-o", "Flame.SVG", cwd=tmp_path).stderr

@@ -93,11 +93,20 @@ static const char *end_within(const char *text, int columns)
     return text;
 }
 
+/* NULL unless @name is a script's function with folders: `NAME /srv/app.py:12`. */
+static char *without_folders(const char *name)
+{
+    const char *folders = strstr(name, " /"), *number = strrchr(name, ':');
+    if (!folders || !number || number < folders || !g_ascii_isdigit(number[1]))
+        return NULL;
+    return g_strdup_printf("%.*s " ELLIPSIS "%s", (int)(folders - name), name, strrchr(name, '/'));
+}
+
 char *name_fitted(const char *name, int columns)
 {
     if (!*end_within(name, columns))
         return g_strdup(name);
-    g_autofree char *shortened = name_shortened(name);
+    g_autofree char *shortened = without_folders(name) ?: name_shortened(name);
     if (!*end_within(shortened, columns))
         return g_steal_pointer(&shortened);
 

@@ -11,7 +11,10 @@ const char *name_of_file(const char *path);
 
 /* Without its return type, template arguments and parameters: `map<…>::at(…)`. */
 char *name_shortened(const char *name);
-/* At most @columns wide: whole if it fits, else shortened, else less outer scopes, else cut. */
+/*
+ * At most @columns wide: whole if it fits, else shortened or less its script's folders, else less
+ * outer scopes, else cut.
+ */
 char *name_fitted(const char *name, int columns);
 
 /* Without the hashes and clone numbers that change from one build to the next. */

@@ -52,11 +52,12 @@ static void write_caption(const struct report *report)
         g_autofree char *line = describe_side(view, side);
         write_text(report->stream, MARGIN, y += ROW, "", line);
     }
-    write_text(report->stream, MARGIN, y + ROW, " fill=\"#666\"",
-               view->comparing
-                   ? "width: before + after, red: more, blue: less, grey: within sampling noise"
-                   : "orange: native, blue: kernel, green: JIT, pale: inlined, dashed: guessed, "
-                     "pink: why a stack is incomplete");
+    write_text(
+        report->stream, MARGIN, y + ROW, " fill=\"#666\"",
+        view->comparing
+            ? "width: before + after, red: more, blue: less, grey: within sampling noise"
+            : "orange: native, blue: kernel, green: script or JIT, pale: inlined, dashed: guessed, "
+              "pink: why a stack is incomplete");
     fputc('\n', report->stream);
 }
 

@@ -13,7 +13,7 @@ const REFINEMENTS = new Map([
 ]);
 const FLAG_NOTES = [
   [FLAG.kernel, "kernel"],
-  [FLAG.jit, "JIT"],
+  [FLAG.jit, "script or JIT"],
   [FLAG.inlined, "inlined"],
   [FLAG.guessed, "found by a guess"],
   [FLAG.stop, "why the stacks below are incomplete"],

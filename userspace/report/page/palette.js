@@ -52,7 +52,7 @@ class Palette {
     return [
       entry("native", this.tint(30, 1)),
       entry("kernel", this.tint(208, 1)),
-      entry("JIT", this.tint(113, 1)),
+      entry("script or JIT", this.tint(113, 1)),
       entry("inlined", this.tint(30, 0.35), { fontStyle: "italic" }),
       entry("guessed", this.tint(30, 1), { border: `1px dashed ${this.text}` }),
       entry("incomplete", this.tint(335, 1)),
