@@ -1,5 +1,6 @@
 /* Reads a capture. Whatever is accepted must survive rewriting, merging and every report format. */
 #include "profile/capture.h"
+#include "profile/frame_choice.h"
 #include "profile/merge.h"
 #include "report/format_table.h"
 #include "report/unmatched.h"
@@ -44,6 +45,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     filter_check_names(profile, &(struct profile_filter){.where = (char *[]){where, NULL}}, "",
                        NULL);
     profile_drop_weightless(profile);
+    profile_keep_frames(profile, (enum frame_choice)(size / 3 % (FRAMES_NATIVE + 1)));
 
     g_autoptr(GArray) samples = profile_select(profile, NULL);
     g_autoptr(GArray) samples_again = profile_select(again, NULL);

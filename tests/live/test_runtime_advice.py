@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import tool, unspool
+from harness import folded, tool, unspool
 
 PYTHON = Path("/usr/bin/python3")
 SPIN = ["-S", "-c", "def spin():\n for i in range(6_000_000): pass\nspin()"]
@@ -45,6 +45,16 @@ def test_the_summary_of_python_has_its_functions_and_no_advice_about_the_interpr
     assert "_PyEval_EvalFrameDefault" not in run.stderr
     assert "cannot read" not in run.stderr
     assert "perf" not in " ".join(advice(run.stderr).values())
+
+
+def test_hidden_frames_do_not_count_in_the_share_that_is_named(record):
+    """Debian's PHP has no names for its interpreter's loop."""
+    run = record("--names-only", tool("php"), "-n", "-r", "for ($i = 0; $i < 5e7; $i++);")
+    frames = [frame for stack in folded(run.capture) for frame in stack.frames * stack.weight]
+    code = [frame for frame in frames if not frame.startswith("[")]
+    named = sum("+0x" not in frame for frame in code) / len(code)
+    said = float(re.search(r"([\d.]+)% of frames named", run.stderr)[1])
+    assert said == pytest.approx(100 * named, abs=0.5)
 
 
 def test_a_future_python_is_named_once_with_the_flag_that_helps(record, tmp_path):

@@ -66,6 +66,20 @@ def test_top_shows_processes_functions_and_callers(terminal, shared_cache, tmp_p
         terminal.await_text("status 0$")
 
 
+def test_top_shows_a_scripts_functions_in_place_of_the_interpreters(terminal, shared_cache):
+    script = "def spin():\n while True: pass\nspin()"
+    with running("/usr/bin/python3", "-Sc", script) as python:
+        terminal.run(UNSPOOL, "top", "--cache-dir", shared_cache, "-p", python.pid)
+        terminal.await_text(r"Function\n .* spin <string>:1$")
+        terminal.press("Space", "Enter")
+        terminal.await_text(r"Callers of spin <string>:1\n.* <module> <string>:1$")
+        terminal.press("Left", "s")
+        terminal.await_text(r"\*Total .* Function$")
+        assert "_PyEval_EvalFrameDefault" not in terminal.text()
+        terminal.press("q")
+        terminal.await_text("status 0$")
+
+
 def test_top_keeps_the_figures_of_a_command_that_has_ended(terminal, shared_cache):
     script = f"{program('chain')} 0.1; exit 3"
     terminal.run(UNSPOOL, "top", "--cache-dir", shared_cache, "sh", "-c", script)
