@@ -202,8 +202,16 @@ OUTLINED bool guess_rule(struct walk *walk)
     struct step *step = &walk->step;
     uint64_t runtime_pc = arch_strip_pc(step->regs.runtime_pc, walk->address_mask);
     int depth = -1;
-    if (walk_read_code(walk, runtime_pc) == STOP_NONE)
+    if (walk_read_code(walk, runtime_pc) == STOP_NONE) {
+        /* A trampoline. Unlike a chain this passes over no frame, so any call may have led here. */
+        if (walk->range.state == CODE_GENERATED && !(step->regs.doubts & DOUBT_CHAINED) &&
+            arch_pops_record(walk->code)) {
+            guess_chained_rule(&step->rule);
+            step->rule.cfa_reg = REG_SP;
+            return true;
+        }
         depth = arch_frameless_depth(walk->code);
+    }
     /* After a call that never returns, the next function may start. */
     if (depth >= 0 && (step->regs.interrupted || (ARCH_LINK_REG < 0 && depth > 8))) {
         guess_frameless_rule(&step->rule, depth);

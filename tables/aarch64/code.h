@@ -26,6 +26,12 @@ ALWAYS_INLINE bool arch_starts_frame(uint64_t code)
     return (code & 0xffe07fff) == 0xa9a07bfd;
 }
 
+/* Is the frame only its record? ldp x29, x30, [sp], #16; ret */
+ALWAYS_INLINE bool arch_pops_record(uint64_t code)
+{
+    return code == 0xd65f03c0a8c17bfd;
+}
+
 /*
  * Where @code shows that the frame pointer is not this frame's: how far the CFA is above the stack
  * pointer. Otherwise -1.

@@ -42,6 +42,12 @@ ALWAYS_INLINE bool arch_starts_frame(uint64_t code)
     return (uint32_t)code == 0xe5894855 || (uint32_t)code == 0xec8b4855;
 }
 
+/* Is the frame only its record? pop %rbp; ret, perhaps after call *%reg. */
+ALWAYS_INLINE bool arch_pops_record(uint64_t code)
+{
+    return (uint16_t)code == 0xc35d || (code & 0xfffff8ff) == 0xc35dd0ff;
+}
+
 /*
  * Where @code shows that the frame pointer is not this frame's: how far the CFA is above the stack
  * pointer. Otherwise -1.

@@ -174,6 +174,18 @@ Test(walk, the_size_of_a_new_frame_record_is_a_guess)
 }
 #endif
 
+Test(walk, a_trampoline_that_only_saves_the_frame_pointer_may_follow_a_direct_call)
+{
+    bool is_x86 = ARCH_LINK_REG < 0;
+    uint64_t pop_and_return = is_x86 ? 0xc35d : 0xd65f03c0a8c17bfd;
+    memcpy(walk.source.code + CODE_BYTES, &pop_and_return, 8);
+    memcpy(walk.source.code + (RETURN_INTO(2) - NATIVE_START - 5),
+           is_x86 ? "\xe8\0\0\0\0" : "\0\0\0\0\x94", 5);
+    walk.first_regs.runtime_pc = GENERATED_START;
+    walk.first_regs.value[REG_FP] = WORD_AT(0);
+    expect_walk(STOP_COMPLETE, frame_make(FRAME_JIT, GENERATED_START), FRAME_OF(2), FRAME_OF(3));
+}
+
 Test(walk, a_leafs_return_address_must_follow_a_call)
 {
     walk.source.stack.words[1] += 4;
