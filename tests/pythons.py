@@ -41,7 +41,8 @@ class Python:
 
 
 def is_holding(frame: Frame) -> bool:
-    return frame.function.rpartition("<locals>.")[2].startswith("hold")
+    """Under -X perf, a sample that is in a trampoline has its name from the perf map."""
+    return frame.function.rpartition("<locals>.")[2].startswith(("hold", "py::"))
 
 
 def places(stack: Stack, *names: str) -> list[int]:

@@ -116,10 +116,19 @@ static void add_run(struct merge *merge, const struct run *run)
     }
 }
 
+/* Generated code that calls the loop is the interpreter's, even while that loop has no run. */
+static bool is_trampoline(const struct merge_input *input, uint32_t index)
+{
+    return index && is_generated(input, index) && is_helper(input, index) &&
+           is_loop(input, index - 1);
+}
+
 static void add_native(struct merge *merge, uint32_t *next, uint32_t end, uint64_t flags)
 {
-    while (*next < end)
-        merge->merged[merge->depth++] = merge->input->native_frames[(*next)++] | flags;
+    for (; *next < end; ++*next)
+        merge->merged[merge->depth++] =
+            merge->input->native_frames[*next] | flags |
+            (is_trampoline(merge->input, *next) ? FRAME_INTERPRETER : 0);
 }
 
 /* The next host outwards from run @index, or the end of the native frames. */

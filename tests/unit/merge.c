@@ -87,3 +87,9 @@ Test(merge, a_loop_with_no_frames_stays_as_it_is)
 {
     expect("LnLn", "a1c", true, 0, "L.1l.");
 }
+
+Test(merge, a_trampoline_is_the_interpreters_before_its_loop_has_frames)
+{
+    expect("LJnLJn", "1d", true, 0, "Lj.1lj.");
+    expect("nJnLn", "1d", true, 0, ".J.1l.");
+}

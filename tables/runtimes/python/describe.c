@@ -1,5 +1,4 @@
 /* Recognises CPython, as a program or as libpython, and chooses its offsets. */
-#include "tables/quick_rule.h"
 #include "tables/runtimes/cold_part.h"
 #include "tables/runtimes/exports.h"
 #include "tables/runtimes/interface.h"
@@ -132,18 +131,6 @@ static struct file_range export_range(const struct image *image, const char *nam
     return image_code_range(image, found.elf_vaddr, found.size);
 }
 
-/* Under -X perf each function is called through its own copy of a few instructions. */
-static void describe_trampolines(const struct image *image, struct runtime_descriptor *descriptor)
-{
-    /* push %rbp; mov %rsp, %rbp; call *%rcx; pop %rbp. Older ones only align the stack. */
-    bool saves_fp = image->machine == EM_AARCH64 ||
-                    span_find(image->file, SPAN("\x55\x48\x89\xe5\xff\xd1\x5d")) < image->file.size;
-    descriptor->generated_rules[0] = quick_make(false, 16, saves_fp ? 16 : 0);
-    /* At the first instruction and the last. */
-    if (image->machine == EM_X86_64)
-        descriptor->generated_rules[1] = quick_make(false, 8, 0);
-}
-
 bool python_describe(const struct image *image, struct runtime_descriptor *descriptor)
 {
     /* A function, since a program that only embeds libpython may export copies of its variables. */
@@ -161,16 +148,12 @@ bool python_describe(const struct image *image, struct runtime_descriptor *descr
     memcpy(RUNTIME_LAYOUT(descriptor, struct python_layout), &layout, sizeof(layout));
     descriptor->flags = RUNTIME_READABLE;
 
-    if (release.minor < 11) {
-        descriptor->loops[0] = export_range(image, LOOP_SYMBOL);
-        descriptor->loops[1] = image_cold_part(image, image_export(image, LOOP_SYMBOL));
-    }
+    descriptor->loops[0] = export_range(image, LOOP_SYMBOL);
+    descriptor->loops[1] = image_cold_part(image, image_export(image, LOOP_SYMBOL));
     static const char *const helpers[RUNTIME_RANGES] = {
         "_PyFunction_Vectorcall", "_PyEval_EvalCodeWithName", "PyObject_Vectorcall",
         "PyEval_EvalFrameEx"};
     for (size_t i = 0; i < RUNTIME_RANGES; i++)
         descriptor->helpers[i] = export_range(image, helpers[i]);
-    if (release.minor >= 12)
-        describe_trampolines(image, descriptor);
     return true;
 }

@@ -182,6 +182,10 @@ def subinterpreters():
     module.destroy(interpreter)
 
 
+def say_pid():
+    print(os.getpid())
+
+
 def probed():
     hold(os.getloadavg)
 
