@@ -67,6 +67,7 @@ FIELDS: dict[str, dict[int, str]] = {
     "thread_id": {8: "PyThreadState.thread_id"},
     "thread_frame": {8: "PyThreadState.frame", 11: "0", 13: "PyThreadState.current_frame"},
     "thread_base_frame": {15: "PyThreadState.base_frame"},
+    "thread_executor": {14: "PyThreadState.current_executor"},
     "thread_cframe": {10: "PyThreadState.cframe", 13: "0"},
     "thread_stack_top": {11: "PyThreadState.datastack_top", 13: "0"},
     "thread_stack_limit": {11: "PyThreadState.datastack_limit", 13: "0"},

@@ -18,6 +18,7 @@ struct OVERLAY python_offsets {
     /* The innermost frame is in the thread's state, or else in its innermost cframe. */
     uint16_t thread_frame, thread_cframe;
     uint16_t thread_base_frame; /* points to a dummy that ends the chain */
+    uint16_t thread_executor;   /* set while the innermost frame runs the JIT's code */
     /* Frames between these two have returned. */
     uint16_t thread_stack_top, thread_stack_limit;
     /* A cframe is a local variable of the interpreter's loop. */

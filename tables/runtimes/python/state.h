@@ -19,6 +19,7 @@ struct OVERLAY python_state {
     bool may_be_entering; /* so this cframe may be linked in, but not yet filled in */
     uint16_t flags;       /* enum language_flag, for the frames of this thread state */
     uint16_t run_flags;   /* the same, for those of this run */
+    bool is_compiled;     /* the next frame is, so it keeps its position only now and then */
     uint32_t sure_count;  /* the entries up to the last end of a run */
     uint64_t code_type;   /* the address of PyCode_Type */
     uint64_t main_thread_id;

@@ -131,7 +131,9 @@ ALWAYS_INLINE enum stop_reason python_push_frame(struct language_walk *walk, uin
     uint64_t key = python_identify_code(walk, code);
     if (offsets->minor < 11)
         return python_push_object_frame(walk, key);
-    return language_push(walk, key, (uint32_t)position, state->flags | state->run_flags);
+    uint32_t flags = state->flags | state->run_flags | (state->is_compiled ? LANGUAGE_GUESSED : 0);
+    state->is_compiled = false;
+    return language_push(walk, key, (uint32_t)position, flags);
 }
 
 ALWAYS_INLINE enum stop_reason python_step_frame(struct language_walk *walk)

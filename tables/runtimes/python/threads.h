@@ -79,6 +79,8 @@ OUTLINED bool python_enter_thread(struct language_walk *walk)
     /* Before 3.10 nothing shows who borrowed a state; before 3.11, which of two is the inner. */
     bool is_doubtful = offsets->minor < 10 || (offsets->minor < 11 && walk->count);
     state->flags = state->next_interpreter && is_doubtful ? LANGUAGE_GUESSED : 0;
+    state->is_compiled =
+        offsets->thread_executor && python_word(walk, PYTHON_COPY_THREAD, offsets->thread_executor);
     state->last_anchor = state->anchor;
     state->stage = state->follows_cframes ? PYTHON_AT_CFRAME : PYTHON_AT_FRAME;
     return true;
