@@ -52,11 +52,12 @@ def test_a_forger_spoils_only_its_own_stacks(record, python):
     assert {"too-deep", "language-unreadable", "language-bad-frame"} <= {s.stop for s in forgers}
 
 
-def test_a_future_version_is_not_read(record, python, tmp_path):
+def test_a_future_version_is_named_and_not_read(record, python, tmp_path):
     known = int(python.evaluate("sys.hexversion")).to_bytes(8, "little")
     future = Python(tmp_path / "python", python.truths)
     future.path.write_bytes(DEBIANS.read_bytes().replace(known, known[:2] + b"\x63" + known[3:]))
     future.path.chmod(0o755)
     run = record("--", *future.stacks(0.3, "calls"))
+    assert "Python 3.99" in run.stderr
     assert not weight(run.stacks, lambda stack: is_in_order(stack, "calls"))
     assert weight(run.stacks, lambda stack: stack.stop == "runtime-unknown")
