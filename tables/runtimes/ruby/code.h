@@ -40,7 +40,7 @@ OUTLINED enum ruby_phase ruby_copy_owner(struct language_walk *walk)
         owner = scratch->word;
         if (!ruby_is_module(ruby_read_object(walk, owner)))
             return next;
-        walk->code.numbers[RUBY_NUMBER_IS_SINGLETON] = true;
+        walk->code.numbers[RUBY_NUMBER_NAMING] = RUBY_NAMING_SINGLETON;
     }
     if (!ruby_read_word(walk, owner + offsets->class_path))
         return RUBY_READ_FRAME;
@@ -65,6 +65,15 @@ OUTLINED enum ruby_phase ruby_copy_c_name(struct language_walk *walk)
     return RUBY_READ_FRAME;
 }
 
+ALWAYS_INLINE bool ruby_copy_label(struct language_walk *walk)
+{
+    if (ruby_copy_text(walk, RUBY_PART_LABEL))
+        return true;
+    walk->code.numbers[RUBY_NUMBER_NAMING] |= (uint32_t)ruby_scratch(walk)->text_bytes
+                                              << RUBY_NAMING_LITERAL_SHIFT;
+    return ruby_text_is_literal(walk);
+}
+
 OUTLINED enum ruby_phase ruby_copy_names(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))
@@ -76,7 +85,7 @@ OUTLINED enum ruby_phase ruby_copy_names(struct language_walk *walk)
     if (!ruby_read_body(walk, state->iseq) ||
         !language_read(walk, &state->lines, sizeof(state->lines),
                        scratch->object[ISEQ_BODY] + offsets->body_line_table) ||
-        !ruby_open_string(walk, body->label) || !ruby_copy_text(walk, RUBY_PART_LABEL) ||
+        !ruby_open_string(walk, body->label) || !ruby_copy_label(walk) ||
         !ruby_open_path(walk, body->path) || !ruby_copy_text(walk, RUBY_PART_PATH))
         return RUBY_READ_FRAME;
     uint32_t *numbers = walk->code.numbers;

@@ -1,6 +1,6 @@
 /* Names and lines, from what code.h copied. */
-#include "tables/runtimes/ruby/layout.h"
 #include "tables/runtimes/interface.h"
+#include "tables/runtimes/ruby/layout.h"
 
 /* A class with no constant has a name that holds its address, or whatever the program chose. */
 static bool is_constant_path(struct span name)
@@ -63,6 +63,18 @@ static uint32_t line_at(const struct copied_code *code, uint32_t position)
     return MAX(line, 0);
 }
 
+/* The constant labels under which code can run all differ in length. */
+static struct span literal_label(uint32_t size)
+{
+    static const struct span labels[] = {SPAN_INIT("<main>"), SPAN_INIT("<compiled>"),
+                                         SPAN_INIT("singleton class"),
+                                         SPAN_INIT("<top (required)>")};
+    for (size_t i = 0; i < G_N_ELEMENTS(labels); i++)
+        if (labels[i].size == size)
+            return labels[i];
+    return (struct span){0};
+}
+
 static void append(GString *text, struct span part)
 {
     if (part.size)
@@ -72,13 +84,17 @@ static void append(GString *text, struct span part)
 bool ruby_decode(const struct copied_code *code, const uint32_t *positions, size_t count,
                  struct decoded_function *function, uint32_t *lines)
 {
-    if (!code->parts[RUBY_PART_LABEL].size)
+    uint32_t naming = code->numbers[RUBY_NUMBER_NAMING];
+    struct span label = code->parts[RUBY_PART_LABEL];
+    if (!label.size)
+        label = literal_label(naming >> RUBY_NAMING_LITERAL_SHIFT);
+    if (!label.size)
         return false;
     if (is_constant_path(code->parts[RUBY_PART_OWNER])) {
         append(function->name, code->parts[RUBY_PART_OWNER]);
-        g_string_append_c(function->name, code->numbers[RUBY_NUMBER_IS_SINGLETON] ? '.' : '#');
+        g_string_append_c(function->name, naming & RUBY_NAMING_SINGLETON ? '.' : '#');
     }
-    append(function->name, code->parts[RUBY_PART_LABEL]);
+    append(function->name, label);
     if (!code->parts[RUBY_PART_PATH].size)
         return true;
     append(function->file, code->parts[RUBY_PART_PATH]);

@@ -36,8 +36,10 @@ OUTLINED bool ruby_hash_text(struct language_walk *walk, uint64_t seed)
     struct ruby_scratch *scratch = ruby_scratch(walk);
     __builtin_memset(scratch->hashed, 0, sizeof(scratch->hashed));
     uint64_t size = at_most(scratch->text_bytes, sizeof(scratch->hashed));
-    if (size && !language_read(walk, scratch->hashed, size,
-                               scratch->text_address + scratch->text_bytes - size))
+    if (ruby_text_is_literal(walk))
+        scratch->hashed[0] = scratch->text_address;
+    else if (size && !language_read(walk, scratch->hashed, size,
+                                    scratch->text_address + scratch->text_bytes - size))
         return false;
     uint64_t hash = key_mix(seed, scratch->text_bytes);
     for (int i = 0; i < RUBY_HASHED_WORDS; i++)

@@ -162,7 +162,13 @@ enum ruby_number {
     RUBY_NUMBER_FIRST_LINE,
     RUBY_NUMBER_CODE, /* the low half of its address */
     RUBY_NUMBER_CODE_WORDS,
-    RUBY_NUMBER_IS_SINGLETON,
+    RUBY_NUMBER_NAMING,
+};
+
+enum {
+    RUBY_NAMING_SINGLETON = 1,
+    /* Above this is the length of a label that is one of Ruby's constants, and was unreadable. */
+    RUBY_NAMING_LITERAL_SHIFT = 1,
 };
 
 /* A position is the low half of the frame's pc, which is a multiple of 8, and these. */

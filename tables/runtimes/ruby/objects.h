@@ -42,6 +42,15 @@ OUTLINED bool ruby_open_string(struct language_walk *walk, uint64_t value)
     return true;
 }
 
+/*
+ * Is the open string a constant of the interpreter's own, such as "<main>"? Those lie before its
+ * variables, on pages that a forked child has not mapped.
+ */
+ALWAYS_INLINE bool ruby_text_is_literal(struct language_walk *walk)
+{
+    return ruby_scratch(walk)->text_address - walk->load_bias < ruby_layout(walk)->symbols_vaddr;
+}
+
 /* Replaces scratch->word, which is an array, with one of its items. */
 OUTLINED bool ruby_follow_item(struct language_walk *walk, uint64_t index)
 {
