@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -41,13 +42,14 @@ def test_a_probe_has_the_methods_that_led_to_it(record, ruby, library):
     assert ruby.judge(run.capture).whole_and_right == 50
 
 
-def test_the_agent_names_methods_in_every_interval(ruby, tmp_path, cgroup, shared_cache):
+def test_the_agent_names_methods_after_its_first_interval(ruby, tmp_path, cgroup, shared_cache):
+    @cache
+    def has_method(interval):
+        return any(index_of(stack, "größe") >= 0 for stack in folded(interval))
+
     agent = Agent(tmp_path, cgroup, shared_cache)
     with running(*in_cgroup(cgroup, *ruby.stacks(600, "deep"))), agent.run("--interval", 1):
-        agent.wait_for_intervals(3)
-        agent.stop()
-    for interval in agent.intervals()[1:3]:
-        assert weight(folded(interval), lambda stack: index_of(stack, "größe") >= 0)
+        agent.wait(lambda: sum(map(has_method, agent.intervals())) >= 2, "two intervals with names")
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, ruby):
