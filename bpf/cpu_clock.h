@@ -9,7 +9,8 @@
  * more briefly, for any other thread on that CPU, since the sleeper may hand its work on.
  *
  * The kernel also drops a tick that lands in a BPF map's system call, or in another BPF program.
- * The stand-in takes that sample at once.
+ * The stand-in takes that sample at once. A real-time kernel allows no BPF timers, so there such
+ * ticks are counted as lost; its sleepers' timers are soft, and do not wait for ours.
  */
 #pragma once
 
@@ -27,6 +28,7 @@
 /* A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. */
 #define MOST_DEFERRALS 3
 #define DISTRUST_NS 1000000000
+#define MOST_CPUS 8192
 #define TIMER_WAKES 1024
 #define LARGEST_KERNEL_STACK_BYTES (64 << 10)
 
@@ -125,7 +127,7 @@ ALWAYS_INLINE void clock_timer_expires(struct hrtimer *timer)
     uint64_t latest_ns = (uint64_t)timer->node.expires;
     uint64_t slack_ns = latest_ns - (uint64_t)timer->_softexpires;
     /* A soft timer is in another queue than ours, and so does not wait for it. */
-    if (!slack_ns || timer->is_soft)
+    if (!slack_ns || timer->is_soft || settings.real_time)
         return;
     struct cpu_clock *clock = this_cpu_clock();
     uint64_t task = sleeper_of(address_of(timer));
@@ -246,22 +248,34 @@ ALWAYS_INLINE bool tick_was_dropped(struct cpu_clock *clock, uint64_t timer)
 /* After any timer's function has run, so that a thread which it woke keeps this CPU from idling. */
 ALWAYS_INLINE void clock_timer_expired(uint64_t timer)
 {
-    const uint64_t monotonic = 1;
     struct cpu_clock *clock = this_cpu_clock();
     if (!clock)
         return;
     bool dropped = tick_was_dropped(clock, timer);
-    if (!dropped && !clock->stand_in_wanted)
+    if (settings.real_time)
+        stand_in_give_up(clock);
+    if (settings.real_time || (!dropped && !clock->stand_in_wanted))
         return;
     struct stand_in *stand_in =
         bpf_map_lookup_elem(&stand_ins, &(uint32_t){bpf_get_smp_processor_id()});
     if (!stand_in)
         return;
-    /* Only the first call does anything. */
-    bpf_timer_init(&stand_in->timer, &stand_ins, monotonic);
     if (bpf_timer_set_callback(&stand_in->timer, stand_in_tick) == 0) {
         clock->stand_in_runs |= clock->stand_in_wanted;
         stand_in_start(stand_in, clock->dropped_tid ? 0 : stand_in_gap_ns());
     }
     clock->stand_in_wanted = false;
+}
+
+static long stand_in_set_up_loop(uint32_t cpu, void *context __attribute__((unused)))
+{
+    const uint64_t monotonic = 1;
+    struct stand_in *stand_in = bpf_map_lookup_elem(&stand_ins, &cpu);
+    return !stand_in || bpf_timer_init(&stand_in->timer, &stand_ins, monotonic) != 0;
+}
+
+/* For a syscall program, once: this allocates, which is better not done in an interrupt. */
+ALWAYS_INLINE void stand_ins_set_up(void)
+{
+    bpf_loop(MOST_CPUS, stand_in_set_up_loop, NULL, 0);
 }

@@ -36,6 +36,7 @@ struct settings {
     uint32_t kernel_check_mask; /* one in this many plus 1 of our kernel stacks is checked */
     bool by_cpu_clock;
     bool sweeps;
+    bool real_time; /* the kernel has PREEMPT_RT: no BPF timers, and doorbells come too late */
     bool times;
     bool titles;
     bool initial_pid_namespace;

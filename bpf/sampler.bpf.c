@@ -202,9 +202,11 @@ int scan_processes(struct bpf_iter__task *context)
 }
 
 SEC("syscall")
-int set_up_kernel_stack(void)
+int set_up(void)
 {
     kernel_stack_set_up();
+    if (settings.by_cpu_clock && !settings.real_time)
+        stand_ins_set_up();
     return 0;
 }
 

@@ -156,7 +156,9 @@ ALWAYS_INLINE void ask_for_walk(void *context, struct task_struct *task, struct 
     bpf_probe_read_kernel(&ended->user_sp, sizeof(uint64_t), &user_regs(task)->sp);
     bpf_probe_read_kernel(&ended->user_pc, sizeof(uint64_t), &user_regs(task)->pc);
     ended->tid = (uint32_t)task->pid;
-    bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &ended->tid, sizeof(ended->tid));
+    if (!settings.real_time)
+        bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &ended->tid,
+                              sizeof(ended->tid));
 }
 
 /* The thread has moved on, so the wait keeps its time and its kernel frames alone. */
@@ -165,6 +167,29 @@ ALWAYS_INLINE void give_up_walk(struct ended_wait *ended)
     uint64_t size = sample_bytes(&ended->header);
     send_record(&ended->header, at_most(size, sizeof(ended->header) + sizeof(ended->kernel_pcs)));
     ended->tid = 0;
+}
+
+/* For any interrupt that may be the doorbell. */
+ALWAYS_INLINE void waits_answer_doorbell(void)
+{
+    struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct walk *walk = ended && ended->tid ? workspace_claim() : NULL;
+    if (!walk)
+        return;
+    struct sample_record *record = &walk->source.record;
+    record->header = ended->header;
+    if (walk_prepare(walk, task) && walk->source.saved.sp == ended->user_sp &&
+        walk->source.saved.pc == ended->user_pc)
+        walk_user_stack(walk, task);
+    bpf_probe_read_kernel(
+        SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
+        8 * at_most(record->header.section_words[SECTION_KERNEL_PCS], MAX_KERNEL_FRAMES),
+        ended->kernel_pcs);
+    ended->tid = 0;
+    add_title(record, task);
+    send_sample(walk, false);
+    workspace_release(walk);
 }
 
 /* @task is about to get this CPU. */
@@ -196,6 +221,9 @@ ALWAYS_INLINE void waits_switch(void *context, struct task_struct *previous, uns
     struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
     if (!ended)
         return;
+    /* It may be leaving again before its system call has ended. */
+    if (ended->tid && settings.real_time)
+        waits_answer_doorbell();
     if (ended->tid)
         give_up_walk(ended);
     if (!leaving && !wait)
@@ -213,29 +241,6 @@ ALWAYS_INLINE void waits_wake(struct task_struct *task)
     struct wait *wait = in_scope(task) ? find_wait((uint32_t)task->pid) : NULL;
     if (wait && wait->since_ns && !wait->woken_ns)
         wait->woken_ns = bpf_ktime_get_ns();
-}
-
-/* For any interrupt that may be the doorbell. */
-ALWAYS_INLINE void waits_answer_doorbell(void)
-{
-    struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
-    struct task_struct *task = bpf_get_current_task_btf();
-    struct walk *walk = ended && ended->tid ? workspace_claim() : NULL;
-    if (!walk)
-        return;
-    struct sample_record *record = &walk->source.record;
-    record->header = ended->header;
-    if (walk_prepare(walk, task) && walk->source.saved.sp == ended->user_sp &&
-        walk->source.saved.pc == ended->user_pc)
-        walk_user_stack(walk, task);
-    bpf_probe_read_kernel(
-        SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
-        8 * at_most(record->header.section_words[SECTION_KERNEL_PCS], MAX_KERNEL_FRAMES),
-        ended->kernel_pcs);
-    ended->tid = 0;
-    add_title(record, task);
-    send_sample(walk, false);
-    workspace_release(walk);
 }
 
 /* The cgroup of the thread at @task has changed. */

@@ -78,9 +78,11 @@ def test_installing_again_and_uninstalling_keep_an_edited_configuration(tmp_path
     assert config.read_text() == "[agent]\nfrequency = 7\n"
 
 
-def test_the_changelog_opens_with_this_version():
+def test_the_changelogs_newest_release_is_this_version():
     version = unspool("--version").stdout.split()[1]
-    assert re.search(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
+    assert (
+        re.search(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
+    )
 
 
 def test_completion_offers_every_command_and_option():

@@ -55,6 +55,12 @@ static bool in_initial_pid_namespace(void)
     return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == INITIAL_PID_NAMESPACE_INODE;
 }
 
+static bool is_real_time(void)
+{
+    struct utsname kernel;
+    return uname(&kernel) == 0 && strstr(kernel.version, "PREEMPT_RT");
+}
+
 static void configure(struct program *program, const struct sampler_options *options,
                       enum trigger trigger)
 {
@@ -70,6 +76,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->walks_per_second = options->frequency_hz * 20;
     settings->by_cpu_clock = modes[options->mode].source == SOURCE_CPU_CLOCK;
     settings->sweeps = waits;
+    settings->real_time = is_real_time();
     settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
     settings->titles = options->titles;
@@ -93,14 +100,14 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_max_entries(bpf->maps.probe_marks, trigger == TRIGGER_PROBE ? 65536 : 1);
 }
 
-/* Where the interrupt that a doorbell asks for passes. */
-static const char *doorbell_tracepoint(void)
+/* Where the interrupt that a doorbell asks for passes, or else the end of a system call. */
+static const char *doorbell_tracepoint(const struct settings *settings)
 {
-    /* Such a kernel leaves that work to a thread, so the end of the system call must do. */
-    struct utsname kernel;
-    if (uname(&kernel) == 0 && strstr(kernel.version, "PREEMPT_RT"))
-        return "sys_exit";
-    return g_str_equal(kernel.machine, "x86_64") ? "irq_work_entry" : "ipi_entry";
+#ifdef UNSPOOL_ARCH_x86_64
+    return settings->real_time ? "sys_exit" : "irq_work_entry";
+#else
+    return settings->real_time ? "sys_exit" : "ipi_entry";
+#endif
 }
 
 static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
@@ -116,7 +123,7 @@ static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
                                                                  settings->scope != IN_PROCESSES &&
                                                                  !settings->initial_pid_namespace);
     if (waits)
-        bpf_program__set_attach_target(bpf->progs.on_doorbell, 0, doorbell_tracepoint());
+        bpf_program__set_attach_target(bpf->progs.on_doorbell, 0, doorbell_tracepoint(settings));
 }
 
 static void choose_programs(struct program *program, const struct sampler_options *options,
@@ -135,7 +142,7 @@ static void choose_programs(struct program *program, const struct sampler_option
 
     bool waits = modes[options->mode].times_waits;
     choose_wait_programs(bpf, waits);
-    bpf_program__set_autoload(bpf->progs.set_up_kernel_stack, trigger == TRIGGER_PERIOD || waits);
+    bpf_program__set_autoload(bpf->progs.set_up, trigger == TRIGGER_PERIOD || waits);
     bpf_program__set_autoload(bpf->progs.on_timer_entry, bpf->rodata->settings.by_cpu_clock);
     bpf_program__set_autoload(bpf->progs.on_timer_exit, bpf->rodata->settings.by_cpu_clock);
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
@@ -236,10 +243,10 @@ struct program *program_load(const struct sampler_options *options, const struct
     program->runtimes_fd = bpf_map__fd(bpf->maps.runtimes);
     program_forget_code(program);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
-    /* If this fails, the kernel walks its stacks itself. */
+    /* If it finds no ORC tables, the kernel walks its stacks itself. */
     LIBBPF_OPTS(bpf_test_run_opts, once);
-    if (bpf_program__autoload(bpf->progs.set_up_kernel_stack))
-        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.set_up_kernel_stack), &once);
+    if (bpf_program__autoload(bpf->progs.set_up))
+        bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.set_up), &once);
     return check_against_kernel(program, error) ? g_steal_pointer(&program) : NULL;
 }
 
