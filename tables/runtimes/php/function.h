@@ -13,7 +13,8 @@
 #define PHP_COPY_BYTES 256
 #define PHP_TAIL_WORDS 8
 #define PHP_MAX_NAME_BYTES 1024
-#define PHP_MAX_DELEGATORS 448
+#define PHP_WINDOW_BYTES 1024
+#define PHP_MAX_DELEGATORS 320
 
 struct php_function {
     uint64_t address;
@@ -35,7 +36,10 @@ struct php_recent {
 struct OVERLAY php_scratch {
     uint8_t copy[PHP_COPY_BYTES + 8]; /* of one structure */
     uint64_t tail[PHP_TAIL_WORDS];
-    uint64_t delegators[PHP_MAX_DELEGATORS]; /* see step.h */
+    /* The rest is for step.h. */
+    uint64_t window_start, window_end;
+    uint64_t window[(PHP_WINDOW_BYTES + PHP_FRAME_CALLER) / 8];
+    uint64_t delegators[PHP_MAX_DELEGATORS];
 };
 _Static_assert(sizeof(struct php_scratch) <= LANGUAGE_SCRATCH_BYTES, "it has to fit");
 

@@ -62,11 +62,11 @@ ALWAYS_INLINE enum stop_reason php_start(struct language_walk *walk, struct php_
     if (layout->globals_pointer_vaddr)
         globals = php_read_word(walk, walk->load_bias + layout->globals_pointer_vaddr);
     uint64_t distance = (uint16_t)(layout->offsets.globals_frame - layout->offsets.globals_bailout);
-    /* Until PHP starts, nothing has touched the page. */
     if (!php_copy(walk, globals + layout->offsets.globals_bailout, distance + 8))
         return STOP_LANGUAGE_UNREADABLE;
     state->frame = php_word(walk, distance);
     state->phase = PHP_IN_FRAMES;
+    php_scratch(walk)->window_start = php_scratch(walk)->window_end = 0;
     return state->frame && php_is_this_thread(walk, php_word(walk, 0)) ? STOP_NONE : STOP_COMPLETE;
 }
 
@@ -108,17 +108,42 @@ ALWAYS_INLINE bool php_caller_may_be_stale(struct language_walk *walk,
     return !(php_read_word(walk, generator + layout->offsets.generator_flags) & PHP_IS_RUNNING);
 }
 
+/*
+ * A copy of the frame at @address, or NULL. A read costs more than its bytes do, and but for a
+ * generator's a frame lies just below its callee. So a run of such frames is read at once.
+ */
+ALWAYS_INLINE const uint64_t *php_frame_words(struct language_walk *walk, uint64_t address)
+{
+    const uint64_t smallest_page = 4096;
+    struct php_scratch *scratch = php_scratch(walk);
+    uint64_t end = address + PHP_FRAME_CALLER + 8, start = scratch->window_start;
+    if (address < start || end > scratch->window_end) {
+        bool goes_on = start - address < PHP_WINDOW_BYTES;
+        uint64_t below = goes_on ? address % smallest_page : 0;
+        start = address - at_most(below, PHP_WINDOW_BYTES - PHP_FRAME_CALLER - 8);
+        scratch->window_end = 0;
+        if (!language_read(walk, scratch->window, at_most(end - start, PHP_WINDOW_BYTES), start))
+            return NULL;
+        scratch->window_start = start;
+        scratch->window_end = end;
+    }
+    return scratch->window + opaque(address - start) % PHP_WINDOW_BYTES / 8;
+}
+
 /* Takes the frame at @address in hand. If it has no function, nor has the state. */
 OUTLINED enum stop_reason php_read_frame(struct language_walk *walk, uint64_t address)
 {
-    if (!POINTERS_OK(walk) || !php_copy(walk, address, PHP_FRAME_CALLER + 8))
+    if (!POINTERS_OK(walk) || address % 8)
+        return STOP_LANGUAGE_BAD_FRAME;
+    const uint64_t *words = php_frame_words(walk, address);
+    if (!words)
         return STOP_LANGUAGE_UNREADABLE;
     struct php_state *state = LANGUAGE_STATE(walk, struct php_state);
-    uint64_t function = php_word(walk, PHP_FRAME_FUNCTION);
-    state->op = php_word(walk, PHP_FRAME_OP);
-    state->caller = php_word(walk, PHP_FRAME_CALLER);
-    state->self = php_word(walk, PHP_FRAME_THIS);
-    state->flags = php_half(walk, PHP_FRAME_FLAGS);
+    uint64_t function = words[PHP_FRAME_FUNCTION / 8];
+    state->op = words[PHP_FRAME_OP / 8];
+    state->caller = words[PHP_FRAME_CALLER / 8];
+    state->self = words[PHP_FRAME_THIS / 8];
+    state->flags = (uint32_t)words[PHP_FRAME_FLAGS / 8];
     if (function == state->function.address)
         return STOP_NONE;
     state->function.address = 0;
