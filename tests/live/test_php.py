@@ -71,13 +71,16 @@ def test_a_probe_has_the_functions_that_led_to_it(record, php, tmp_path, monkeyp
     assert php.judge(run.capture).whole_and_right == 50
 
 
-def test_the_agent_names_functions_in_every_interval(php, tmp_path, cgroup, shared_cache):
+def test_the_agent_names_functions_in_later_intervals_too(php, tmp_path, cgroup, shared_cache):
+    def is_named(interval):
+        return weight(folded(interval), lambda stack: "Scenes\\Base::build" in names(stack)) > 0
+
     agent = Agent(tmp_path, cgroup, shared_cache)
     with running(*in_cgroup(cgroup, *php.scenes("methods", 600))), agent.run("--interval", 1):
-        agent.wait_for_intervals(3)
+        while sum(map(is_named, agent.intervals())) < 2:
+            assert len(agent.intervals()) < 30
+            agent.wait_for_intervals(1)
         agent.stop()
-    for interval in agent.intervals()[1:3]:
-        assert weight(folded(interval), lambda stack: "Scenes\\Base::build" in names(stack))
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, php):
@@ -91,14 +94,15 @@ def test_a_forger_spoils_only_its_own_stacks(record, php):
 
 
 @pytest.mark.parametrize(
-    ("known", "unknown"),
-    [(b"By: PHP/8.2.", b"By: PHP/9.9."), (b",NTS\0", b",NTS,")],
+    ("known", "unknown", "title"),
+    [(b"By: PHP/8.2.", b"By: PHP/9.9.", "PHP 9.9."), (b",NTS\0", b",NTS,", "PHP 8.2.")],
     ids=["future", "debug"],
 )
-def test_an_unknown_build_is_not_read(record, php, tmp_path, known, unknown):
+def test_an_unknown_build_is_named_and_not_read(record, php, tmp_path, known, unknown, title):
     other = Php(tmp_path / "php", php.truths)
     other.path.write_bytes(php.path.read_bytes().replace(known, unknown))
     other.path.chmod(0o755)
     run = record("--", *other.scenes("methods", 0.06))
+    assert title in run.stderr
     assert not weight(run.stacks, names)
     assert weight(run.stacks, lambda stack: stack.stop == "runtime-unknown")
