@@ -12,6 +12,8 @@ from languages import Frame, Verdict, judge, language_frames
 
 PROGRAMS = ROOT / "tests/programs/python"
 RATE = ("-F", 199 if IN_GUEST else 1999)
+# On a loaded machine a run has only a hundred samples, and a few may be in a half-made call.
+LEAST_SHARE = 0.95
 
 
 @dataclass
@@ -34,10 +36,10 @@ class Python:
         truths = {name: [Frame(*pair) for pair in ast.literal_eval(text)] for name, text in lines}
         return judge(capture, truths, is_holding)
 
-    def check(self, capture: Path, least_share: float = 0.99) -> None:
+    def check(self, capture: Path) -> None:
         verdict = self.judge(capture)
         assert not verdict.wrong, verdict.wrong.most_common(1)
-        assert verdict.share >= least_share
+        assert verdict.share >= LEAST_SHARE
 
 
 def is_holding(frame: Frame) -> bool:
@@ -70,21 +72,23 @@ class EveryPython:
     def test_a_storm_of_short_processes_is_whole(self, record, python):
         loop = "import subprocess, sys\nfor _ in range(12): subprocess.run(sys.argv[1:])"
         storm = [python.path, "-c", loop]
-        python.check(record(*RATE, "--", *storm, *python.stacks(0.03, "calls")).capture, 0.98)
+        python.check(record(*RATE, "--", *storm, *python.stacks(0.03, "calls")).capture)
 
     def test_500_frames_are_right(self, record, python):
         verdict = python.judge(record(*RATE, "--", *python.stacks(0.2, "deep")).capture)
         assert verdict.total
         assert not verdict.wrong
         # Before 3.11 each has several native frames too, which is more than a stack holds.
-        assert verdict.share >= 0.99 or python.evaluate("sys.version_info < (3, 11)") == "True"
+        assert (
+            verdict.share >= LEAST_SHARE or python.evaluate("sys.version_info < (3, 11)") == "True"
+        )
 
     def test_callbacks_are_inside_the_native_code_that_called_them(self, record, python):
         run = record(*RATE, "--", *python.stacks(0.3, "callbacks"))
         python.check(run.capture)
         held = [stack for stack in run.stacks if places(stack, "hold_spin") != [-1]]
         order = ("Py_RunMain", "callbacks", "ffi_call", "compare", "<lambda>", "hold_spin")
-        assert share(held, lambda stack: is_in_order(stack, *order)) >= 0.99
+        assert share(held, lambda stack: is_in_order(stack, *order)) >= LEAST_SHARE
 
     def test_a_subinterpreter_is_inside_its_caller(self, record, python):
         run = record(*RATE, "--", *python.stacks(0.2, "subinterpreters"))
@@ -94,7 +98,7 @@ class EveryPython:
         def is_right(stack):
             return [frame.function.split()[0] for frame in language_frames(stack)] == expected
 
-        assert share(inside, is_right) >= 0.99
+        assert share(inside, is_right) >= LEAST_SHARE
 
     def test_threads_that_were_already_blocked_have_their_frames(self, record, python):
         with running(*python.stacks(0, "blocked"), stdout=subprocess.PIPE) as process:

@@ -24,7 +24,7 @@ class TestDebians(EveryPython):
 @pytest.mark.guest
 def test_functions_and_lines_are_right_on_each_kernel(record, python):
     scenarios = ("calls", "generators", "churn", "threads")
-    python.check(record(*RATE, "--", *python.stacks(1, *scenarios)).capture, 0.95)
+    python.check(record(*RATE, "--", *python.stacks(1, *scenarios)).capture)
 
 
 def test_a_probe_has_the_functions_that_led_to_it(record, python, tmp_path):

@@ -101,7 +101,8 @@ def outer_generator():
 def generators():
     for _ in outer_generator():
         hold()
-    thrown_into = outer_generator()
+    # 3.9 cuts its own chain of frames while one generator throws into another.
+    thrown_into = inner_generator() if sys.version_info[:2] == (3, 9) else outer_generator()
     next(thrown_into)
     thrown_into.throw(KeyError())
 
