@@ -22,6 +22,9 @@ struct OVERLAY ruby_state {
     uint64_t frame, frames_end;    /* the next control frame, and the end of them all */
     uint64_t copy_start, copy_end; /* of those in the scratch */
 
+    uint64_t stack;                    /* the start of the values, which grow up from it */
+    uint64_t values_start, values_end; /* of those in the scratch */
+
     /* The frame after the last run's end, and walk->count without that end. */
     uint64_t run_end_frame;
     uint32_t run_end_count;
@@ -38,12 +41,14 @@ struct OVERLAY ruby_state {
 };
 
 #define RUBY_COPIED_FRAME_BYTES 2048
+#define RUBY_COPIED_VALUE_BYTES 1024
 #define RUBY_MAX_FRAME_BYTES 64
 #define RUBY_HASHED_WORDS 8
 
-/* Only `frames` lasts from one call to the next. */
+/* Only `frames` and `values` last from one call to the next. */
 struct OVERLAY ruby_scratch {
     uint8_t frames[RUBY_COPIED_FRAME_BYTES + 2 * RUBY_MAX_FRAME_BYTES];
+    uint8_t values[RUBY_COPIED_VALUE_BYTES + sizeof(struct ruby_environment)];
     uint64_t word;
     uint64_t object[OBJECT_WORDS];
     uint64_t text_address, text_bytes; /* see ruby_open_string() */

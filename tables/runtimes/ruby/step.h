@@ -38,6 +38,7 @@ OUTLINED enum stop_reason ruby_find_context(struct language_walk *walk)
         return STOP_LANGUAGE_UNREADABLE;
     if (!context->stack || !context->innermost_frame)
         return STOP_COMPLETE;
+    state->stack = context->stack;
     state->frame = context->innermost_frame;
     /* The outermost frame is only a marker. */
     state->frames_end =
@@ -79,6 +80,31 @@ ALWAYS_INLINE enum stop_reason ruby_end_frames(struct language_walk *walk)
     state->phase = RUBY_COPY_FRAMES;
     walk->count = state->run_end_count;
     return STOP_NONE;
+}
+
+/*
+ * An environment is among the stack's values, unless a block has captured it. Those of the next
+ * frames are just below, and one read of them all costs little more.
+ */
+OUTLINED bool ruby_read_environment(struct language_walk *walk, uint64_t flags_address)
+{
+    if (!POINTERS_OK(walk))
+        return false;
+    struct ruby_state *state = ruby_state(walk);
+    struct ruby_scratch *scratch = ruby_scratch(walk);
+    uint64_t end = flags_address + 8, start = end - sizeof(scratch->environment);
+    if (start < state->stack || start >= state->frames_end || start % 8)
+        return language_read(walk, &scratch->environment, sizeof(scratch->environment), start);
+    if (start < state->values_start || end > state->values_end) {
+        uint64_t size = at_most(end - state->stack, RUBY_COPIED_VALUE_BYTES);
+        if (!language_read(walk, scratch->values, size, end - size))
+            return false;
+        state->values_start = end - size;
+        state->values_end = end;
+    }
+    uint64_t at = opaque(start - state->values_start) & (RUBY_COPIED_VALUE_BYTES - 8);
+    scratch->environment = *(const struct ruby_environment *)(scratch->values + at);
+    return true;
 }
 
 /* YJIT stores the pc only before a call, so that of its innermost frame is left over. */
@@ -127,8 +153,7 @@ ALWAYS_INLINE enum stop_reason ruby_read_frame(struct language_walk *walk)
     struct ruby_scratch *scratch = ruby_scratch(walk);
     uint64_t at = opaque(state->frame - state->copy_start) & (RUBY_COPIED_FRAME_BYTES - 8);
     const struct ruby_frame *frame = (const struct ruby_frame *)(scratch->frames + at);
-    if (!language_read(walk, &scratch->environment, sizeof(scratch->environment),
-                       frame->environment - offsetof(struct ruby_environment, flags)))
+    if (!ruby_read_environment(walk, frame->environment))
         return STOP_LANGUAGE_UNREADABLE;
     uint32_t flags = (uint32_t)scratch->environment.flags, type = flags & RUBY_FRAME_TYPE_MASK;
     if (!ruby_is_frame_type(type))
