@@ -56,6 +56,7 @@ FIELDS: dict[str, dict[Minor, str]] = {
     "array_embedded_length_mask": {(3, 1): "RARRAY_EMBED_LEN_MASK >> RARRAY_EMBED_LEN_SHIFT"},
     "short_strings": {(3, 1): "AT(RString, as.embed.ary) == 8 * SHORT_STRING_BYTES"},
     "tagged_first_line": {(3, 1): "sizeof(((rb_iseq_location_t *)0)->first_lineno) == 8"},
+    "jit_fills_frames_late": {(3, 1): "1", (3, 2): "0"},
 }
 
 # What layout.h takes to be the same in every version.

@@ -134,7 +134,7 @@ struct ruby_offsets {
     uint16_t array_embedded_length_mask;
     uint16_t short_strings;
     uint16_t tagged_first_line;
-    uint16_t unused;
+    uint16_t jit_fills_frames_late;
 };
 
 struct ruby_version {

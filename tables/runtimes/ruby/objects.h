@@ -42,13 +42,16 @@ OUTLINED bool ruby_open_string(struct language_walk *walk, uint64_t value)
     return true;
 }
 
-/*
- * Is the open string a constant of the interpreter's own, such as "<main>"? Those lie before its
- * variables, on pages that a forked child has not mapped.
- */
+/* Is @address among the interpreter's code and constants, which lie before its variables? */
+ALWAYS_INLINE bool ruby_is_in_binary(struct language_walk *walk, uint64_t address)
+{
+    return address - walk->load_bias < ruby_layout(walk)->symbols_vaddr;
+}
+
+/* Is the open string a constant, such as "<main>"? A forked child has not mapped their pages. */
 ALWAYS_INLINE bool ruby_text_is_literal(struct language_walk *walk)
 {
-    return ruby_scratch(walk)->text_address - walk->load_bias < ruby_layout(walk)->symbols_vaddr;
+    return ruby_is_in_binary(walk, ruby_scratch(walk)->text_address);
 }
 
 /* Replaces scratch->word, which is an array, with one of its items. */

@@ -107,14 +107,22 @@ OUTLINED bool ruby_read_environment(struct language_walk *walk, uint64_t flags_a
     return true;
 }
 
-/* YJIT stores the pc only before a call, so that of its innermost frame is left over. */
+/* Compiled code stores the pc only before a call, so that of the innermost frame is left over. */
 ALWAYS_INLINE uint32_t ruby_position(struct language_walk *walk, const struct ruby_frame *frame)
 {
     if (ruby_state(walk)->past_innermost)
         return (uint32_t)frame->pc | RUBY_POSITION_KNOWN;
     uint64_t at = opaque(ruby_layout(walk)->offsets.frame_jit_return) & (RUBY_MAX_FRAME_BYTES - 8);
-    bool is_compiled = ((const uint64_t *)frame)[at / 8];
+    bool is_compiled = ((const uint64_t *)frame)[at / 8] || walk->may_have_generated_code;
     return is_compiled ? 0 : (uint32_t)frame->pc | RUBY_POSITION_KNOWN | RUBY_POSITION_INNERMOST;
+}
+
+/* Generated code may have pushed the innermost frame, and not yet replaced an old one's contents.
+ */
+ALWAYS_INLINE bool ruby_may_be_unfilled(struct language_walk *walk)
+{
+    return !ruby_state(walk)->past_innermost && ruby_layout(walk)->offsets.jit_fills_frames_late &&
+           walk->may_have_generated_code && !ruby_is_in_binary(walk, walk->regs.runtime_pc);
 }
 
 /* Sets the state's key, or leaves it 0. False if the frame is not one to show. */
@@ -125,7 +133,7 @@ ALWAYS_INLINE bool ruby_identify(struct language_walk *walk, const struct ruby_f
     state->key = state->owner = 0;
     state->iseq = type == RUBY_FRAME_C_METHOD ? 0 : frame->iseq;
     if (type == RUBY_FRAME_METHOD || type == RUBY_FRAME_C_METHOD) {
-        /* Before 3.3 a frame may be pushed before it is filled in. */
+        /* They differ in a frame that has been pushed but not filled in. */
         if (ruby_key_method(walk) &&
             frame->iseq != (type == RUBY_FRAME_METHOD ? ruby_scratch(walk)->definition.iseq : 0))
             state->key = 0;
@@ -160,13 +168,14 @@ ALWAYS_INLINE enum stop_reason ruby_read_frame(struct language_walk *walk)
         return STOP_LANGUAGE_BAD_FRAME;
 
     uint32_t position = ruby_position(walk, frame);
+    uint32_t doubt = ruby_may_be_unfilled(walk) ? LANGUAGE_GUESSED : 0;
     state->frame += ruby_layout(walk)->offsets.frame_bytes;
     state->past_innermost = true;
     if (!ruby_identify(walk, frame, type))
         return STOP_NONE;
     if (state->key && !language_knows(walk, state->key))
         state->phase = RUBY_COPY_OWNER;
-    enum stop_reason stop = language_push(walk, state->key, state->iseq ? position : 0, 0);
+    enum stop_reason stop = language_push(walk, state->key, state->iseq ? position : 0, doubt);
     if (stop != STOP_NONE || !(flags & RUBY_FRAME_FINISH) || type == RUBY_FRAME_C_METHOD)
         return stop;
     state->run_end_frame = state->frame;

@@ -15,6 +15,7 @@ static const struct ruby_version ruby_versions[] = {
         .array_embedded_length_mask = 3,
         .short_strings = 1,
         .tagged_first_line = 1,
+        .jit_fills_frames_late = 1,
     }},
     /* From 3.2.0. */
     {3, 2, 11, {
