@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from . import harness, sampling
+from . import harness, sampling, walk
 
 MB = 1e6
 STORES = ("pyroscope", "otlp", "parca")
@@ -55,6 +55,16 @@ def mixed_workload(folder: Path) -> Iterator[Path]:
     with sampling.new_cgroup("work.service") as group:
         start_in(group, *nobody, "sh", "-c", database)
         start_in(group, "sh", "-c", build)
+        start_in(group, sys.executable, "-c", PYTHON_WORK)
+        yield group
+
+
+@contextmanager
+def scripts_workload(folder: Path) -> Iterator[Path]:
+    """Python, Ruby and PHP on each CPU, 30 functions deep, and Python in its libraries."""
+    with sampling.new_cgroup("work.service") as group:
+        for language in walk.SCRIPTS:
+            start_in(group, "sh", "-c", walk.script(language, folder).plain)
         start_in(group, sys.executable, "-c", PYTHON_WORK)
         yield group
 
@@ -193,7 +203,7 @@ def print_footprints(profilers: list[Profiler], minutes: int) -> None:
         )
     rows += [] if profilers[-1].name == "peer" else [["peer", "peer absent"]]
     header = ["", "CPU", "of which BPF", "Processes", "BPF maps", "Both, at their peak"]
-    harness.print_table(f"A build, pgbench and Python on {os.cpu_count()} CPUs", header, rows)
+    harness.print_table(f"With {os.cpu_count()} busy CPUs", header, rows)
 
 
 def interval_figures(state: Path, received: Counter[str]) -> list[str]:
@@ -214,7 +224,8 @@ def steady(folder: Path, options: argparse.Namespace) -> None:
     """
     with sampling.bpf_statistics(), ExitStack() as stack:
         url, received = stack.enter_context(sink())
-        work = stack.enter_context(mixed_workload(folder))
+        workload = scripts_workload if options.scripts else mixed_workload
+        work = stack.enter_context(workload(folder))
         rates = {f"three-stores-{hz}-Hz": hz for hz in (19, 76, 608)}
         variants: dict[str, list[str]] = {
             "defaults": [],
@@ -311,6 +322,7 @@ def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="tools/bench agent", description=__doc__)
     parser.add_argument("part", nargs="?", choices=list(parts), help="default: all three")
     parser.add_argument("--minutes", type=int, default=3, help="of steady state")
+    parser.add_argument("--scripts", action="store_true", help="steady: Python, Ruby and PHP")
     parser.add_argument("--peer", help="a shell command that profiles the cgroup $CGROUP at 19 Hz")
     parser.add_argument("--intervals", type=int, default=1000, help="in the soak")
     parser.add_argument("--history", type=Path, help="a state folder to query, not a new one")
