@@ -96,6 +96,12 @@ def test_by_binary_goes_by_the_leaf(tmp_path):
     assert unspool("report", capture, "--by", "binary").stdout.count("a.pb.gz: binary ") == 3
 
 
+def test_by_binary_charges_a_wait_to_the_code_that_waited(tmp_path):
+    profile = Pprof().add("main schedule_[k]", 3, state="asleep")
+    profile.add("main schedule_[k]", 2, state="running")
+    assert groups(profile.save(tmp_path / "a.pb.gz"), "binary") == {"app": 3, "[kernel]": 2}
+
+
 @pytest.mark.parametrize("times", [{}, {"time": START_NS}], ids=["merged", "timeline"])
 def test_traces_split_and_select_and_otherwise_merge(tmp_path, times):
     profile = Pprof().add("main", 8, **times)

@@ -12,12 +12,13 @@ struct grouping grouping_of(const struct profile *profile, const char *by, bool 
                              g_str_equal(by, GROUP_BY_BINARY), no_kernel, with_ids};
 }
 
-static uint32_t leaf_source(const struct grouping *grouping, uint32_t stack)
+static uint32_t leaf_source(const struct grouping *grouping, const struct profile_sample *sample)
 {
     const struct profile *profile = grouping->profile;
-    const uint32_t *frames = profile_frames(profile, stack);
-    uint32_t depth = profile_stack(profile, stack)->depth;
-    for (uint32_t i = 0; grouping->no_kernel && i < depth; i++) {
+    const uint32_t *frames = profile_frames(profile, sample->stack);
+    uint32_t depth = profile_stack(profile, sample->stack)->depth;
+    bool no_kernel = grouping->no_kernel || labels_are_of_wait(profile, sample->labels);
+    for (uint32_t i = 0; no_kernel && i < depth; i++) {
         uint32_t mapping = profile_location(profile, frames[i])->mapping;
         if (profile_mapping(profile, mapping)->kind != CODE_KERNEL)
             return mapping + 1;
@@ -27,7 +28,7 @@ static uint32_t leaf_source(const struct grouping *grouping, uint32_t stack)
 
 uint32_t group_source(const struct grouping *grouping, const struct profile_sample *sample)
 {
-    return grouping->by_binary ? leaf_source(grouping, sample->stack)
+    return grouping->by_binary ? leaf_source(grouping, sample)
                                : labels_set_of(sample, grouping->key);
 }
 
