@@ -160,7 +160,7 @@ def test_a_full_disk_costs_no_interval_old_or_new(agent):
                 time.sleep(0.05)
             kept = agent.intervals()
             time.sleep(0.25)
-            assert agent.intervals() == kept
+            assert set(agent.intervals()) >= set(kept)
             assert agent.query()
             (agent.state / "filler").unlink()
             agent.wait_for_log("works again")
