@@ -123,8 +123,12 @@ ALWAYS_INLINE struct language_walk *language_prepare(struct walk *walk, struct t
     source->workspace = walk->source.workspace;
     source->from_copies = walk->source.stack.place == IN_COPIED_PAGES;
     source->stop = STOP_TOO_DEEP;
-    source->record.space = address_space_of(walk);
-    source->hint_owner = key_mix(source->record.space, (uint64_t)task->pid);
+    source->was_refused = false;
+    uint64_t space = address_space_of(walk), owner = key_mix(space, (uint64_t)task->pid);
+    if (owner != source->hint_owner)
+        language->neighbours_hint = space == source->record.space ? language->hint : 0;
+    source->record.space = space;
+    source->hint_owner = owner;
     const struct thread_hint *hint = &thread_hints[source->hint_owner % HINTED_THREADS];
     language->hint = hint->owner == source->hint_owner ? hint->hint : 0;
     language->key_seed = key_mix(shared.key_secret, source->record.space);

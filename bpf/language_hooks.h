@@ -11,6 +11,7 @@ struct language_source {
     uint32_t binary_id; /* whose descriptor the walk holds */
     uint32_t stop;      /* enum stop_reason */
     bool from_copies;
+    bool was_refused; /* room for code, so the rest of this walk copies none */
     uint64_t hint_owner;
     struct code_record record; /* last, because the walk's code goes on from it */
 };
@@ -74,10 +75,11 @@ ALWAYS_INLINE uint64_t *sent_set(uint64_t key)
     return sent_keys[opaque(key >> 32) % SENT_SETS];
 }
 
-ALWAYS_INLINE bool language_knows(struct language_walk *walk __attribute__((unused)), uint64_t key)
+ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key)
 {
     const uint64_t *set = sent_set(key);
-    return set[0] == key || set[1] == key || set[2] == key || set[3] == key;
+    return set[0] == key || set[1] == key || set[2] == key || set[3] == key ||
+           walk->source.was_refused;
 }
 
 /* Code shares the samples' ring, so that it arrives before any sample that has its key. */
@@ -103,8 +105,9 @@ OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key)
                     at_most(code_used_bytes(&walk->code), MAX_CODE_BYTES);
     record->kind = RECORD_CODE;
     record->key = key;
-    if (!code_has_room(record->space, size) ||
-        bpf_ringbuf_output(&samples, record, size, samples_wakeup()))
+    walk->source.was_refused = !code_has_room(record->space, size) ||
+                               bpf_ringbuf_output(&samples, record, size, samples_wakeup());
+    if (walk->source.was_refused)
         return false;
     uint64_t *set = sent_set(key);
     for (int way = SENT_WAYS - 1; way > 0; way--)

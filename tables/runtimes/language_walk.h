@@ -35,7 +35,8 @@ struct language_walk {
     uint64_t key_seed; /* every key starts as this */
     /* What the last walk of this thread left here, or 0. It may be stale, so check it. */
     uint64_t hint;
-    uint32_t count; /* of entries */
+    uint64_t neighbours_hint; /* that of the thread walked just before, if in this process */
+    uint32_t count;           /* of entries */
     bool is_main_thread;
     bool may_have_generated_code; /* among the native frames */
     uint64_t state[LANGUAGE_STATE_BYTES / 8];
@@ -59,7 +60,7 @@ ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_
                                  uint64_t address);
 /* Stores entry number walk->count. */
 ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry);
-/* Has the code with this key been sent? */
+/* Has the code with this key been sent, or is there no point in copying it now? */
 ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key);
 /* Sends walk->code. False if there is no room now; the key then stays unknown. */
 OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key);

@@ -9,6 +9,8 @@
 #include <xxhash.h>
 
 #define MAX_CODES (1 << 24)
+/* A profile holds as much code as this many processes may each add. */
+#define MAX_FULL_SPACES 4
 
 /* The first numbers, one for each kind of runtime, stand for its code that is unknown. */
 struct numbered_code {
@@ -24,6 +26,7 @@ struct language_frames {
     GArray *codes; /* struct numbered_code */
     struct intern_index index;
     GHashTable *bytes_of_space;
+    size_t total_bytes;
 };
 
 static void clear_code(void *code)
@@ -69,8 +72,11 @@ static uint32_t add_code(struct language_frames *frames, const struct sent_code 
 
     void *space = GSIZE_TO_POINTER(sent->space);
     size_t used = GPOINTER_TO_SIZE(g_hash_table_lookup(frames->bytes_of_space, space)) + size;
-    if (used > sent_codes_generation_bytes(frames->sent) || frames->codes->len == MAX_CODES)
+    size_t most = sent_codes_generation_bytes(frames->sent);
+    if (used > most || frames->total_bytes + size > MAX_FULL_SPACES * most ||
+        frames->codes->len == MAX_CODES)
         return kind;
+    frames->total_bytes += size;
     g_hash_table_insert(frames->bytes_of_space, space, GSIZE_TO_POINTER(used));
     g_bytes_ref(code.bytes);
     return intern_row(&frames->index, frames->codes, &code, sizeof(code.digest));

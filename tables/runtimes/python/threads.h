@@ -124,6 +124,9 @@ OUTLINED enum stop_reason python_start(struct language_walk *walk)
     state->has_subinterpreters = state->next_interpreter !=
                                  python_word(walk, PYTHON_COPY_OBJECT, offsets->interpreters_main);
     state->stage = PYTHON_AT_INTERPRETER;
+    /* A sweep meets threads oldest first, and searching the list for each would be quadratic. */
+    if (!walk->hint && walk->neighbours_hint)
+        python_read_word(walk, &walk->hint, walk->neighbours_hint + offsets->thread_previous);
     if (state->has_subinterpreters || !python_follow_hint(walk))
         walk->hint = 0;
     return STOP_NONE;
