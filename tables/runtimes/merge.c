@@ -47,6 +47,14 @@ static bool is_helper(const struct merge_input *input, uint32_t index)
            (!(input->runtime->flags & RUNTIME_GENERATED_IS_LOOP) && is_generated(input, index));
 }
 
+bool merge_expects_frames(const struct merge_input *input)
+{
+    for (uint32_t i = 1; i < input->native_depth; i++)
+        if (is_in(input, input->runtime->loops, i))
+            return true;
+    return false;
+}
+
 /* Frames after the last run's end, as a walk that stopped leaves them, are a run too. */
 static void find_runs(struct merge *merge)
 {

@@ -33,5 +33,8 @@ struct merge_input {
 
 #define MAX_MERGED_FRAMES (MAX_USER_FRAMES + MAX_LANGUAGE_ENTRIES)
 
+/* Has one of the interpreter's loops called anything? Then it is running some function. */
+bool merge_expects_frames(const struct merge_input *input);
+
 /* Returns how many frames it has put in @merged, leaf first. */
 uint32_t merge_frames(const struct merge_input *input, uint64_t merged[MAX_MERGED_FRAMES]);

@@ -44,6 +44,16 @@ def test_the_agent_names_functions_in_every_interval(python, tmp_path, cgroup, s
         assert weight(folded(interval), lambda stack: is_in_order(stack, "main", "calls", "hold"))
 
 
+def test_a_thread_whose_frames_were_freed_is_not_called_complete(record, python):
+    stacks = folded(record("--mode", "off-cpu", "--", *python.stacks(0, "daemon")).capture)
+    bare = [
+        s for s in stacks if "_PyEval_EvalFrameDefault" in s.frames and "start_thread" in s.frames
+    ]
+    assert {stack.stop for stack in bare if "clock_nanosleep" in stack.frames} == {
+        "language-bad-frame"
+    }
+
+
 def test_a_forger_spoils_only_its_own_stacks(record, python):
     run = record(*RATE, "--", *python.stacks(0.6, "forged"))
     python.check(run.capture)

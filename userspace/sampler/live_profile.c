@@ -1,7 +1,9 @@
 #include "sampler/live_profile.h"
 
+#include "binaries/binary_ids.h"
 #include "sampler/clock.h"
 #include "stacks/sent_codes.h"
+#include "tables/runtimes/merge.h"
 
 struct live_profile {
     struct name_sources sources;
@@ -27,35 +29,55 @@ static const struct language_head *language_of(const struct sample_record *recor
                : NULL;
 }
 
+static bool expects_language_frames(struct live_profile *live, const struct sample_record *record,
+                                    uint32_t binary_id)
+{
+    const struct binary *binary = binary_ids_describe(live->sources.binaries, binary_id)->binary;
+    return binary && merge_expects_frames(&(struct merge_input){
+                         .runtime = binary_runtime(binary),
+                         .binary_id = binary_id,
+                         .native_frames = SAMPLE_SECTION(record, SECTION_USER_FRAMES),
+                         .native_depth = record->header.section_words[SECTION_USER_FRAMES],
+                     });
+}
+
 /* A stack is complete only if both of its walks are. */
-static enum stop_reason stop_of(const struct sample_record *record)
+static enum stop_reason stop_of(struct live_profile *live, const struct sample_record *record)
 {
     const struct language_head *head = language_of(record);
-    return head && record->header.stop == STOP_COMPLETE ? head->stop : record->header.stop;
+    if (!head || record->header.stop != STOP_COMPLETE)
+        return record->header.stop;
+    bool is_empty = record->header.section_words[SECTION_LANGUAGE] == LANGUAGE_WORDS(0);
+    return head->stop == STOP_COMPLETE && is_empty &&
+                   expects_language_frames(live, record, head->binary_id)
+               ? STOP_LANGUAGE_BAD_FRAME
+               : head->stop;
 }
 
 static struct walked_language decode_language(const struct sample_record *record,
-                                              const struct language_head *head)
+                                              const struct language_head *head,
+                                              enum stop_reason stop)
 {
     size_t bytes = record->header.section_words[SECTION_LANGUAGE] * sizeof(uint64_t);
     return (struct walked_language){
         .space = head->space,
         .binary_id = head->binary_id,
-        .both_whole = stop_of(record) == STOP_COMPLETE,
+        .both_whole = stop == STOP_COMPLETE,
         .entries = (const void *)(head + 1),
         .entry_count = (uint32_t)((bytes - sizeof(*head)) / sizeof(struct language_entry)),
         .native_sps = (const void *)SAMPLE_SECTION(record, SECTION_STACK_POINTERS),
     };
 }
 
-static uint32_t add_stack(struct live_profile *live, const struct sample_record *record)
+static uint32_t add_stack(struct live_profile *live, const struct sample_record *record,
+                          enum stop_reason stop)
 {
     static const enum own_frames own[] = {
         [FROM_TRACEPOINT] = OWN_TRACEPOINT, [FROM_TIMER] = OWN_TIMER};
     const struct sample_header *header = &record->header;
     const struct language_head *head = language_of(record);
     struct walked_language language =
-        head ? decode_language(record, head) : (struct walked_language){0};
+        head ? decode_language(record, head, stop) : (struct walked_language){0};
     struct walked_stack stack = {
         .user_frames = SAMPLE_SECTION(record, SECTION_USER_FRAMES),
         .user_depth = header->section_words[SECTION_USER_FRAMES],
@@ -119,9 +141,10 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     header.process[NAME_BYTES - 1] = header.thread[NAME_BYTES - 1] = '\0';
     g_autofree char *title = title_of(record);
     LOCK_SCOPE(&live->lock);
+    enum stop_reason stop = stop_of(live, record);
     struct walked_sample sample = {
-        .stack_id = add_stack(live, record),
-        .stop = stop_of(record),
+        .stack_id = add_stack(live, record, stop),
+        .stop = stop,
         .deferred = deferred,
         .pid = header.pid,
         .tid = header.tid,

@@ -208,6 +208,12 @@ def blocked():
     hold(hold_block)
 
 
+def daemon():
+    """Leaves a thread asleep. The interpreter frees its frames before the process ends."""
+    _thread.start_new_thread(lambda: time.sleep(600), ())
+    time.sleep(0.2)
+
+
 def forged():
     """A child with the same addresses as its honest parent. The offsets are those of 3.11."""
     import ctypes
