@@ -52,9 +52,10 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
         if (mapping->file->state == CODE_PENDING)
             expect_large_files(lookup);
         mapped_files_load(lookup->files, mapping->file);
-        range->binary_id = mapping->file->code ? mapping->file->code->id : 0;
+        const struct binary_entry *code = mapping->file->code;
+        range->binary_id = code ? code->id : 0;
         range->state = mapping->file->state;
-        *table = range->state == CODE_HAS_TABLE ? binary_table(mapping->file->code->binary) : NULL;
+        *table = code && range->state == CODE_HAS_TABLE ? binary_table(code->binary) : NULL;
     }
     return STOP_NONE;
 }

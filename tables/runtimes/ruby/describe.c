@@ -3,8 +3,8 @@
 #include "tables/cfi/sections.h"
 #include "tables/quick_rule.h"
 #include "tables/runtimes/exports.h"
-#include "tables/runtimes/ruby/versions.h"
 #include "tables/runtimes/interface.h"
+#include "tables/runtimes/ruby/versions.h"
 
 #include <stdio.h>
 
