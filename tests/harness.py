@@ -157,6 +157,10 @@ class Recording:
     def complete_share(self) -> float:
         return float(self.stats["complete"] / (self.stats["samples"] - self.stats["kernel_only"]))
 
+    def assert_kept_up(self):
+        """A busy kernel drops a tick of the CPU clock now and then. A full ring would lose many."""
+        assert self.stats["lost"] <= 1 + self.stats["samples"] / 200
+
     def assert_totals_match_stacks(self) -> None:
         """The totals are counted as samples arrive, apart from the stacks that are saved."""
         saved = Counter[str | None]()

@@ -41,7 +41,7 @@ def test_short_processes_that_are_gone_before_userspace_hears_have_whole_stacks(
     recording = script(unheard("./life storm 40 0.002 ./a ./b"))
     assert_whole(recording.stacks, "ab")
     assert recording.stats["deferred"] > 0
-    assert recording.stats["lost"] == 0
+    recording.assert_kept_up()
 
 
 def test_fork_and_exec_keep_each_sample_under_the_program_that_ran(script):

@@ -119,7 +119,7 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     print(stats)
     assert_right_mazes(run.stacks)
     run.assert_totals_match_stacks()
-    assert stats["lost"] == 0
+    run.assert_kept_up()
     assert stats["deferred"] > 0
     assert 0 < stats["table_bytes"] <= budget
     assert run.complete_share > 0.95

@@ -53,7 +53,7 @@ def test_chains_through_libc_callbacks_and_threads_are_exact(record):
         assert weight(spinning) == pytest.approx(0.8 * 997, rel=0.05)
 
     recording.assert_totals_match_stacks()
-    assert recording.stats["lost"] == 0
+    recording.assert_kept_up()
     assert re.search(r"\d%.* spin\n", recording.stderr)
     assert recording.capture.stat().st_mode & 0o777 == 0o600
 

@@ -25,7 +25,7 @@ def test_a_storm_on_a_cold_cache_loses_nothing_and_builds_each_table_once(record
     storm = [program("life"), "storm", 200, 0.002, *distinct_twins(tmp_path, 20)]
     cold = record("--cache-dir", cache, "--", *storm)
     assert_own_frames(cold.stacks)
-    assert cold.stats["lost"] == 0
+    cold.assert_kept_up()
     assert cold.complete_share > 0.95
     assert cold.stats["samples"] == pytest.approx(float(cold.stdout) * 997, rel=0.25)
     assert cold.stats["tables_built"] == len(list(cache.glob("*.table"))) > 20
@@ -45,7 +45,7 @@ def test_a_quarter_of_the_table_memory_costs_no_stack(record, tmp_path):
     tight = record("--table-memory", f"{budget}B", "--", *storm)
     assert_own_frames(tight.stacks)
     assert 0 < tight.stats["table_bytes"] <= budget
-    assert tight.stats["lost"] == 0
+    tight.assert_kept_up()
     assert tight.complete_share > 0.95
 
 
