@@ -108,7 +108,8 @@ def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
     return [
         *QEMU[guest.architecture],
         *(STEADY_CLOCK if guest.steady_clock else []),
-        *("-accel", "tcg", "-smp", str(cpus), "-m", "2G"),
+        # With a thread for each CPU, both can spin for ever once the kernel patches its own code.
+        *("-accel", "tcg,thread=single", "-smp", str(cpus), "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
         *("-append", f"console={CONSOLES[guest.architecture]} {KERNEL_OPTIONS}"),
