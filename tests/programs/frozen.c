@@ -14,13 +14,15 @@
 
 static void *write_page(void *page)
 {
+    /* The fault may hold the lock on the mappings, which starting the next thread needs. */
+    usleep(SETTLE_US);
     *(volatile char *)page = 1;
     return NULL;
 }
 
 static void *protect_page(void *page)
 {
-    usleep(SETTLE_US);
+    usleep(2 * SETTLE_US);
     mprotect(page, 1, PROT_READ);
     return NULL;
 }
@@ -37,6 +39,6 @@ int main(int argc, char **argv)
     pthread_t thread;
     pthread_create(&thread, NULL, write_page, page);
     pthread_create(&thread, NULL, protect_page, page);
-    usleep(2 * SETTLE_US);
+    usleep(3 * SETTLE_US);
     return write(1, "ready\n", 6) < 0 || pause();
 }
