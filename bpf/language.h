@@ -1,5 +1,5 @@
 /*
- * Language frames: finding a process's runtime, and walking its frames after the native ones.
+ * Language frames: finding a process's runtime, and walking its frames with the native ones.
  *
  * Nothing is kept for a process that cannot be lost. Any address in the runtime's binary leads to
  * its descriptor and its load bias, and the VMA cache keeps one such address.
@@ -8,6 +8,7 @@
 
 #include "bpf/defer.h"
 #include "bpf/language_hooks.h"
+#include "tables/runtimes/hand_over.h"
 
 #define SEARCHED_SPACES 1024
 #define HINTED_THREADS 2048
@@ -59,6 +60,8 @@ OUTLINED bool runtime_enter(struct walk *walk, uint64_t runtime_pc)
     space->runtime_pc = runtime_pc;
     language->load_bias = load_bias_of(&language->runtime, range, runtime_pc);
     walk->runtime.binary_id = range->binary_id;
+    walk->runtime.is_on_stack = !(~language->runtime.flags & (RUNTIME_READABLE | RUNTIME_ON_STACK));
+    __builtin_memcpy(walk->runtime.loops, language->runtime.loops, sizeof(walk->runtime.loops));
     walk->runtime.runtime_start = range->runtime_start;
     walk->runtime.size = range->size;
     walk->runtime.runtime_base = range->runtime_base;
@@ -74,7 +77,7 @@ ALWAYS_INLINE void runtime_recall(struct walk *walk)
 {
     uint64_t runtime_pc = current_space(&walk->source.vma_cache)->runtime_pc;
     walk->runtime.binary_id = 0;
-    walk->runtime.met_generated_code = false;
+    walk->runtime.met_generated_code = walk->runtime.is_on_stack = false;
     if (runtime_pc && runtime_enter(walk, runtime_pc))
         walk->range.size = 0;
     walk->source.met_runtime_pc = 0;
@@ -111,18 +114,16 @@ ALWAYS_INLINE bool runtime_discover(struct walk *walk)
     return true;
 }
 
-/* After the native walk. NULL if the thread can have no language frames. */
-ALWAYS_INLINE struct language_walk *language_prepare(struct walk *walk, struct task_struct *task)
+/* Before a native walk whose runtime is known. */
+ALWAYS_INLINE void language_prepare(struct walk *walk, struct task_struct *task)
 {
-    if (!walk->runtime.binary_id || (!walk->source.met_runtime_pc && walk->stop == STOP_COMPLETE))
-        return NULL;
-    struct language_walk *language = language_walk_of(walk->source.workspace);
+    struct language_walk *language =
+        walk->runtime.binary_id ? language_walk_of(walk->source.workspace) : NULL;
     if (!language)
-        return NULL;
+        return;
     struct language_source *source = &language->source;
     source->workspace = walk->source.workspace;
     source->from_copies = walk->source.stack.place == IN_COPIED_PAGES;
-    source->stop = STOP_TOO_DEEP;
     source->was_refused = false;
     uint64_t space = address_space_of(walk), owner = key_mix(space, (uint64_t)task->pid);
     if (owner != source->hint_owner)
@@ -135,53 +136,43 @@ ALWAYS_INLINE struct language_walk *language_prepare(struct walk *walk, struct t
     language->thread_pointer = arch_thread_pointer(task);
     language->entry_sp = walk->entry_sp;
     language->is_main_thread = task->pid == task->tgid;
+}
+
+/* After the native walk. True if the thread may have frames on an interpreter's own stack. */
+OUTLINED bool language_begin(struct walk *walk, struct language_walk *language)
+{
+    if (!walk || !language || (!walk->source.met_runtime_pc && walk->stop == STOP_COMPLETE))
+        return false;
+    language->source.stop = STOP_TOO_DEEP;
     language->may_have_generated_code =
         walk->runtime.met_generated_code || walk->stop != STOP_COMPLETE;
     language->regs = walk->first_regs;
-    language->count = 0;
-    __builtin_memset(language->state, 0, sizeof(language->state));
-    return language;
-}
-
-/* False once the walk has ended. */
-ALWAYS_INLINE bool language_advance(struct language_walk *language)
-{
-    enum stop_reason stop = language_next(language);
-    if (stop != STOP_NONE)
-        language->source.stop = stop;
-    return stop == STOP_NONE;
-}
-
-static long language_loop(uint32_t index __attribute__((unused)), struct language_walk **language)
-{
-    return !language_advance(*language);
+    language_reset(language);
+    walk->runtime.has_begun = walk->runtime.in_run = true;
+    return true;
 }
 
 /* Adds the language sections to the walk's record. */
-OUTLINED int language_finish(struct walk *walk, struct language_walk *language)
+OUTLINED int language_finish(struct walk *walk)
 {
     struct language_stack *stack = walk ? language_stack_of(walk->source.workspace) : NULL;
-    if (!stack || !language)
+    struct language_walk *language = stack ? language_walk_of(walk->source.workspace) : NULL;
+    if (!language)
         return 0;
-    const struct language_source *source = &language->source;
+    struct language_source *source = &language->source;
     struct thread_hint *hint = &thread_hints[source->hint_owner % HINTED_THREADS];
     if (hint->owner != source->hint_owner || hint->hint != language->hint)
         *hint = (struct thread_hint){source->hint_owner, language->hint};
+    if (walk->runtime.is_on_stack) {
+        source->stop = STOP_COMPLETE;
+        /* An empty section tells a deferred walk that the runtime was known. */
+        if (!language->count && walk->stop != STOP_NO_TABLE)
+            return 0;
+    }
 
     uint16_t *words = walk->source.record.header.section_words;
     stack->head = (struct language_head){source->record.space, source->binary_id, source->stop};
     words[SECTION_LANGUAGE] = (uint16_t)LANGUAGE_WORDS(language->count);
     words[SECTION_STACK_POINTERS] = (uint16_t)((walk->depth + 1) / 2);
     return 0;
-}
-
-/* Walks the current task's language frames, if it has any. */
-ALWAYS_INLINE void language_run(struct walk *walk, struct task_struct *task)
-{
-    struct language_walk *language = language_prepare(walk, task);
-    if (!language)
-        return;
-    struct language_walk *context = language;
-    bpf_loop(LANGUAGE_MAX_STEPS, language_loop, &context, 0);
-    language_finish(walk, language);
 }

@@ -3,8 +3,7 @@
  */
 #pragma once
 
-#include "bpf/copied_pages.h"
-#include "bpf/language_stack.h"
+#include "bpf/walker.h"
 
 struct language_source {
     uint32_t workspace;
@@ -61,6 +60,12 @@ ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_
         return !bpf_probe_read_kernel(into, (uint32_t)size,
                                       (void *)copied_pages_locate(address, size));
     return !bpf_probe_read_user(into, (uint32_t)size, (void *)address);
+}
+
+ALWAYS_INLINE bool language_stack_word(struct language_walk *walk, uint64_t address, uint64_t *word)
+{
+    struct walk *native = bpf_map_lookup_elem(&workspaces, &walk->source.workspace);
+    return native && stack_read(&native->source.stack, address, word);
 }
 
 ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry)

@@ -4,8 +4,8 @@
 #include "bpf/cgroups.h"
 #include "bpf/defer.h"
 #include "bpf/kernel_stack.h"
-#include "bpf/language.h"
 #include "bpf/percpu_ring.h"
+#include "bpf/user_stack.h"
 
 /* What caused a sample. */
 struct occasion {
@@ -30,18 +30,6 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task)
     header->runnable_ns = 0;
     header->cgroup_id = identify_cgroup(task, walk->source.workspace);
     label_sample(header, task);
-}
-
-/* After walk_prepare() for the current task. */
-ALWAYS_INLINE void walk_user_stack(struct walk *walk, struct task_struct *task)
-{
-    runtime_recall(walk);
-    walk_run(walk);
-    if (runtime_discover(walk))
-        walk_run(walk);
-    language_run(walk, task);
-    walk->source.record.header.stop = (uint8_t)walk->stop;
-    walk->source.record.header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
 }
 
 ALWAYS_INLINE void add_kernel_frames(struct walk *walk, void *context, struct task_struct *task,

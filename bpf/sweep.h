@@ -45,81 +45,80 @@ struct blocked_walk {
     struct walk *walk;
     struct task_struct *task;
     struct copied_pages *pages;
-    struct language_walk *language;
 };
 
-ALWAYS_INLINE bool fetch_wanted(const struct blocked_walk *blocked)
+ALWAYS_INLINE bool try_native_step(struct walk *walk, const struct copied_pages *pages)
 {
-    if (copy_would_block(blocked->task))
-        return false;
-    copied_pages_fetch(blocked->pages, blocked->task, &blocked->walk->source.search,
-                       blocked->walk->source.mm);
-    return true;
-}
-
-static long blocked_walk_loop(uint32_t index __attribute__((unused)), struct blocked_walk *blocked)
-{
-    struct walk *walk = blocked->walk;
-    blocked->pages->wanted = 0;
     sweep.regs = walk->step.regs;
     sweep.depth = walk->depth;
     bool goes_on = walk_next(walk);
-    if (!blocked->pages->wanted)
-        return !goes_on;
-
+    if (!pages->wanted)
+        return goes_on || walk_hands_over(walk);
     walk->step.regs = sweep.regs;
     walk->depth = sweep.depth;
-    walk->stop = STOP_MAPPINGS_CHANGED; /* unless the step succeeds next time */
-    return !fetch_wanted(blocked);
+    walk->stop = STOP_NONE;
+    return true;
 }
 
-static long blocked_language_loop(uint32_t index __attribute__((unused)),
-                                  struct blocked_walk *blocked)
+ALWAYS_INLINE bool try_language_step(struct walk *walk, const struct copied_pages *pages)
 {
-    struct language_walk *language = blocked->language;
-    blocked->pages->wanted = 0;
+    struct language_walk *language = language_walk_of(walk->source.workspace);
+    if (!language)
+        return false;
+    sweep.regs = language->regs;
     sweep.depth = language->count;
     __builtin_memcpy(sweep.language_state, language->state, sizeof(language->state));
     __builtin_memcpy(sweep.part_bytes, language->code.part_bytes, sizeof(sweep.part_bytes));
-    bool goes_on = language_advance(language);
-    if (!blocked->pages->wanted)
-        return !goes_on;
-
+    enum stop_reason stop = language_next(language);
+    if (!pages->wanted)
+        return walk_accepts(walk, language, stop);
+    language->regs = sweep.regs;
     language->count = sweep.depth;
     __builtin_memcpy(language->state, sweep.language_state, sizeof(language->state));
     __builtin_memcpy(language->code.part_bytes, sweep.part_bytes, sizeof(sweep.part_bytes));
-    language->source.stop = STOP_MAPPINGS_CHANGED;
-    return !fetch_wanted(blocked);
+    return true;
 }
 
-ALWAYS_INLINE void walk_blocked_native(struct blocked_walk *blocked)
+/* As walk_loop(), but a step that lacks a page is taken back, and tried again with it. */
+static long blocked_walk_loop(uint32_t index __attribute__((unused)), struct blocked_walk *blocked)
+{
+    struct walk *walk = blocked->walk;
+    struct copied_pages *pages = blocked->pages;
+    pages->wanted = 0;
+    if (!(walk->runtime.in_run ? try_language_step(walk, pages) : try_native_step(walk, pages)))
+        return 1;
+    if (!pages->wanted)
+        return 0;
+    if (copy_would_block(blocked->task)) {
+        walk->stop = STOP_MAPPINGS_CHANGED;
+        return 1;
+    }
+    copied_pages_fetch(pages, blocked->task, &walk->source.search, walk->source.mm);
+    return 0;
+}
+
+ALWAYS_INLINE void walk_blocked_run(struct blocked_walk *blocked)
 {
     /* The quick cache must not learn from a step that is taken back. */
     blocked->walk->all_regs = true;
-    bpf_loop(COPIED_PAGES * MAX_USER_FRAMES, blocked_walk_loop, blocked, 0);
+    bpf_loop(COPIED_PAGES * MAX_USER_FRAMES + 4 * LANGUAGE_MAX_STEPS, blocked_walk_loop, blocked,
+             0);
 }
 
 ALWAYS_INLINE void walk_blocked_user_stack(struct walk *walk, struct task_struct *task,
                                            struct copied_pages *pages)
 {
-    struct blocked_walk blocked = {walk, task, pages, NULL};
+    struct blocked_walk blocked = {walk, task, pages};
     copied_pages_clear(pages);
     stack_reader_reset(&walk->source.stack, IN_COPIED_PAGES);
     runtime_recall(walk);
-    walk_blocked_native(&blocked);
-    if (runtime_discover(walk))
-        walk_blocked_native(&blocked);
-    walk->source.record.header.stop = (uint8_t)walk->stop;
-    walk->source.record.header.section_words[SECTION_USER_FRAMES] = (uint16_t)walk->depth;
-
-    struct language_walk *language = language_prepare(walk, task);
-    if (!language)
-        return;
-    blocked.language = language;
-    bpf_loop(4 * LANGUAGE_MAX_STEPS, blocked_language_loop, &blocked, 0);
-    language_finish(walk, language);
-    if (language->source.stop == STOP_MAPPINGS_CHANGED)
-        walk->source.record.header.stop = STOP_MAPPINGS_CHANGED;
+    language_prepare(walk, task);
+    walk_blocked_run(&blocked);
+    if (runtime_discover(walk)) {
+        language_prepare(walk, task);
+        walk_blocked_run(&blocked);
+    }
+    walk_finish(walk);
 }
 
 /* Fills the record with @task's labels and stacks. */

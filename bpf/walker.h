@@ -239,18 +239,6 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     return true;
 }
 
-/* 6.12 verifies a callback until its state converges, so all of the walk's state is in the map. */
-static long walk_loop(uint32_t index __attribute__((unused)), struct walk **walk)
-{
-    return !walk_next(*walk);
-}
-
-/* Walks the current task's stack. */
-ALWAYS_INLINE void walk_run(struct walk *walk)
-{
-    bpf_loop(WALK_MAX_STEPS, walk_loop, &walk, 0);
-}
-
 /* Some programs can be preempted, and any can be interrupted by a sample. */
 ALWAYS_INLINE struct walk *workspace_claim(void)
 {

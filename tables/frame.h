@@ -16,6 +16,7 @@ enum frame_kind {
     FRAME_KERNEL,   /* the address, whose other bits are all ones */
     FRAME_JIT,      /* the address in generated code */
     FRAME_LANGUAGE, /* the code's number in the profile (24 bits) << 32 | position (32 bits) */
+    FRAME_RUN,      /* nothing: it is all the generated code that a run of language frames is in */
     FRAME_KIND_COUNT,
 };
 

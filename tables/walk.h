@@ -18,6 +18,8 @@ ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
     walk->range.size = 0;
     walk->stop = STOP_NONE;
     walk->all_regs = all_regs;
+    walk->runtime.has_begun = walk->runtime.in_run = false;
+    walk->runtime.declined_depth = 0;
 }
 
 /* Starts from walk->first_regs, after @depth frames that are already known. */
@@ -138,6 +140,22 @@ OUTLINED enum stop_reason walk_runtime_caller(struct walk *walk, uint64_t runtim
     return take_step(&walk->step, STOP_NONE);
 }
 
+/* Is this frame to be offered to the runtime's stepper? If so, sets walk->frame. */
+OUTLINED bool walk_meets_runtime(struct walk *walk, uint64_t runtime_pc)
+{
+    if (!POINTERS_OK(walk) || walk->runtime.declined_depth == walk->depth + 1 || walk->leaf_only)
+        return false;
+    walk->frame = frame_make(FRAME_JIT, runtime_pc);
+    if (walk->range.binary_id != walk->runtime.binary_id)
+        return walk->range.state == CODE_GENERATED;
+    uint32_t file_offset = (uint32_t)(runtime_pc - walk->range.runtime_base);
+    walk->frame = frame_native(walk->range.binary_id, file_offset);
+    for (int i = 0; i < RUNTIME_RANGES; i++)
+        if (file_range_has(walk->runtime.loops[i], file_offset))
+            return true;
+    return false;
+}
+
 ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
 {
     struct frame_regs *regs = &walk->step.regs;
@@ -157,6 +175,9 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
         if (stop != STOP_NONE)
             return guess_blame(stop, regs->doubts);
     }
+    /* BPF goes on from here, in hand_over.h. The host has no heap to read, so there it is final. */
+    if (walk->runtime.is_on_stack && walk_meets_runtime(walk, runtime_pc))
+        return STOP_RUNTIME_PENDING;
 
     uint64_t file_offset = runtime_pc - walk->range.runtime_base;
     if (!regs->doubts && !walk->all_regs && !(file_offset >> 32)) {

@@ -27,6 +27,8 @@ enum runtime_flag {
     RUNTIME_READABLE = 1,
     /* Generated code runs in the frame of the interpreter's loop, and so stands for it. */
     RUNTIME_GENERATED_IS_LOOP = 2,
+    /* Its frames are on the native stack, in generated code or in its loops. See hand_over.h. */
+    RUNTIME_ON_STACK = 4,
 };
 
 struct runtime_descriptor {
@@ -40,7 +42,10 @@ struct runtime_descriptor {
         uint64_t elf_vaddr;
     } segments[RUNTIME_SEGMENTS];
 
-    /* Code that has exactly one native frame for each run of language frames. See merge.h. */
+    /*
+     * Code that has exactly one native frame for each run of language frames (see merge.h). With
+     * RUNTIME_ON_STACK, code whose frames are offered to the runtime's stepper.
+     */
     struct file_range loops[RUNTIME_RANGES];
     /* More code that is only the interpreter at work, when it is next to such a frame. */
     struct file_range helpers[RUNTIME_RANGES];
@@ -62,8 +67,14 @@ struct walk_runtime {
     uint32_t binary_id; /* 0 if there is none */
     uint32_t generated_rules[RUNTIME_RULES];
     bool met_generated_code;
+    bool is_on_stack; /* readable, and RUNTIME_ON_STACK */
+    bool has_begun;   /* the language walk has */
+    bool in_run;      /* the next step is the language walk's */
+    uint32_t run_first_entry;
+    uint32_t
+        declined_depth; /* 1 + the number of a frame that the stepper left to the native walk */
     uint64_t runtime_start, size, runtime_base; /* of the binary's code; see struct code_range */
-    struct file_range generated_callers[RUNTIME_RANGES];
+    struct file_range generated_callers[RUNTIME_RANGES], loops[RUNTIME_RANGES];
 };
 
 /* descriptor->layout, as the runtime's own OVERLAY struct. */

@@ -1,5 +1,5 @@
 /*
- * A walk of the frames that an interpreter keeps on a stack of its own.
+ * A walk of a language runtime's frames.
  *
  * A runtime's stepper is pure, and runs in BPF and on the host:
  *
@@ -8,11 +8,19 @@
  * It is called until it gives a reason other than STOP_NONE, at most LANGUAGE_MAX_STEPS times. Each
  * call does a small piece of work, such as one frame, and reads from at most a dozen pages. It
  * keeps all that it needs in walk->state, which starts as zeros. A call may be taken back, by
- * restoring walk->state, walk->count and the sizes in walk->code, and made again. It may nest three
- * more calls; those of the functions here count as one each, or two if they are OUTLINED.
+ * restoring walk->state, walk->count, walk->regs and the sizes in walk->code, and made again. It
+ * may nest three more calls; those of the functions here count as one each, or two if they are
+ * OUTLINED. The target's memory is hostile, and may be in the middle of any change.
  *
- * A thread that runs no language code is STOP_COMPLETE with no frames. The target's memory is
- * hostile, and may be in the middle of any change.
+ * An interpreter with a stack of its own is walked once, after the native frames. A thread that
+ * runs no language code is STOP_COMPLETE with no frames.
+ *
+ * With RUNTIME_ON_STACK the stepper is entered during the native walk, at each frame in generated
+ * code or in the descriptor's loops, with that frame in walk->regs. walk->state lasts from one
+ * entry to the next. The stepper moves walk->regs outwards, ends no run itself, and gives
+ * STOP_COMPLETE at a native frame. If it has not moved them, the native walker steps the frame. Any
+ * other reason ends the stack. After a native walk that failed, it is entered with a runtime_pc of
+ * 0, and may find the next run above that stack pointer by other means.
  *
  * Before including this, define `struct language_source`; after, the hooks declared below.
  */
@@ -39,9 +47,10 @@ struct language_walk {
     uint32_t count;           /* of entries */
     bool is_main_thread;
     bool may_have_generated_code; /* among the native frames */
+    bool just_entered;            /* with RUNTIME_ON_STACK, this is a run's first call */
     uint64_t state[LANGUAGE_STATE_BYTES / 8];
     struct runtime_descriptor runtime;
-    struct frame_regs regs; /* where the thread was in user code */
+    struct frame_regs regs; /* where the thread was in user code; or see RUNTIME_ON_STACK above */
     /* For copies of the target's structures. A call that is taken back may have changed it. */
     uint64_t scratch[LANGUAGE_SCRATCH_BYTES / 8];
     struct language_source source;
@@ -58,6 +67,9 @@ struct language_walk {
 /* Copies @size bytes, from 1 to 4,096, from the target. The verifier must see a bound on @size. */
 ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_t size,
                                  uint64_t address);
+/* A word of the thread's stack. Words that lie together cost one read. */
+ALWAYS_INLINE bool language_stack_word(struct language_walk *walk, uint64_t address,
+                                       uint64_t *word);
 /* Stores entry number walk->count. */
 ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry);
 /* Has the code with this key been sent, or is there no point in copying it now? */
@@ -73,6 +85,24 @@ ALWAYS_INLINE uint64_t key_mix(uint64_t key, uint64_t value)
 {
     key = (key ^ value) * 0x9e3779b97f4a7c15ULL;
     return key ^ key >> 29;
+}
+
+ALWAYS_INLINE void language_reset(struct language_walk *walk)
+{
+    walk->count = 0;
+    __builtin_memset(walk->state, 0, sizeof(walk->state));
+}
+
+/* Moves walk->regs to a caller. The native walk checks its address if @doubts is not 0. */
+ALWAYS_INLINE void language_step_to(struct language_walk *walk, uint64_t return_pc, uint64_t sp,
+                                    uint64_t fp, uint16_t doubts)
+{
+    walk->regs.runtime_pc = return_pc;
+    walk->regs.value[REG_SP] = sp;
+    walk->regs.value[REG_FP] = fp;
+    walk->regs.known = REG_BIT(REG_SP) | REG_BIT(REG_FP);
+    walk->regs.interrupted = false;
+    walk->regs.doubts = doubts;
 }
 
 /* STOP_NONE, or STOP_TOO_DEEP. */

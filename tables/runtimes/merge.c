@@ -43,12 +43,15 @@ static bool is_loop(const struct merge_input *input, uint32_t index)
 
 static bool is_helper(const struct merge_input *input, uint32_t index)
 {
+    uint32_t generated_is_not = RUNTIME_GENERATED_IS_LOOP | RUNTIME_ON_STACK;
     return is_in(input, input->runtime->helpers, index) ||
-           (!(input->runtime->flags & RUNTIME_GENERATED_IS_LOOP) && is_generated(input, index));
+           (!(input->runtime->flags & generated_is_not) && is_generated(input, index));
 }
 
 bool merge_expects_frames(const struct merge_input *input)
 {
+    if (input->runtime->flags & RUNTIME_ON_STACK)
+        return false;
     for (uint32_t i = 1; i < input->native_depth; i++)
         if (is_in(input, input->runtime->loops, i))
             return true;
@@ -63,8 +66,13 @@ static void find_runs(struct merge *merge)
         bool is_end = input->entries[i].flags & LANGUAGE_RUN_END;
         if (!is_end && i + 1 < input->entry_count)
             continue;
-        merge->runs[merge->run_count++] =
-            (struct run){first, i + !is_end, is_end ? input->entries[i].anchor : 0, NO_HOST, false};
+        uint32_t host = is_end ? input->entries[i].position - 1 : NO_HOST;
+        merge->runs[merge->run_count++] = (struct run){
+            .first_entry = first,
+            .end_entry = i + !is_end,
+            .anchor = is_end ? input->entries[i].anchor : 0,
+            .host = host < input->native_depth ? host : NO_HOST,
+        };
         first = i + 1;
     }
 }
@@ -156,7 +164,8 @@ uint32_t merge_frames(const struct merge_input *input, uint64_t merged[MAX_MERGE
     merge.merged = merged;
     merge.run_count = merge.depth = 0;
     find_runs(&merge);
-    find_hosts(&merge);
+    if (!(input->runtime->flags & RUNTIME_ON_STACK))
+        find_hosts(&merge);
 
     uint32_t next_native = 0, next_run = 0;
     for (uint32_t i = 0; i < merge.run_count; i++) {

@@ -5,7 +5,8 @@
  * an anchor belongs to the frame that holds that address. Other runs are paired in order with the
  * frames in the descriptor's loops. That starts from the root if both stacks are whole, since only
  * at the leaf can a loop be without its run, or a run without its loop. If the counts differ by
- * more than one, those runs' frames are marked as guesses.
+ * more than one, those runs' frames are marked as guesses. With RUNTIME_ON_STACK, the walk has
+ * already given each run its host.
  *
  * A run goes just inside its host. The host gets FRAME_INTERPRETER, and so do the frames next to it
  * that are generated code or in the descriptor's helpers; the run goes inside those too. A run with

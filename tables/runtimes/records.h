@@ -11,6 +11,10 @@ enum language_flag {
     LANGUAGE_RUN_END = 2, /* not a frame: see language_end_run() */
 };
 
+/* The position of a run's end is 0 if its host is to be found, or 1 + the host's number, or this.
+ */
+#define STRAY_RUN 0xffffffffU
+
 /* One of a stack's, innermost first. */
 struct language_entry {
     uint32_t position; /* in the code; only the runtime's decoder knows its meaning */

@@ -33,6 +33,11 @@ ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_
     return true;
 }
 
+ALWAYS_INLINE bool language_stack_word(struct language_walk *walk, uint64_t address, uint64_t *word)
+{
+    return language_read(walk, word, sizeof(*word), address);
+}
+
 ALWAYS_INLINE void language_store(struct language_walk *walk, const struct language_entry *entry)
 {
     walk->source.entries[walk->count] = *entry;
@@ -59,9 +64,10 @@ static inline GHashTable *language_codes_new(void)
 static inline enum stop_reason language_walk_all(struct language_walk *walk)
 {
     enum stop_reason stop = STOP_NONE;
-    memset(walk->state, 0, sizeof(walk->state));
-    walk->count = 0;
-    for (int step = 0; step < LANGUAGE_MAX_STEPS && stop == STOP_NONE; step++)
+    language_reset(walk);
+    for (int step = 0; step < LANGUAGE_MAX_STEPS && stop == STOP_NONE; step++) {
+        walk->just_entered = step == 0;
         stop = language_next(walk);
+    }
     return stop == STOP_NONE ? STOP_TOO_DEEP : stop;
 }

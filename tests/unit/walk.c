@@ -1,4 +1,7 @@
+#include "tests/unit/language_world.h"
 #include "tests/unit/walk_world.h"
+
+#include "tables/runtimes/hand_over.h"
 
 #include <criterion/criterion.h>
 #include <glib.h>
@@ -269,4 +272,77 @@ Test(walk, the_cache_never_gives_another_keys_rule)
     }
     cr_expect_eq(wrong, 0);
     cr_expect_gt(hits, 10000);
+}
+
+/* These stand in for a runtime's stepper. Function 1 is called by generated code, and that by 2. */
+static struct language_walk language;
+
+static void reach_generated_code(void)
+{
+    walk.runtime = (struct walk_runtime){.binary_id = 2, .is_on_stack = true};
+    walk.source.stack.words[1] = GENERATED_START + 8;
+    walk.source.stack.words[13] = RETURN_INTO(3);
+    cr_assert_eq(walk_all(&walk, false), STOP_RUNTIME_PENDING);
+    cr_assert(run_begin(&walk, &language));
+    cr_assert_eq(language.regs.runtime_pc, GENERATED_START + 8);
+    cr_assert_eq(language.regs.value[REG_SP], WORD_AT(2));
+}
+
+static void expect_frames(enum stop_reason stop, const uint64_t *frames, uint32_t depth)
+{
+    while (walk.stop == STOP_NONE && walk_next(&walk))
+        ;
+    cr_assert_eq(walk.stop, stop, "stop %u", walk.stop);
+    cr_assert_eq(walk.depth, depth);
+    cr_assert_arr_eq(walk.source.frames, frames, depth * sizeof(*frames));
+}
+
+Test(walk, goes_on_from_where_a_runtimes_frames_end)
+{
+    reach_generated_code();
+    language_push(&language, 77, 0, 0);
+    language_step_to(&language, RETURN_INTO(2), WORD_AT(10), 0, 0);
+    cr_assert(run_end(&walk, &language, STOP_COMPLETE));
+    expect_frames(STOP_COMPLETE,
+                  (uint64_t[]){FRAME_OF(1), frame_make(FRAME_RUN, 0), FRAME_OF(2), FRAME_OF(3)}, 4);
+    cr_expect_eq(language.count, 2);
+    cr_expect_eq(language.source.entries[1].position, 1 + 1, "the host is frame 1");
+}
+
+Test(walk, steps_a_frame_that_the_runtime_declines)
+{
+    walk.source.stack.words[0] = WORD_AT(8);
+    walk.source.stack.words[8] = WORD_AT(12);
+    walk.source.stack.words[9] = RETURN_INTO(2);
+    reach_generated_code();
+    cr_assert(run_end(&walk, &language, STOP_COMPLETE));
+    expect_frames(STOP_COMPLETE,
+                  (uint64_t[]){FRAME_OF(1), frame_make(FRAME_JIT, GENERATED_START + 7), FRAME_OF(2),
+                               FRAME_OF(3)},
+                  4);
+}
+
+Test(walk, ends_with_a_runtimes_stepper_that_fails_or_fills_the_stack)
+{
+    reach_generated_code();
+    while (language_push(&language, 77, 0, 0) == STOP_NONE)
+        ;
+    cr_assert_not(run_end(&walk, &language, STOP_TOO_DEEP));
+    expect_frames(STOP_TOO_DEEP, (uint64_t[]){FRAME_OF(1), frame_make(FRAME_RUN, 0)}, 2);
+    cr_expect_eq(language.source.entries[MAX_LANGUAGE_ENTRIES - 1].flags, LANGUAGE_RUN_END);
+}
+
+Test(walk, that_fails_keeps_its_reason_and_gets_the_runs_beyond)
+{
+    walk.runtime = (struct walk_runtime){.binary_id = 2, .is_on_stack = true};
+    walk.source.rules[2].kind = RULE_UNSUPPORTED;
+    cr_assert_eq(walk_all(&walk, false), STOP_UNSUPPORTED_RULE);
+    cr_assert(run_begin(&walk, &language));
+    cr_assert_eq(language.regs.runtime_pc, 0);
+    language_push(&language, 77, 0, 0);
+    language_step_to(&language, RETURN_INTO(2), WORD_AT(10), 0, 0);
+    cr_assert(run_end(&walk, &language, STOP_COMPLETE));
+    cr_assert_not(run_end(&walk, &language, STOP_COMPLETE));
+    expect_frames(STOP_UNSUPPORTED_RULE, (uint64_t[]){FRAME_OF(1), FRAME_OF(2)}, 2);
+    cr_expect_eq(language.source.entries[1].position, STRAY_RUN);
 }

@@ -200,13 +200,18 @@ static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t 
     return g_steal_pointer(&question->names);
 }
 
+uint32_t jit_symbols_mapping(struct profile *profile)
+{
+    return profile_share_mapping(
+        profile, &(struct profile_mapping){.path = profile_intern(profile, PERF_MAP_PATH),
+                                           .kind = CODE_JIT});
+}
+
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations)
 {
     g_autoptr(GPtrArray) names = symbols ? ask(symbols, pid, runtime_pcs, count) : NULL;
-    uint32_t mapping = profile_share_mapping(
-        profile, &(struct profile_mapping){.path = profile_intern(profile, PERF_MAP_PATH),
-                                           .kind = CODE_JIT});
+    uint32_t mapping = jit_symbols_mapping(profile);
     for (size_t i = 0; i < count; i++) {
         const char *name = names ? names->pdata[i] : NULL;
         locations[i] =

@@ -28,3 +28,6 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
  */
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations);
+
+/* The mapping of all generated code that is no language frame. */
+uint32_t jit_symbols_mapping(struct profile *profile);

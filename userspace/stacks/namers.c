@@ -4,6 +4,7 @@
 #include "profile/intern.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
+#include "stacks/named_location.h"
 #include "tables/table.h"
 
 void naming_init(struct naming *naming, struct profile *profile, const struct name_sources *sources)
@@ -137,9 +138,20 @@ static void locate_language(struct naming *naming, uint32_t pid G_GNUC_UNUSED,
     language_frames_locate(naming->language, naming->profile, frames, count, locations);
 }
 
+static void locate_run(struct naming *naming, uint32_t pid G_GNUC_UNUSED, const uint64_t *frames,
+                       size_t count, uint32_t *locations)
+{
+    const char *name = "JIT code";
+    uint32_t location = named_location_add(naming->profile, jit_symbols_mapping(naming->profile),
+                                           named_location_pseudo_address(name), name);
+    for (size_t i = 0; i < count; i++)
+        locations[i] = profile_mark_location(naming->profile, location, marks_of(frames[i]));
+}
+
 const struct namer namers[FRAME_KIND_COUNT] = {
     [FRAME_NATIVE] = {.first_seen = keep_binary, .locate = locate_native},
     [FRAME_KERNEL] = {.first_seen = note_kernel, .locate = locate_kernel},
     [FRAME_JIT] = {.per_process = true, .sampled = watch_jit, .locate = locate_jit},
     [FRAME_LANGUAGE] = {.locate = locate_language},
+    [FRAME_RUN] = {.locate = locate_run},
 };
