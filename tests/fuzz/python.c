@@ -3,8 +3,7 @@
  * two frames in that version's layout.
  */
 #include "tables/runtimes/python/versions.h"
-#include "tables/runtimes/runtime.h"
-#include "tests/unit/language_world.h"
+#include "tests/fuzz/language_use.h"
 
 /* Each structure has a slot of this size. */
 #define SLOT_BYTES 512
@@ -75,19 +74,10 @@ static void put_frames(const struct python_offsets *offsets)
     put(LINES, offsets->bytes_data, 0x0102e80102d80080);
 }
 
-static void decode(GBytes *record, const struct language_walk *walk)
+static void check(const struct decoded_function *function, bool is_decoded G_GNUC_UNUSED)
 {
-    struct span span;
-    span.bytes = g_bytes_get_data(record, &span.size);
-    struct copied_code code;
-    g_assert(copied_code_open(span, &code));
-
-    g_autoptr(GString) name = g_string_new(NULL), file = g_string_new(NULL);
-    uint32_t positions[] = {walk->source.entries[0].position, 0, 40, PYTHON_NO_POSITION};
-    uint32_t lines[G_N_ELEMENTS(positions)] = {0};
-    runtime_decode(&code, positions, G_N_ELEMENTS(positions),
-                   &(struct decoded_function){name, file, 0}, lines);
-    g_assert(name->len <= 3ULL * PYTHON_MAX_TEXT_BYTES && lines[3] == 0);
+    const GString *name = function->name, *file = function->file;
+    g_assert(name->len <= 3ULL * PYTHON_MAX_TEXT_BYTES);
     g_assert(g_utf8_validate_len(name->str, name->len, NULL));
     g_assert(g_utf8_validate_len(file->str, file->len, NULL));
 }
@@ -95,20 +85,19 @@ static void decode(GBytes *record, const struct language_walk *walk)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    static struct language_walk walk;
+    struct language_walk *walk = language_use_begin(RUNTIME_PYTHON);
     struct cursor input = cursor_over((struct span){bytes, size});
     uint8_t version = cursor_u8(&input), choices = cursor_u8(&input);
-    walk.runtime = (struct runtime_descriptor){.kind = RUNTIME_PYTHON, .flags = RUNTIME_READABLE};
-    struct python_layout *layout = RUNTIME_LAYOUT(&walk.runtime, struct python_layout);
+    struct python_layout *layout = RUNTIME_LAYOUT(&walk->runtime, struct python_layout);
     *layout = (struct python_layout){
         .runtime.elf_vaddr = AT(RUNTIME),
         .code_type.elf_vaddr = AT(CODE_TYPE),
         .loop_vaddr = choices & 1 ? 0 : UINT32_MAX,
         .offsets = python_versions[version % G_N_ELEMENTS(python_versions)].offsets,
     };
-    walk.hint = choices & 2 ? AT(THREAD) : 0;
-    walk.thread_pointer = THREAD_ID;
-    walk.regs.value[REG_SP] = AT(CFRAME);
+    walk->hint = choices & 2 ? AT(THREAD) : 0;
+    walk->thread_pointer = THREAD_ID;
+    walk->regs.value[REG_SP] = AT(CFRAME);
 
     memset(memory, 0, sizeof(memory));
     put_thread(&layout->offsets);
@@ -121,16 +110,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         memcpy(memory + at, &word, sizeof(word));
     }
 
-    g_autoptr(GHashTable) codes = walk.source.codes = language_codes_new();
-    walk.source.memory = memory;
-    walk.source.memory_bytes = sizeof(memory);
-    enum stop_reason stop = language_walk_all(&walk);
-    g_assert(stop < STOP_REASON_COUNT && walk.count <= MAX_LANGUAGE_ENTRIES);
-    g_assert(is_damaged || (stop == STOP_COMPLETE && walk.count >= 3));
-
-    GHashTableIter each;
-    g_hash_table_iter_init(&each, codes);
-    for (void *record; g_hash_table_iter_next(&each, NULL, &record);)
-        decode(record, &walk);
+    enum stop_reason stop = language_use(walk, (struct span){memory, sizeof(memory)}, check);
+    g_assert(is_damaged || (stop == STOP_COMPLETE && walk->count >= 3));
     return 0;
 }
