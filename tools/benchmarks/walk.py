@@ -57,7 +57,8 @@ SCRIPTS = {
         "/usr/bin/ruby",
         "",
         "def {name} = {callee} + 1\n",
-        "def {name} = (0...5000).map {{ |i| i.to_s.size }}.sum\nf0 while true\n",
+        # Under a C method that calls a block, the peer loses the outer frames.
+        "def {name}\n  i = n = 0\n  n += (i += 1) % 7 while i < 5000\n  n\nend\nf0 while true\n",
     ),
     "php": (
         "/usr/bin/php",
@@ -129,13 +130,13 @@ def postgres(folder: Path, prefix: Path | None) -> Workload:
     return Workload("postgres", command, command if prefix else None)
 
 
-def script(language: str, folder: Path) -> Workload:
-    """Debian's interpreter, under a chain of distinct functions."""
-    interpreter, start, function, leaf = SCRIPTS[language]
+def script(language: str, folder: Path, interpreter: str | None = None) -> Workload:
+    """An interpreter, by default Debian's, under a chain of distinct functions."""
+    default, start, function, leaf = SCRIPTS[language]
     callers = (function.format(name=f"f{i}", callee=f"f{i + 1}") for i in range(SCRIPT_FRAMES - 1))
     path = folder / f"chain.{language}"
     path.write_text(start + "".join(callers) + leaf.format(name=f"f{SCRIPT_FRAMES - 1}"))
-    return Workload(language, on_each_cpu([interpreter, path]), None)
+    return Workload(language, on_each_cpu([interpreter or default, path]), None)
 
 
 def sample_ns(
@@ -210,6 +211,8 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--postgres", type=Path, help="a prefix, built with frame pointers")
     parser.add_argument("--peer", help="a command that samples only {cgroup}, at {hz}")
     parser.add_argument("--baseline", help="another build of unspool, to run beside this one")
+    for language in SCRIPTS:
+        parser.add_argument(f"--{language}", metavar="PATH", help="in place of Debian's")
     options = parser.parse_args(arguments)
 
     harness.make("unspool", BASELINE, f"{BASELINE}.bpf.o")
@@ -220,7 +223,10 @@ def run(arguments: list[str]) -> None:
             "clang": lambda: clang(folder),
             "go": lambda: go_compiler(folder),
             "postgres": lambda: postgres(folder, options.postgres),
-            **{name: functools.partial(script, name, folder) for name in SCRIPTS},
+            **{
+                name: functools.partial(script, name, folder, getattr(options, name))
+                for name in SCRIPTS
+            },
         }
         workloads = [makers[each]() for each in options.workloads or makers]
         harness.print_table(
