@@ -120,3 +120,42 @@ OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key)
     set[0] = key;
     return true;
 }
+
+/*
+ * Memos, newest first. All CPUs share them without a lock: a memo's seal is a hash of its key and
+ * its words, so one that is half written is not found.
+ */
+#define MEMO_SETS 8192
+static struct sealed_memo {
+    uint64_t seal;
+    struct language_memo memo;
+} memos[MEMO_SETS][2] __attribute__((aligned(64)));
+
+ALWAYS_INLINE uint64_t memo_seal(uint64_t key, const struct language_memo *memo)
+{
+    return key_mix(key_mix(key_mix(key, memo->words[0]), memo->words[1]), memo->words[2]);
+}
+
+OUTLINED bool language_recall(struct language_walk *walk __attribute__((unused)), uint64_t key,
+                              struct language_memo *memo)
+{
+    const struct sealed_memo *set = memos[opaque(key >> 32) % MEMO_SETS];
+    for (int way = 0; memo && way < 2; way++) {
+        *memo = set[way].memo;
+        if (set[way].seal == memo_seal(key, memo))
+            return true;
+    }
+    return false;
+}
+
+OUTLINED int language_remember(struct language_walk *walk, uint64_t key,
+                               const struct language_memo *memo)
+{
+    if (!walk || !memo || (settings.sweeps && walk->source.from_copies && copied_pages_missed()))
+        return 0;
+    struct sealed_memo *set = memos[opaque(key >> 32) % MEMO_SETS];
+    if (set[0].seal != memo_seal(key, &set[0].memo))
+        set[1] = set[0];
+    set[0] = (struct sealed_memo){memo_seal(key, memo), *memo};
+    return 0;
+}

@@ -12,7 +12,7 @@
 #define RUNTIME_SEGMENTS 3
 #define RUNTIME_RANGES 4
 #define RUNTIME_RULES 6
-#define RUNTIME_LAYOUT_BYTES 256
+#define RUNTIME_LAYOUT_BYTES 512
 
 /* For a struct that is laid over the bytes of another. */
 #define OVERLAY __attribute__((may_alias))

@@ -20,6 +20,9 @@ ALWAYS_INLINE void run_open(struct walk *walk, struct language_walk *language)
     walk->runtime.in_run = true;
     walk->runtime.run_first_entry = language->count;
     language->just_entered = true;
+    language->shows_first_frame = false;
+    language->first_file_offset =
+        frame_kind(walk->frame) == FRAME_NATIVE ? frame_file_offset(walk->frame) : 0;
 }
 
 /* When the native walk has stopped. True if language_next() is now to be called. */
@@ -81,6 +84,10 @@ OUTLINED bool run_end(struct walk *walk, struct language_walk *language, uint32_
     }
 
     bool is_generated = frame_kind(walk->frame) == FRAME_JIT;
+    if (has_frames && language->shows_first_frame && !is_generated && !walk->depth) {
+        walk_push(walk, walk->frame);
+        is_generated = true;
+    }
     walk_push(walk, (has_frames && is_generated ? frame_make(FRAME_RUN, 0) : walk->frame) |
                         (regs->doubts & DOUBT_GUESSED ? FRAME_GUESSED : 0));
     if (has_frames && !run_close(language, walk->depth))

@@ -32,7 +32,7 @@
 #include "tables/stop.h"
 
 #define LANGUAGE_MAX_STEPS 8192
-#define LANGUAGE_STATE_BYTES 192
+#define LANGUAGE_STATE_BYTES 384
 #define LANGUAGE_SCRATCH_BYTES 4096
 
 struct language_walk {
@@ -48,6 +48,8 @@ struct language_walk {
     bool is_main_thread;
     bool may_have_generated_code; /* among the native frames */
     bool just_entered;            /* with RUNTIME_ON_STACK, this is a run's first call */
+    bool shows_first_frame;       /* the stepper's say: a leaf in the loops keeps its symbol */
+    uint32_t first_file_offset;   /* of a run's first frame in the loops; 0 in generated code */
     uint64_t state[LANGUAGE_STATE_BYTES / 8];
     struct runtime_descriptor runtime;
     struct frame_regs regs; /* where the thread was in user code; or see RUNTIME_ON_STACK above */
@@ -64,6 +66,11 @@ struct language_walk {
         (type *)(walk)->state;                                                 \
     })
 
+/* Something that a stepper has worked out, and that later walks are likely to want. */
+struct language_memo {
+    uint64_t words[3];
+};
+
 /* Copies @size bytes, from 1 to 4,096, from the target. The verifier must see a bound on @size. */
 ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_t size,
                                  uint64_t address);
@@ -76,6 +83,10 @@ ALWAYS_INLINE void language_store(struct language_walk *walk, const struct langu
 ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key);
 /* Sends walk->code. False if there is no room now; the key then stays unknown. */
 OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key);
+/* A memo may be lost at any time. Make its key as one for code, so that it is never stale. */
+OUTLINED bool language_recall(struct language_walk *walk, uint64_t key, struct language_memo *memo);
+OUTLINED int language_remember(struct language_walk *walk, uint64_t key,
+                               const struct language_memo *memo);
 
 /*
  * A key stands for one function's code in one address space. Mix in the code's address, and

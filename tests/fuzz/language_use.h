@@ -12,6 +12,7 @@ static inline struct language_walk *language_use_begin(enum runtime_kind kind)
 {
     static struct language_walk walk;
     memset(&walk, 0, offsetof(struct language_walk, scratch));
+    memset(walk.source.memos, 0, sizeof(walk.source.memos));
     walk.runtime = (struct runtime_descriptor){.kind = kind, .flags = RUNTIME_READABLE};
     return &walk;
 }

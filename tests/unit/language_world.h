@@ -10,12 +10,14 @@
 #include <string.h>
 
 #define MEMORY_START 0x10000
+#define MEMOS 1024
 
 struct language_source {
     const uint8_t *memory;
     size_t memory_bytes;
     GHashTable *codes; /* a key to the GBytes of the struct language_code that was sent */
     struct language_entry entries[MAX_LANGUAGE_ENTRIES];
+    uint64_t memos[MEMOS][4]; /* a key, and its struct language_memo */
 };
 
 #include "tables/runtimes/steppers.h"
@@ -53,6 +55,22 @@ OUTLINED bool language_send_code(struct language_walk *walk, uint64_t key)
     size_t size = offsetof(struct language_code, bytes) + code_used_bytes(&walk->code);
     g_hash_table_insert(walk->source.codes, GSIZE_TO_POINTER(key), g_bytes_new(&walk->code, size));
     return true;
+}
+
+OUTLINED bool language_recall(struct language_walk *walk, uint64_t key, struct language_memo *memo)
+{
+    const uint64_t *slot = walk->source.memos[key % MEMOS];
+    memcpy(memo, slot + 1, sizeof(*memo));
+    return slot[0] == key;
+}
+
+OUTLINED int language_remember(struct language_walk *walk, uint64_t key,
+                               const struct language_memo *memo)
+{
+    uint64_t *slot = walk->source.memos[key % MEMOS];
+    slot[0] = key;
+    memcpy(slot + 1, memo, sizeof(*memo));
+    return 0;
 }
 
 static inline GHashTable *language_codes_new(void)
