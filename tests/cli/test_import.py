@@ -332,9 +332,10 @@ def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(imported, perf_record):
 
 
 def test_functions_that_perf_injected_are_walked_through(imported, perf_record, tmp_path):
-    script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2); f(33)"
+    script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2);"
+    script += "for (const end = process.cpuUsage().user + 6e5; process.cpuUsage().user < end;) f(27)"
     node = ["env", "-C", tmp_path, tool("node"), "--perf-prof", "-e", script]
-    data = perf_record("-k", "1", "-e", "cpu-clock", "--call-graph", "dwarf,32768", *node)
+    data = perf_record("-k1", "-F499", "-e", "cpu-clock", "--call-graph", "dwarf,32768", *node)
     inject = ["inject", "--jit", "-i", data, "-o", tmp_path / "jit.data"]
     run("perf", "--buildid-dir", tmp_path / "copies", *inject)
     stacks = imported(tmp_path / "jit.data", "--names-only").stacks

@@ -42,6 +42,15 @@ def test_a_map_written_at_exit_is_read_after_the_container_has_gone(jit_names):
     assert jit_names("spin=0.1", MET, "name=late one") == {"late one_[j]"}
 
 
+def test_a_map_is_read_after_its_writer_has_dropped_root(jit_names):
+    assert jit_names("name=daemon", "user=65534", "spin=0.6") == {"daemon_[j]"}
+
+
+def test_a_name_from_a_snapshot_is_marked_as_a_guess(jit_names):
+    as_hotspot = "sh=sed -i 's/^/0x/; s/ / 0x/' $MAP"
+    assert jit_names("name=once", as_hotspot, "spin=0.05", MET) == {"once_[j]_[?]"}
+
+
 def test_an_address_that_was_reused_earlier_has_its_latest_name(jit_names):
     assert jit_names("name=old", "name=new", "spin=0.05", MET) == {"new_[j]"}
 

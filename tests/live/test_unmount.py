@@ -78,15 +78,16 @@ def test_a_runtimes_tmp_is_unmounted_at_once_and_its_names_are_kept(tmp_path, re
     assert any(stack.has("hot_[j]", "called_back") for stack in stacks)
 
 
-def test_a_runtimes_disk_is_not_held_in_any_way(tmp_path, recorder, disk):
+@NAMESPACES
+def test_a_runtimes_disk_is_not_held_in_any_way(tmp_path, recorder, disk, shared):
     script = jailed_runtime(tmp_path, disk) + try_often("umount jail/tmp")
-    in_namespace(
-        tmp_path, recorder, f"{script}; umount volume; test -z $(losetup -nO NAME -j image)"
-    )
+    script += "; umount volume; test -z $(losetup -nO NAME -j image)"
+    in_namespace(tmp_path, recorder, script, shared=shared)
 
 
-def test_a_runtime_with_its_tmp_on_a_disk_has_names(tmp_path, recorder, disk):
-    stacks = in_namespace(tmp_path, recorder, jailed_runtime(tmp_path, disk))
+@NAMESPACES
+def test_a_runtime_with_its_tmp_on_a_disk_has_names(tmp_path, recorder, disk, shared):
+    stacks = in_namespace(tmp_path, recorder, jailed_runtime(tmp_path, disk), shared=shared)
     assert any(stack.has("hot_[j]", "called_back") for stack in stacks)
 
 

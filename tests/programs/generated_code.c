@@ -2,6 +2,7 @@
  * generated_code STEP...: a tiny JIT runtime, which takes these steps in order.
  *
  *     name=TEXT     appends a line for its one generated function to its perf map
+ *     user=UID      opens its perf map for good, and then becomes that user
  *     spin=SECONDS  spins under main > the generated function > called_back
  *     sh=COMMAND    runs it, with the map's path in $MAP
  */
@@ -46,6 +47,9 @@ FRAME int main(int argc, char **argv)
             FILE *map = fopen(path, "a");
             fprintf(map, "%s %s\n", range, value);
             fclose(map);
+        } else if (strncmp(argv[i], "user=", 5) == 0) {
+            if (!fopen(path, "a") || setuid((uid_t)strtoul(value, NULL, 10)) != 0)
+                return 1;
         } else if (strncmp(argv[i], "spin=", 5) == 0) {
             ((void (*)(void (*)(void)))page)(called_back);
         } else if (system(value) != 0) {

@@ -22,7 +22,7 @@ static void expect_name(const char *map, struct perf_map_query query, const char
 }
 
 #define AT(pc) ((struct perf_map_query){.runtime_pc = (pc), .size_after = UINT64_MAX})
-#define BETWEEN(pc, before, after) ((struct perf_map_query){pc, before, after, NULL})
+#define BETWEEN(pc, before, after) ((struct perf_map_query){pc, before, after, NULL, false})
 
 Test(perf_map, each_runtimes_lines_are_read)
 {
@@ -31,6 +31,17 @@ Test(perf_map, each_runtimes_lines_are_read)
     expect_name("7f10 b py::main:/a b.py\n", AT(0x7f10), "py::main:/a b.py");
     expect_name("7f10 20 JS:*fib /a.js:1:13\n", AT(0x7f10), "fib /a.js:1:13");
     expect_name("\r\nnonsense\r\n7f10\t20  f \r\n", AT(0x7f10), "f");
+}
+
+Test(perf_map, only_hotspots_lines_are_a_snapshot)
+{
+    autofd int fd = file_of("0x00007f10 0x00000020 long Fib.fib(int)\n0x8f10 20 void P::Main()\n");
+    struct perf_map_query queries[] = {AT(0x7f10), AT(0x8f10)};
+    perf_map_search(fd, queries, 2);
+    cr_expect(queries[0].name && queries[0].is_snapshot);
+    cr_expect(queries[1].name && !queries[1].is_snapshot);
+    g_free(queries[0].name);
+    g_free(queries[1].name);
 }
 
 Test(perf_map, an_address_outside_every_whole_line_has_no_name)

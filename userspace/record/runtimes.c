@@ -8,26 +8,47 @@
 #define MIN_SHARE 0.01
 #define MIN_PROCESS_SHARE 0.1
 
+#define JVM_MAP "-XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit (Java 17 and later)"
+#define JVM_FRAMES "-XX:+PreserveFramePointer"
+
+enum lack {
+    LACKS_MAP = 1,
+    LACKS_FRAME_POINTERS = 2,
+    LACKS_BOTH = 3,
+};
+
 static const struct runtime {
     const char *name;
     const char *files; /* a pattern for the base names of its binaries */
-    const char *remedy;
+    /* By enum lack. One that is missing has no flag, and the one for a map serves for both. */
+    const char *remedies[LACKS_BOTH + 1];
 } runtimes[] = {
-    {"a runtime", "^$", "have it write /tmp/perf-PID.map and keep frame pointers"},
-    {"node", "^(node|nodejs|libnode\\.so.*)$",
-     "start node with --perf-basic-prof --interpreted-frames-native-stack"},
-    {"the JVM", "^(libjvm|libjli)\\.so$",
-     "start java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
-     "-XX:+DumpPerfMapAtExit, or run `jcmd PID Compiler.perfmap` before recording ends"},
-    {".NET", "^lib(coreclr|clrjit)\\.so$", "start it with DOTNET_PerfMapEnabled=1"},
+    {"a runtime",
+     "^$",
+     {NULL, "have it write /tmp/perf-PID.map", "have it keep frame pointers",
+      "have it write /tmp/perf-PID.map and keep frame pointers"}},
+    {"node",
+     "^(node|nodejs|libnode\\.so.*)$",
+     {NULL, "start node with --perf-basic-prof --interpreted-frames-native-stack"}},
+    {"Deno",
+     "^deno$",
+     {NULL, "start deno with --v8-flags=--perf-basic-prof,--interpreted-frames-native-stack"}},
+    {"the JVM",
+     "^(libjvm|libjli)\\.so$",
+     {NULL, "start java with " JVM_MAP, "start java with " JVM_FRAMES,
+      "start java with " JVM_FRAMES " " JVM_MAP}},
+    {".NET", "^lib(coreclr|clrjit)\\.so$", {NULL, "start it with DOTNET_PerfMapEnabled=1"}},
+    {"Erlang",
+     "^beam\\.smp$",
+     {NULL, "start erl with +JPperf true", "start erl with +JPperf true"}},
 };
 
 /* Counts of samples. */
 struct process {
     size_t runtime;
     int64_t samples;
-    int64_t with_fault; /* an unnamed JIT frame, or a walk that ended in JIT code */
-    bool has_language;
+    int64_t unnamed, ended; /* with a JIT frame that has no name; whose walk ended in one */
+    bool has_language, has_map;
 };
 
 static size_t *runtime_of_each_mapping(const struct profile *profile)
@@ -48,7 +69,7 @@ static void count_sample(const struct profile *profile, const struct profile_sam
                          const size_t *runtime_of_mapping, struct process *process)
 {
     const struct profile_stack *stack = profile_stack(profile, sample->stack);
-    bool has_fault = false, ends_in_jit = false;
+    bool has_unnamed = false, ends_in_jit = false;
     for (uint32_t depth = 0; depth < stack->depth; depth++) {
         const struct profile_location *location = profile_location(
             profile, g_array_index(profile->frames, uint32_t, stack->first_frame + depth));
@@ -56,19 +77,35 @@ static void count_sample(const struct profile *profile, const struct profile_sam
         process->has_language |= profile_mapping_is_language(profile, location->mapping);
         ends_in_jit = profile_mapping_is_perf_map(profile, location->mapping) &&
                       !(location->marks & LOCATION_INTERPRETER);
-        has_fault |= ends_in_jit && !location_is_named(profile, location);
+        has_unnamed |= ends_in_jit && !location_is_named(profile, location);
+        process->has_map |= ends_in_jit && location_is_named(profile, location);
     }
     process->samples += sample->count;
-    process->with_fault += has_fault || ends_in_jit ? sample->count : 0;
+    process->unnamed += has_unnamed ? sample->count : 0;
+    process->ended += ends_in_jit ? sample->count : 0;
 }
 
-static int64_t affected_samples(const struct process *process)
+static int64_t if_it_matters(const struct process *process, int64_t samples)
+{
+    return (double)samples >= MIN_PROCESS_SHARE * (double)process->samples ? samples : 0;
+}
+
+struct affected {
+    double samples;
+    enum lack lack;
+};
+
+static void count_process(const struct process *process, struct affected *affected)
 {
     /* Its functions are shown. The rest is such as a compiled regular expression, with no map. */
-    if (process->has_language && !process->runtime)
-        return 0;
-    bool matters = (double)process->with_fault >= MIN_PROCESS_SHARE * (double)process->samples;
-    return matters ? process->with_fault : 0;
+    if (process->has_language)
+        return;
+    int64_t unnamed = process->has_map ? 0 : if_it_matters(process, process->unnamed);
+    int64_t ended = runtimes[process->runtime].remedies[LACKS_FRAME_POINTERS]
+                        ? if_it_matters(process, process->ended)
+                        : 0;
+    affected->samples += (double)MAX(unnamed, ended);
+    affected->lack |= (unnamed ? LACKS_MAP : 0) | (ended ? LACKS_FRAME_POINTERS : 0);
 }
 
 GArray *runtimes_advise(const struct profile *profile)
@@ -86,18 +123,21 @@ GArray *runtimes_advise(const struct profile *profile)
         total += (double)sample->count;
     }
 
-    double affected[G_N_ELEMENTS(runtimes)] = {0};
+    struct affected affected[G_N_ELEMENTS(runtimes)] = {0};
     GHashTableIter each;
     struct process *process;
     g_hash_table_iter_init(&each, processes);
     while (g_hash_table_iter_next(&each, NULL, (void **)&process))
-        affected[process->runtime] += (double)affected_samples(process);
+        count_process(process, &affected[process->runtime]);
 
     GArray *advice = g_array_new(false, false, sizeof(struct runtime_advice));
     for (size_t i = 0; i < G_N_ELEMENTS(runtimes); i++) {
-        if (affected[i] <= MIN_SHARE * total)
+        if (affected[i].samples <= MIN_SHARE * total)
             continue;
-        struct runtime_advice one = {runtimes[i].name, runtimes[i].remedy, affected[i] / total};
+        const char *const *remedies = runtimes[i].remedies;
+        struct runtime_advice one = {runtimes[i].name,
+                                     remedies[affected[i].lack] ?: remedies[LACKS_MAP],
+                                     affected[i].samples / total};
         g_array_append_val(advice, one);
     }
     return advice;

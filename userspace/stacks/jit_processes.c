@@ -9,10 +9,12 @@
 #define IDLE_US G_TIME_SPAN_MINUTE
 /* Each takes three descriptors. The others' maps are read only if they last until naming. */
 #define MAX_HELD_FILES 128
+/* A map that will go with its process is searched at every poll, while it is this small. */
+#define MAX_EARLY_MAP_BYTES (4 << 20)
 
 struct sighting {
     struct moment first, last;
-    char *name;
+    struct jit_name name;
     bool answered;   /* for every sample so far */
     bool was_sought; /* if so, another answer means that the PID was reused */
 };
@@ -32,10 +34,15 @@ struct jit_processes {
     size_t file_count;
 };
 
+static void name_clear(void *name)
+{
+    g_free(((struct jit_name *)name)->text);
+}
+
 static void sighting_free(void *data)
 {
     struct sighting *sighting = data;
-    g_free(sighting->name);
+    name_clear(&sighting->name);
     g_free(sighting);
 }
 
@@ -106,15 +113,21 @@ static void search_map(struct process *process)
             g_array_append_val(queries, query);
     }
 
-    autofd int map = perf_map_file_open_map(process->file);
+    autofd int map = queries->len ? perf_map_file_open_map(process->file) : -1;
+    bool is_fleeting = perf_map_file_is_fleeting(process->file);
+    if (map < 0 && is_fleeting)
+        return;
     perf_map_search(map, (void *)queries->data, queries->len);
     for (unsigned i = 0; i < queries->len; i++) {
         struct perf_map_query *query = &g_array_index(queries, struct perf_map_query, i);
         sighting = g_hash_table_lookup(process->sightings, GSIZE_TO_POINTER(query->runtime_pc));
-        if (sighting->was_sought && g_strcmp0(sighting->name, query->name) != 0)
+        /* Its line may be yet to come. */
+        if (is_fleeting && !sighting->was_sought && !query->name)
+            continue;
+        if (sighting->was_sought && g_strcmp0(sighting->name.text, query->name) != 0)
             g_clear_pointer(&query->name, g_free);
-        g_free(sighting->name);
-        sighting->name = query->name;
+        name_clear(&sighting->name);
+        sighting->name = (struct jit_name){query->name, query->is_snapshot};
         sighting->answered = sighting->was_sought = true;
     }
 }
@@ -180,6 +193,9 @@ static gboolean poll_process(void *pid G_GNUC_UNUSED, void *value, void *context
     int64_t now_us = g_get_monotonic_time();
     if (process->file && !process->gone_us && !perf_map_file_poll(process->file))
         process->gone_us = now_us;
+    if (process->file && !process->gone_us && perf_map_file_is_fleeting(process->file) &&
+        perf_map_file_size_after(process->file, now_us) <= MAX_EARLY_MAP_BYTES)
+        search_map(process);
 
     bool expired = process->gone_us && now_us - process->gone_us > LAST_SAMPLES_US;
     bool unused = g_hash_table_size(process->sightings) == 0;
@@ -194,7 +210,7 @@ bool jit_processes_poll(struct jit_processes *processes)
     return processes->file_count > 0;
 }
 
-GPtrArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pid,
+GArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pid,
                                     const uint64_t *runtime_pcs, size_t count)
 {
     const struct moment any_time = {0, G_MAXINT64};
@@ -210,11 +226,16 @@ GPtrArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pi
         release_file(processes, process);
     }
 
-    GPtrArray *names = g_ptr_array_new_full((unsigned)count, g_free);
+    GArray *names = g_array_sized_new(false, false, sizeof(struct jit_name), (unsigned)count);
+    g_array_set_clear_func(names, name_clear);
     for (size_t i = 0; i < count; i++) {
         void *runtime_pc = GSIZE_TO_POINTER(runtime_pcs[i]);
         struct sighting *sighting = g_hash_table_lookup(process->sightings, runtime_pc);
-        g_ptr_array_add(names, sighting ? g_steal_pointer(&sighting->name) : NULL);
+        struct jit_name name = {0};
+        if (sighting)
+            name = (struct jit_name){g_steal_pointer(&sighting->name.text),
+                                     sighting->name.is_in_doubt};
+        g_array_append_val(names, name);
         processes->sighting_count -= g_hash_table_remove(process->sightings, runtime_pc);
     }
     return names;

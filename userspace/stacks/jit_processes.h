@@ -30,6 +30,11 @@ void jit_processes_note(struct jit_processes *processes, uint32_t pid, GHashTabl
 /* Notes how each map has grown, and who has exited. False if there is no need to call it again. */
 bool jit_processes_poll(struct jit_processes *processes);
 
-/* A name or NULL for each of the distinct @runtime_pcs, which are then forgotten. */
-GPtrArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pid,
-                                    const uint64_t *runtime_pcs, size_t count);
+struct jit_name {
+    char *text; /* or NULL */
+    bool is_in_doubt;
+};
+
+/* A struct jit_name for each of the distinct @runtime_pcs, which are then forgotten. */
+GArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pid,
+                                 const uint64_t *runtime_pcs, size_t count);

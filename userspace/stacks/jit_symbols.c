@@ -16,7 +16,7 @@ struct question {
     uint32_t pid;
     uint64_t *runtime_pcs; /* NULL unless it awaits its answer */
     size_t count;
-    GPtrArray *names;
+    GArray *names;
 };
 
 struct jit_symbols {
@@ -42,7 +42,7 @@ static GHashTable *inbox_new(void)
 static void destroy(void *data)
 {
     struct jit_symbols *symbols = data;
-    g_clear_pointer(&symbols->question.names, g_ptr_array_unref);
+    g_clear_pointer(&symbols->question.names, g_array_unref);
     g_free(symbols->question.runtime_pcs);
     g_hash_table_unref(symbols->inbox);
     g_cond_clear(&symbols->changed);
@@ -79,7 +79,7 @@ static void take_turn(struct jit_symbols *symbols, struct jit_processes *process
     if (!question.runtime_pcs)
         return;
 
-    GPtrArray *names =
+    GArray *names =
         jit_processes_take_names(processes, question.pid, question.runtime_pcs, question.count);
     g_free(question.runtime_pcs);
     LOCK_SCOPE(&symbols->lock);
@@ -173,12 +173,12 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
 }
 
 /* NULL if the thread does not answer in time, or has yet to answer an earlier question. */
-static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t *runtime_pcs,
+static GArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t *runtime_pcs,
                       size_t count)
 {
     if (symbols->past) {
         struct jit_processes *processes = jit_processes_new(true);
-        GPtrArray *names = jit_processes_take_names(processes, pid, runtime_pcs, count);
+        GArray *names = jit_processes_take_names(processes, pid, runtime_pcs, count);
         jit_processes_free(processes);
         return names;
     }
@@ -186,7 +186,7 @@ static GPtrArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t 
     struct question *question = &symbols->question;
     if (!ensure_thread(symbols, true) || question->runtime_pcs)
         return NULL;
-    g_clear_pointer(&question->names, g_ptr_array_unref);
+    g_clear_pointer(&question->names, g_array_unref);
     *question = (struct question){.pid = pid,
                                   .runtime_pcs = g_memdup2(runtime_pcs, count * sizeof(uint64_t)),
                                   .count = count};
@@ -210,12 +210,17 @@ uint32_t jit_symbols_mapping(struct profile *profile)
 void jit_symbols_name(struct jit_symbols *symbols, struct profile *profile, uint32_t pid,
                       const uint64_t *runtime_pcs, size_t count, uint32_t *locations)
 {
-    g_autoptr(GPtrArray) names = symbols ? ask(symbols, pid, runtime_pcs, count) : NULL;
+    g_autoptr(GArray) names = symbols ? ask(symbols, pid, runtime_pcs, count) : NULL;
     uint32_t mapping = jit_symbols_mapping(profile);
     for (size_t i = 0; i < count; i++) {
-        const char *name = names ? names->pdata[i] : NULL;
+        const struct jit_name *name = names ? &g_array_index(names, struct jit_name, i) : NULL;
+        if (!name || !name->text) {
+            locations[i] = named_location_add_unknown(profile, mapping, "unknown JIT code");
+            continue;
+        }
+        uint32_t location = named_location_add(
+            profile, mapping, named_location_pseudo_address(name->text), name->text);
         locations[i] =
-            name ? named_location_add(profile, mapping, named_location_pseudo_address(name), name)
-                 : named_location_add_unknown(profile, mapping, "unknown JIT code");
+            profile_mark_location(profile, location, name->is_in_doubt ? LOCATION_GUESSED : 0);
     }
 }

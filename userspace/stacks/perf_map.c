@@ -1,7 +1,6 @@
 #include "stacks/perf_map.h"
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,6 +15,7 @@ struct entry {
     uint64_t size;
     uint64_t position;
     const char *name;
+    bool is_snapshot;
 };
 
 struct search {
@@ -60,6 +60,7 @@ static void offer(struct search *search, size_t index, const struct entry *entry
     if (!query->name || entry->position < query->size_before) {
         g_free(query->name);
         query->name = g_strdup(name);
+        query->is_snapshot = entry->is_snapshot;
     } else if (entry->position < query->size_after && !g_str_equal(query->name, name)) {
         search->contested[index] = true;
     }
@@ -74,6 +75,8 @@ static void match_line(struct search *search, char *line, size_t length, uint64_
     const char *rest = parse_hex(line, &entry.runtime_start);
     if (!rest || !(entry.name = parse_hex(rest, &entry.size)) || !*entry.name)
         return;
+    /* Only HotSpot writes a size with a prefix. */
+    entry.is_snapshot = g_str_has_prefix(rest, "0x");
 
     size_t first = 0;
     for (size_t end = search->count; first < end;) {

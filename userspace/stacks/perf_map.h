@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -23,6 +24,11 @@ struct perf_map_query {
     uint64_t size_after;
     /* The answer, for the caller to free. NULL if no line or, in that time, two names cover it. */
     char *name;
+    /*
+     * HotSpot's map is no log. It lists the code of one moment, and other code may have had the
+     * address before and since.
+     */
+    bool is_snapshot;
 };
 
 /* Sorts @queries by address, and answers them. The file is untrusted. */

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 #define MAX_SIZES 4096
+#define EARLY_DESCRIPTORS 128
 /* Some file systems keep whole seconds, and the clock may have been adjusted. */
 #define MTIME_SLACK_SECONDS 2
 
@@ -27,6 +28,8 @@ struct perf_map_file {
     /* If it is not NULL, those two are open only during a call. */
     char *tmp_path;
     struct stat tmp_status;
+    bool is_fleeting;
+    struct stat written; /* another owner's file that the process was seen to have open */
     char name[32];
     uid_t owner;
     time_t started;
@@ -77,16 +80,20 @@ static bool is_same_file(int fd, const struct stat *expected)
            status.st_ino == expected->st_ino;
 }
 
-/* A disk's mount is not cloned. If we see the same folder, its path serves as well as a hold. */
-static void prefer_path(struct perf_map_file *file)
+/* A disk's mount is not cloned, and must not be held unless it is a root. So we keep a path. */
+static void prefer_path(struct perf_map_file *file, uint32_t pid)
 {
     if (!mount_is_data_disk(file->tmp) || fstat(file->tmp, &file->tmp_status) != 0)
         return;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file->tmp);
     g_autofree char *path = g_file_read_link(link, NULL);
     autofd int ours = path ? guarded_glance(path) : -1;
-    if (is_same_file(ours, &file->tmp_status))
+    if (is_same_file(ours, &file->tmp_status)) {
         file->tmp_path = g_steal_pointer(&path);
+    } else if (!mount_is_root_of(file->tmp, pid)) {
+        file->tmp_path = g_strdup_printf("/proc/self/fd/%d/root/tmp", file->process);
+        file->is_fleeting = true;
+    }
 }
 
 static void let_go(struct perf_map_file *file)
@@ -111,13 +118,14 @@ static bool attach(struct perf_map_file *file, uint32_t pid, int64_t seen_us)
     if (!read_text(file->process, "status", status, sizeof(status)) ||
         !last_number(status, "\nUid:", &file->owner))
         return false;
-    last_number(status, "\nNSpid:", &pid);
-    g_snprintf(file->name, sizeof(file->name), "perf-%u.map", pid);
+    unsigned own_pid = pid;
+    last_number(status, "\nNSpid:", &own_pid);
+    g_snprintf(file->name, sizeof(file->name), "perf-%u.map", own_pid);
 
     g_autofree char *process = g_strdup_printf("/proc/self/fd/%d", file->process);
     if ((file->tmp = guarded_find_aside(process, "tmp")) < 0)
         return false;
-    prefer_path(file);
+    prefer_path(file, pid);
     let_go(file);
     return true;
 }
@@ -159,6 +167,29 @@ void perf_map_file_close(struct perf_map_file *file)
     g_free(file);
 }
 
+/* A daemon opens its map as root, and then becomes another user. It does so early. */
+static bool process_writes(struct perf_map_file *file, const struct stat *map)
+{
+    if (file->written.st_ino == map->st_ino && file->written.st_dev == map->st_dev &&
+        file->written.st_uid == map->st_uid)
+        return true;
+    for (int fd = 0; fd < EARLY_DESCRIPTORS; fd++) {
+        char link[16], target[PATH_MAX] = "";
+        struct stat status;
+        g_snprintf(link, sizeof(link), "fd/%d", fd);
+        /* The link's own mode says how the file was opened. */
+        if (readlinkat(file->process, link, target, sizeof(target) - 1) > 0 &&
+            g_str_has_suffix(target, file->name) &&
+            fstatat(file->process, link, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            (status.st_mode & S_IWUSR) && fstatat(file->process, link, &status, 0) == 0 &&
+            status.st_ino == map->st_ino && status.st_dev == map->st_dev) {
+            file->written = status;
+            return true;
+        }
+    }
+    return false;
+}
+
 static void find_map(struct perf_map_file *file)
 {
     if (file->tmp_path) {
@@ -170,7 +201,8 @@ static void find_map(struct perf_map_file *file)
     autofd int handle = openat(file->tmp, file->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     struct stat found;
     if (handle < 0 || fstat(handle, &found) != 0 || !S_ISREG(found.st_mode) ||
-        found.st_uid != file->owner || found.st_mtime < file->started - MTIME_SLACK_SECONDS)
+        found.st_mtime < file->started - MTIME_SLACK_SECONDS ||
+        (found.st_uid != file->owner && !process_writes(file, &found)))
         return;
     if (is_same_file(file->map, &found))
         return;
@@ -208,6 +240,11 @@ bool perf_map_file_poll(struct perf_map_file *file)
     note_size(file->sizes, fstat(file->map, &map) == 0 ? (uint64_t)map.st_size : 0);
     let_go(file);
     return alive;
+}
+
+bool perf_map_file_is_fleeting(const struct perf_map_file *file)
+{
+    return file->is_fleeting;
 }
 
 int perf_map_file_open_map(struct perf_map_file *file)

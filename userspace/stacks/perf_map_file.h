@@ -3,7 +3,7 @@
  *
  * The process's /tmp is held open, so the map can be read after the process and its container have
  * gone, even if it was written at exit. The hold does not make `umount` fail: it is through a
- * clone of the mount (binaries/mounts.h), or for a disk that we see too, only a path.
+ * clone of the mount (binaries/mounts.h), or for a data disk, only a path.
  * Times are g_get_monotonic_time(). All of this may block.
  */
 #pragma once
@@ -21,9 +21,11 @@ void perf_map_file_close(struct perf_map_file *file);
 
 /* Looks for the map again and notes its size. False once the process has gone. */
 bool perf_map_file_poll(struct perf_map_file *file);
+/* Is our only path to the map through the process, so that it will be lost when that exits? */
+bool perf_map_file_is_fleeting(const struct perf_map_file *file);
 /*
- * A descriptor to read and then close. -1 while there is no regular file that the process's owner
- * wrote in the process's life.
+ * A descriptor to read and then close. -1 while there is no regular file that the process, or its
+ * owner, wrote in the process's life.
  */
 int perf_map_file_open_map(struct perf_map_file *file);
 
