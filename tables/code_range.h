@@ -1,7 +1,7 @@
 /* An executable mapping, as a walk sees it. */
 #pragma once
 
-#include "tables/types.h"
+#include "tables/frame.h"
 
 enum code_state {
     CODE_HAS_TABLE,
@@ -19,6 +19,14 @@ struct code_range {
     uint16_t state;        /* enum code_state */
     uint16_t is_runtime;   /* the binary has a descriptor whose frames are to be walked */
 };
+
+/* For CODE_GENERATED. It has a binary only if `perf inject --jit` made one to name it. */
+ALWAYS_INLINE uint64_t generated_frame(const struct code_range *range, uint64_t runtime_pc)
+{
+    return range->binary_id
+               ? frame_native(range->binary_id, (uint32_t)(runtime_pc - range->runtime_base))
+               : frame_make(FRAME_JIT, runtime_pc);
+}
 
 ALWAYS_INLINE bool code_range_has(const struct code_range *range, uint64_t runtime_pc)
 {

@@ -94,7 +94,7 @@ ALWAYS_INLINE enum stop_reason walk_place_frame(struct walk *walk, uint64_t runt
     walk->stepper = STEPPER_GUESS;
     if (range->state == CODE_GENERATED)
         return walk->leaf_only ? STOP_COMPAT_32
-                               : walk_admit(walk, frame_make(FRAME_JIT, runtime_pc), runtime_pc);
+                               : walk_admit(walk, generated_frame(range, runtime_pc), runtime_pc);
 
     uint64_t file_offset = runtime_pc - range->runtime_base;
     if (file_offset >> 32)

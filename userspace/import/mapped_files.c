@@ -357,6 +357,7 @@ void mapped_files_load(struct mapped_files *files, struct mapped_file *file)
 {
     if (file->code || binary_ids_are_full(files->ids))
         return;
+    file->is_injected = is_injected(file);
     file->state = files->store ? find_binary(files, file) : CODE_FILE_GONE;
     file->code =
         binary_ids_add(files->ids, file->search ? file->search->result.binary : NULL, file->path);

@@ -36,6 +36,13 @@ static void expect_large_files(const struct lookup *lookup)
     }
 }
 
+/* A compiler's frame pointer is a better guide to generated code than what we infer from it. */
+static bool has_cfi(const struct table *table, const struct code_range *range, uint64_t runtime_pc)
+{
+    struct unwind_rule rule = table_rule(table, (uint32_t)(runtime_pc - range->runtime_base));
+    return rule.kind != RULE_NONE && !(rule.flags & RULE_GUESSED);
+}
+
 static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
                                   const struct table **table, void *context)
 {
@@ -53,9 +60,11 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
             expect_large_files(lookup);
         mapped_files_load(lookup->files, mapping->file);
         const struct binary_entry *code = mapping->file->code;
-        range->binary_id = code ? code->id : 0;
+        range->binary_id = code && mapping->file->state != CODE_GENERATED ? code->id : 0;
         range->state = mapping->file->state;
         *table = code && range->state == CODE_HAS_TABLE ? binary_table(code->binary) : NULL;
+        if (*table && mapping->file->is_injected && !has_cfi(*table, range, runtime_pc))
+            range->state = CODE_GENERATED;
     }
     return STOP_NONE;
 }
@@ -107,7 +116,7 @@ static enum stop_reason follow_chain(struct user_stack *stack, struct lookup *lo
             range.state == CODE_PENDING)
             break;
         if (range.state == CODE_GENERATED) {
-            stack->frames[stack->depth++] = frame_make(FRAME_JIT, runtime_pc) | flags;
+            stack->frames[stack->depth++] = generated_frame(&range, runtime_pc) | flags;
             continue;
         }
 

@@ -211,7 +211,7 @@ bool jit_processes_poll(struct jit_processes *processes)
 }
 
 GArray *jit_processes_take_names(struct jit_processes *processes, uint32_t pid,
-                                    const uint64_t *runtime_pcs, size_t count)
+                                 const uint64_t *runtime_pcs, size_t count)
 {
     const struct moment any_time = {0, G_MAXINT64};
     struct process *process = find_process(processes, pid);

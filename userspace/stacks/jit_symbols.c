@@ -174,7 +174,7 @@ void jit_symbols_watch(struct jit_symbols *symbols, uint32_t pid, const uint64_t
 
 /* NULL if the thread does not answer in time, or has yet to answer an earlier question. */
 static GArray *ask(struct jit_symbols *symbols, uint32_t pid, const uint64_t *runtime_pcs,
-                      size_t count)
+                   size_t count)
 {
     if (symbols->past) {
         struct jit_processes *processes = jit_processes_new(true);

@@ -111,7 +111,8 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
     const struct unwind_input *input = walk->source.input;
     if (input->read_code)
         return input->read_code(runtime_pc, &walk->code, input->context) ? STOP_NONE : STOP_NO_CFI;
-    bool has_file = input->find_binary && walk->range.state == CODE_HAS_TABLE &&
+    bool has_file = input->find_binary && walk->range.binary_id &&
+                    (walk->range.state == CODE_HAS_TABLE || walk->range.state == CODE_GENERATED) &&
                     code_range_has(&walk->range, runtime_pc);
     if (has_file && read_binary(walk, runtime_pc))
         return STOP_NONE;
