@@ -150,6 +150,23 @@ def test_symbols_are_shown_as_a_person_would_search_for_them(tmp_path):
         "_ZN18$LT$a..part..B$GT$3new17h0123456789abcdefE": "<a::part::B>::new",
         "_RNvNtCs1234_7mycrate3foo3bar": "mycrate::foo::bar",
         "_Znot_mangled": "_Znot_mangled",
+        "leaf.__part.4": "leaf",
+        "_ZN2ns3Box4fillEi.eh": "ns::Box::fill(int)",
+        "_D4work4leafFiZv": "work.leaf(int)",
+        "_Dmain": "D main",
+        "_D9broken": "_D9broken",
+        "_DYNAMIC_call": "_DYNAMIC_call",
+        "camlM__leaf_81": "M.leaf",
+        "camlStdlib__List.rev_append_312": "Stdlib.List.rev_append",
+        "camlLib__Sum$add_7": "Lib.Sum.add",
+        "camlM___own__name_9": "M._own__name",
+        "camlM.$3e$3e$3d_40": "M.>>=",
+        "camlM$$$2b_41": "M.+",
+        "camlM.fun_55": "M.fun_55",
+        "camlM.funnel_56": "M.funnel",
+        "camlM.entry": "M.entry",
+        "caml_apply2": "caml_apply2",
+        "camlCase_1": "camlCase_1",
     }
     path = tmp_path / "lib.so"
     addresses = library_of_symbols(path, cases)
@@ -163,6 +180,16 @@ def doubling_types(levels, first=0):
     return "1pIiiE" + "".join(f"{ids[first]}I{last}{last}E" for last in ids[first + 1 :])
 
 
+def doubling_d_types(levels):
+    """int[int], then an associative array of the last type by itself, which is referred back to."""
+    text = "i"
+    for _ in range(levels):
+        back = len(text)
+        digits = (chr(ord("A") + back // 26) if back >= 26 else "") + chr(ord("a") + back % 26)
+        text = f"H{text}Q{digits}"
+    return text
+
+
 def test_pathological_names_stay_mangled_and_spare_the_others(tmp_path):
     symbols = [
         "_Z1f" + doubling_types(60),  # exponential text
@@ -170,6 +197,7 @@ def test_pathological_names_stay_mangled_and_spare_the_others(tmp_path):
         "_Z1f" + "P" * 16000 + "i",  # deep
         "_Z1f" + "P" * 60000 + "i",
         "_RINvC1a1b" + "R" * 10000 + "lE",
+        "_D1fF" + doubling_d_types(60) + "Zv",
     ]
     path = tmp_path / "lib.so"
     addresses = library_of_symbols(path, [*symbols, "_Z4lastv"])
