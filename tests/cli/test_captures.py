@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import struct
 
 import pytest
 from harness import ROOT, capped, folded, refusal, unspool, weight
@@ -124,6 +125,12 @@ BAD_FILES = {
     "unknown location": (lambda: Pprof().add([99], 1).encode(), "damaged"),
     "missing value": (lambda: Pprof().encode() + message((2, message((2, 1)))), "damaged"),
     "negative": (lambda: Pprof().add("main", -1).encode(), "negative values"),
+    "gperftools": (
+        lambda: struct.pack("<11Q", 0, 3, 0, 10_000, 0, 1, 1, 0x401000, 0, 1, 0),
+        "a gperftools CPU profile; convert it with `pprof -proto",
+    ),
+    "32-bit gperftools": (lambda: struct.pack("<8I", 0, 3, 0, 10_000, 0, 0, 1, 0), "gperftools"),
+    "gperftools heap": (lambda: b"heap profile: 1: 8 [ 1: 8] @ heapprofile\n", "pprof -proto"),
     "overflow": (lambda: Pprof().add("a", 1, 2**62).add("b", 1, 2**62).encode(), "add up to"),
     "too deep": (too_deep, "deeper than"),
     "too many frames": (too_many_frames, "hold more than 500000000 frames"),

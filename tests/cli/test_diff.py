@@ -143,3 +143,24 @@ def test_a_duration_is_that_of_the_selected_time(diff):
         profile.add("main", 1, time=START_NS + MS)
     options = "--to", "0.5", "--normalize", "duration", "-f", "folded"
     assert diff(*sides, *options) == "main 1000 1000\n"
+
+
+def test_a_file_with_negative_values_is_reported_as_the_difference_that_it_is(tmp_path):
+    generator = random.Random(1)
+    changes = {f"f{i}": generator.choice([-1, 1]) * generator.randint(1, 999) for i in range(30)}
+    heap = Pprof((("alloc_space", "bytes"), ("inuse_space", "bytes")), ours=False)
+    for name, change in changes.items():
+        heap.add(["main", name], 5, change)
+    path = heap.save(tmp_path / "delta.pb.gz")
+
+    unspool("report", path, "-o", tmp_path / "copy.pb.gz")
+    for each in path, tmp_path / "copy.pb.gz":
+        shown = unspool("report", each, "--format", "folded")
+        assert "is a difference" in shown.stderr
+        assert set(shown.stdout.splitlines()) == {
+            f"main;{name} {max(-change, 0)} {max(change, 0)}" for name, change in changes.items()
+        }
+    grown = unspool("report", path, "--format", "folded", "--sample-type", "alloc_space")
+    assert set(grown.stdout.splitlines()) == {f"main;{name} 5" for name in changes}
+    assert "cannot show" in refusal("report", path, "--format", "speedscope")
+    assert "a difference already" in refusal("diff", path, path)

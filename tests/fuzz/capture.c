@@ -1,5 +1,6 @@
 /* Reads a capture. Whatever is accepted must survive rewriting, merging and every report format. */
 #include "profile/capture.h"
+#include "profile/difference.h"
 #include "profile/frame_choice.h"
 #include "profile/merge.h"
 #include "report/format_table.h"
@@ -50,6 +51,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     g_autoptr(GArray) samples = profile_select(profile, NULL);
     g_autoptr(GArray) samples_again = profile_select(again, NULL);
     struct selection sides[] = {{profile, samples, 1}, {size % 2 ? again : NULL, samples_again, 1}};
+    bool is_difference = profile_is_difference(profile) || profile_is_difference(again);
+    g_autoptr(GArray) fallen = profile_split_difference(profile, samples);
+    if (is_difference)
+        sides[AFTER] = (struct selection){profile, fallen, 1};
     const char *roots[] = {NULL, GROUP_BY_BINARY, label_info(size % LABEL_KEY_COUNT)->name, key};
     write_all(sides, &(struct view_options){.root = roots[size / 2 % G_N_ELEMENTS(roots)],
                                             .no_kernel = size % 3 == 0,

@@ -2,6 +2,7 @@
 #include "cli/report_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
+#include "profile/difference.h"
 #include "profile/merge.h"
 #include "report/display_names.h"
 
@@ -69,6 +70,9 @@ static bool diff(char **operands, GError **error)
     if (!report_read(operands[BEFORE], &before, operands[AFTER], &after, error) ||
         !profile_check_alike(before, after, error))
         return false;
+    if (profile_is_difference(before) || profile_is_difference(after))
+        return fail(error, "%s is a difference already; `unspool report` shows it",
+                    operands[profile_is_difference(before) ? BEFORE : AFTER]);
     profile_drop_weightless(before);
     profile_drop_weightless(after);
     g_autoptr(GArray) before_samples = report_select(before, error);

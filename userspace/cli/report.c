@@ -2,7 +2,9 @@
 #include "cli/report_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
+#include "profile/difference.h"
 #include "profile/filter.h"
+#include "profile/intern.h"
 #include "report/display_names.h"
 #include "report/label_list.h"
 
@@ -43,6 +45,31 @@ static char *newest_capture(GError **error)
     return newest;
 }
 
+static bool report_difference(struct publication *publication, struct profile *profile,
+                              GArray *samples, const char *path, GError **error)
+{
+    if (!(publication->format->traits & FORMAT_COMPARES))
+        return fail(error, "%s is a difference, which the %s format cannot show", path,
+                    publication->format->name);
+    publication_clear(publication);
+    if (!report_options_prepare(publication, FORMAT_COMPARES, error))
+        return false;
+    notice("%s is a difference: `before` is what fell, and `after` is what rose", path);
+    g_autoptr(GArray) fallen = profile_split_difference(profile, samples);
+    publication->report.title = name_of_file(path);
+    return report_publish(
+        publication, (struct selection[SIDE_COUNT]){{profile, fallen, 1}, {profile, samples, 1}},
+        error);
+}
+
+static bool list_labels(struct profile *profile, const char *output_path, GError **error)
+{
+    /* A label's share of a difference is that of the changes' sizes. */
+    g_autoptr(GArray) none = array_of(uint32_t);
+    g_array_unref(profile_split_difference(profile, none));
+    return label_list_write(profile, output_path, error);
+}
+
 static bool report(char **operands, GError **error)
 {
     if (operands[0] && operands[1])
@@ -55,7 +82,7 @@ static bool report(char **operands, GError **error)
     if (!path || !report_read(path, &profile, NULL, NULL, error))
         return false;
     if (lists_labels)
-        return label_list_write(profile, publication.path, error);
+        return list_labels(profile, publication.path, error);
     if (!(publication.format->traits & FORMAT_CAPTURE))
         profile_drop_weightless(profile);
     g_autoptr(GArray) samples = report_select(profile, error);
@@ -69,6 +96,8 @@ static bool report(char **operands, GError **error)
     else if (publication.format->traits & FORMAT_NEEDS_TIMELINE && !profile_is_timeline(profile))
         return fail(error, "%s needs the times that `unspool record --timeline` keeps",
                     publication.format->name);
+    if (profile_is_difference(profile) && !(publication.format->traits & FORMAT_CAPTURE))
+        return report_difference(&publication, profile, samples, path, error);
     publication.report.title = name_of_file(path);
     return report_publish(&publication, (struct selection[SIDE_COUNT]){{profile, samples, 1}},
                           error);

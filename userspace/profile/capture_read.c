@@ -141,15 +141,14 @@ static bool add_batch(struct sample_reader *reader, GError **error)
            fail(error, "it has too many samples for its %u sample types", profile->column_count);
 }
 
-/* Sets @any if some value is not 0. Columns that no report will read may be negative. */
+/* Sets @any if some value is not 0. Only another program's may be negative. */
 static bool check_values(struct sample_reader *reader, bool *any, GError **error)
 {
     const struct profile *profile = reader->tables.profile;
     for (uint32_t i = 0; i < profile->column_count; i++) {
         int64_t value = reader->values[i];
-        if (value < 0 && (i == profile->weight_column || i == profile->count_column))
-            return fail(error,
-                        "it has negative values; to compare two profiles, use `unspool diff`");
+        if (value < 0 && !profile->has_foreign_labels)
+            return fail(error, "it is damaged: a capture has no negative values");
         reader->sums[i] += value < 0 ? -(uint64_t)value : (uint64_t)value;
         if (reader->sums[i] > MAX_TOTAL)
             return fail(error, "its values add up to more than 2^60");
@@ -246,12 +245,36 @@ static bool read_all(struct sample_reader *reader, const void *bytes, size_t siz
            begin_samples(reader, error) && wire_scan(bytes, size, read_sample, reader, error);
 }
 
+/* What to say of a file that is known to be no pprof file, or NULL. */
+static const char *name_other_format(const void *bytes, size_t size)
+{
+#define OLD_PPROF(format)                                                                    \
+    "it is " format "; convert it with `pprof -proto PROGRAM FILE >new.pb.gz` (or `go tool " \
+    "pprof`)"
+#define START(literal) literal, sizeof(literal) - 1
+    /* gperftools starts with the words 0, 3 and 0, of the size that its program's have. */
+    static const struct {
+        const char *start;
+        size_t size;
+        const char *advice;
+    } formats[] = {
+        {START("PERFILE2"), "`unspool import` makes one from perf.data"},
+        {START("\0\0\0\0\0\0\0\0\3\0\0\0\0\0\0\0"), OLD_PPROF("a gperftools CPU profile")},
+        {START("\0\0\0\0\3\0\0\0\0\0\0\0"), OLD_PPROF("a gperftools CPU profile")},
+        {START("heap profile:"), OLD_PPROF("a heap profile in gperftools' text format")},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(formats); i++)
+        if (size >= formats[i].size && memcmp(bytes, formats[i].start, formats[i].size) == 0)
+            return formats[i].advice;
+    return size ? NULL : "the file is empty";
+}
+
 struct profile *capture_decode(const void *bytes, size_t size, const char *sample_type,
                                GError **error)
 {
-    if (!size || (size >= 8 && memcmp(bytes, "PERFILE2", 8) == 0)) {
-        error_set(error, UNSPOOL_ERROR_FAILED, "not a capture: %s",
-                  size ? "`unspool import` makes one from perf.data" : "the file is empty");
+    const char *other_format = name_other_format(bytes, size);
+    if (other_format) {
+        error_set(error, UNSPOOL_ERROR_FAILED, "not a capture: %s", other_format);
         return NULL;
     }
     __attribute__((cleanup(reader_clear))) struct sample_reader reader;

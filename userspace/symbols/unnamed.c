@@ -1,5 +1,7 @@
 #include "symbols/unnamed.h"
 
+#include <math.h>
+
 bool location_is_named(const struct profile *profile, const struct profile_location *location)
 {
     if (location->line_count == 0)
@@ -21,7 +23,7 @@ GArray *unnamed_list(const struct profile *profile)
     for (guint i = 0; i < profile->samples->len; i++) {
         const struct profile_sample *sample = profile_sample(profile, i);
         /* Another program's profile may have only weights. */
-        double samples = (double)(sample->count ?: sample->weight);
+        double samples = fabs((double)(sample->count ?: sample->weight));
         stack_samples[sample->stack] += samples;
         total += samples;
     }
