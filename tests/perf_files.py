@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 LOST, COMM, EXIT, FORK, SAMPLE, MMAP2 = 2, 3, 4, 7, 9, 10
-HEADER_ATTR, FINISHED_ROUND, COMPRESSED = 64, 68, 81
-MISC_USER, MISC_EXEC, MISC_BUILD_ID = 2, 1 << 13, 1 << 14
-CONTEXT_USER = 2**64 - 512
+CALLCHAIN_DEFERRED, HEADER_ATTR, FINISHED_ROUND, EVENT_UPDATE, COMPRESSED = 22, 64, 68, 78, 81
+MISC_KERNEL, MISC_USER, MISC_EXEC, MISC_BUILD_ID = 1, 2, 1 << 13, 1 << 14
+CONTEXT_KERNEL, CONTEXT_USER, CONTEXT_USER_DEFERRED = 2**64 - 128, 2**64 - 512, 2**64 - 640
+KERNEL_PC = 0xFFFFFFFF81000100
 # The fields of each sample: IP, TID, TIME, CALLCHAIN, PERIOD and IDENTIFIER.
 SAMPLE_TYPE = 1 | 2 | 4 | 0x20 | 0x100 | 0x10000
 SAMPLE_ID_ALL = 1 << 18
@@ -22,6 +23,10 @@ ORIGIN_NS = clock.monotonic_ns() + 86_400 * 10**9
 
 def padded(text: str) -> bytes:
     return text.encode() + bytes(8 - len(text.encode()) % 8)
+
+
+def counted(words: tuple[int, ...]) -> bytes:
+    return struct.pack(f"<{len(words) + 1}Q", len(words), *words)
 
 
 def framed(kind: int, misc: int, body: bytes) -> bytes:
@@ -67,9 +72,24 @@ class PerfData:
         self._add(MMAP2, misc, time, pid, place + known_by + bytes(8) + padded(str(path)))
 
     def sample(self, time: int, pid: int, *chain: int, event: int = CPU_CLOCK) -> None:
-        head = struct.pack("<QQIIQQ", 1 + event, chain[0], pid, pid, ORIGIN_NS + time, PERIOD)
-        words = struct.pack(f"<{len(chain) + 2}Q", len(chain) + 1, CONTEXT_USER, *chain)
-        self.records.append(framed(SAMPLE, MISC_USER, head + words))
+        self._sample(MISC_USER, time, pid, event, CONTEXT_USER, *chain)
+
+    def sample_in_kernel(self, time: int, pid: int, cookie: int) -> None:
+        """Its user frames are those of the deferred chain that has this cookie."""
+        words = CONTEXT_KERNEL, KERNEL_PC, CONTEXT_USER_DEFERRED, cookie
+        self._sample(MISC_KERNEL, time, pid, CPU_CLOCK, *words)
+
+    def _sample(self, misc: int, time: int, pid: int, event: int, *words: int) -> None:
+        head = struct.pack("<QQIIQQ", 1 + event, words[1], pid, pid, ORIGIN_NS + time, PERIOD)
+        self.records.append(framed(SAMPLE, misc, head + counted(words)))
+
+    def deferred_chain(self, time: int, pid: int, cookie: int, *chain: int) -> None:
+        body = struct.pack("<Q", cookie) + counted(chain)
+        self._add(CALLCHAIN_DEFERRED, MISC_USER, time, pid, body)
+
+    def name_event(self, event: int, name: str) -> None:
+        body = struct.pack("<QQ", 2, 1 + event) + padded(name)
+        self.records.insert(0, framed(EVENT_UPDATE, 0, body))
 
     def end_round(self) -> None:
         self.records.append(framed(FINISHED_ROUND, 0, b""))

@@ -15,6 +15,7 @@ from contextlib import suppress
 import pytest
 from elves import build_id, build_inlined, function, names, run, split_off_debug
 from harness import UNSPOOL, folded, program, refusal, running, tool, unspool, wait_until
+from perf_files import PerfData
 from pprof_files import Pprof
 
 FILL = "shapes::Box<int>::fill(int)"
@@ -117,15 +118,30 @@ def serves(url):
     return False
 
 
+def imported_from_elsewhere(binary, address, *options):
+    """Imports a sample of a binary that is not at its path: was it found, and the leaf."""
+    folder, data = binary.parent.parent, PerfData()
+    data.map(1, 7, 1 << 40, folder / "gone", bytes.fromhex(build_id(binary)))
+    data.sample(2, 7, (1 << 40) + address)
+    options = ["-o", folder / "capture", "--cache-dir", folder / "cache", *options]
+    result = unspool("import", data.save(folder / "perf.data"), *options)
+    return "stacks stop at" not in result.stderr, folded(folder / "capture", "--no-inline")[
+        0
+    ].frames[-1]
+
+
 @pytest.mark.usefixtures("only_loopback")
 def test_debuginfod_is_asked_only_when_the_user_says_so(pair, fill, monkeypatch):
     stripped, debug = pair
     url = "http://127.0.0.1:8002"
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = [tool("debuginfod"), "-d", ":memory:", "-p", 8002, "-F", debug.parent]
+    server = [tool("debuginfod"), "-d", ":memory:", "-p", 8002, "-F", debug.parent, stripped.parent]
     with running(*server, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         wait_until(lambda: serves(f"{url}/buildid/{build_id(debug)}/debuginfo"), "debuginfod")
+        wait_until(lambda: serves(f"{url}/buildid/{build_id(debug)}/executable"), "debuginfod")
         monkeypatch.setenv("DEBUGINFOD_URLS", url)
+        assert imported_from_elsewhere(stripped, fill[0]) == (False, f"gone+{fill[0]:#x}")
+        assert imported_from_elsewhere(stripped, fill[0], "--debuginfod", url) == (True, FILL)
         assert names(stripped, fill) == ["??"]
         assert names(stripped, fill, "--debuginfod", url) == [FILL]
     assert names(stripped, fill, "--debuginfod", url) == [FILL], "the download is kept"

@@ -1,5 +1,6 @@
 """unspool import: perf.data that is built record by record, and perf.data that perf wrote."""
 
+import itertools
 import json
 import os
 import platform
@@ -13,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from elves import run
+from elves import build_c, build_id, run
 from harness import (
     UNSPOOL,
     Recording,
@@ -26,7 +27,7 @@ from harness import (
     unspool,
     weight,
 )
-from perf_files import PAGE_FAULTS, PerfData
+from perf_files import CPU_CLOCK, PAGE_FAULTS, PerfData
 from twins import BUILD_ID, assert_whole
 
 BASE = 0x7F0000000000
@@ -159,6 +160,80 @@ def test_one_event_is_imported_and_the_others_are_offered(imported, tmp_path):
     assert imported(data, "-e", "Page-Faults:u").stats["samples"] == 2
     message = refusal("import", tmp_path / "perf.data", "-e", "cycles", "-o", tmp_path / "x")
     assert "no samples of cycles; --event can pick cpu-clock (1), page-faults (2)" in message
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%s/cycles/", "%s/cycles/Pu", "%s/cycles:Pu/", "%s/cycles/:u", "%s/cycles,freq=9/p"],
+)
+def test_the_kinds_of_core_of_a_hybrid_cpu_are_added_up(imported, spelling):
+    data = one_sample()
+    data.sample(4, 7, inner("a"), event=PAGE_FAULTS)
+    data.name_event(CPU_CLOCK, spelling % "cpu_atom")
+    data.name_event(PAGE_FAULTS, spelling % "cpu_core")
+    assert imported(data).stats["samples"] == 2
+    assert imported(data, "-e", "cycles").stats["samples"] == 2
+
+
+def test_deferred_call_chains_are_joined_to_their_own_samples(imported):
+    """Three processes enter and leave the kernel at random, and some of their chains are lost."""
+    generator, data, expected = random.Random(0), PerfData(), Counter()
+    times, stays = itertools.count(10), []
+    for pid in 1, 2, 3:
+        run_twin(data, 1, pid, "a")
+        stays.append([])
+        for cookie in range(1, 60):
+            leaf = generator.choice(["inner_a", "main", None])
+            steps = [(data.sample_in_kernel, pid, cookie)] * generator.randint(1, 3)
+            expected[("[chain-ended]", leaf) if leaf else ("[chain-ended]",)] += len(steps)
+            if leaf:
+                chain = data.deferred_chain, pid, cookie, BASE + address("twin_a", leaf)
+                steps.insert(generator.randint(1, len(steps)), chain)
+            stays[-1] += steps
+    while stays := [steps for steps in stays if steps]:
+        add, *arguments = generator.choice(stays).pop(0)
+        add(next(times), *arguments)
+
+    recording, found = imported(data), Counter()
+    for stack in recording.stacks:
+        found[stack.user] += stack.weight
+    assert found == expected
+    assert f"{expected['[chain-ended]',]} samples have no user callers" in recording.stderr
+
+
+def test_a_sample_before_exec_does_not_get_the_new_programs_deferred_chain(imported):
+    data = PerfData()
+    run_twin(data, 1, 7, "a")
+    data.sample_in_kernel(3, 7, cookie=1)
+    run_twin(data, 4, 7, "b")
+    data.sample_in_kernel(6, 7, cookie=1)
+    data.deferred_chain(7, 7, 1, inner("b"))
+    found = {stack.process: stack.user[1:] for stack in imported(data).stacks}
+    assert found == {"a": (), "b": ("inner_b",)}
+
+
+@pytest.mark.parametrize("layout", ["-pie", "-no-pie", "-Wl,-z,noseparate-code"])
+def test_a_moved_binary_is_found_by_its_build_id_now_or_later(
+    imported, perf_record, tmp_path, shared_cache, layout
+):
+    source = """#include <time.h>
+    __attribute__((noipa)) void leaf(void) { for (volatile int i = 0; i < 1000000; i++); }
+    int main(void) { while (clock() < CLOCKS_PER_SEC / 25) leaf(); }"""
+    app = build_c(tmp_path / "app", source, "-g", "-Wl,--build-id", layout)
+    identity, data = build_id(app), perf_record(*DWARF, app)
+    (tmp_path / "moved").mkdir()
+    run("objcopy", "--only-keep-debug", app, debug := tmp_path / "app.debug")
+    run("strip", app, "-o", tmp_path / "moved/renamed")
+    app.unlink()
+
+    places = "--debug-file", debug, "--debug-dir", tmp_path / "moved"
+    stacks = imported(data, "--names-only", *places).stacks
+    assert share(stacks, lambda stack: stack.has("main", "leaf") and not stack.stop) > 0.5
+    bare = imported(data, "--names-only").capture
+    options = ["--names-only", "-o", tmp_path / "named", "--cache-dir", shared_cache]
+    assert identity in unspool("symbolize", bare, *options).stderr
+    unspool("symbolize", bare, *options, "--debug-file", debug)
+    assert share(folded(tmp_path / "named"), lambda s: s.user == ("[file-gone]", "leaf")) > 0.5
 
 
 def test_a_binary_with_another_build_id_is_not_used_but_perfs_own_copy_is(imported, tmp_path):

@@ -26,6 +26,7 @@ static void free_entry(void *data)
     struct binary_entry *entry = data;
     g_clear_pointer(&entry->binary, binary_unref);
     g_free(entry->path);
+    g_free(entry->absent.build_id);
     g_free(entry);
 }
 

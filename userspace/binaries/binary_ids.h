@@ -12,11 +12,19 @@
 
 #define MAX_BINARY_IDS (KERNEL_BINARY_ID - 1)
 
+/* What a recording says of a binary that is not here, by which its frames can be named later. */
+struct absent_binary {
+    char *build_id;       /* NULL if that is not known */
+    uint64_t file_offset; /* of the mapping of its code */
+    uint64_t size;
+};
+
 /* A binary, or the path of a file that could not be read. */
 struct binary_entry {
     uint32_t id;
     struct binary *binary; /* or NULL: then addresses stay file offsets */
     char *path;
+    struct absent_binary absent;
     unsigned file_count;      /* the files that lead here */
     _Atomic uint64_t used_at; /* by the registry's clock */
 };

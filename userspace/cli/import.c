@@ -37,8 +37,8 @@ static bool keeps_input(int input, const char *path, GError **error)
 static struct profile *read_profile(int input, const char *name, GError **error)
 {
     autoptr(binary_store) store = binary_store_open(symbol_options.cache_dir);
-    struct profile *profile =
-        import_perf_data(input, &(struct import_options){event, timeline, store}, error);
+    struct profile *profile = import_perf_data(
+        input, &(struct import_options){event, timeline, store, &symbol_options}, error);
     if (!profile)
         g_prefix_error(error, "%s: ", name);
     return profile;
@@ -62,12 +62,12 @@ static bool import(int input, const char *name, GError **error)
     if (!keeps_input(input, output_path, error) || !keeps_input(input, stats_path, error))
         return false;
     outlive_writer(input);
+    symbol_options.show_progress = !quiet && isatty(STDERR_FILENO);
     autoptr(results) results = results_open(output_path, stats_path, error);
     autoptr(profile) profile = results ? read_profile(input, name, error) : NULL;
     if (!profile)
         return false;
 
-    symbol_options.show_progress = !quiet && isatty(STDERR_FILENO);
     symbolize_profile(profile, &symbol_options);
     if (!results_save_capture(results, profile, error))
         return false;

@@ -1,6 +1,7 @@
 #include "import/import.h"
 
 #include "base/text.h"
+#include "import/late_chains.h"
 #include "import/perf_file.h"
 #include "import/recorded_kernel.h"
 #include "import/sorter.h"
@@ -22,6 +23,7 @@ struct import {
     const struct import_options *options;
     struct perf_meta *meta;
     struct tasks *tasks;
+    struct late_chains *late_chains;
     struct binary_ids *binary_ids;
     struct collector *collector;
     GHashTable *cgroups; /* an ID to its path */
@@ -35,28 +37,14 @@ struct import {
     uint64_t lost;
     uint64_t throttled;
     uint64_t malformed;
+    uint64_t chains_missed;
     GError *excess; /* the limit that was passed */
 };
-
-/* A chain is addresses, with a marker before each context's. */
-static struct span chain_part(struct span chain, uint64_t context)
-{
-    struct span part = {0};
-    bool inside = false;
-    for (size_t offset = 0; offset < chain.size; offset += WORD) {
-        uint64_t word = span_uint(chain, offset, WORD);
-        if (word < (uint64_t)PERF_CONTEXT_MAX)
-            part.size += inside ? WORD : 0;
-        else if ((inside = word == context))
-            part = (struct span){chain.bytes + offset + WORD, 0};
-    }
-    return part;
-}
 
 static uint32_t find_kernel_frames(struct import *import, const struct perf_record *record,
                                    uint64_t *pcs)
 {
-    struct span chain = chain_part(record->parts[PART_CALL_CHAIN], (uint64_t)PERF_CONTEXT_KERNEL);
+    struct span chain = perf_record_chain(record, (uint64_t)PERF_CONTEXT_KERNEL);
     if (chain.size == 0 &&
         (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL)
         chain = (struct span){(const uint8_t *)&record->sample.runtime_pc, WORD};
@@ -67,11 +55,15 @@ static uint32_t find_kernel_frames(struct import *import, const struct perf_reco
     return depth;
 }
 
-static void add_sample(struct import *import, const struct perf_record *record)
+static void add_sample(const struct perf_record *record, const struct span *chain, void *context)
 {
+    struct import *import = context;
     const struct thread *thread = tasks_find(import->tasks, record->pid, record->tid);
-    struct span chain = chain_part(record->parts[PART_CALL_CHAIN], (uint64_t)PERF_CONTEXT_USER);
-    enum stop_reason stop = user_stack_find(&import->user, record, thread, chain);
+    enum stop_reason stop =
+        user_stack_find(&import->user, record, thread, chain ? *chain : (struct span){0});
+    if (!chain && stop == STOP_KERNEL_ONLY)
+        stop = STOP_CHAIN_ENDED;
+    import->chains_missed += !chain;
     uint64_t time_ns = CLAMP(record->time_ns, 1, MAX_TIME_NS);
     import->first_ns = MIN(import->first_ns, time_ns);
     import->last_ns = MAX(import->last_ns, time_ns);
@@ -119,10 +111,8 @@ static void apply_record(const struct perf_record *record, void *context)
     if (import->excess || !tasks_check_size(import->tasks, &import->excess))
         return;
     mapped_files_set_time(import->user.files, record->time_ns);
+    late_chains_add(import->late_chains, record);
     switch (record->type) {
-    case PERF_RECORD_SAMPLE:
-        add_sample(import, record);
-        break;
     case PERF_RECORD_MMAP:
         add_mapping(import, record);
         break;
@@ -142,8 +132,11 @@ static void apply_record(const struct perf_record *record, void *context)
     case PERF_RECORD_LOST:
         import->lost += MIN(record->lost, MAX_WEIGHT);
         break;
-    default:
+    case PERF_RECORD_THROTTLE:
         import->throttled++;
+        break;
+    default:
+        break;
     }
 }
 
@@ -187,6 +180,7 @@ static bool read_records(struct import *import, struct perf_file *file, GError *
             sorter_add(sorter, &record);
     }
     sorter_flush(sorter);
+    late_chains_flush(import->late_chains);
     return !import->excess || fail(error, "%s", import->excess->message);
 }
 
@@ -217,6 +211,9 @@ static bool account_for_input(const struct import *import, const char *damage, G
         notice("the recording is incomplete (%s); the samples before that point are kept", damage);
     if (import->malformed)
         notice("skipped %" PRIu64 " malformed records", import->malformed);
+    if (import->chains_missed)
+        notice("%" PRIu64 " samples have no user callers: their deferred call chains are missing",
+               import->chains_missed);
     return true;
 }
 
@@ -254,6 +251,7 @@ static void describe_profile(const struct import *import, int64_t ended_ns, stru
 static void import_free(struct import *import)
 {
     g_clear_pointer(&import->collector, collector_free);
+    late_chains_free(import->late_chains);
     tasks_free(import->tasks);
     mapped_files_free(import->user.files);
     binary_ids_free(import->binary_ids);
@@ -285,11 +283,12 @@ struct profile *import_perf_data(int fd, const struct import_options *options, G
     import->options = options;
     import->meta = perf_file_meta(file);
     import->tasks = tasks_new();
+    import->late_chains = late_chains_new(add_sample, import);
     import->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     import->user.unwinder = unwinder_new();
     import->binary_ids = binary_ids_new(MAX_BINARY_IDS, NULL);
-    import->user.files = mapped_files_new(import->meta, options->store, import->binary_ids,
-                                          modified_ns(fd) ?: INT64_MAX);
+    import->user.files = mapped_files_new(import->meta, options->store, options->symbols,
+                                          import->binary_ids, modified_ns(fd) ?: INT64_MAX);
     import->collector =
         collector_new(&(struct name_sources){import->binary_ids, kernel, jit, NULL});
     import->first_ns = UINT64_MAX;

@@ -6,6 +6,7 @@
 #include "binaries/guarded.h"
 #include "binaries/load_result.h"
 #include "import/file_age.h"
+#include "import/moved_binary.h"
 #include "tables/table.h"
 
 #include <linux/fs.h>
@@ -22,6 +23,7 @@
 struct mapped_files {
     const struct perf_meta *meta;
     struct binary_store *store;
+    struct symbol_run *elsewhere; /* for the main thread */
     int64_t recorded_ns;
     uint64_t time_ns;
     GHashTable *all; /* a set of struct mapped_file, by path, perf_file_id and version */
@@ -71,12 +73,14 @@ static void free_file(void *data)
 }
 
 struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
+                                      const struct symbolize_options *symbols,
                                       struct binary_ids *ids, int64_t recorded_ns)
 {
     struct mapped_files *files = g_new(struct mapped_files, 1);
     *files = (struct mapped_files){
         .meta = meta,
         .store = store,
+        .elsewhere = symbol_run_new(symbols),
         .recorded_ns = recorded_ns,
         .all = g_hash_table_new_full(hash_file, equal_files, free_file, NULL),
         .ids = ids,
@@ -91,6 +95,7 @@ void mapped_files_free(struct mapped_files *files)
     pool_free(files->searchers, NULL);
     if (files->notices > MAX_NOTICES)
         notice("%u more binaries could not be used", files->notices - MAX_NOTICES);
+    symbol_run_free(files->elsewhere);
     g_hash_table_unref(files->all);
     g_free(files);
 }
@@ -119,18 +124,10 @@ static GPtrArray *recorded_build_ids(const struct mapped_files *files,
     return own;
 }
 
-/* perf keeps 20 bytes of a longer ID, and old versions pad a shorter one with zeros. */
-static gboolean is_build_id(const void *recorded, const void *actual)
-{
-    size_t length = MIN(strlen(actual), 40);
-    const char *text = recorded;
-    return length > 0 && strncmp(text, actual, length) == 0 &&
-           text[length + strspn(text + length, "0")] == '\0';
-}
-
 static bool has_one_of(const struct binary *binary, GPtrArray *build_ids)
 {
-    return g_ptr_array_find_with_equal_func(build_ids, binary_build_id(binary), is_build_id, NULL);
+    return g_ptr_array_find_with_equal_func(build_ids, binary_build_id(binary),
+                                            is_recorded_build_id, NULL);
 }
 
 /* `perf inject --jit` writes these after the recording, and makes up their inodes' generation. */
@@ -212,6 +209,9 @@ static struct binary *load_from_path(const struct mapped_files *files,
     error_set(error, UNSPOOL_ERROR_GONE, "%s: %s", file->path,
               build_ids->len ? "its build ID is not the one that was recorded"
                              : "it has changed since the recording, which has no build ID for it");
+    /* The listed ID is that of a file which cannot be the one that ran. */
+    if (build_ids->len == 1 && has_one_of(binary, build_ids))
+        g_ptr_array_set_size(build_ids, 0);
     return NULL;
 }
 
@@ -231,11 +231,17 @@ static struct binary *load_vdso(const struct mapped_files *files, const struct m
     return NULL;
 }
 
+/* "" unless the recording leaves no doubt. */
+static const char *sole_build_id(const GPtrArray *build_ids)
+{
+    return build_ids->len == 1 ? build_ids->pdata[0] : "";
+}
+
 /* perf record keeps a copy of each binary that had samples, and perf archive exports them. */
 static struct binary *load_perfs_copy(const struct mapped_files *files,
                                       const struct mapped_file *file, GPtrArray *build_ids)
 {
-    const char *id = build_ids->len == 1 ? build_ids->pdata[0] : "";
+    const char *id = sole_build_id(build_ids);
     if (strlen(id) < 3)
         return NULL;
     g_autofree char *usual = g_build_filename(g_get_home_dir(), ".debug", NULL);
@@ -337,9 +343,23 @@ static const struct binary_search *await_search(struct mapped_files *files,
     return file->search;
 }
 
+static void search_elsewhere(struct mapped_files *files, struct mapped_file *file)
+{
+    struct binary_search *search = file->search;
+    const char *id = sole_build_id(search->build_ids);
+    autoptr(binary) binary =
+        *id ? moved_binary_load(files->elsewhere, files->store, id, file->path) : NULL;
+    if (binary && fits_mapping(binary, &file->first_mapping)) {
+        load_result_clear(&search->result);
+        search->result.binary = g_steal_pointer(&binary);
+    }
+}
+
 static enum code_state find_binary(struct mapped_files *files, struct mapped_file *file)
 {
     const struct binary_search *search = await_search(files, file);
+    if (!search->result.binary)
+        search_elsewhere(files, file);
     enum code_state state = load_result_state(&search->result);
     /* What had a build ID was ELF when it ran. */
     if (state == CODE_GENERATED && search->build_ids->len)
@@ -359,6 +379,11 @@ void mapped_files_load(struct mapped_files *files, struct mapped_file *file)
         return;
     file->is_injected = is_injected(file);
     file->state = files->store ? find_binary(files, file) : CODE_FILE_GONE;
-    file->code =
+    struct binary_entry *code =
         binary_ids_add(files->ids, file->search ? file->search->result.binary : NULL, file->path);
+    if (file->search && !code->binary && *sole_build_id(file->search->build_ids))
+        code->absent =
+            (struct absent_binary){g_strdup(sole_build_id(file->search->build_ids)),
+                                   file->first_mapping.file_offset, file->first_mapping.size};
+    file->code = code;
 }

@@ -3,12 +3,14 @@
  *
  * perf.data holds no binary, only paths. A file that perf says had samples is read on another
  * thread as soon as it is mapped, and any other when a stack first reaches it. It is used only if
- * it is still the one that ran: otherwise its stacks stop as file-gone, with a notice.
+ * it is still the one that ran. Otherwise its build ID is looked for where @symbols says, and
+ * failing that its stacks stop as file-gone, with a notice.
  */
 #pragma once
 
 #include "binaries/binary_ids.h"
 #include "import/perf_record.h"
+#include "symbols/options.h"
 #include "tables/code_range.h"
 
 struct mapped_file {
@@ -30,6 +32,7 @@ struct mapped_files;
  * is INT64_MAX for one that may still go on.
  */
 struct mapped_files *mapped_files_new(const struct perf_meta *meta, struct binary_store *store,
+                                      const struct symbolize_options *symbols,
                                       struct binary_ids *ids, int64_t recorded_ns);
 void mapped_files_free(struct mapped_files *files);
 

@@ -15,6 +15,9 @@ enum feature {
 #define CLOCK_DATA_VERSION 1
 #define BUILD_ID_BYTES 20
 #define MAX_IDS_PER_PATH 64
+/* Patterns for the parts of an event's name. Each kind of core has a PMU of its own. */
+#define CORE_PMU "(?:cpu|cpu_\\w+|armv\\d\\w*|apple_\\w+)"
+#define MODIFIERS ":[ukhIGHpPSDWebRX]+"
 
 static const char *const hardware_names[] = {
     "cycles", "instructions", "cache-references", "cache-misses", "branches", "branch-misses",
@@ -87,10 +90,10 @@ void perf_meta_add_event(struct perf_meta *meta, struct span attr, struct span i
 
 char *perf_event_short_name(const char *name)
 {
-    g_autoptr(GRegex) decoration = g_regex_new(
-        "^(?:cpu|cpu_\\w+|armv\\d\\w*)/([\\w.-]+)(?:,[^/]*)?/\\w*$|^([\\w.:-]+)/[^/]*=[^/]*/\\w*$|"
-        "^(.+):[ukhIGHpPSDWeb]+$",
-        G_REGEX_RAW, 0, NULL);
+    g_autoptr(GRegex) decoration =
+        g_regex_new("^" CORE_PMU "/([\\w.-]+)(?:" MODIFIERS ")?(?:,[^/]*)?/:?\\w*$|"
+                    "^([\\w.:-]+)/[^/]*=[^/]*/\\w*$|^(.+)" MODIFIERS "$",
+                    G_REGEX_RAW, 0, NULL);
     return g_regex_replace(decoration, name, -1, 0, "\\1\\2\\3", 0, NULL) ?: g_strdup(name);
 }
 
@@ -125,6 +128,12 @@ static void read_event_names(struct perf_meta *meta, struct cursor *cursor)
     }
 }
 
+/* Before Linux 5.11, perf noted no size, and padded the IDs of 8 and 16 bytes with zeros. */
+static size_t unpadded_size(struct span id)
+{
+    return span_uint(id, 16, 4) ? id.size : span_uint(id, 8, 8) ? 16 : 8;
+}
+
 void perf_meta_add_build_id(struct perf_meta *meta, struct span record)
 {
     struct cursor cursor = cursor_at(record, offsetof(struct perf_event_header, misc));
@@ -135,7 +144,7 @@ void perf_meta_add_build_id(struct perf_meta *meta, struct span record)
     if (cursor.failed)
         return;
     g_autofree char *hex =
-        span_to_hex(span_slice(id, 0, misc & MISC_BUILD_ID_SIZE ? size : id.size));
+        span_to_hex(span_slice(id, 0, misc & MISC_BUILD_ID_SIZE ? size : unpadded_size(id)));
     g_autofree char *path = span_to_string(cursor_span(&cursor, cursor_left(&cursor)));
 
     GPtrArray *ids = g_hash_table_lookup(meta->build_ids, path);

@@ -164,6 +164,10 @@ static void decode_side_record(struct cursor *cursor, struct perf_record *record
         cursor_u64(cursor);
         record->lost = cursor_u64(cursor);
         break;
+    case RECORD_CALLCHAIN_DEFERRED:
+        record->cookie = cursor_u64(cursor);
+        record->parts[PART_CALL_CHAIN] = read_words(cursor, cursor_u64(cursor));
+        break;
     case PERF_RECORD_THROTTLE:
         break;
     default:
@@ -171,14 +175,15 @@ static void decode_side_record(struct cursor *cursor, struct perf_record *record
     }
 }
 
-/* Other records end with some of a sample's fields. */
-static uint64_t trailing_time(const struct perf_event_attr *attr, struct span body)
+/* Other records end with some of a sample's fields. @field is the thread or the time. */
+static uint64_t trailing_word(const struct perf_event_attr *attr, struct span body, uint64_t field)
 {
-    if (!attr->sample_id_all || !(attr->sample_type & PERF_SAMPLE_TIME))
+    if (!attr->sample_id_all || !(attr->sample_type & field))
         return 0;
-    uint64_t after = words_for(attr->sample_type, PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |
-                                                      PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER);
-    return span_uint(body, body.size - (after + 1) * WORD, WORD);
+    uint64_t from_end = words_for(attr->sample_type, field | PERF_SAMPLE_TIME | PERF_SAMPLE_ID |
+                                                         PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU |
+                                                         PERF_SAMPLE_IDENTIFIER);
+    return span_uint(body, body.size - from_end * WORD, WORD);
 }
 
 bool perf_record_decode(const struct perf_meta *meta, struct span raw, struct perf_record *record)
@@ -198,7 +203,46 @@ bool perf_record_decode(const struct perf_meta *meta, struct span raw, struct pe
         decode_sample(&cursor, event, record);
     } else {
         decode_side_record(&cursor, record);
-        record->time_ns = trailing_time(&event->attr, body);
+        record->time_ns = trailing_word(&event->attr, body, PERF_SAMPLE_TIME);
     }
+    if (record->type == RECORD_CALLCHAIN_DEFERRED)
+        record->tid = (uint32_t)(trailing_word(&event->attr, body, PERF_SAMPLE_TID) >> 32);
     return !cursor.failed;
+}
+
+static size_t aligned(size_t size)
+{
+    return (size + WORD - 1) & ~(WORD - 1);
+}
+
+struct perf_record *perf_record_copy(const struct perf_record *record, size_t *bytes)
+{
+    *bytes = sizeof(*record);
+    for (int i = 0; i < PERF_PART_COUNT; i++)
+        *bytes += aligned(record->parts[i].size);
+    struct perf_record *copy = g_malloc(*bytes);
+    *copy = *record;
+
+    uint8_t *next = (uint8_t *)(copy + 1);
+    for (struct span *part = copy->parts; part < copy->parts + PERF_PART_COUNT; part++) {
+        if (part->size)
+            part->bytes = memcpy(next, part->bytes, part->size);
+        next += aligned(part->size);
+    }
+    return copy;
+}
+
+/* A chain is addresses, with a marker before each context's. */
+struct span perf_record_chain(const struct perf_record *record, uint64_t context)
+{
+    struct span chain = record->parts[PART_CALL_CHAIN], part = {0};
+    bool inside = false;
+    for (size_t offset = 0; offset < chain.size; offset += WORD) {
+        uint64_t word = span_uint(chain, offset, WORD);
+        if (word < (uint64_t)PERF_CONTEXT_MAX)
+            part.size += inside ? WORD : 0;
+        else if ((inside = word == context))
+            part = (struct span){chain.bytes + offset + WORD, 0};
+    }
+    return part;
 }

@@ -5,6 +5,10 @@
 
 #include "import/perf_meta.h"
 
+/* From Linux 6.19. The context's one word is the cookie of the record that has the user's chain. */
+#define RECORD_CALLCHAIN_DEFERRED 22
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
+
 struct perf_sample {
     struct perf_event *event;
     uint64_t runtime_pc;
@@ -52,6 +56,7 @@ struct perf_record {
             uint32_t parent_tid;
         };
         uint64_t lost;
+        uint64_t cookie; /* of a deferred call chain */
         uint64_t cgroup_id;
     };
     struct span parts[PERF_PART_COUNT]; /* inside the raw record */
@@ -59,3 +64,7 @@ struct perf_record {
 
 /* False if @raw is malformed. A record that is of no use to a profile gets the type 0. */
 bool perf_record_decode(const struct perf_meta *meta, struct span raw, struct perf_record *record);
+/* With its parts, as one block of @bytes for g_free(). */
+struct perf_record *perf_record_copy(const struct perf_record *record, size_t *bytes);
+/* The words of a sample's call chain that belong to @context, a PERF_CONTEXT_*. */
+struct span perf_record_chain(const struct perf_record *record, uint64_t context);

@@ -59,27 +59,10 @@ static void release(struct sorter *sorter, uint64_t until_ns, size_t keep_bytes)
     g_array_remove_range(sorter->held, 0, count);
 }
 
-static size_t aligned(size_t size)
-{
-    return (size + 7) & ~(size_t)7;
-}
-
 void sorter_add(struct sorter *sorter, const struct perf_record *record)
 {
-    struct held held = {record->time_ns, .bytes = sizeof(*record)};
-    for (int i = 0; i < PERF_PART_COUNT; i++)
-        held.bytes += aligned(record->parts[i].size);
-    held.record = g_malloc(held.bytes);
-    *held.record = *record;
-
-    uint8_t *next = (uint8_t *)(held.record + 1);
-    for (struct span *part = held.record->parts; part < held.record->parts + PERF_PART_COUNT;
-         part++) {
-        if (part->size)
-            part->bytes = memcpy(next, part->bytes, part->size);
-        next += aligned(part->size);
-    }
-
+    struct held held = {.time_ns = record->time_ns};
+    held.record = perf_record_copy(record, &held.bytes);
     g_array_append_val(sorter->held, held);
     sorter->newest_ns = MAX(sorter->newest_ns, held.time_ns);
     sorter->held_bytes += held.bytes;

@@ -37,6 +37,10 @@ static uint32_t add_mapping(struct profile *profile, const struct binary_entry *
             mapping.elf_vaddr_end = segments[count - 1].elf_vaddr + segments[count - 1].size;
             mapping.file_offset = segments[0].file_offset;
         }
+    } else if (code->absent.build_id) {
+        mapping.build_id = profile_intern(profile, code->absent.build_id);
+        mapping.elf_vaddr_start = mapping.file_offset = code->absent.file_offset;
+        mapping.elf_vaddr_end = code->absent.file_offset + code->absent.size;
     }
     return profile_add_mapping(profile, &mapping);
 }

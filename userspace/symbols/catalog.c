@@ -20,8 +20,8 @@ static bool identify_main(struct channel *parent, GError **error)
         g_autoptr(GBytes) request = channel_receive(parent, 0, &fd, error);
         if (!request)
             return false;
-        struct build_id id = build_id_of_file(fd);
-        if (!channel_send(parent, id.hex, strlen(id.hex) + 1, -1, error))
+        struct file_summary summary = summary_of_file(fd);
+        if (!channel_send(parent, &summary, sizeof(summary), -1, error))
             return false;
     }
 }
@@ -33,7 +33,7 @@ static GBytes *identify(struct symbol_run *run, int fd, GError **error)
     struct patience patience = {(int64_t)IDENTIFY_SECONDS * G_USEC_PER_SEC, false};
     if (!run->identifier || !channel_send(run->identifier, "", 0, fd, error))
         return NULL;
-    return run_receive(run, run->identifier, sizeof(struct build_id), NULL, &patience, error);
+    return run_receive(run, run->identifier, sizeof(struct file_summary), NULL, &patience, error);
 }
 
 static void add_file(struct symbol_run *run, const char *path, bool is_explicit)
@@ -53,9 +53,12 @@ static void add_file(struct symbol_run *run, const char *path, bool is_explicit)
         g_clear_pointer(&run->identifier, channel_close);
         return;
     }
-    struct catalog_entry entry = {
-        g_strdup(path), build_id_clean(g_bytes_get_data(reply, NULL), g_bytes_get_size(reply)),
-        is_explicit, false};
+    struct file_summary summary = {0};
+    if (g_bytes_get_size(reply) == sizeof(summary))
+        memcpy(&summary, g_bytes_get_data(reply, NULL), sizeof(summary));
+    struct catalog_entry entry = {g_strdup(path),
+                                  build_id_clean(summary.build_id.hex, sizeof(summary.build_id)),
+                                  summary.has_code != 0, is_explicit, false};
     g_array_append_val(run->catalog, entry);
 }
 

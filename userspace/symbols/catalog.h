@@ -10,6 +10,7 @@
 struct catalog_entry {
     char *path;
     struct build_id build_id;
+    bool has_code;    /* it is a binary, not a separate debug file */
     bool is_explicit; /* a --debug-file */
     bool is_wanted;
 };

@@ -12,6 +12,11 @@
 /* libdebuginfod gives up on a server that sends under 100 KiB in this time. */
 #define STALL_SECONDS 30
 
+struct request {
+    struct build_id build_id;
+    uint64_t wants_binary; /* rather than its debug file */
+};
+
 /* The worker sends percentages, then an empty message with the file, if the server has one. */
 static struct channel *parent_channel;
 
@@ -42,7 +47,9 @@ static bool configure(struct channel *parent, GError **error)
     return true;
 }
 
-#define FUNCTIONS(X) X(debuginfod_begin) X(debuginfod_set_progressfn) X(debuginfod_find_debuginfo)
+#define FUNCTIONS(X)    \
+    X(debuginfod_begin) \
+    X(debuginfod_set_progressfn) X(debuginfod_find_debuginfo) X(debuginfod_find_executable)
 
 static bool download_main(struct channel *parent, GError **error)
 {
@@ -60,11 +67,13 @@ static bool download_main(struct channel *parent, GError **error)
     library.debuginfod_set_progressfn(client, on_progress);
 
     for (;;) {
-        g_autoptr(GBytes) hex = channel_receive(parent, sizeof(struct build_id), NULL, error);
-        if (!hex)
+        g_autoptr(GBytes) message = channel_receive(parent, sizeof(struct request), NULL, error);
+        if (!message)
             return false;
-        autofd int fd =
-            library.debuginfod_find_debuginfo(client, g_bytes_get_data(hex, NULL), 0, NULL);
+        const struct request *request = g_bytes_get_data(message, NULL);
+        autofd int fd = (request->wants_binary ? library.debuginfod_find_executable
+                                               : library.debuginfod_find_debuginfo)(
+            client, (const unsigned char *)request->build_id.hex, 0, NULL);
         if (fd < 0 && fd != -ENOENT)
             return fail(error, "%s", g_strerror(-fd));
         if (!channel_send(parent, "", 0, MAX(fd, -1), error))
@@ -86,13 +95,13 @@ static bool start_downloader(struct symbol_run *run, GError **error)
     return run->downloader && channel_send(run->downloader, url, strlen(url) + 1, folder, error);
 }
 
-static bool fetch(struct symbol_run *run, const struct build_id *build_id, int *fd, GError **error)
+static bool fetch(struct symbol_run *run, const struct request *request, int *fd, GError **error)
 {
     if ((!run->downloader && !start_downloader(run, error)) ||
-        !channel_send(run->downloader, build_id, sizeof *build_id, -1, error))
+        !channel_send(run->downloader, request, sizeof *request, -1, error))
         return false;
     struct patience patience = {(int64_t)DOWNLOAD_SECONDS * G_USEC_PER_SEC, true};
-    run->activity = "downloading its debug file";
+    run->activity = request->wants_binary ? "downloading it" : "downloading its debug file";
     for (run->percent = 0;; fd_clear(fd)) {
         g_autoptr(GBytes) reply =
             run_receive(run, run->downloader, sizeof run->percent, fd, &patience, error);
@@ -102,13 +111,13 @@ static bool fetch(struct symbol_run *run, const struct build_id *build_id, int *
     }
 }
 
-int download_debug_file(struct symbol_run *run, const struct build_id *build_id)
+static int download(struct symbol_run *run, const struct request *request)
 {
     if (!run->options->debuginfod_url || run->downloads_failed || run_is_cancelled(run))
         return -1;
     int fd = -1;
     g_autoptr(GError) error = NULL;
-    if (fetch(run, build_id, &fd, &error))
+    if (fetch(run, request, &fd, &error))
         return fd;
     run->downloads_failed = true;
     g_clear_pointer(&run->downloader, channel_close);
@@ -117,4 +126,14 @@ int download_debug_file(struct symbol_run *run, const struct build_id *build_id)
         run_report_setback(run, NULL, "no downloads from the debuginfod server: %s",
                            error->message);
     return -1;
+}
+
+int download_debug_file(struct symbol_run *run, const struct build_id *build_id)
+{
+    return download(run, &(struct request){*build_id, false});
+}
+
+int download_binary(struct symbol_run *run, const struct build_id *build_id)
+{
+    return download(run, &(struct request){*build_id, true});
 }

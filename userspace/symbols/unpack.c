@@ -19,6 +19,7 @@ struct unpacker {
     Elf *elf;
     struct packed_section sections[UNPACKED_INDEX];
     struct unpacked_trailer trailer;
+    bool lacks_code;
 
     int fd;
     uint64_t written;
@@ -60,6 +61,7 @@ static void find_sections(struct unpacker *unpacker)
     for (Elf_Scn *section = NULL; gelf_getshdr(section = elf_nextscn(elf, section), &header);) {
         if (header.sh_flags & SHF_EXECINSTR)
             trailer->first_code_vaddr = MIN(trailer->first_code_vaddr, header.sh_addr);
+        unpacker->lacks_code |= header.sh_flags & SHF_EXECINSTR && header.sh_type == SHT_NOBITS;
         const char *name = elf_strptr(elf, name_table, header.sh_name) ?: "";
         int part = header.sh_type == SHT_NOBITS ? -1 : part_of_section(name);
         if (part >= 0)
@@ -104,11 +106,11 @@ static bool unpacker_open(struct unpacker *unpacker, int elf_fd, GError **error)
     return true;
 }
 
-struct build_id build_id_of_file(int elf_fd)
+struct file_summary summary_of_file(int elf_fd)
 {
     __attribute__((cleanup(unpacker_clear))) struct unpacker unpacker = {0};
     unpacker_open(&unpacker, elf_fd, NULL);
-    return unpacker.trailer.build_id;
+    return (struct file_summary){unpacker.trailer.build_id, !unpacker.lacks_code};
 }
 
 static uint32_t file_crc(struct span file)

@@ -81,8 +81,11 @@ struct unpack_progress {
 bool unpack(int elf_fd, int unpacked_fd, const struct unpack_request *request,
             struct unpack_progress progress, GError **error);
 
-/* That of a dwz supplement in DWARF 5's form is its checksum. */
-struct build_id build_id_of_file(int elf_fd);
+struct file_summary {
+    struct build_id build_id; /* that of a dwz supplement in DWARF 5's form is its checksum */
+    uint64_t has_code;        /* unlike a separate debug file, which only says where the code is */
+};
+struct file_summary summary_of_file(int elf_fd);
 struct build_id build_id_from_bytes(struct span bytes);
 
 struct unpacked {
