@@ -171,5 +171,22 @@ def test_where_selects_by_any_label_and_the_rest_survive_the_merge(state):
     assert weight(folded(state.parent / "merged.pb.gz", "--where", "trace_id=t43")) == 43
     listing = "query", "--state-dir", state, "--list", "--where"
     assert len(unspool(*listing, "tenant=ab").stdout.splitlines()) == 1
-    assert "no pod labels, only trace_id, process, tenant" in refusal(*listing, "pod=a")
+    assert "no pod labels, only trace_id, process, interval, tenant" in refusal(*listing, "pod=a")
     assert "KEY=VALUE" in refusal(*listing, "tenant=")
+
+
+@pytest.mark.parametrize(("minutes", "sharing"), [(3, 1), (120, 1), (250, 3)])
+def test_samples_say_which_interval_they_are_from(tmp_path, minutes, sharing):
+    def moment(minute):
+        return f"2025-01-02T{minute // 60:02}:{minute % 60:02}:00"
+
+    for minute in range(minutes):
+        start = moment(minute).replace("-", "").replace(":", "")
+        Pprof().add("main", minute + 1).save(interval(tmp_path / "state", minute + 1, start))
+    query(tmp_path / "state")
+    expected = {}
+    for first in range(0, minutes, sharing):
+        end = min(first + sharing, minutes)
+        expected[f"{moment(first)}.000Z/{moment(end)}.000Z"] = sum(range(first + 1, end + 1))
+    stacks = folded(tmp_path / "merged.pb.gz", "--by", "interval")
+    assert {stack.process: stack.weight for stack in stacks} == expected

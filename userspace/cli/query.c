@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "base/times.h"
 #include "cli/results.h"
+#include "cli/spelled_options.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
 #include "profile/frame_choice.h"
@@ -146,8 +147,11 @@ static bool write_capture(const GArray *intervals, GError **error)
     if (!results)
         return false;
     autoptr(profile) sum = merge_range(intervals, error);
-    if (!sum || (!sum->samples->len && !check_names(intervals, error)) ||
-        !results_save_capture(results, sum, error))
+    if (!sum || (!sum->samples->len && !check_names(intervals, error)))
+        return false;
+    g_autofree char *typed = options_spell(entries, (const char *[]){"output", "state-dir", NULL});
+    sum->origin[ORIGIN_QUERY] = profile_intern(sum, typed);
+    if (!results_save_capture(results, sum, error))
         return false;
 
     int64_t samples = 0;

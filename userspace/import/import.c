@@ -225,6 +225,9 @@ static void describe_profile(const struct import *import, int64_t ended_ns, stru
     profile->unit = profile_intern(profile, is_time ? "nanoseconds" : "count");
     profile->totals.lost = import->lost;
     profile->totals.throttled = import->throttled;
+    profile->origin[ORIGIN_KERNEL] = profile_intern(profile, import->meta->kernel_release);
+    profile->origin[ORIGIN_CPU] = profile_intern(profile, import->meta->cpu_model);
+    profile->origin[ORIGIN_VERSION] = profile_intern(profile, UNSPOOL_VERSION);
 
     /* perf's clock has no epoch, so the last sample is put at the file's modification time. */
     profile->duration_ns = (int64_t)(import->last_ns - import->first_ns);

@@ -5,6 +5,7 @@ enum feature {
     FEATURE_BUILD_ID = 2,
     FEATURE_OSRELEASE = 4,
     FEATURE_ARCH = 6,
+    FEATURE_CPUDESC = 8,
     FEATURE_EVENT_DESC = 12,
     FEATURE_SAMPLE_TIME = 21,
     FEATURE_DIR_FORMAT = 24,
@@ -62,6 +63,7 @@ void perf_meta_free(struct perf_meta *meta)
     g_hash_table_unref(meta->events_by_id);
     g_hash_table_unref(meta->build_ids);
     g_free(meta->arch);
+    g_free(meta->cpu_model);
     g_free(meta->kernel_release);
     g_free(meta);
 }
@@ -182,7 +184,8 @@ bool perf_meta_wants_feature(uint64_t feature)
 {
     return feature == FEATURE_BUILD_ID || feature == FEATURE_OSRELEASE || feature == FEATURE_ARCH ||
            feature == FEATURE_EVENT_DESC || feature == FEATURE_DIR_FORMAT ||
-           feature == FEATURE_SAMPLE_TIME || feature == FEATURE_CLOCK_DATA;
+           feature == FEATURE_SAMPLE_TIME || feature == FEATURE_CLOCK_DATA ||
+           feature == FEATURE_CPUDESC;
 }
 
 void perf_meta_add_feature(struct perf_meta *meta, uint64_t feature, struct span section)
@@ -194,6 +197,8 @@ void perf_meta_add_feature(struct perf_meta *meta, uint64_t feature, struct span
         meta->kernel_release = span_to_string(read_string(&cursor));
     else if (feature == FEATURE_ARCH && !meta->arch)
         meta->arch = span_to_string(read_string(&cursor));
+    else if (feature == FEATURE_CPUDESC && !meta->cpu_model)
+        meta->cpu_model = span_to_string(read_string(&cursor));
     else if (feature == FEATURE_EVENT_DESC)
         read_event_names(meta, &cursor);
     else if (feature == FEATURE_DIR_FORMAT)

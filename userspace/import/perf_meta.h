@@ -26,6 +26,7 @@ struct perf_meta {
     GHashTable *build_ids; /* a path to a GPtrArray of its distinct IDs, in hex */
     char *arch;            /* as uname -m; NULL if unknown */
     char *kernel_release;
+    char *cpu_model;
     bool in_several_files;
     /* By the recording's clock. These are 0 if they are unknown, as they are in a pipe. */
     uint64_t first_sample_ns;

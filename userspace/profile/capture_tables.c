@@ -1,5 +1,6 @@
 #include "profile/capture.h"
 #include "profile/capture_reader.h"
+#include "profile/origin.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/totals.h"
 
@@ -103,6 +104,8 @@ static bool read_comments(struct capture_tables *tables, const Pprof__Profile *f
             if (!totals_from_json(comment + strlen(CAPTURE_TOTALS_COMMENT), &totals))
                 return wire_malformed(error);
             totals_add(&tables->profile->totals, &totals);
+        } else {
+            origin_read_comment(tables->profile, comment);
         }
     }
     tables->profile->has_foreign_labels |= tables->profile->foreign;

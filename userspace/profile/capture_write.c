@@ -3,6 +3,7 @@
 #include "base/gzip.h"
 #include "profile/capture.h"
 #include "profile/labels.h"
+#include "profile/origin.h"
 #include "profile/pprof.pb-c.h"
 #include "profile/totals.h"
 #include "profile/wire.h"
@@ -20,6 +21,7 @@ enum word {
     WORD_TOTALS,
     WORD_EXCERPT,
     WORD_FOREIGN,
+    WORD_ORIGIN, /* the first of one for each fact that is known */
 };
 
 /* A tag and a length or a number. A label is one of these, with up to three more inside. */
@@ -78,6 +80,11 @@ static void put_strings(struct writer *writer)
         put_string(writer, profile_string(writer->profile, id));
     for (size_t i = 0; i < G_N_ELEMENTS(words); i++)
         put_string(writer, words[i]);
+    for (enum origin_fact fact = 0; fact < ORIGIN_FACT_COUNT; fact++) {
+        g_autofree char *comment = origin_to_comment(writer->profile, fact);
+        if (writer->profile->origin[fact])
+            put_string(writer, comment);
+    }
 }
 
 static Pprof__ValueType value_type(struct profile_column column)
@@ -98,7 +105,8 @@ static void put_header(struct writer *writer)
     bool other = profile->other_period_type.type;
     Pprof__ValueType period_type = value_type(
         other ? profile->other_period_type : profile_column(profile, profile->weight_column));
-    uint64_t comments[4] = {writer->first_word + WORD_VERSION, writer->first_word + WORD_TOTALS};
+    uint64_t comments[4 + ORIGIN_FACT_COUNT] = {writer->first_word + WORD_VERSION,
+                                                writer->first_word + WORD_TOTALS};
 
     Pprof__Profile header = PPROF__PROFILE__INIT;
     header.default_sample_type = profile->type;
@@ -112,6 +120,9 @@ static void put_header(struct writer *writer)
         comments[header.n_comment++] = writer->first_word + WORD_EXCERPT;
     if (profile->has_foreign_labels)
         comments[header.n_comment++] = writer->first_word + WORD_FOREIGN;
+    for (unsigned fact = 0, word = WORD_ORIGIN; fact < ORIGIN_FACT_COUNT; fact++)
+        if (profile->origin[fact])
+            comments[header.n_comment++] = writer->first_word + word++;
     put(writer, &header);
 }
 

@@ -40,6 +40,7 @@ enum label_trait {
       "running, runnable, asleep or uninterruptible")                                              \
     X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \
       "kernel-only, or why the stack is incomplete")                                               \
+    X(INTERVAL, "interval", 0, NONE, NULL, NULL, "The part of the agent's history: START/END")     \
     X(PID, "pid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, PROCESS, NULL, NULL, "The process ID")        \
     X(TID, "tid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, THREAD, NULL, NULL, "The thread ID")
 /* clang-format on */

@@ -141,3 +141,34 @@ GArray *labels_keys(const struct profile *profile)
     g_array_sort_with_data(keys, known_first, (void *)profile);
     return keys;
 }
+
+struct relabelling {
+    struct label label;
+    uint32_t *sets; /* what each set became, or 0 until it is needed */
+};
+
+static bool relabel(struct profile *profile, struct profile_sample *sample, void *context)
+{
+    struct relabelling *job = context;
+    uint32_t *known = &job->sets[sample->labels];
+    if (!*known) {
+        struct label_span old = labels_in(profile, sample->labels);
+        g_autofree struct label *labels = g_new(struct label, old.count + 1);
+        uint32_t count = 0;
+        for (uint32_t i = 0; i < old.count; i++)
+            if (old.at[i].key != job->label.key)
+                labels[count++] = old.at[i];
+        labels[count++] = job->label;
+        struct profile_sample holder;
+        labels_assign(profile, &holder, labels, count);
+        *known = holder.labels;
+    }
+    sample->labels = *known;
+    return true;
+}
+
+void labels_give_all(struct profile *profile, struct label label)
+{
+    g_autofree uint32_t *sets = g_new0(uint32_t, profile->label_sets->len);
+    profile_edit_samples(profile, relabel, &(struct relabelling){label, sets});
+}

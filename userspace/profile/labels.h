@@ -43,6 +43,9 @@ struct label_span {
 void labels_assign(struct profile *profile, struct profile_sample *sample, struct label *labels,
                    uint32_t count);
 
+/* Gives every sample @label, which is not of a trace, in place of any other values of its key. */
+void labels_give_all(struct profile *profile, struct label label);
+
 struct label_span labels_in(const struct profile *profile, uint32_t set);
 /* The values of one key. */
 struct label_span labels_find(const struct profile *profile, uint32_t set, string_id key);

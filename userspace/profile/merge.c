@@ -2,6 +2,7 @@
 
 #include "profile/intern.h"
 #include "profile/labels.h"
+#include "profile/origin.h"
 #include "profile/totals.h"
 
 /* Each array holds, for an entry of @from, its position in @into + 1, or 0 until it is needed. */
@@ -229,5 +230,8 @@ bool profile_merge(struct profile *into, const struct profile *from,
                    const struct profile_filter *filter, GError **error)
 {
     g_autoptr(GArray) selected = profile_select(from, filter);
-    return profile_merge_samples(into, from, (uint32_t *)selected->data, selected->len, error);
+    if (!profile_merge_samples(into, from, (uint32_t *)selected->data, selected->len, error))
+        return false;
+    origin_merge(into, from);
+    return true;
 }

@@ -22,6 +22,6 @@ bool profile_check_alike(const struct profile *a, const struct profile *b, GErro
  */
 bool profile_merge(struct profile *into, const struct profile *from,
                    const struct profile_filter *filter, GError **error);
-/* The same, for the samples at the given positions. */
+/* The same, for the samples at the given positions. It leaves out the origin, as uploads do. */
 bool profile_merge_samples(struct profile *into, const struct profile *from,
                            const uint32_t *samples, uint32_t count, GError **error);

@@ -103,6 +103,15 @@ struct profile_totals {
     uint64_t table_bytes;
 };
 
+/* See origin.h. */
+enum origin_fact {
+    ORIGIN_KERNEL,
+    ORIGIN_CPU,
+    ORIGIN_VERSION, /* of the unspool that recorded or imported it */
+    ORIGIN_QUERY,   /* the options that chose it from the agent's history */
+    ORIGIN_FACT_COUNT,
+};
+
 struct profile {
     /* The weight's column: "cpu", "off-cpu" or "wall" in "nanoseconds"; an event in "count". */
     string_id type;
@@ -114,6 +123,7 @@ struct profile {
     int64_t start_ns;
     int64_t duration_ns;
     struct profile_totals totals;
+    string_id origin[ORIGIN_FACT_COUNT];
     /* Cut by the clock from a load that went on, so its length says nothing about the work. */
     bool is_excerpt;
     bool foreign; /* read from another program's file, which may hold more than a profile does */

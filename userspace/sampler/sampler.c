@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include "binaries/binary_ids.h"
+#include "profile/origin.h"
 #include "profile/totals.h"
 #include "sampler/cgroups.h"
 #include "sampler/clock.h"
@@ -303,6 +304,7 @@ struct profile *sampler_take(struct sampler *sampler)
     profile->period = g_str_equal(mode->unit, "count")
                           ? mean_weight(profile)
                           : (int64_t)sampler->program->shared->period_ns;
+    origin_set_here(profile);
     profile->start_ns = sampler->since_unix_us * 1000;
     profile->duration_ns = (now_us - sampler->since_us) * 1000;
     sampler->since_us = now_us;

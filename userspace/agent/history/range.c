@@ -2,10 +2,13 @@
 
 #include "base/text.h"
 #include "profile/capture.h"
+#include "profile/labels.h"
 
 /* Each thread's own sum costs memory, and one thread must add them all up at the end. */
 #define MAX_THREADS 8
 #define MIN_INTERVALS_PER_THREAD 16
+/* A stack is stored once for each value of the label, so in a long range intervals share values. */
+#define MAX_INTERVAL_LABELS 120
 
 GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms)
 {
@@ -23,11 +26,34 @@ GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms
     return g_array_ref(held->len ? held : touched);
 }
 
+static char *format_utc(int64_t moment_ms)
+{
+    g_autoptr(GDateTime) moment = g_date_time_new_from_unix_utc(moment_ms / 1000);
+    g_autofree char *seconds = moment ? g_date_time_format(moment, "%Y-%m-%dT%H:%M:%S") : NULL;
+    return g_strdup_printf("%s.%03dZ", seconds ?: "", (int)(moment_ms % 1000));
+}
+
+/* START/END, of all the intervals that share a label with the one at @position. */
+static char *interval_label(const GArray *intervals, guint position)
+{
+    guint sharing = (intervals->len + MAX_INTERVAL_LABELS - 1) / MAX_INTERVAL_LABELS;
+    guint first = position - position % sharing;
+    int64_t start_ms = INT64_MAX, end_ms = INT64_MIN;
+    for (guint i = first; i < MIN(first + sharing, intervals->len); i++) {
+        const struct interval *interval = &g_array_index(intervals, struct interval, i);
+        start_ms = MIN(start_ms, interval->start_ms);
+        end_ms = MAX(end_ms, interval->start_ms + interval->duration_ms);
+    }
+    g_autofree char *start = format_utc(start_ms), *end = format_utc(end_ms);
+    return g_strconcat(start, "/", end, NULL);
+}
+
 /* One thread's run of intervals. */
 struct share {
     const char *state_dir;
     const struct profile_filter *filter;
-    const struct interval *first, *end;
+    const GArray *intervals;
+    size_t first, end;
     GThread *thread;
     struct profile *sum;
     int64_t covered_ns;
@@ -36,10 +62,14 @@ struct share {
 static void *merge_share(void *context)
 {
     struct share *share = context;
-    for (const struct interval *interval = share->first; interval < share->end; interval++) {
+    for (size_t i = share->first; i < share->end; i++) {
+        const struct interval *interval = &g_array_index(share->intervals, struct interval, i);
         g_autoptr(GError) error = NULL;
         g_autofree char *path = interval_path(share->state_dir, interval);
         autoptr(profile) profile = capture_read(path, &error);
+        g_autofree char *label = interval_label(share->intervals, (guint)i);
+        if (profile)
+            labels_give_all(profile, label_of_text(LABEL_INTERVAL, profile_intern(profile, label)));
         if (profile && profile_merge(share->sum, profile, share->filter, &error))
             share->covered_ns += profile->duration_ns;
         /* One that is gone has just expired. */
@@ -54,13 +84,13 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals,
 {
     size_t count = MIN(g_get_num_processors(), intervals->len / MIN_INTERVALS_PER_THREAD);
     count = CLAMP(count, 1, MAX_THREADS);
-    const struct interval *all = (const struct interval *)intervals->data;
     struct share shares[MAX_THREADS];
     for (size_t i = 0; i < count; i++) {
         shares[i] = (struct share){state_dir,
                                    filter,
-                                   all + intervals->len * i / count,
-                                   all + intervals->len * (i + 1) / count,
+                                   intervals,
+                                   intervals->len * i / count,
+                                   intervals->len * (i + 1) / count,
                                    NULL,
                                    profile_new(),
                                    0};

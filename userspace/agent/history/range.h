@@ -12,6 +12,9 @@
 /* Those of @intervals that belong to the range. */
 GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms);
 
-/* An interval that cannot be read costs a notice. Fails if none can be. */
+/*
+ * Each sample gets the label `interval`, so that a report can tell when it was taken. An interval
+ * that cannot be read costs a notice. Fails if none can be.
+ */
 struct profile *range_merge(const char *state_dir, const GArray *intervals,
                             const struct profile_filter *filter, GError **error);

@@ -1,6 +1,7 @@
 /* The selected samples as a capture of their own. */
 #include "profile/capture.h"
 #include "profile/merge.h"
+#include "profile/origin.h"
 #include "report/format.h"
 
 void write_pprof(const struct report *report)
@@ -14,5 +15,6 @@ void write_pprof(const struct report *report)
     }
     autoptr(profile) part = profile_new();
     profile_merge_samples(part, whole, positions, samples->len, NULL);
+    origin_merge(part, whole);
     capture_write(part, report->stream, NULL);
 }
