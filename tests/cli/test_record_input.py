@@ -24,6 +24,7 @@ from harness import UNSPOOL, refusal, running, unspool, wait_until
         (["-d", "nan", "true"], "-d takes"),
         (["-d", "1,5", "true"], "-d takes"),
         (["-d", "6M", "true"], "-d takes"),
+        (["--delay", "-1", "true"], "--delay takes"),
         (["--mode", "idle", "true"], "not 'idle'"),
         (["--mode", "wall", "-e", "cycles", "true"], "only one of"),
         (["--table-memory", "lots", "true"], "not a size"),

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/times.h"
 #include "cli/recording_options.h"
 #include "cli/results.h"
 #include "cli/symbol_options.h"
@@ -15,6 +16,7 @@
 
 static char *capture_path;
 static char *stats_path;
+static char *delay;
 static gboolean timeline;
 static gboolean quiet;
 
@@ -22,6 +24,8 @@ static const GOptionEntry entries[] = {
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &capture_path,
      "Write the capture here (default: a new, dated unspool-*.pb.gz)", "FILE"},
     {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path, "Write the totals here, as JSON", "FILE"},
+    {"delay", 0, 0, G_OPTION_ARG_FILENAME, &delay,
+     "Let the target run this long before sampling begins", "SECONDS"},
     {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no progress and no summary", NULL},
     {0},
@@ -39,6 +43,15 @@ static bool check_path(const struct recording_options *options, GError **error)
 {
     return !g_str_equal(capture_path, "-") || !options->command[0] ||
            fail_usage(error, "-o - would mix the capture with the command's output");
+}
+
+static bool parse_delay(double *seconds, GError **error)
+{
+    int64_t delay_ms = 0;
+    bool parsed = !delay || times_parse_duration(delay, &delay_ms, NULL);
+    *seconds = (double)delay_ms / SECOND_MS;
+    return (parsed && *seconds >= 0 && *seconds < G_MAXINT) ||
+           fail_usage(error, "--delay takes a time such as 30, 0.5 or 5m, not '%s'", delay);
 }
 
 static void show_progress(struct recording *recording)
@@ -109,7 +122,8 @@ static int run(char **operands, GError **error)
 {
     struct recording_options options;
     capture_path = capture_path ?: dated_name();
-    if (!recording_options_get(operands, false, &options, error) || !check_path(&options, error))
+    if (!recording_options_get(operands, false, &options, error) || !check_path(&options, error) ||
+        !parse_delay(&options.delay_seconds, error))
         return VERB_FAILED;
     options.sampler.timeline = timeline;
     options.quiet = quiet;

@@ -36,6 +36,7 @@ struct recording {
 
     struct sampler *sampler;
     int64_t start_us;
+    double limit_seconds; /* from start_us: the delay, and then the duration */
     struct memory_watch memory;
     GError *out_of_memory;
 };
@@ -133,6 +134,56 @@ void recording_close(struct recording *recording)
     g_free(recording);
 }
 
+static bool command_ends_within(const struct recording *recording, int timeout_ms)
+{
+    return is_ready(g_array_index(recording->ends, int, 0), timeout_ms);
+}
+
+/* @request is the signal that we got, or 0 if the time is up. */
+static void end_command(struct recording *recording, int request)
+{
+    bool was_told = request && interrupt_came_from_terminal();
+    if (!recording->command || command_ends_within(recording, 0))
+        return;
+    recording->ending_signal = request ?: SIGTERM;
+    if (!was_told)
+        kill(recording->command_pid, recording->ending_signal);
+    recording->we_ended_command = !request;
+    command_ends_within(recording, EXIT_GRACE_MS);
+}
+
+static int take_request(void)
+{
+    int request = interrupt_signal;
+    interrupt_clear();
+    return request;
+}
+
+/* Lets the target run, for @limit_seconds if that is not 0. */
+static bool begin_stage(struct recording *recording, double limit_seconds, GError **error)
+{
+    /* An empty capture must not replace an earlier one. */
+    if (interrupt_signal)
+        return fail(error, "interrupted before sampling began");
+    bool is_held = recording->command && !recording->start_us;
+    recording->start_us = g_get_monotonic_time();
+    recording->limit_seconds = limit_seconds;
+    return !is_held || command_release(recording->command, error);
+}
+
+static bool sit_out_delay(struct recording *recording, GError **error)
+{
+    if (!sampler_follow_target(recording->sampler, error) ||
+        !begin_stage(recording, recording->options.delay_seconds, error))
+        return false;
+    while (recording_wait(recording, G_MAXINT, -1))
+        ;
+    if (!recording_target_ended(recording))
+        return true;
+    return fail(error, "the target ended after %.1f s, before --delay was over",
+                recording_elapsed_seconds(recording));
+}
+
 bool recording_start(struct recording *recording, GError **error)
 {
     memory_watch_init(&recording->memory);
@@ -142,13 +193,13 @@ bool recording_start(struct recording *recording, GError **error)
     if (recording->binaries)
         sampler_preload(recording->sampler, recording->binaries);
     interrupt_catch();
-    if (!sampler_start(recording->sampler, error))
-        return false;
-    /* An empty capture must not replace an earlier one. */
-    if (interrupt_signal)
-        return fail(error, "interrupted before sampling began");
-    recording->start_us = g_get_monotonic_time();
-    return !recording->command || command_release(recording->command, error);
+    if ((!recording->options.delay_seconds || sit_out_delay(recording, error)) &&
+        sampler_start(recording->sampler, error) &&
+        begin_stage(recording, recording->options.duration_seconds, error))
+        return true;
+    if (recording->options.delay_seconds && recording->start_us)
+        end_command(recording, take_request());
+    return false;
 }
 
 struct sampler *recording_sampler(struct recording *recording)
@@ -170,7 +221,7 @@ bool recording_target_ended(const struct recording *recording)
 /* Of the duration, rounded up. */
 static int remaining_ms(const struct recording *recording)
 {
-    double duration = recording->options.duration_seconds ?: G_MAXINT;
+    double duration = recording->limit_seconds ?: G_MAXINT;
     double left_ms = (duration - recording_elapsed_seconds(recording)) * 1000;
     return left_ms > 0 ? (int)MIN(left_ms + 1, G_MAXINT) : 0;
 }
@@ -211,31 +262,6 @@ bool recording_wait(struct recording *recording, int timeout_ms, int input_fd)
 bool recording_ran_out_of_memory(const struct recording *recording)
 {
     return recording->out_of_memory;
-}
-
-static bool command_ends_within(const struct recording *recording, int timeout_ms)
-{
-    return is_ready(g_array_index(recording->ends, int, 0), timeout_ms);
-}
-
-/* @request is the signal that we got, or 0 if the time is up. */
-static void end_command(struct recording *recording, int request)
-{
-    bool was_told = request && interrupt_came_from_terminal();
-    if (!recording->command || command_ends_within(recording, 0))
-        return;
-    recording->ending_signal = request ?: SIGTERM;
-    if (!was_told)
-        kill(recording->command_pid, recording->ending_signal);
-    recording->we_ended_command = !request;
-    command_ends_within(recording, EXIT_GRACE_MS);
-}
-
-static int take_request(void)
-{
-    int request = interrupt_signal;
-    interrupt_clear();
-    return request;
 }
 
 void recording_stop(struct recording *recording)

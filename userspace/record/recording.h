@@ -15,6 +15,7 @@ struct recording_options {
     bool silences_command;
     bool quiet;              /* tell of the command's death only if it crashed */
     double duration_seconds; /* 0: until the target ends */
+    double delay_seconds;    /* before sampling, and before the duration begins */
 };
 
 struct recording;
@@ -27,7 +28,10 @@ struct recording *recording_open(const struct recording_options *options, GError
 void recording_close(struct recording *recording);
 AUTOPTR_DEFINE(recording, recording_close)
 
-/* Loads the sampler, starts it and releases the command. From here on, interrupts are caught. */
+/*
+ * Loads the sampler, starts it after any delay, and releases the command. From here on, interrupts
+ * are caught.
+ */
 bool recording_start(struct recording *recording, GError **error);
 struct sampler *recording_sampler(struct recording *recording);
 double recording_elapsed_seconds(const struct recording *recording);

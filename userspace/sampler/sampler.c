@@ -198,7 +198,7 @@ void sampler_preload(struct sampler *sampler, char **paths)
     }
 }
 
-bool sampler_start(struct sampler *sampler, GError **error)
+bool sampler_follow_target(struct sampler *sampler, GError **error)
 {
     SIGNALS_BLOCKED;
     struct program *program = sampler->program;
@@ -208,8 +208,14 @@ bool sampler_start(struct sampler *sampler, GError **error)
         return false;
     drain_now(sampler->drain);
     miss_handler_wait(sampler->misses, MISSES_FILES_LOADED, PRELOAD_WAIT_US);
+    return true;
+}
 
-    if (!program_follow_scheduler(program, error))
+bool sampler_start(struct sampler *sampler, GError **error)
+{
+    SIGNALS_BLOCKED;
+    struct program *program = sampler->program;
+    if (!sampler_follow_target(sampler, error) || !program_follow_scheduler(program, error))
         return false;
     sweep(sampler, (uint64_t)kernel_clock_ns());
 

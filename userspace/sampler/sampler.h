@@ -36,6 +36,8 @@ AUTOPTR_DEFINE(sampler, sampler_close)
 /* Gets the tables of a program, its interpreter and the libraries in @paths ready. */
 void sampler_preload(struct sampler *sampler, char **paths);
 
+/* For a start that is put off: from here on, the target's new processes are part of it. */
+bool sampler_follow_target(struct sampler *sampler, GError **error);
 bool sampler_start(struct sampler *sampler, GError **error);
 /* Changes the rate with no gap. Take the profile first: one profile has one period. */
 bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GError **error);
