@@ -138,7 +138,8 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
 
     uint32_t arena = (uint8_t)(place >> 32);
     struct table_reader table = {bpf_map_lookup_elem(&arenas, &arena), (uint32_t)place};
-    return table.arena && table_lookup(&table, file_offset, &walk->step.rule);
+    return table.arena && table_lookup(&table, file_offset, &walk->step.rule) &&
+           !rule_take_unread(&walk->step.rule);
 }
 
 /* A page of code that is not mapped in, as just after fork, can still be read from its file. */

@@ -49,6 +49,7 @@ void rule_describe(GString *text, const struct unwind_rule *rule, uint16_t machi
         [RULE_NONE] = "none",
         [RULE_UNSUPPORTED] = "unsupported",
         [RULE_OUTERMOST] = "outermost",
+        [RULE_UNREAD] = "unread",
         [RULE_SIGNAL] = "signal",
         [RULE_GO_SYSTEM] = "go-system-stack",
         [RULE_GO_GROWING] = "go-growing-stack",

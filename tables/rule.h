@@ -22,6 +22,8 @@ enum rule_kind {
     RULE_GO_GROWING,  /* the caller is curg->sched; its link register is *(curg + cfa_addend) */
     RULE_GO_IN_C,     /* cfa = (*(sp + cfa_offset))->stack.hi - SLOT_SP's value + cfa_addend */
     RULE_GO_INJECTED, /* cfa = sp + cfa_offset; the caller was interrupted at cfa + cfa_addend */
+    /* Code without CFI that has yet to be inferred; see table_extend(). No stepper sees this. */
+    RULE_UNREAD,
     RULE_KIND_COUNT,
 };
 
@@ -91,6 +93,15 @@ _Static_assert(sizeof(struct unwind_rule) == 40, "shared with BPF");
 ALWAYS_INLINE bool rule_is_go(const struct unwind_rule *rule)
 {
     return rule->kind >= RULE_GO_SYSTEM && rule->kind <= RULE_GO_INJECTED;
+}
+
+/* Was @rule RULE_UNREAD? It is then RULE_NONE, for a walk that goes on without waiting for it. */
+ALWAYS_INLINE bool rule_take_unread(struct unwind_rule *rule)
+{
+    if (rule->kind != RULE_UNREAD)
+        return false;
+    rule->kind = RULE_NONE;
+    return true;
 }
 
 /* arm64's lazy binding leaves out of its CFA the return address that the PLT pushed. */

@@ -70,11 +70,21 @@ struct unwind_rule table_rule(const struct table *table, uint32_t file_offset)
     return rule;
 }
 
+bool table_has_unread(const struct table *table)
+{
+    for (uint32_t i = 0; i < table->rules.count; i++)
+        if (table_rule_at(table, i)->kind == RULE_UNREAD)
+            return true;
+    return false;
+}
+
 bool table_function_start(const struct table *table, uint64_t elf_vaddr, uint64_t *start_vaddr)
 {
     uint32_t offset, index;
-    if (!table_file_offset(table, elf_vaddr, &offset) ||
-        table_rule(table, offset).kind == RULE_NONE ||
+    if (!table_file_offset(table, elf_vaddr, &offset))
+        return false;
+    enum rule_kind kind = table_rule(table, offset).kind;
+    if (kind == RULE_NONE || kind == RULE_UNREAD ||
         !table_find_run(&(struct table_reader){table}, table, offset, &index))
         return false;
 

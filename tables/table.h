@@ -22,6 +22,16 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest);
 /* @debug_elf may be NULL. An ELF program with no unwind information gives an empty table. */
 GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error);
 
+/*
+ * A copy of @table, which was built from @elf, with rules for the functions around those of
+ * @file_offsets that are RULE_UNREAD. Unlike table_build(), it reads code that was not digested.
+ */
+GBytes *table_extend(const struct table *table, Elf *elf, const uint32_t *file_offsets,
+                     size_t count, GError **error);
+/* A copy with RULE_NONE in place of RULE_UNREAD. */
+GBytes *table_abandon_unread(const struct table *table);
+bool table_has_unread(const struct table *table);
+
 /* Is every read that a lookup can make in bounds, and every rule well formed? 8-byte aligned. */
 const struct table *table_check(const void *bytes, size_t size, GError **error);
 

@@ -2,7 +2,6 @@
 #include "tables/builder/encode.h"
 #include "tables/builder/sources.h"
 #include "tables/cfi/sections.h"
-#include "tables/error.h"
 #include "tables/format.h"
 #include "tables/go/pclntab.h"
 
@@ -155,6 +154,18 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
         digest_peculiar_rows(digest, &image);
 }
 
+void add_sources_of_gaps(struct row_set *rows, bool reads_every_gap)
+{
+    size_t min_gap = reads_every_gap ? 1 : LONG_GAP_BYTES;
+    source_sigreturn(rows, min_gap);
+    rows_end_source(rows);
+    source_fibers(rows, min_gap);
+    rows_end_source(rows);
+    source_inferred(rows, reads_every_gap);
+    rows_end_source(rows);
+    mark_hazards(rows);
+}
+
 static void add_sources(struct row_set *rows, Elf *debug_elf)
 {
     source_eh_frame(rows);
@@ -175,14 +186,7 @@ static void add_sources(struct row_set *rows, Elf *debug_elf)
 
     source_plt(rows);
     rows_end_source(rows);
-    size_t min_gap = code_is_small(rows->image) ? 1 : LONG_GAP_BYTES;
-    source_sigreturn(rows, min_gap);
-    rows_end_source(rows);
-    source_fibers(rows, min_gap);
-    rows_end_source(rows);
-    source_inferred(rows, code_is_small(rows->image));
-    rows_end_source(rows);
-    mark_hazards(rows);
+    add_sources_of_gaps(rows, code_is_small(rows->image));
 }
 
 GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
@@ -194,9 +198,5 @@ GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
     __attribute__((cleanup(rows_clear))) struct row_set rows;
     rows_init(&rows, &image, arch_of(&image));
     add_sources(&rows, debug_elf);
-    if (rows.excess) {
-        g_set_error(error, TABLE_ERROR, 0, "more than %s", rows.excess);
-        return NULL;
-    }
-    return encode_table(&rows);
+    return encode_unless_excess(&rows, error);
 }

@@ -1,6 +1,7 @@
 #define XXH_INLINE_ALL /* for item_set.h */
 #include "tables/builder/encode.h"
 
+#include "tables/error.h"
 #include "tables/format.h"
 
 /*
@@ -163,4 +164,11 @@ GBytes *encode_table(const struct row_set *rows)
     g_array_unref(encoder.runs);
     item_set_clear(&encoder.shapes);
     return table;
+}
+
+GBytes *encode_unless_excess(const struct row_set *rows, GError **error)
+{
+    if (rows->excess)
+        g_set_error(error, TABLE_ERROR, 0, "more than %s", rows->excess);
+    return rows->excess ? NULL : encode_table(rows);
 }

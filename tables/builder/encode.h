@@ -5,3 +5,5 @@
 
 /* Every source must have ended. */
 GBytes *encode_table(const struct row_set *rows);
+/* Fails if @rows is past a limit. */
+GBytes *encode_unless_excess(const struct row_set *rows, GError **error);

@@ -212,6 +212,11 @@ GArray *rows_gaps(const struct row_set *rows, size_t min_size)
     const struct image *image = rows->image;
     GArray *gaps = g_array_new(false, false, sizeof(struct region));
 
+    for (unsigned i = 0; rows->scope && i < rows->scope->len; i++)
+        append_gaps(gaps, rows, g_array_index(rows->scope, struct region, i), min_size);
+    if (rows->scope)
+        return gaps;
+
     /* Sections tell code from the constants that share its segment. */
     for (struct image_section section = {0}; image_next_code_section(image, &section);)
         append_gaps(gaps, rows, section.region, min_size);

@@ -39,7 +39,8 @@ struct row_set {
     uint32_t raw_rows;
     /* The limit that the file is past, or NULL. Once it is set, nothing more is added. */
     const char *excess;
-    GArray *watched; /* struct region: the functions that mark_hazards() looks at */
+    GArray *watched;     /* struct region: the functions that mark_hazards() looks at */
+    const GArray *scope; /* struct region: unless NULL, the only code that has gaps */
 
     /* The rest is for rows.c and the encoder. */
     struct item_set rules;

@@ -37,10 +37,28 @@ void source_plt(struct row_set *rows);
 void source_sigreturn(struct row_set *rows, size_t min_gap);
 /* The outermost frame of a fiber's own stack, in such gaps: Boost.Context's, which PHP's are. */
 void source_fibers(struct row_set *rows, size_t min_gap);
-/* What the instructions of the remaining code imply. Padding is skipped unless @reads_every_gap. */
+/*
+ * What the instructions of the remaining code imply. Padding is skipped unless @reads_every_gap.
+ * If there is much such code, all but its short gaps are left as RULE_UNREAD.
+ */
 void source_inferred(struct row_set *rows, bool reads_every_gap);
 /* After every source: sets RULE_CLONES and RULE_OVERWRITTEN, around the watched functions. */
 void mark_hazards(struct row_set *rows);
+
+/* The sources that read the gaps which CFI and the PLT leave, and then mark_hazards(). */
+void add_sources_of_gaps(struct row_set *rows, bool reads_every_gap);
+
+/*
+ * For table_extend(). @unread lists the code that is left, as struct region, in order. Returns such
+ * a list of the whole functions around @file_offsets, which rise, and adds the rest as RULE_UNREAD.
+ */
+GArray *source_unwanted(struct row_set *rows, const GArray *unread, const uint32_t *file_offsets,
+                        size_t count);
+/* @code may be empty. */
+void add_unread(struct row_set *rows, struct region code);
+/* table_extend(), for an image that is open. */
+GBytes *table_extend_image(const struct table *table, const struct image *image,
+                           const uint32_t *file_offsets, size_t count, GError **error);
 
 bool section_is_plt(const struct image_section *section);
 /* The first rt_sigreturn system call in @code. Empty if there is none. */

@@ -5,6 +5,7 @@
 /* A new thread clears its frame pointer this soon after the system call that made it. */
 #define CLONE_WINDOW_NODES 6
 #define TRIAL_NODES 64
+#define ANCHOR_SEARCH_NODES 256
 
 struct analysis {
     const struct row_set *rows;
@@ -28,7 +29,8 @@ static int32_t depth_at_target(const struct analysis *analysis, const struct flo
     const struct unwind_rule *rule =
         rows_rule_at(analysis->rows,
                      analysis->piece->code.elf_vaddr + node->offset + node->instruction.distance);
-    if (rule->kind == RULE_NONE && node->instruction.flow == FLOW_JUMP)
+    if ((rule->kind == RULE_NONE || rule->kind == RULE_UNREAD) &&
+        node->instruction.flow == FLOW_JUMP)
         return analysis->entry.sp_depth; /* most likely a tail call */
     bool from_sp = rule->kind == RULE_OFFSET && rule->cfa_reg == analysis->arch->slot_regs[SLOT_SP];
     return from_sp ? rule->cfa_offset : DEPTH_UNKNOWN;
@@ -46,6 +48,34 @@ static bool implies_record(const struct analysis *analysis, uint32_t index)
     return needs_record_before(analysis->arch, instruction, after);
 }
 
+/* Do the next few instructions make a frame record, or save the link register? */
+static bool starts_with_prologue(const struct analysis *analysis, uint32_t index)
+{
+    struct frame_state state = analysis->entry;
+    for (uint32_t i = index; i < MIN(index + 4, analysis->count); i++) {
+        if (analysis->nodes[i].instruction.flow != FLOW_NEXT)
+            break;
+        frame_state_apply(&state, analysis->arch, &analysis->nodes[i].instruction);
+    }
+    return (analysis->arch->has_link_register &&
+            place_kind(state.places[SLOT_RA]) == PLACE_AT_CFA) ||
+           frame_state_rule(&state, analysis->arch).cfa_reg == analysis->arch->slot_regs[SLOT_FP];
+}
+
+/*
+ * Assembly calls its own subroutines with no frame, and so does GCC if the callee needs no
+ * alignment. Such a callee is seen to return, and what follows the call is no function's start.
+ */
+static bool calls_subroutine(const struct analysis *analysis, uint32_t index)
+{
+    const struct flow_node *node = &analysis->nodes[index];
+    return !analysis->arch->has_link_register && node->target != NO_NODE &&
+           analysis->nodes[node->target].implied_depth == analysis->entry.sp_depth &&
+           index + 1 < analysis->count && !is_filler(node + 1) && !node[1].is_called &&
+           !starts_with_prologue(analysis, node->target) &&
+           !starts_with_prologue(analysis, index + 1);
+}
+
 static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
 {
     const struct flow_node *node = &analysis->nodes[index];
@@ -55,13 +85,18 @@ static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
         return analysis->entry.sp_depth;
     case FLOW_TRAP:
         return DEPTH_UNKNOWN;
+    case FLOW_SYSTEM_CALL:
+        /* It may be exit(). */
+        return next != DEPTH_UNKNOWN && node[1].is_called ? DEPTH_UNKNOWN : next;
     case FLOW_JUMP:
         return depth_at_target(analysis, node);
     case FLOW_BRANCH:
         return next == DEPTH_UNKNOWN ? depth_at_target(analysis, node) : next;
     case FLOW_CALL:
-        /* A caller has a frame, so code that has none is the next function. */
-        return next == analysis->entry.sp_depth ? DEPTH_UNKNOWN : next;
+        /* Most callers have a frame, so code that has none is the next function. */
+        return next == analysis->entry.sp_depth && !calls_subroutine(analysis, index)
+                   ? DEPTH_UNKNOWN
+                   : next;
     default:
         return sp_depth_before(analysis->arch, &node->instruction, next);
     }
@@ -80,20 +115,6 @@ static void imply_depths(struct analysis *analysis)
             node->implies_record = implies_record(analysis, i);
         }
     }
-}
-
-/* Do the next few instructions make a frame record, or save the link register? */
-static bool starts_with_prologue(const struct analysis *analysis, uint32_t index)
-{
-    struct frame_state state = analysis->entry;
-    for (uint32_t i = index; i < MIN(index + 4, analysis->count); i++) {
-        if (analysis->nodes[i].instruction.flow != FLOW_NEXT)
-            break;
-        frame_state_apply(&state, analysis->arch, &analysis->nodes[i].instruction);
-    }
-    return (analysis->arch->has_link_register &&
-            place_kind(state.places[SLOT_RA]) == PLACE_AT_CFA) ||
-           frame_state_rule(&state, analysis->arch).cfa_reg == analysis->arch->slot_regs[SLOT_FP];
 }
 
 /* Taken for a function's start, does the code soon do what only the middle of one could? */
@@ -170,6 +191,25 @@ static bool runs_into_next(const struct analysis *analysis, uint32_t index,
     return next->implied_depth == state->sp_depth || state->sp_depth == DEPTH_UNKNOWN;
 }
 
+/* Assembly may keep its stack pointer in a scratch register that it knows its callees to spare. */
+static bool relies_on_anchor(const struct analysis *analysis, uint32_t index,
+                             const struct frame_state *state)
+{
+    if (state->sp_depth != DEPTH_UNKNOWN || state->anchor_depth == DEPTH_UNKNOWN ||
+        state->anchor_reg == analysis->arch->slot_regs[SLOT_FP])
+        return false;
+    struct frame_state later = *state;
+    for (uint32_t i = index + 1; i < MIN(index + ANCHOR_SEARCH_NODES, analysis->count); i++) {
+        const struct instruction *instruction = &analysis->nodes[i].instruction;
+        if (instruction->flow != FLOW_CALL)
+            frame_state_apply(&later, analysis->arch, instruction);
+        if (later.sp_depth != DEPTH_UNKNOWN || later.anchor_depth == DEPTH_UNKNOWN ||
+            !instruction_goes_on(instruction))
+            break;
+    }
+    return later.sp_depth != DEPTH_UNKNOWN;
+}
+
 static void start_at(struct analysis *analysis, uint32_t start, const struct frame_state *first)
 {
     analysis->origin++;
@@ -183,6 +223,9 @@ static void start_at(struct analysis *analysis, uint32_t start, const struct fra
         node->is_waiting = false;
         struct frame_state state = node->state;
         frame_state_apply(&state, analysis->arch, &node->instruction);
+        if (node->instruction.flow == FLOW_CALL && node->target != NO_NODE &&
+            relies_on_anchor(analysis, index, &node->state))
+            state.anchor_depth = node->state.anchor_depth;
         if (node->target != NO_NODE && !node->is_tail_call &&
             !analysis->nodes[node->target].is_called)
             reach(analysis, node->target, &state);
@@ -195,7 +238,10 @@ static void start_function(struct analysis *analysis, uint32_t index, bool outer
 {
     struct frame_state state = analysis->entry;
     state.outermost = outermost;
-    analysis->nodes[index].starts_function = true;
+    struct flow_node *node = &analysis->nodes[index];
+    node->starts_function = true;
+    node->surely_starts_function = node->is_called || follows_trap_padding(analysis->piece, node) ||
+                                   starts_with_prologue(analysis, index);
     start_at(analysis, index, &state);
 }
 

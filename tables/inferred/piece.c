@@ -56,8 +56,7 @@ static uint32_t find_target(const struct piece *piece, uint32_t index)
     return search(piece, offset, first, last - first + 1);
 }
 
-/* Traps pad the space between functions, but never a loop or a label. */
-static bool follows_trap_padding(const struct piece *piece, const struct flow_node *node)
+bool follows_trap_padding(const struct piece *piece, const struct flow_node *node)
 {
     return node > piece->nodes && node[-1].instruction.flow == FLOW_TRAP &&
            (piece->code.elf_vaddr + node->offset) % FUNCTION_ALIGNMENT == 0;
@@ -79,9 +78,10 @@ static void link_targets(struct piece *piece)
     }
 }
 
-void piece_decode(struct piece *piece, const struct arch *arch, struct region code)
+static void decode_nodes(struct piece *piece, const struct arch *arch, struct region code,
+                         size_t enough_nodes)
 {
-    uint32_t most = MIN(code.span.size, 2UL * PIECE_NODES);
+    uint32_t most = MIN(code.span.size, 2 * enough_nodes);
     if (piece->capacity < most) {
         g_free(piece->nodes);
         piece->capacity = MAX(most, 2 * piece->capacity);
@@ -98,7 +98,7 @@ void piece_decode(struct piece *piece, const struct arch *arch, struct region co
         node->target = NO_NODE;
         node->implied_depth = DEPTH_UNKNOWN;
         decode_node(piece, arch, node);
-        if (ended && is_filler(node) && piece->count >= PIECE_NODES && offset > branched_offset)
+        if (ended && is_filler(node) && piece->count >= enough_nodes && offset > branched_offset)
             break;
         if (node->instruction.flow == FLOW_BRANCH && node->instruction.distance < MAX_BRANCH_BYTES)
             branched_offset = MAX(branched_offset, offset + node->instruction.distance);
@@ -107,4 +107,14 @@ void piece_decode(struct piece *piece, const struct arch *arch, struct region co
     }
     piece->code.span = span_slice(code.span, 0, offset);
     link_targets(piece);
+}
+
+void piece_decode(struct piece *piece, const struct arch *arch, struct region code)
+{
+    decode_nodes(piece, arch, code, PIECE_NODES);
+}
+
+void piece_decode_whole(struct piece *piece, const struct arch *arch, struct region code)
+{
+    decode_nodes(piece, arch, code, code.span.size);
 }

@@ -18,6 +18,7 @@ struct flow_node {
     bool is_tail_call;
 
     bool starts_function;
+    bool surely_starts_function; /* by signs that do not depend on the code before it */
     bool is_waiting;
     /* If the code from here is to return: must the frame pointer point to a frame record, */
     bool implies_record;
@@ -42,10 +43,15 @@ struct piece {
 
 /* Decodes a start of @code, which is not empty. piece->code says how much. */
 void piece_decode(struct piece *piece, const struct arch *arch, struct region code);
+/* The same for all of @code, at a hundred bytes of memory for each of its bytes. */
+void piece_decode_whole(struct piece *piece, const struct arch *arch, struct region code);
 void piece_clear(struct piece *piece);
 
 /* NO_NODE unless an instruction starts @offset bytes into the piece. */
 uint32_t piece_node_at(const struct piece *piece, uint64_t offset);
+
+/* Traps pad the space between functions, but never a loop or a label. */
+bool follows_trap_padding(const struct piece *piece, const struct flow_node *node);
 
 static inline bool is_filler(const struct flow_node *node)
 {

@@ -3,8 +3,10 @@
 #include "tables/format.h"
 #include "tables/inferred/flow.h"
 
-/* Of one binary. A gap that does not fit is left to the walker, which tries the frame pointer. */
+/* Of one binary, when its table is built. Most of a larger amount never runs. */
 #define MAX_INFERRED_BYTES (4U << 20)
+/* Of such a binary, only gaps like the crt files' are inferred in advance. */
+#define SHORT_GAP_BYTES 1024
 
 static void add_function(struct row_set *rows, uint64_t piece_vaddr, const struct flow_node *first,
                          const struct flow_node *end)
@@ -43,15 +45,39 @@ static void add_piece(struct row_set *rows, const struct piece *piece)
         add_function(rows, piece_vaddr, first, end);
 }
 
-void source_inferred(struct row_set *rows, bool reads_every_gap)
+void add_unread(struct row_set *rows, struct region code)
 {
-    g_autoptr(GArray) gaps = rows_gaps(rows, 1);
-    __attribute__((cleanup(piece_clear))) struct piece piece = {0};
-    size_t budget = MAX_INFERRED_BYTES;
+    if (rows_begin_function(rows, code.elf_vaddr, code.span.size))
+        rows_add(rows, code.elf_vaddr, &(struct unwind_rule){.kind = RULE_UNREAD});
+}
+
+static GArray *list_gaps(const struct row_set *rows, bool with_padding, size_t *total_bytes)
+{
+    GArray *gaps = rows_gaps(rows, 1);
+    unsigned kept = 0;
     for (unsigned i = 0; i < gaps->len; i++) {
         struct region gap = g_array_index(gaps, struct region, i);
-        if (gap.span.size > budget || (!reads_every_gap && gap_could_be_padding(gap)))
+        if (with_padding || !gap_could_be_padding(gap)) {
+            g_array_index(gaps, struct region, kept++) = gap;
+            *total_bytes += gap.span.size;
+        }
+    }
+    return g_array_set_size(gaps, kept);
+}
+
+void source_inferred(struct row_set *rows, bool reads_every_gap)
+{
+    size_t total_bytes = 0;
+    g_autoptr(GArray) gaps = list_gaps(rows, reads_every_gap, &total_bytes);
+    __attribute__((cleanup(piece_clear))) struct piece piece = {0};
+    size_t budget = MAX_INFERRED_BYTES;
+    bool is_too_much = total_bytes > budget && !rows->scope;
+    for (unsigned i = 0; i < gaps->len; i++) {
+        struct region gap = g_array_index(gaps, struct region, i);
+        if (is_too_much && gap.span.size > MIN(budget, SHORT_GAP_BYTES)) {
+            add_unread(rows, gap);
             continue;
+        }
         budget -= gap.span.size;
         while (gap.span.size) {
             piece_decode(&piece, rows->arch, gap);

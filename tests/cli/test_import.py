@@ -406,9 +406,18 @@ def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(imported, perf_record):
     assert {s.user for s in stacks if "wrong_cfi" in s.user} == {("[bad-frame]", "wrong_cfi")}
 
 
+def test_much_code_without_cfi_is_inferred_as_imported_stacks_reach_it(imported, perf_record):
+    data = perf_record(*DWARF, program("shapes_vast"), "0.04", "ends_in_call")
+    stacks = [s for s in imported(data, "--names-only").stacks if s.user[-1:] == ("spin",)]
+    chain = "main_[?]", "ends_in_call_[?]", "never_returns_[?]", "spin"
+    assert share(stacks, lambda stack: stack.has(*chain) and not stack.stop) == 1
+
+
 def test_functions_that_perf_injected_are_walked_through(imported, perf_record, tmp_path):
     script = "const f = n => n < 2 ? n : f(n - 1) + f(n - 2);"
-    script += "for (const end = process.cpuUsage().user + 6e5; process.cpuUsage().user < end;) f(27)"
+    script += (
+        "for (const end = process.cpuUsage().user + 6e5; process.cpuUsage().user < end;) f(27)"
+    )
     node = ["env", "-C", tmp_path, tool("node"), "--perf-prof", "-e", script]
     data = perf_record("-k1", "-F499", "-e", "cpu-clock", "--call-graph", "dwarf,32768", *node)
     inject = ["inject", "--jit", "-i", data, "-o", tmp_path / "jit.data"]

@@ -6,6 +6,34 @@
 
 #define CODE_VADDR 0x1000
 
+static const struct table *checked(GBytes *bytes)
+{
+    const struct table *table =
+        table_check(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL);
+    if (!table)
+        abort();
+    return table;
+}
+
+/* An address that was asked for never stays unread. */
+static void infer_on_demand(const struct image *image)
+{
+    __attribute__((cleanup(rows_clear))) struct row_set rows;
+    rows_init(&rows, image, arch_of(image));
+    add_unread(&rows, image_segment_region(image, 0));
+    rows_end_source(&rows);
+    g_autoptr(GBytes) table = encode_table(&rows);
+    const uint32_t offsets[] = {(uint32_t)image->file.size - 1, (uint32_t)image->file.size / 3};
+    for (size_t i = 0; i < G_N_ELEMENTS(offsets); i++) {
+        g_autoptr(GBytes) last = table;
+        table = table_extend_image(checked(last), image, &offsets[i], 1, NULL);
+        if (table && table_rule(checked(table), offsets[i]).kind == RULE_UNREAD)
+            abort();
+        if (!table)
+            return;
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct image image;
@@ -28,7 +56,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     mark_hazards(&rows);
 
     g_autoptr(GBytes) table = encode_table(&rows);
-    if (!table_check(g_bytes_get_data(table, NULL), g_bytes_get_size(table), NULL))
-        abort();
+    checked(table);
+    infer_on_demand(&image);
     return 0;
 }

@@ -5,7 +5,7 @@ from collections import Counter
 
 import harness
 import pytest
-from harness import program, share, tool, unspool, weight
+from harness import program, record_into, share, tool, unspool, weight
 
 SECONDS = 0.3 if harness.IN_GUEST else 0.04
 TRAMPOLINE = "the signal trampoline"
@@ -127,6 +127,19 @@ def test_compiled_code_without_cfi_is_whole_and_marked(record):
     assert_chain(recording.stacks, "main_[?]", "ends_in_call_[?]", "never_returns_[?]", "spin")
     assert_chain(recording.stacks, "main_[?]", "calls_leaf_[?]", "bare_leaf")
     assert recording.stats["guessed"] >= weight(under(recording.stacks, "spin"))
+
+
+def test_of_much_code_without_cfi_the_part_that_runs_is_inferred_and_kept(tmp_path):
+    subject, cache = program("shapes_vast"), ["--cache-dir", tmp_path / "cache"]
+
+    def unread_bytes():
+        rows = unspool("table", *cache, "--dump", subject).stdout.splitlines()
+        return sum(int(row[9:17], 16) - int(row[:8], 16) for row in rows if row.endswith("unread"))
+
+    before = unread_bytes()
+    stacks = record_into(tmp_path, *cache, "--", subject, SECONDS, "ends_in_call").stacks
+    assert_chain(stacks, "main_[?]", "ends_in_call_[?]", "never_returns_[?]", "spin")
+    assert before > unread_bytes() > 0.8 * before
 
 
 @pytest.mark.parametrize("function", ["cfa_in_register", "cfa_in_memory"])

@@ -89,8 +89,10 @@ static void walk_into(struct walk_result *walk, const struct unwind_input *input
     static struct unwinder *unwinder;
     if (!unwinder)
         unwinder = unwinder_new();
-    walk->depth = 0;
-    walk->stop = unwinder_walk(unwinder, input, walk->frames, &walk->depth);
+    do {
+        walk->depth = 0;
+        walk->stop = unwinder_walk(unwinder, input, walk->frames, &walk->depth);
+    } while (walk->stop == STOP_NO_TABLE); /* space_infer() has been called */
 }
 
 void judge_instruction(struct judge *judge, struct space *space, const struct frame_regs *regs,
@@ -104,6 +106,7 @@ void judge_instruction(struct judge *judge, struct space *space, const struct fr
         .stack = space_copy_stack(space, sp, stack_end(sp, top)),
         .find_code = space_find_code,
         .read_code = space_read_code,
+        .met_unread = space_infer,
         .context = space,
     };
     walk_into(&quick.walk, &input);

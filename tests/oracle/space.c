@@ -13,6 +13,7 @@ struct file {
     uint32_t id;
     const uint8_t *bytes;
     size_t size;
+    Elf *elf;
     const struct table *table;
 };
 
@@ -32,6 +33,14 @@ static size_t read_memory(const struct space *space, uint64_t address, void *byt
     return got > 0 ? (size_t)got : 0;
 }
 
+static void set_table(struct file *file, GBytes *table, GError *error)
+{
+    if (table)
+        file->table = table_check(g_bytes_get_data(table, NULL), g_bytes_get_size(table), &error);
+    if (error)
+        g_error("%s: %s", file->path, error->message);
+}
+
 static void load_file(struct file *file, const struct space *space, const struct mapping *mapping)
 {
     g_autoptr(GError) error = NULL;
@@ -49,11 +58,9 @@ static void load_file(struct file *file, const struct space *space, const struct
     file->bytes = (const uint8_t *)bytes;
 
     elf_version(EV_CURRENT);
-    GBytes *table = table_build(elf_memory(bytes, file->size), NULL, &error);
-    if (table)
-        file->table = table_check(g_bytes_get_data(table, NULL), g_bytes_get_size(table), &error);
-    if (!file->table)
-        g_error("%s: %s", file->path, error->message);
+    file->elf = elf_memory(bytes, file->size);
+    GBytes *table = table_build(file->elf, NULL, &error);
+    set_table(file, table, error);
 }
 
 static const struct file *find_file(const struct space *space, const struct mapping *mapping,
@@ -130,6 +137,14 @@ enum stop_reason space_find_code(uint64_t runtime_pc, struct code_range *range,
                                  false};
     *table = mapping->file ? mapping->file->table : NULL;
     return STOP_NONE;
+}
+
+void space_infer(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count, void *context)
+{
+    struct file *file = files->pdata[find_mapping(context, runtime_pc)->file->id - 1];
+    GError *error = NULL;
+    GBytes *table = table_extend(file->table, file->elf, file_offsets, count, &error);
+    set_table(file, table, error);
 }
 
 bool space_read_code(uint64_t runtime_pc, uint64_t *word, void *context)

@@ -23,6 +23,7 @@ void spaces_invalidate(void);
 /* An unwind_input's hooks. The context is a space. */
 enum stop_reason space_find_code(uint64_t runtime_pc, struct code_range *range,
                                  const struct table **table, void *context);
+void space_infer(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count, void *context);
 bool space_read_code(uint64_t runtime_pc, uint64_t *word, void *context);
 
 /* From below the red zone to @end, or to the end of the mapping. Valid until the next call. */

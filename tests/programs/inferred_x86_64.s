@@ -81,3 +81,33 @@ push %rsi
 push %rdi
 push %r15 # expect unsupported guessed
 ret
+
+# Assembly calls a subroutine of its own with no frame.
+.balign 64, 0xcc
+subroutine:
+inc %rax
+ret
+.balign 16, 0x90
+call subroutine # expect cfa=rsp+8 ra=[cfa-8] guessed
+call subroutine # expect cfa=rsp+8 ra=[cfa-8] guessed
+ret
+
+# It keeps its stack pointer in a register that the subroutine spares.
+.balign 64, 0xcc
+mov %rsp, %rcx
+and $-32, %rsp
+call subroutine
+call subroutine # expect cfa=rcx+8 ra=[cfa-8] guessed
+mov %rcx, %rsp
+ret # expect cfa=rsp+8 ra=[cfa-8] guessed
+
+# This one does not count on that.
+.balign 64, 0xcc
+mov %rsp, %rax
+and $-32, %rsp
+mov %rax, saved(%rip)
+call subroutine
+mov saved(%rip), %rax # expect unsupported guessed
+mov %rax, %rsp
+ret
+.lcomm saved, 8

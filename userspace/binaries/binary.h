@@ -2,9 +2,9 @@
  * A binary: one distinct ELF file, with its unwind table and its saved function names.
  *
  * Its identity is its build ID plus digests of what the table and the names were read from, so all
- * copies of a file share those, and one owner's copies are one binary. It is immutable and
- * reference-counted, outlives its file, and holds no descriptor. The store finds or makes
- * binaries, through the disk cache and the workers.
+ * copies of a file share those, and one owner's copies are one binary. It is immutable but for
+ * growing_table.h, is reference-counted, outlives its file, and holds no descriptor. The store
+ * finds or makes binaries, through the disk cache and the workers.
  */
 #pragma once
 
@@ -37,7 +37,7 @@ struct binary *binary_load_seen(struct binary_store *store, const struct sightin
 const char *binary_path(const struct binary *binary);     /* of the first copy met */
 const char *binary_build_id(const struct binary *binary); /* in hex; "" if it has none */
 uid_t binary_owner(const struct binary *binary);
-/* Validated. Binaries that differ only in their names give the same pointer. */
+/* Validated, and as first built. Binaries that differ only in their names give the same pointer. */
 const struct table *binary_table(const struct binary *binary);
 /* NULL unless it is a language runtime. Only the kind has been checked. */
 const struct runtime_descriptor *binary_runtime(const struct binary *binary);

@@ -1,6 +1,6 @@
 #include "binaries/binary_ids.h"
 
-#include "tables/table.h"
+#include "binaries/growing_table.h"
 
 /* Longer than a sample stays in a ring. */
 #define RETIRED_TICKS 30
@@ -25,6 +25,7 @@ static void free_entry(void *data)
 {
     struct binary_entry *entry = data;
     g_clear_pointer(&entry->binary, binary_unref);
+    g_bytes_unref(entry->table);
     g_free(entry->path);
     g_free(entry->absent.build_id);
     g_free(entry);
@@ -76,6 +77,12 @@ static uint32_t next_id(struct binary_ids *ids)
     }
 }
 
+void binary_entry_update_table(struct binary_entry *entry)
+{
+    g_bytes_unref(entry->table);
+    entry->table = binary_newest_table(entry->binary);
+}
+
 static struct binary_entry *add_entry(struct binary_ids *ids, struct binary *binary,
                                       const char *path)
 {
@@ -85,6 +92,7 @@ static struct binary_entry *add_entry(struct binary_ids *ids, struct binary *bin
     entry->used_at = *ids->clock;
     if (binary) {
         entry->binary = binary_ref(binary);
+        binary_entry_update_table(entry);
         g_hash_table_insert(ids->by_binary, binary, entry);
     }
     LOCK_SCOPE(&ids->lock);
@@ -158,7 +166,7 @@ uint64_t binary_ids_table_bytes(const struct binary_ids *ids)
     uint64_t bytes = 0;
     GHashTableIter each;
     g_hash_table_iter_init(&each, ids->by_binary);
-    for (void *binary; g_hash_table_iter_next(&each, &binary, NULL);)
-        bytes += table_figures(binary_table(binary)).bytes;
+    for (void *entry; g_hash_table_iter_next(&each, NULL, &entry);)
+        bytes += g_bytes_get_size(((struct binary_entry *)entry)->table);
     return bytes;
 }

@@ -23,6 +23,7 @@ struct absent_binary {
 struct binary_entry {
     uint32_t id;
     struct binary *binary; /* or NULL: then addresses stay file offsets */
+    GBytes *table;         /* the binary's, as walks use it; for the thread that makes changes */
     char *path;
     struct absent_binary absent;
     unsigned file_count;      /* the files that lead here */
@@ -42,6 +43,8 @@ AUTOPTR_DEFINE(binary_ids, binary_ids_free)
 /* For one more file: the entry of @binary, or without one a new entry. NULL if no slot is free. */
 struct binary_entry *binary_ids_add(struct binary_ids *ids, struct binary *binary,
                                     const char *path);
+/* Takes up the newest table, after binary_infer(). Pointers into the last one may then be stale. */
+void binary_entry_update_table(struct binary_entry *entry);
 bool binary_ids_are_full(const struct binary_ids *ids);
 /*
  * For one file fewer. True if that was the last. The ID then still describes the entry for a while,

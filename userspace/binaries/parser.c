@@ -17,7 +17,7 @@
 
 static const struct worker_limits limits = {.memory_bytes = 2ULL << 30, .reply_seconds = 20};
 
-/* The rest runs in the worker, up to parser_start(). */
+/* The rest runs in the worker, up to receive_identity(). */
 
 struct input {
     int fd;
@@ -178,6 +178,22 @@ static bool parser_main(struct channel *parent, GError **error)
     return going;
 }
 
+static bool extender_main(struct channel *parent, GError **error)
+{
+    elf_version(EV_CURRENT);
+    struct input file = {.fd = -1};
+    g_autoptr(GBytes) old = channel_receive(parent, MAX_PRODUCT_BYTES, &file.fd, error);
+    g_autoptr(GBytes) offsets =
+        old ? channel_receive(parent, MAX_PRODUCT_BYTES, NULL, error) : NULL;
+    if (!offsets || !input_open(&file, error))
+        return false;
+    g_autoptr(GBytes) grown =
+        table_extend(g_bytes_get_data(old, NULL), file.elf, g_bytes_get_data(offsets, NULL),
+                     g_bytes_get_size(offsets) / sizeof(uint32_t), error);
+    return grown &&
+           channel_send(parent, g_bytes_get_data(grown, NULL), g_bytes_get_size(grown), -1, error);
+}
+
 static bool receive_identity(struct channel *parser, struct identity *identity, GError **error)
 {
     return receive_exactly(parser, identity, sizeof(*identity), NULL, error) &&
@@ -207,4 +223,14 @@ GBytes *parser_build(struct channel *parser, enum product product, GError **erro
     if (!channel_send(parser, &product, sizeof(product), -1, error))
         return NULL;
     return channel_receive(parser, MAX_PRODUCT_BYTES, NULL, error);
+}
+
+GBytes *parser_extend(int fd, GBytes *table, const GArray *file_offsets, GError **error)
+{
+    autoptr(channel) worker = worker_start(extender_main, &limits, error);
+    if (!worker ||
+        !channel_send(worker, g_bytes_get_data(table, NULL), g_bytes_get_size(table), fd, error) ||
+        !channel_send(worker, file_offsets->data, file_offsets->len * sizeof(uint32_t), -1, error))
+        return NULL;
+    return channel_receive(worker, MAX_PRODUCT_BYTES, NULL, error);
 }

@@ -38,3 +38,6 @@ bool parser_add_debug_file(struct channel *parser, int fd, struct identity *iden
                            GError **error);
 /* Fails if the file is no longer what its identity says. */
 GBytes *parser_build(struct channel *parser, enum product product, GError **error);
+
+/* table_extend() in a worker of its own. @file_offsets holds uint32_t. The result is unchecked. */
+GBytes *parser_extend(int fd, GBytes *table, const GArray *file_offsets, GError **error);

@@ -17,6 +17,9 @@ struct binary_store {
     struct binary_store_totals totals;
 };
 
+/* A table grows in many small steps at first, and each would be a write of all of it. */
+#define SAVE_INTERVAL_US (10 * G_TIME_SPAN_SECOND)
+
 static const char *const product_kinds[] = {[PRODUCT_TABLE] = "table", [PRODUCT_NAMES] = "names"};
 
 static unsigned hash_key(const void *key)
@@ -147,6 +150,37 @@ static void release_table(struct binary_store *store, struct shared_table *share
     g_free(shared);
 }
 
+static XXH128_hash_t growth_key(const struct binary *binary)
+{
+    return XXH3_128bits_withSecret(&binary->identity, sizeof(binary->identity),
+                                   cache_secret(binary->store->cache), sizeof(struct cache_secret));
+}
+
+static struct growth *growth_new(const struct binary *binary)
+{
+    struct growth *growth = g_new0(struct growth, 1);
+    growth->newest = load_block(binary->store, growth_key(binary), PRODUCT_TABLE).bytes
+                         ?: g_bytes_ref(binary->table->block.bytes);
+    return growth;
+}
+
+void growth_replace(struct growth *growth, GBytes *table)
+{
+    LOCK_SCOPE(&growth->lock);
+    g_bytes_unref(growth->newest);
+    growth->newest = table;
+}
+
+void growth_save(struct binary *binary)
+{
+    struct growth *growth = binary->growth;
+    if (growth->is_unsaved && *binary->build_id)
+        g_bytes_unref(cache_save(binary->store->cache, growth_key(binary),
+                                 product_kinds[PRODUCT_TABLE], growth->newest));
+    growth->is_unsaved = false;
+    growth->next_save_us = g_get_monotonic_time() + SAVE_INTERVAL_US;
+}
+
 static struct binary *make_binary(struct binary_store *store, const struct identity *identity,
                                   struct channel *parser, const char *path, GError **error)
 {
@@ -174,6 +208,8 @@ static struct binary *make_binary(struct binary_store *store, const struct ident
         .build_id = identity_build_id(identity),
         .known_paths = known_paths_new(),
     };
+    if (table_has_unread(table->table))
+        binary->growth = growth_new(binary);
     return binary;
 }
 
@@ -218,6 +254,11 @@ void binary_unref(struct binary *binary)
     if (!last)
         return;
 
+    if (binary->growth) {
+        growth_save(binary);
+        g_bytes_unref(binary->growth->newest);
+        g_free(binary->growth);
+    }
     release_table(store, binary->table);
     g_bytes_unref(binary->names.bytes);
     known_paths_free(binary->known_paths);

@@ -1,7 +1,7 @@
 /* `unspool table`: a binary's unwind table, as figures or as rows. */
 #include "tables/table.h"
 #include "base/text.h"
-#include "binaries/binary.h"
+#include "binaries/growing_table.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "sandbox/worker.h"
@@ -42,10 +42,10 @@ static void print_rows(const struct table *table)
     table_visit_rows(table, print_row, &(struct dump){table, rule});
 }
 
-static void print_figures(const struct binary *binary, struct binary_store_totals totals,
-                          int64_t load_us)
+static void print_figures(const struct binary *binary, const struct table *table,
+                          struct binary_store_totals totals, int64_t load_us)
 {
-    struct table_figures figures = table_figures(binary_table(binary));
+    struct table_figures figures = table_figures(table);
     g_autofree char *path = text_printable(binary_path(binary));
     printf("file       %s\n", path);
     printf("build ID   %s\n", *binary_build_id(binary) ? binary_build_id(binary) : "none");
@@ -82,10 +82,11 @@ static bool show_table(const char *path, GError **error)
     if (!binary)
         return false;
 
+    g_autoptr(GBytes) table = binary_newest_table(binary);
     if (dump)
-        print_rows(binary_table(binary));
+        print_rows(table_of_bytes(table));
     else
-        print_figures(binary, binary_store_totals(store), load_us);
+        print_figures(binary, table_of_bytes(table), binary_store_totals(store), load_us);
     return true;
 }
 

@@ -21,8 +21,8 @@ struct mapped_file {
     struct binary_search *search;
     /* The rest is set by mapped_files_load(). */
     enum code_state state;
-    bool is_injected;                /* by `perf inject --jit` */
-    const struct binary_entry *code; /* NULL until then */
+    bool is_injected;          /* by `perf inject --jit` */
+    struct binary_entry *code; /* NULL until then */
 };
 
 struct mapped_files;

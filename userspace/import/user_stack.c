@@ -1,5 +1,7 @@
 #include "import/user_stack.h"
 
+#include "base/shortage.h"
+#include "binaries/growing_table.h"
 #include "tables/table.h"
 
 #ifdef UNSPOOL_ARCH_x86_64
@@ -15,6 +17,7 @@
 struct lookup {
     struct mapped_files *files;
     const struct process *process;
+    bool has_inferred; /* the walk stopped at code that now has rules */
 };
 
 bool user_stack_knows_arch(const char *arch)
@@ -62,7 +65,7 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
         const struct binary_entry *code = mapping->file->code;
         range->binary_id = code && mapping->file->state != CODE_GENERATED ? code->id : 0;
         range->state = mapping->file->state;
-        *table = code && range->state == CODE_HAS_TABLE ? binary_table(code->binary) : NULL;
+        *table = code && range->state == CODE_HAS_TABLE ? table_of_bytes(code->table) : NULL;
         if (*table && mapping->file->is_injected && !has_cfi(*table, range, runtime_pc))
             range->state = CODE_GENERATED;
     }
@@ -73,6 +76,28 @@ static struct binary *find_binary(uint64_t runtime_pc, void *context)
 {
     const struct lookup *lookup = context;
     return process_find_mapping(lookup->process, runtime_pc)->file->code->binary;
+}
+
+struct inference {
+    const uint32_t *file_offsets;
+    size_t count;
+};
+
+static void attempt_inference(void *job, void *binary)
+{
+    const struct inference *inference = job;
+    binary_infer(binary, inference->file_offsets, inference->count);
+}
+
+static void infer(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count, void *context)
+{
+    struct lookup *lookup = context;
+    struct binary_entry *code = process_find_mapping(lookup->process, runtime_pc)->file->code;
+    if (!shortage_outlast(attempt_inference, &(struct inference){file_offsets, count}, code->binary,
+                          NULL))
+        binary_stop_inferring(code->binary);
+    binary_entry_update_table(code);
+    lookup->has_inferred = true;
 }
 
 static bool read_reg(const struct perf_record *record, unsigned number, uint64_t *value)
@@ -98,7 +123,14 @@ static enum stop_reason walk_copy(struct user_stack *stack, const struct unwind_
     /* The copy has left the cache while it was sorted, and a walk's reads depend on each other. */
     for (size_t offset = 0; offset < input->stack.size; offset += CACHE_LINE_BYTES)
         __builtin_prefetch(input->stack.bytes + offset);
-    return unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
+    struct lookup *lookup = input->context;
+    enum stop_reason stop;
+    do {
+        lookup->has_inferred = false;
+        stack->depth = 0;
+        stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
+    } while (lookup->has_inferred);
+    return stop;
 }
 
 /* The kernel follows the frame pointer even through code that keeps none; the tables tell. */
@@ -122,6 +154,10 @@ static enum stop_reason follow_chain(struct user_stack *stack, struct lookup *lo
 
         uint32_t file_offset = (uint32_t)(runtime_pc - range.runtime_base);
         stack->frames[stack->depth++] = frame_native(range.binary_id, file_offset) | flags;
+        if (table && table_rule(table, file_offset).kind == RULE_UNREAD) {
+            infer(runtime_pc, &file_offset, 1, lookup);
+            find_code(runtime_pc, &range, &table, lookup);
+        }
         struct unwind_rule rule = table ? table_rule(table, file_offset) : (struct unwind_rule){0};
         if (rule.kind == RULE_OUTERMOST)
             return STOP_COMPLETE;
@@ -134,12 +170,13 @@ enum stop_reason user_stack_find(struct user_stack *stack, const struct perf_rec
                                  const struct thread *thread, struct span chain)
 {
     struct process *process = thread->process;
-    struct lookup lookup = {stack->files, process};
+    struct lookup lookup = {stack->files, process, false};
     struct span copy = record->parts[PART_STACK];
     struct unwind_input input = {
         .leaf_only = record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32,
         .find_code = find_code,
         .find_binary = find_binary,
+        .met_unread = infer,
         .context = &lookup,
     };
     bool has_regs = read_regs(record, &input.regs);

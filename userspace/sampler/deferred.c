@@ -1,5 +1,7 @@
 #include "sampler/deferred.h"
 
+#include "binaries/growing_table.h"
+
 #include <string.h>
 
 _Static_assert(STACK_CHUNK_BYTES == STACK_COPY_CHUNK_BYTES, "one bitmap serves both");
@@ -63,7 +65,7 @@ static enum stop_reason find_code(uint64_t runtime_pc, struct code_range *range,
     if (file->entry.state == CODE_PENDING)
         await_file(attempt, file, mapping);
     if (file->entry.state == CODE_HAS_TABLE)
-        *table = binary_table(file->code->binary);
+        *table = table_of_bytes(file->code->table);
     attempt->met_runtime |= file->entry.is_runtime;
     files_need(attempt->files, file);
     mapping_to_range(mapping, &file->entry, range);
@@ -75,6 +77,14 @@ static struct binary *find_binary(uint64_t runtime_pc, void *context)
     const struct attempt *attempt = context;
     const struct mapping *mapping = find_mapping(attempt->record, runtime_pc);
     return files_find(attempt->files, &mapping->key)->code->binary;
+}
+
+static void await_rules(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count,
+                        void *context)
+{
+    struct attempt *attempt = context;
+    attempt->awaited = files_find(attempt->files, &find_mapping(attempt->record, runtime_pc)->key);
+    files_want_rules(attempt->files, attempt->awaited, file_offsets, count);
 }
 
 /* The walk will end in the main program, whose file may be deleted while a library loads. */
@@ -97,7 +107,7 @@ static void add_stack_pointers(struct sample_record *sample, const uint32_t *sps
 }
 
 struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
-                           struct files *files, struct sample_record *finished)
+                           struct files *files, bool may_wait, struct sample_record *finished)
 {
     struct attempt attempt = {record, files, NULL, false};
     uint32_t sps[MAX_USER_FRAMES];
@@ -112,6 +122,7 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
         .sps = sps,
         .find_code = find_code,
         .find_binary = find_binary,
+        .met_unread = may_wait ? await_rules : NULL,
         .context = &attempt,
     };
     const struct sample_record *begun = deferred_sample(record);

@@ -2,8 +2,7 @@
 
 #include "base/pool.h"
 #include "base/text.h"
-#include "binaries/file_stamp.h"
-#include "binaries/load_result.h"
+#include "binaries/growing_table.h"
 #include "tables/table.h"
 
 #include <bpf/bpf.h>
@@ -18,15 +17,8 @@
 /* After a shortage, a file is left alone for this long, doubled for each earlier try. */
 #define RETRY_TICKS 10ULL
 #define MAX_RETRY_DOUBLINGS 9
-
-/* Every file on the machine may be queued at once, so it keeps only what it needs of a report. */
-struct file_load {
-    struct program *program;
-    struct file_key key;
-    struct sighting seen; /* its paths are the load's */
-    struct load_result result;
-    bool was_noticed;
-};
+/* For one worker, which takes a few milliseconds for each. The rest are asked for again. */
+#define MAX_UNREAD_OFFSETS 256
 
 struct files {
     struct program *program;
@@ -40,6 +32,7 @@ struct files {
     void *context;
     GQueue parked;    /* of loads, oldest first */
     GQueue postponed; /* the same, after a shortage: these are not preloaded */
+    GSList *to_infer; /* the files that have unread offsets, and no job for them */
     bool preloads;
     unsigned loading, notices;
 };
@@ -54,46 +47,17 @@ static gboolean equal_keys(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct file_key)) == 0;
 }
 
-/* The inode's address changes when the kernel evicts it, and its ctime when it is unlinked. */
-static bool is_reported_file(int fd, void *context)
+static void attempt_load(void *load, void *context)
 {
-    const struct file_load *load = context;
-    struct file_key key;
-    if (!program_file_key(load->program, fd, &key))
-        return false;
-    key.inode_address = load->key.inode_address;
-    if (file_stamp(fd).ctime_ns == 0)
-        key.ctime_ns = load->key.ctime_ns;
-    return equal_keys(&key, &load->key);
+    const struct files *files = context;
+    file_load_attempt(load, files->store);
 }
 
-static void attempt_load(void *job, void *context)
+static void end_load(void *load, const GError *shortage, void *context)
 {
-    struct file_load *load = job;
     const struct files *files = context;
-    struct load_result *result = &load->result;
-    load_result_clear(result);
-    result->binary =
-        binary_load_seen(files->store, &load->seen, is_reported_file, load, &result->error);
-    /* It may lack its names or its debug file. Only if memory is short will it stay that way. */
-    if (shortage_met() && shortage_met() != SHORTAGE_MEMORY)
-        g_clear_pointer(&result->binary, binary_unref);
-}
-
-static void end_load(void *job, const GError *shortage, void *context)
-{
-    struct file_load *load = job;
-    const struct files *files = context;
-    load_result_blame(&load->result, shortage);
+    file_load_end(load, shortage);
     files->loaded(load, files->context);
-}
-
-void file_load_free(struct file_load *load)
-{
-    load_result_clear(&load->result);
-    g_free((char *)load->seen.path);
-    g_free((char *)load->seen.device_path);
-    g_free(load);
 }
 
 static void free_file(void *data)
@@ -173,7 +137,7 @@ static bool publish_runtime(struct files *files, const struct binary_entry *code
 
 static void load_table(struct files *files, const struct binary_entry *code, bool needed)
 {
-    if (arenas_load(files->arenas, code->id, binary_table(code->binary), needed))
+    if (arenas_load(files->arenas, code->id, table_of_bytes(code->table), needed))
         binary_release_pages(code->binary);
 }
 
@@ -210,37 +174,6 @@ bool files_add_vdso(struct files *files, GError **error)
     if (vdso)
         settle(files, add_file(files, &(struct file_key){0}), CODE_HAS_TABLE, vdso, VDSO_PATH);
     return vdso;
-}
-
-/* "c/b/a/" becomes "/a/b/c". */
-static char *ordered_path(const char reported[REPORT_PATH_BYTES])
-{
-    char *path = g_strndup(reported, strnlen(reported, REPORT_PATH_BYTES - 1));
-    if (!*path || *path == '/')
-        return path;
-    g_strreverse(path);
-    for (char *name = path + 1, *end; name[-1]; name = end + 1) {
-        end = strchrnul(name, '/');
-        char separator = *end;
-        *end = '\0';
-        g_strreverse(name);
-        *end = separator;
-    }
-    return path;
-}
-
-static struct sighting sighting_of(const struct file_report *report)
-{
-    return (struct sighting){
-        .runtime_start = report->runtime_start,
-        .runtime_end = report->runtime_end,
-        .pid = report->pid,
-        .parent_pid = report->parent_pid,
-        .mount_namespace = report->mount_namespace,
-        .device = report->key.device,
-        .path = ordered_path(report->path),
-        .device_path = ordered_path(report->device_path),
-    };
 }
 
 static void start_load(struct files *files, struct file *file, struct file_load *load)
@@ -292,8 +225,7 @@ void files_report(struct files *files, const struct file_report *report)
     else
         file = add_file(files, &report->key);
 
-    struct file_load *load = g_new(struct file_load, 1);
-    *load = (struct file_load){files->program, report->key, .seen = sighting_of(report)};
+    struct file_load *load = file_load_new(files->program, report);
     file->entry = (struct file_entry){.state = CODE_PENDING};
     file->other_pid = 0;
     park(files, file, load);
@@ -311,9 +243,45 @@ static void notice_failure(struct files *files, const struct file_load *load, en
         notice("%s", load->result.error->message);
 }
 
+void files_want_rules(struct files *files, struct file *file, const uint32_t *file_offsets,
+                      size_t count)
+{
+    if (file->is_inferring)
+        return;
+    if (!file->unread) {
+        file->unread = g_array_new(false, false, sizeof(uint32_t));
+        files->to_infer = g_slist_prepend(files->to_infer, file);
+    }
+    g_array_append_vals(file->unread, file_offsets,
+                        MIN(count, MAX_UNREAD_OFFSETS - file->unread->len));
+}
+
+void files_start_inferring(struct files *files)
+{
+    g_autoptr(GSList) all = g_steal_pointer(&files->to_infer);
+    for (const GSList *link = all; link; link = link->next) {
+        struct file *file = link->data;
+        file->is_inferring = true;
+        pool_push(files->loaders, file_load_new_inference(&file->key, file->code->binary,
+                                                          g_steal_pointer(&file->unread)));
+    }
+}
+
+/* The samples that wait will load the new table. */
+static struct file *finish_inference(struct files *files, struct file *file, struct file_load *load)
+{
+    arenas_unload(files->arenas, file->code->id);
+    binary_entry_update_table(file->code);
+    file->is_inferring = false;
+    file_load_free(load);
+    return file;
+}
+
 struct file *files_finish(struct files *files, struct file_load *load)
 {
     struct file *file = files_find(files, &load->key);
+    if (load->unread)
+        return finish_inference(files, file, load);
     enum code_state state = load_result_state(&load->result);
     notice_failure(files, load, state);
     files->loading--;
@@ -404,7 +372,7 @@ void files_forget_unused(struct files *files)
     for (const GList *link = all; link; link = link->next) {
         struct file *file = link->data;
         bool is_loading = file->entry.state == CODE_PENDING && !file->parked.data;
-        if (is_loading || !file->key.inode_address)
+        if (is_loading || file->is_inferring || !file->key.inode_address)
             continue;
         if (is_worth_keeping(files, file))
             g_ptr_array_add(kept, file);

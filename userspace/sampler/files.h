@@ -10,6 +10,7 @@
 
 #include "binaries/binary_ids.h"
 #include "sampler/arenas.h"
+#include "sampler/file_load.h"
 
 struct file {
     struct file_key key;
@@ -23,10 +24,11 @@ struct file {
     unsigned tries;
     uint64_t retry_at; /* shared_state.clock; not 0 only while it is parked after a shortage */
     uint64_t added_at;
+    GArray *unread; /* uint32_t: from files_want_rules() until files_start_inferring() */
+    bool is_inferring;
 };
 
 struct files;
-struct file_load;
 
 /* Called on a loader's thread. It must get @load to files_finish(), on the owner's. */
 typedef void (*file_loaded)(struct file_load *load, void *context);
@@ -42,7 +44,6 @@ bool files_add_vdso(struct files *files, GError **error);
 void files_report(struct files *files, const struct file_report *report);
 /* Returns the file, which is still pending if it is being, or will be, tried again. */
 struct file *files_finish(struct files *files, struct file_load *load);
-void file_load_free(struct file_load *load);
 unsigned files_loading(const struct files *files);
 /* From now on, loads only the files that samples need. */
 void files_stop_preloading(struct files *files);
@@ -50,6 +51,12 @@ void files_stop_preloading(struct files *files);
 struct file *files_find(const struct files *files, const struct file_key *key);
 /* A sample needed the file: loads it, or puts its table in the kernel. */
 void files_need(struct files *files, struct file *file);
+/* A sample needs this unread code of the file. While a job is under way, it must ask again later.
+ */
+void files_want_rules(struct files *files, struct file *file, const uint32_t *file_offsets,
+                      size_t count);
+/* Starts a job for each such file, which ends like a load. Call it before any file is forgotten. */
+void files_start_inferring(struct files *files);
 /* Call now and then. */
 void files_forget_unused(struct files *files);
 

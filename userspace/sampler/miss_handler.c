@@ -52,6 +52,7 @@ static void push(struct miss_handler *handler, enum job_kind kind, void *data, s
 
 struct deferred_attempt {
     struct job *job;
+    bool may_wait;
     struct sample_record finished;
 };
 
@@ -62,8 +63,8 @@ static void attempt_walk(void *data, void *context)
     struct miss_handler *handler = context;
     if (binary_ids_were_reused(handler->ids, &handler->id_generation))
         unwinder_forget(handler->unwinder);
-    attempt->job->awaited =
-        deferred_walk(attempt->job->data, handler->unwinder, handler->files, &attempt->finished);
+    attempt->job->awaited = deferred_walk(attempt->job->data, handler->unwinder, handler->files,
+                                          attempt->may_wait, &attempt->finished);
     if (shortage_met())
         unwinder_forget(handler->unwinder);
 }
@@ -73,6 +74,7 @@ static void try_sample(struct miss_handler *handler, struct job *job, bool may_w
 {
     struct deferred_attempt attempt;
     attempt.job = job;
+    attempt.may_wait = may_wait;
     shortage_outlast(attempt_walk, &attempt, handler, NULL);
     if (job->awaited && !job->awaited->retry_at && may_wait) {
         g_queue_push_tail(&job->awaited->waiting, job);
@@ -134,6 +136,7 @@ static void *run(void *context)
         if (job) {
             quit = job->kind == JOB_QUIT;
             run_job(handler, job);
+            files_start_inferring(handler->files);
             if (g_async_queue_length(handler->jobs) <= 0)
                 unwinder_close_files(handler->unwinder);
             LOCK_SCOPE(&handler->lock);

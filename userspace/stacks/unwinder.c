@@ -27,6 +27,7 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
 
 #define CODE_WORD_BITS 11
 #define MAX_OPEN_FILES 16
+#define MAX_UNREAD_OFFSETS 128
 
 /*
  * Eight bytes of a binary, which saves a system call. The key is a frame word; an entry lasts
@@ -52,6 +53,8 @@ struct walk_source {
     struct quick_cache *quick_cache;
     uint64_t *frames;
     bool leaf_caller_unchecked;
+    bool met_unread; /* in the last search of a table */
+    uint32_t searched_offset;
     struct code_word code_words[1 << CODE_WORD_BITS];
     struct open_files files;
 };
@@ -72,7 +75,9 @@ ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runti
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
 {
     walk->step.rule = table_rule(walk->source.table, file_offset);
-    return true;
+    walk->source.searched_offset = file_offset;
+    walk->source.met_unread = rule_take_unread(&walk->step.rule) && walk->source.input->met_unread;
+    return !walk->source.met_unread;
 }
 
 static struct binary_reader *reader_of_range(struct walk *walk, uint64_t runtime_pc)
@@ -181,6 +186,24 @@ static void mark_leaf_caller(struct unwinder *unwinder, uint64_t *frame)
     *frame |= FRAME_GUESSED;
 }
 
+/* The callers would be met one at a time, so every word that could be one is asked for now. */
+static void report_unread(struct walk *walk)
+{
+    struct walk_source *source = &walk->source;
+    uint32_t offsets[MAX_UNREAD_OFFSETS] = {source->searched_offset};
+    size_t count = 1;
+    uint64_t word;
+    for (uint64_t address = walk->step.regs.value[REG_SP];
+         count < MAX_UNREAD_OFFSETS && stack_read(&source->stack, address, &word);
+         address += sizeof(word)) {
+        uint64_t runtime_pc = arch_strip_pc(word, walk->address_mask) - 1;
+        offsets[count] = (uint32_t)(runtime_pc - walk->range.runtime_base);
+        count += code_range_has(&walk->range, runtime_pc) &&
+                 table_rule(source->table, offsets[count]).kind == RULE_UNREAD;
+    }
+    source->input->met_unread(walk->range.runtime_start, offsets, count, source->input->context);
+}
+
 enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_input *input,
                                uint64_t *frames, uint32_t *depth)
 {
@@ -188,7 +211,7 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
     walk->source.input = input;
     walk->source.stack = (struct stack_reader){.copy = input->stack};
     walk->source.frames = frames;
-    walk->source.leaf_caller_unchecked = false;
+    walk->source.leaf_caller_unchecked = walk->source.met_unread = false;
     walk->first_regs = input->regs;
     walk->entry_sp = input->entry_sp;
     walk->leaf_only = input->leaf_only;
@@ -199,6 +222,8 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
         ;
 
     *depth = walk->depth;
+    if (walk->stop == STOP_NO_TABLE && walk->source.met_unread)
+        report_unread(walk);
     if (walk->source.leaf_caller_unchecked && walk->depth > 1)
         mark_leaf_caller(unwinder, &frames[1]);
     if (walk->stop == STOP_STACK_UNREADABLE && walk->source.stack.passed_end && input->stack.cut)

@@ -34,7 +34,8 @@ struct unwind_input {
     uint32_t *sps; /* with a runtime: gets the low half of each frame's stack pointer */
     /*
      * Finds the executable mapping that holds @runtime_pc, and with CODE_HAS_TABLE its table, or
-     * gives a stop reason. Until unwinder_forget(), a binary ID must always mean the same table.
+     * gives a stop reason. Until unwinder_forget(), a binary ID must always mean the same table, or
+     * an extension of it.
      */
     enum stop_reason (*find_code)(uint64_t runtime_pc, struct code_range *range,
                                   const struct table **table, void *context);
@@ -45,6 +46,12 @@ struct unwind_input {
      */
     struct binary *(*find_binary)(uint64_t runtime_pc, void *context);
     bool (*read_code)(uint64_t runtime_pc, uint64_t *word, void *context);
+    /*
+     * If set, a walk that meets RULE_UNREAD stops as STOP_NO_TABLE, and this gets the offsets to
+     * infer in the binary at @runtime_pc. If not, such code is walked like generated code.
+     */
+    void (*met_unread)(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count,
+                       void *context);
     void *context;
 };
 

@@ -1,7 +1,7 @@
 #include "symbols/symbolize.h"
 
 #include "base/shortage.h"
-#include "binaries/binary.h"
+#include "binaries/growing_table.h"
 #include "symbols/catalog.h"
 #include "symbols/symtab_lookup.h"
 #include "symbols/unnamed.h"
@@ -40,7 +40,8 @@ static uint64_t function_start(const struct profile *profile,
 {
     const struct binary *binary = profile_mapping(profile, location->mapping)->binary;
     uint64_t start;
-    if (binary && table_function_start(binary_table(binary), location->address, &start))
+    g_autoptr(GBytes) table = binary ? binary_newest_table(binary) : NULL;
+    if (table && table_function_start(table_of_bytes(table), location->address, &start))
         return start;
     const struct profile_function *function = outermost_function(profile, location);
     const char *mark = function && !function->system_name
