@@ -3,10 +3,10 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from . import harness, storm
+from .completeness_runtimes import RUNTIMES, Workload
 from .harness import Command
 
 PYTHON = """
@@ -42,7 +42,7 @@ int main(void) {
 """
 
 
-def openssl(*arguments: str) -> Callable[[Path], Command | None]:
+def openssl(*arguments: str) -> Workload:
     return lambda _: harness.peer("openssl", "speed", "-seconds", "2", "-bytes", "8192", *arguments)
 
 
@@ -86,7 +86,7 @@ def short_processes(folder: Path) -> Command:
     return storm.storm_command(3000, storm.build_programs(folder))
 
 
-WORKLOADS: dict[str, Callable[[Path], Command | None]] = {
+WORKLOADS: dict[str, Workload] = {
     "sha512": openssl("sha512"),
     "rsa": openssl("rsa2048"),
     "aes-gcm": openssl("-evp", "aes-256-gcm"),
@@ -97,6 +97,7 @@ WORKLOADS: dict[str, Callable[[Path], Command | None]] = {
     "go": go,
     "musl": musl,
     "storm": short_processes,
+    **RUNTIMES,
 }
 
 
@@ -104,7 +105,7 @@ def row(name: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         command = WORKLOADS[name](Path(folder))
         if not command:
-            return [name, "not installed"]
+            return [name, "skipped: not installed"]
         stats = storm.record(Path(folder), command, "--names-only").stats
     walked = stats["samples"] - stats["kernel_only"]
     stops = ", ".join(f"{reason} {count}" for reason, count in stats["stops"].items() if count)
