@@ -40,6 +40,12 @@ def test_an_unchanged_function_does_not_look_slower_because_another_got_faster(d
     assert table["draw"][0] == "+10.0ms~"
 
 
+def test_the_function_that_changed_comes_before_its_callers(diff):
+    before = Pprof().add("_start main lookup", 500).add("_start main zip", 500)
+    after = Pprof().add("_start main lookup", 700).add("_start main zip", 800)
+    assert list(rows(diff(before, after)))[:2] == ["zip", "lookup"]
+
+
 def test_two_samplings_of_one_workload_differ_only_by_noise(diff):
     generator = random.Random(1)
     names = [f"f{i}" for i in range(100)]

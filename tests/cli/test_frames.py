@@ -148,3 +148,10 @@ def test_an_unknown_choice_is_refused(capture, tmp_path):
     for command in [*writers(capture), ("diff", capture, capture)]:
         said = refusal(*command, "--frames", "python", "-o", tmp_path / "out.txt", status=2)
         assert "mixed, language or native, not 'python'" in said
+
+
+def test_a_hidden_functions_time_goes_to_its_caller(tmp_path):
+    profile = Pprof().add(["main", "wrap", ("work", "wrap"), "wrap"], 3)
+    profile.add(["main", ("wrap", "work")], 4).add("wrap", 1)
+    stacks = folded(profile.save(tmp_path / "a.pb.gz"), "--hide", "^wrap$")
+    assert {stack.frames: stack.weight for stack in stacks} == {("main", "work"): 7, (): 1}

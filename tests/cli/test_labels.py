@@ -177,3 +177,20 @@ def test_an_applications_label_called_time_is_not_the_timelines(tmp_path):
     unspool("report", capture, "-o", copy)
     assert groups(copy, "time") == {"day": 1, "night": 2}
     assert groups(copy, "time", "--from", "50ms") == {"night": 2}
+
+
+def test_titles_are_grouped_by_role_or_by_activity_and_never_by_client(tmp_path):
+    titles = ["app shop 10.0.0.7(51234) UPDATE", "app shop ::1(40000) idle", "checkpointer"]
+    titles += ["app shop [local] UPDATE", "parallel worker for PID 77"]
+    profile = Pprof()
+    for title in titles:
+        profile.add("main", 1, title=f"postgres: {title}")
+    capture = profile.save(tmp_path / "a.pb.gz")
+
+    def groups(key):
+        stacks = folded(capture, "--by", key)
+        return {stack.process.removeprefix("postgres: "): stack.weight for stack in stacks}
+
+    others = {"checkpointer": 1, "parallel worker": 1}
+    assert groups("title") == {"app shop": 3, **others}
+    assert groups("activity") == {"app shop UPDATE": 2, "app shop idle": 1, **others}

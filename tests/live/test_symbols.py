@@ -2,13 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
 
 import pytest
 from elves import build_id, function, run, split_off_debug
-from harness import folded, program, running, share, tool, unspool
+from harness import ROOT, folded, program, running, share, tool, unspool
 
 FILL = "shapes::Box<int>::fill(int)"
 MIDDLE = "shapes::Box<int>::middle(int)_[i]"
@@ -21,6 +22,24 @@ def is_in_fill(stack):
 def test_a_recording_has_inlined_frames(record):
     recording = record("--", program("inlined"))
     assert share(folded(recording.capture), is_in_fill) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("command", "source", "definitions"),
+    [
+        (["inlined"], "inlined.cc", {FILL: "void fill(", MIDDLE[:-4]: "void middle("}),
+        (["gostacks", 200, "calls"], "gostacks/main.go", {"main.main": "func main("}),
+    ],
+    ids=["dwarf", "stripped-go"],
+)
+def test_a_function_has_the_line_where_it_starts(record, command, source, definitions):
+    """`go build -pgo` refuses a profile that has none."""
+    capture = record("--", program(command[0]), *command[1:]).capture
+    listing = run(tool("go"), "tool", "pprof", "-raw", "-symbolize=none", capture)
+    text = (ROOT / "tests/programs" / source).read_text()
+    for name, definition in definitions.items():
+        starts = set(re.findall(rf" {re.escape(name)} \S+ s=(\d+)", listing))
+        assert starts == {str(text[: text.index(definition)].count("\n") + 1)}
 
 
 def test_a_stripped_function_is_one_entry_until_its_author_names_it(record, tmp_path):

@@ -38,7 +38,7 @@ static uint32_t random_location(struct profile *profile, GRand *random)
     for (int i = 0; i < address % 4; i++) {
         struct profile_function function = {numbered(profile, "name", address + i),
                                             i ? numbered(profile, "_Z", i) : 0,
-                                            numbered(profile, "file", i)};
+                                            numbered(profile, "file", i), (uint32_t)address};
         lines[i] = (struct profile_line){profile_add_function(profile, &function), (uint32_t)i};
     }
     profile_set_lines(profile, location, lines, (uint32_t)address % 4);

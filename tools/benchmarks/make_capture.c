@@ -84,7 +84,7 @@ static uint32_t add_function(struct profile *profile, uint32_t number)
                         number / 20, number);
     string_id id = profile_intern(profile, name);
     return profile_add_function(
-        profile, &(struct profile_function){id, id, profile_intern(profile, "a.cc")});
+        profile, &(struct profile_function){id, id, profile_intern(profile, "a.cc"), 0});
 }
 
 static void name_locations(struct profile *profile)

@@ -1,20 +1,27 @@
 #include "base/text.h"
 #include "cli/report_options.h"
+#include "cli/runs.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
-#include "profile/difference.h"
 #include "profile/merge.h"
-#include "report/display_names.h"
+#include "report/units.h"
+#include "report/view_builder.h"
+
+#include <math.h>
 
 /* Beyond this, weights could overflow. */
 #define MAX_SCALED_WEIGHT 0x1p61
 #define UNEQUAL_RATIO 1.2
 
-static char *normalize;
+#define GATE_FAILED 3
+
+static char *normalize, *fail_above;
 
 static const GOptionEntry diff_option_entries[] = {
     {"normalize", 0, 0, G_OPTION_ARG_STRING, &normalize,
      "Scale AFTER to the duration or to the total of BEFORE", "duration|total"},
+    {"fail-above", 0, 0, G_OPTION_ARG_STRING, &fail_above,
+     "Exit with 3 if the total grew by more than PERCENT, and beyond noise", "PERCENT"},
     {0},
 };
 
@@ -24,7 +31,7 @@ static double total_weight(const struct selection *side)
     for (guint i = 0; i < side->samples->len; i++)
         total += (double)profile_sample(side->profile, g_array_index(side->samples, uint32_t, i))
                      ->weight;
-    return total;
+    return total / MAX(side->profile->runs, 1);
 }
 
 /*
@@ -58,51 +65,123 @@ static bool choose_scale(struct selection sides[SIDE_COUNT], GError **error)
            fail(error, "cannot normalize: the captures' durations are too far apart");
 }
 
-static bool diff(char **operands, GError **error)
-{
-    if (g_strv_length(operands) != SIDE_COUNT)
-        return fail_usage(error, "diff takes two captures: BEFORE and AFTER");
-    __attribute__((cleanup(publication_clear))) struct publication publication = {0};
-    if (!report_options_prepare(&publication, FORMAT_COMPARES, error))
-        return false;
-    autoptr(profile) before = NULL;
-    autoptr(profile) after = NULL;
-    if (!report_read(operands[BEFORE], &before, operands[AFTER], &after, error) ||
-        !profile_check_alike(before, after, error))
-        return false;
-    if (profile_is_difference(before) || profile_is_difference(after))
-        return fail(error, "%s is a difference already; `unspool report` shows it",
-                    operands[profile_is_difference(before) ? BEFORE : AFTER]);
-    profile_drop_weightless(before);
-    profile_drop_weightless(after);
-    g_autoptr(GArray) before_samples = report_select(before, error);
-    g_autoptr(GArray) after_samples = before_samples ? report_select(after, error) : NULL;
-    if (!after_samples)
-        return false;
-    if (before->samples->len && !before_samples->len && !after_samples->len)
-        return report_fail_empty(before, error);
-    if (before->samples->len && after->samples->len &&
-        (!before_samples->len || !after_samples->len))
-        notice("no sample of %s passes the filters",
-               operands[before_samples->len ? AFTER : BEFORE]);
+struct comparison {
+    struct profile *profiles[SIDE_COUNT];
+    GArray *samples[SIDE_COUNT];
+};
 
-    struct selection sides[] = {{before, before_samples, 1}, {after, after_samples, 1}};
-    g_autofree char *title =
-        g_strdup_printf("%s → %s", name_of_file(operands[BEFORE]), name_of_file(operands[AFTER]));
-    publication.report.title = title;
-    return choose_scale(sides, error) && report_publish(&publication, sides, error);
+static void comparison_clear(struct comparison *comparison)
+{
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        g_clear_pointer(&comparison->profiles[side], profile_free);
+        g_clear_pointer(&comparison->samples[side], g_array_unref);
+    }
+}
+
+/* Each of these sets @unmatched to why nothing is selected of a capture that has samples. */
+static bool read_pair(char **paths, struct comparison *both, GError **unmatched, GError **error)
+{
+    if (!report_read(paths[BEFORE], &both->profiles[BEFORE], paths[AFTER], &both->profiles[AFTER],
+                     error))
+        return false;
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        struct profile *profile = both->profiles[side];
+        if (!report_check_comparable(profile, paths[side], error))
+            return false;
+        profile_drop_weightless(profile);
+        if (!(both->samples[side] = report_select(profile, error)))
+            return false;
+        if (profile->samples->len && !both->samples[side]->len && !*unmatched)
+            report_fail_empty(profile, unmatched);
+    }
+    return true;
+}
+
+static bool read_runs(char **paths, struct comparison *both, GError **unmatched, GError **error)
+{
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        if (!(both->profiles[side] = runs_read(paths[side], unmatched, error)))
+            return false;
+        both->samples[side] = profile_select(both->profiles[side], NULL);
+    }
+    return true;
+}
+
+static bool read_sides(char **paths, struct comparison *both, GError **error)
+{
+    g_autoptr(GError) unmatched = NULL;
+    bool repeated = path_is_folder(paths[BEFORE]) || path_is_folder(paths[AFTER]);
+    if (!(repeated ? read_runs : read_pair)(paths, both, &unmatched, error) ||
+        !profile_check_alike(both->profiles[BEFORE], both->profiles[AFTER], error))
+        return false;
+    bool has_before = both->samples[BEFORE]->len, has_after = both->samples[AFTER]->len;
+    if (unmatched && !has_before && !has_after) {
+        g_propagate_error(error, g_steal_pointer(&unmatched));
+        return false;
+    }
+    if (unmatched && has_before != has_after)
+        notice("no sample of %s passes the filters", paths[has_before ? AFTER : BEFORE]);
+    return true;
+}
+
+static bool parse_gate(double *percent, GError **error)
+{
+    char *end;
+    *percent = g_ascii_strtod(fail_above, &end);
+    bool is_number = end != fail_above && *percent >= 0 && isfinite(*percent);
+    return (is_number && (!*g_strstrip(end) || g_str_equal(end, "%"))) ||
+           fail_usage(error, "--fail-above takes a percentage, such as 5");
+}
+
+/* The exit status. */
+static int judge(const struct selection sides[SIDE_COUNT], const struct view_options *options,
+                 double percent)
+{
+    autoptr(view) view = view_new(sides, options);
+    const struct tally *total = &view->shown;
+    bool fails = tally_grew_by(total, percent);
+    double base = (double)total->weight[BEFORE] / 100;
+    if (base)
+        notice("the gate %s: the total changed by %+.1f%%; the limit is %g%%, and noise is %.1f%%",
+               fails ? "fails" : "passes", (double)tally_change(total) / base, percent,
+               NOISE_DEVIATIONS * sqrt(total->variance) / base);
+    else
+        notice("the gate %s: the total was 0, and is %s", fails ? "fails" : "passes",
+               quantity_of(sides[AFTER].profile, total->weight[AFTER]).text);
+    return fails ? GATE_FAILED : 0;
 }
 
 static int run(char **operands, GError **error)
 {
-    return diff(operands, error) ? 0 : VERB_FAILED;
+    if (g_strv_length(operands) != SIDE_COUNT) {
+        error_set(error, UNSPOOL_ERROR_USAGE, "diff takes two captures: BEFORE and AFTER");
+        return VERB_FAILED;
+    }
+    __attribute__((cleanup(publication_clear))) struct publication publication = {0};
+    __attribute__((cleanup(comparison_clear))) struct comparison both = {0};
+    double percent = 0;
+    if ((fail_above && !parse_gate(&percent, error)) ||
+        !report_options_prepare(&publication, FORMAT_COMPARES, error) ||
+        !read_sides(operands, &both, error))
+        return VERB_FAILED;
+
+    struct selection sides[] = {{both.profiles[BEFORE], both.samples[BEFORE], 1},
+                                {both.profiles[AFTER], both.samples[AFTER], 1}};
+    g_autofree char *before = g_path_get_basename(operands[BEFORE]);
+    g_autofree char *after = g_path_get_basename(operands[AFTER]);
+    g_autofree char *title = g_strdup_printf("%s → %s", before, after);
+    publication.report.title = title;
+    publication.report.fail_above = fail_above ? &percent : NULL;
+    if (!choose_scale(sides, error) || !report_publish(&publication, sides, error))
+        return VERB_FAILED;
+    return fail_above ? judge(sides, &publication.view, percent) : 0;
 }
 
 const struct verb verb_diff = {
     .name = "diff",
     .operands = "BEFORE AFTER",
-    .summary = "Show what changed between two captures",
-    .options = VERB_OPTIONS(report_option_entries, diff_option_entries, debug_option_entries,
-                            cache_option_entries),
+    .summary = "Show what changed between two captures, or two folders of repeated runs",
+    .options = VERB_OPTIONS(report_option_entries, selection_option_entries, diff_option_entries,
+                            debug_option_entries, cache_option_entries),
     .run = run,
 };

@@ -10,13 +10,13 @@
 #include <unistd.h>
 
 /* Each is defined in the file of its name. */
-extern const struct verb verb_record, verb_report, verb_diff, verb_top, verb_symbolize,
-    verb_addr2line, verb_import, verb_table, verb_agent, verb_query, verb_check;
+extern const struct verb verb_record, verb_report, verb_diff, verb_annotate, verb_top,
+    verb_symbolize, verb_addr2line, verb_import, verb_table, verb_agent, verb_query, verb_check;
 
 /* In the order of the help text. */
 static const struct verb *const verbs[] = {
-    &verb_record, &verb_report, &verb_diff,  &verb_top,   &verb_symbolize, &verb_addr2line,
-    &verb_import, &verb_table,  &verb_agent, &verb_query, &verb_check,
+    &verb_record,    &verb_report, &verb_diff,  &verb_annotate, &verb_top,   &verb_symbolize,
+    &verb_addr2line, &verb_import, &verb_table, &verb_agent,    &verb_query, &verb_check,
 };
 
 static int print_help(FILE *stream)

@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "cli/given_binary.h"
 #include "cli/report_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
@@ -7,43 +8,18 @@
 #include "profile/intern.h"
 #include "report/display_names.h"
 #include "report/label_list.h"
-
-#include <sys/stat.h>
+#include "sandbox/worker.h"
 
 static gboolean lists_labels;
+static char *binary_path_given;
 
 static const GOptionEntry entries[] = {
     {"labels", 0, 0, G_OPTION_ARG_NONE, &lists_labels,
      "List the capture's labels, for --by and --where, instead of its functions", NULL},
+    {"binary", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &binary_path_given,
+     "The program or library that --format profgen is for", "FILE"},
     {0},
 };
-
-static char *newest_capture(GError **error)
-{
-    g_autoptr(GDir) folder = g_dir_open(".", 0, error);
-    if (!folder)
-        return NULL;
-    char *newest = NULL;
-    int64_t newest_ns = INT64_MIN;
-    for (const char *name; (name = g_dir_read_name(folder));) {
-        struct stat status;
-        if (!g_str_has_suffix(name, ".pb.gz") || stat(name, &status) != 0 ||
-            !S_ISREG(status.st_mode))
-            continue;
-        int64_t modified_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
-        if (modified_ns > newest_ns) {
-            newest_ns = modified_ns;
-            g_free(newest);
-            newest = g_strdup(name);
-        }
-    }
-    if (newest)
-        notice("reading %s", newest);
-    else
-        error_set(error, UNSPOOL_ERROR_FAILED,
-                  "no capture (*.pb.gz) is in this folder; name one, or run `unspool record`");
-    return newest;
-}
 
 static bool report_difference(struct publication *publication, struct profile *profile,
                               GArray *samples, const char *path, GError **error)
@@ -77,6 +53,10 @@ static bool report(char **operands, GError **error)
     __attribute__((cleanup(publication_clear))) struct publication publication = {0};
     if (!report_options_prepare(&publication, 0, error))
         return false;
+    if (!binary_path_given != !(publication.format->traits & FORMAT_OF_BINARY))
+        return fail_usage(error, "--format profgen and --binary FILE go together");
+    if (binary_path_given && !workers_init(error))
+        return false;
     g_autofree char *path = operands[0] ? g_strdup(operands[0]) : newest_capture(error);
     autoptr(profile) profile = NULL;
     if (!path || !report_read(path, &profile, NULL, NULL, error))
@@ -98,6 +78,10 @@ static bool report(char **operands, GError **error)
                     publication.format->name);
     if (profile_is_difference(profile) && !(publication.format->traits & FORMAT_CAPTURE))
         return report_difference(&publication, profile, samples, path, error);
+    autoptr(binary) binary = NULL;
+    if (binary_path_given && !(binary = given_binary_load_from(profile, binary_path_given, error)))
+        return false;
+    publication.report.build_id = binary ? binary_build_id(binary) : NULL;
     publication.report.title = name_of_file(path);
     return report_publish(&publication, (struct selection[SIDE_COUNT]){{profile, samples, 1}},
                           error);
@@ -112,7 +96,7 @@ const struct verb verb_report = {
     .name = "report",
     .operands = "[CAPTURE]",
     .summary = "Show a capture as a table, a call tree, a flame graph or a call graph",
-    .options =
-        VERB_OPTIONS(report_option_entries, entries, debug_option_entries, cache_option_entries),
+    .options = VERB_OPTIONS(report_option_entries, selection_option_entries, entries,
+                            debug_option_entries, cache_option_entries),
     .run = run,
 };

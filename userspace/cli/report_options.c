@@ -1,17 +1,22 @@
 #include "cli/report_options.h"
 
 #include "base/output.h"
+#include "base/text.h"
 #include "base/times.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
+#include "profile/difference.h"
 #include "profile/filter.h"
-#include "profile/frame_choice.h"
+#include "profile/hiding.h"
 #include "report/unmatched.h"
 #include "sandbox/worker.h"
 
+#include <sys/stat.h>
+
 static struct {
-    char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to, *frames;
+    char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to, *frames, *hide;
+    GRegex *hidden;
     enum frame_choice frame_choice;
     struct profile_filter filter;
     gboolean no_inline, no_kernel, lines, invert;
@@ -29,13 +34,35 @@ static struct {
     }
 
 const GOptionEntry report_option_entries[] = {
-    TEXT("format", 'f', format,
-         "top, tree, folded, html, svg or dot; for report also speedscope, perf-script or pprof",
-         "NAME"),
+    TEXT(
+        "format", 'f', format,
+        "top, tree, folded, html, svg, dot or json; for report also speedscope, perf-script, pprof "
+        "or profgen",
+        "NAME"),
     ONCE("output", 'o', path, "Write to PATH, whose extension sets the format; with --by, a folder",
          "PATH"),
     ONCE("by", 0, by, "Split by a label, such as process, thread, tid or unit, or by binary",
          "KEY"),
+    ONCE("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
+    ONCE("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
+    {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
+     "Count inlined code as the function that it is in", NULL},
+    {"no-kernel", 0, 0, G_OPTION_ARG_NONE, &options.no_kernel,
+     "Count time in the kernel as the user function that entered it", NULL},
+    {"lines", 0, 0, G_OPTION_ARG_NONE, &options.lines, "Keep source lines apart", NULL},
+    {"invert", 0, 0, G_OPTION_ARG_NONE, &options.invert,
+     "Start from the leaves and go to their callers (tree, folded, svg)", NULL},
+    TEXT("sort", 0, sort, "Order the table by self or by total", "COLUMN"),
+    {"limit", 'n', 0, G_OPTION_ARG_INT, &options.limit,
+     "Show at most N functions, or all for 0 (top, dot, json)", "N"},
+    {"min-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_percent,
+     "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
+    {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
+     "Leave out calls below P percent (dot; default 0.5)", "P"},
+    {0},
+};
+
+const GOptionEntry selection_option_entries[] = {
     {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.filter.where,
      "Only the samples whose label KEY is exactly VALUE; may be repeated", "KEY=VALUE"},
     ONCE("process", 0, filter.process, "Only the processes with this name or title", "NAME"),
@@ -49,25 +76,11 @@ const GOptionEntry report_option_entries[] = {
     TEXT("from", 0, from, "In a timeline, start at TIME: 1.5s into it, or a date in RFC 3339",
          "TIME"),
     TEXT("to", 0, to, "In a timeline, end at TIME", "TIME"),
-    ONCE("focus", 0, focus, "Only the stacks with a function that matches", "REGEX"),
-    ONCE("ignore", 0, ignore, "Drop the stacks with a function that matches", "REGEX"),
+    ONCE("hide", 0, hide, "Take out the functions that match; their callers get their time",
+         "REGEX"),
     TEXT("frames", 0, frames,
          "Of scripts' stacks, show mixed (the default), only language or only native frames",
          "WHICH"),
-    {"no-inline", 0, 0, G_OPTION_ARG_NONE, &options.no_inline,
-     "Count inlined code as the function that it is in", NULL},
-    {"no-kernel", 0, 0, G_OPTION_ARG_NONE, &options.no_kernel,
-     "Count time in the kernel as the user function that entered it", NULL},
-    {"lines", 0, 0, G_OPTION_ARG_NONE, &options.lines, "Keep source lines apart", NULL},
-    {"invert", 0, 0, G_OPTION_ARG_NONE, &options.invert,
-     "Start from the leaves and go to their callers (tree, folded, svg)", NULL},
-    TEXT("sort", 0, sort, "Order the table by self or by total", "COLUMN"),
-    {"limit", 'n', 0, G_OPTION_ARG_INT, &options.limit,
-     "Show at most N functions, or all for 0 (top, dot)", "N"},
-    {"min-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_percent,
-     "Leave out functions below P percent (tree, dot; default 0.5)", "P"},
-    {"min-edge-percent", 0, 0, G_OPTION_ARG_DOUBLE, &options.min_edge_percent,
-     "Leave out calls below P percent (dot; default 0.5)", "P"},
     ONCE("sample-type", 0, sample_type, "What to show of a pprof file that measures several things",
          "TYPE"),
     {0},
@@ -94,9 +107,17 @@ static bool is_percentage(double value)
     return value >= 0 && value <= 100;
 }
 
+bool selection_options_prepare(enum frame_choice by_default, GError **error)
+{
+    options.frame_choice = by_default;
+    return frame_choice_parse(options.frames, &options.frame_choice, error) &&
+           filter_check_where(&options.filter, error) &&
+           compile("--hide", options.hide, &options.hidden, error);
+}
+
 bool report_options_prepare(struct publication *publication, unsigned needed, GError **error)
 {
-    const char *sort = options.sort ?: needed & FORMAT_COMPARES ? "total" : "self";
+    const char *sort = options.sort ?: "self";
     bool by_total = g_ascii_strcasecmp(sort, "total") == 0;
     *publication = (struct publication){
         .path = options.path ?: "-",
@@ -122,9 +143,11 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
         format_choose(options.format, file, needed | (options.invert ? FORMAT_INVERTS : 0), error);
     if (!publication->format)
         return false;
-    options.frame_choice = publication->format->traits & FORMAT_CAPTURE ? FRAMES_ALL : FRAMES_MIXED;
-    return frame_choice_parse(options.frames, &options.frame_choice, error) &&
-           filter_check_where(&options.filter, error) &&
+    unsigned traits = publication->format->traits;
+    return selection_options_prepare(traits & FORMAT_CAPTURE     ? FRAMES_ALL
+                                     : traits & FORMAT_OF_BINARY ? FRAMES_NATIVE
+                                                                 : FRAMES_MIXED,
+                                     error) &&
            compile("--focus", options.focus, &publication->view.focus, error) &&
            compile("--ignore", options.ignore, &publication->view.ignore, error);
 }
@@ -133,6 +156,33 @@ void publication_clear(struct publication *publication)
 {
     g_clear_pointer(&publication->view.focus, g_regex_unref);
     g_clear_pointer(&publication->view.ignore, g_regex_unref);
+}
+
+char *newest_capture(GError **error)
+{
+    g_autoptr(GDir) folder = g_dir_open(".", 0, error);
+    if (!folder)
+        return NULL;
+    char *newest = NULL;
+    int64_t newest_ns = INT64_MIN;
+    for (const char *name; (name = g_dir_read_name(folder));) {
+        struct stat status;
+        if (!g_str_has_suffix(name, ".pb.gz") || stat(name, &status) != 0 ||
+            !S_ISREG(status.st_mode))
+            continue;
+        int64_t modified_ns = status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec;
+        if (modified_ns > newest_ns) {
+            newest_ns = modified_ns;
+            g_free(newest);
+            newest = g_strdup(name);
+        }
+    }
+    if (newest)
+        notice("reading %s", newest);
+    else
+        error_set(error, UNSPOOL_ERROR_FAILED,
+                  "no capture (*.pb.gz) is in this folder; name one, or run `unspool record`");
+    return newest;
 }
 
 struct reading {
@@ -182,8 +232,16 @@ bool report_read(const char *path, struct profile **profile, const char *second_
         if (symbolizes)
             symbolize_profile(sides[side].profile, &symbol_options);
         profile_keep_frames(sides[side].profile, options.frame_choice);
+        if (options.hidden)
+            profile_hide_functions(sides[side].profile, options.hidden);
     }
     return true;
+}
+
+bool report_check_comparable(const struct profile *profile, const char *path, GError **error)
+{
+    return !profile_is_difference(profile) ||
+           fail(error, "%s is a difference already; `unspool report` shows it", path);
 }
 
 /* Leaves @time_ns alone if @text is NULL. */

@@ -2,14 +2,13 @@
 #include "tables/table.h"
 #include "base/text.h"
 #include "binaries/growing_table.h"
+#include "cli/given_binary.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "sandbox/worker.h"
 #include "tables/describe.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
 
 static gboolean dump;
 
@@ -67,17 +66,9 @@ static void print_figures(const struct binary *binary, const struct table *table
 
 static bool show_table(const char *path, GError **error)
 {
-    /* Without O_NONBLOCK a FIFO would hang the call. */
-    autofd int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0)
-        return fail_errno(error, "cannot open %s", path);
-    if (!S_ISREG(status.st_mode))
-        return fail(error, "%s: not a regular file", path);
-
     autoptr(binary_store) store = binary_store_open(symbol_options.cache_dir);
     int64_t start_us = g_get_monotonic_time();
-    autoptr(binary) binary = binary_load_fd(store, fd, path, error);
+    autoptr(binary) binary = given_binary_load(store, path, error);
     int64_t load_us = g_get_monotonic_time() - start_us;
     if (!binary)
         return false;

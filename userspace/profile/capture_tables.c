@@ -183,7 +183,7 @@ static bool read_mapping(struct capture_tables *tables, const Pprof__Mapping *in
 
 static bool read_function(struct capture_tables *tables, const Pprof__Function *in)
 {
-    struct profile_function function;
+    struct profile_function function = {.start_line = (uint32_t)in->start_line};
     if (!find_string(tables, in->name, &function.name) ||
         !find_string(tables, in->system_name, &function.system_name) ||
         !find_string(tables, in->filename, &function.file))

@@ -159,6 +159,7 @@ static void put_function(struct writer *writer, uint32_t position)
     out.name = function->name;
     out.system_name = function->system_name;
     out.filename = function->file;
+    out.start_line = function->start_line;
     PUT_ENTRY(writer, function, &out);
 }
 

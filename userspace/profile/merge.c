@@ -36,7 +36,7 @@ static uint32_t copy_function(struct copier *copier, uint32_t position)
         const struct profile_function *function = profile_function(copier->from, position);
         struct profile_function copy = {copy_string(copier, function->name),
                                         copy_string(copier, function->system_name),
-                                        copy_string(copier, function->file)};
+                                        copy_string(copier, function->file), function->start_line};
         copier->functions[position] = profile_add_function(copier->into, &copy) + 1;
     }
     return copier->functions[position] - 1;

@@ -24,6 +24,8 @@ enum code_kind {
 /* The path of the CODE_JIT mapping that perf maps name. A language's is its name, as `[python]`. */
 #define PERF_MAP_PATH "[jit]"
 
+#define RUN_LABEL "unspool.run"
+
 struct binary;
 struct word_run;
 
@@ -46,6 +48,7 @@ struct profile_function {
     string_id name;        /* demangled; `file+0xSTART` for a function with no name */
     string_id system_name; /* as in the binary; 0 exactly when the function has no name */
     string_id file;
+    uint32_t start_line; /* where it is defined; 0 if that is unknown */
 };
 
 struct profile_line {
@@ -129,6 +132,8 @@ struct profile {
     bool foreign; /* read from another program's file, which may hold more than a profile does */
     /* The labels are another program's, so `stop` and `time` do not mean what they do for us. */
     bool has_foreign_labels;
+    /* Unless 0, it is so many runs merged, whose numbers, from 1, are its RUN_LABEL. Not saved. */
+    uint32_t runs;
 
     /* A new profile has two columns: the count, then the weight. */
     uint32_t column_count;

@@ -53,3 +53,19 @@ GHashTable *debug_packages_find(const char *const *paths)
     }
     return packages;
 }
+
+char *debug_package_steps(const char *package)
+{
+    g_autofree char *system = g_get_os_info(G_OS_INFO_KEY_ID);
+    g_autofree char *release = g_get_os_info(G_OS_INFO_KEY_VERSION_CODENAME);
+    if (!g_str_has_suffix(package, "-dbgsym"))
+        return g_strdup_printf("install %s", package);
+    if (g_strcmp0(system, "debian") != 0 || !release)
+        return g_strdup_printf("install %s from your distribution's archive of debug symbols "
+                               "(Ubuntu's is called ddebs)",
+                               package);
+    return g_strdup_printf(
+        "install %s: in apt's sources, copy the line for %s with debian-debug for "
+        "debian and %s-debug for %s, and run `apt update`",
+        package, release, release, release);
+}

@@ -181,9 +181,9 @@ void shortfalls_add_unnamed(const struct profile *profile, GArray *shortfalls)
     g_autoptr(GHashTable) packages = debug_packages_find(paths);
     for (size_t i = 0; i < count; i++) {
         const char *package = g_hash_table_lookup(packages, paths[i]);
+        g_autofree char *steps = package ? debug_package_steps(package) : NULL;
         g_autofree char *remedy =
-            package ? g_strdup_printf("install %s, then record again or run `unspool symbolize`",
-                                      package)
+            package ? g_strdup_printf("%s, then record again or run `unspool symbolize`", steps)
                     : g_strdup("give its debug file or an unstripped copy to "
                                "`unspool symbolize --debug-file`");
         shortfalls_add(shortfalls,

@@ -1,5 +1,7 @@
 #include "report/call_tree.h"
 
+#include "report/spread.h"
+
 #include <string.h>
 
 struct named_frame {
@@ -109,6 +111,7 @@ static void push_children(const struct view *view, const struct sorted_path *pat
                           struct open_node parent, uint32_t depth, int64_t min_size, GArray *stack)
 {
     g_autoptr(GArray) children = array_of(struct open_node);
+    autoptr(spread) spread = spread_new(view, 1);
     for (uint32_t i = parent.first; i < parent.end;) {
         if (paths[i].frames.length <= depth) {
             i++;
@@ -118,9 +121,12 @@ static void push_children(const struct view *view, const struct sorted_path *pat
             {.frame = view_path(view, paths[i].path)[depth], .depth = depth}, i, 0};
         if (paths[i].frames.length == depth + 1)
             child.node.self = *view_tally(view, paths[i].path);
-        do
+        do {
             tally_add(&child.node.total, view_tally(view, paths[i].path));
-        while (++i < parent.end && paths[i].shared > depth);
+            if (spread)
+                spread_add(spread, 0, paths[i].path);
+        } while (++i < parent.end && paths[i].shared > depth);
+        spread_take(spread, 0, &child.node.total);
         child.end = i;
         if (tally_size(&child.node.total) >= min_size)
             g_array_append_val(children, child);

@@ -1,5 +1,7 @@
 #include "report/costs.h"
 
+#include "report/spread.h"
+
 #include <stddef.h>
 #include <string.h>
 
@@ -10,9 +12,13 @@ struct ordering {
     enum cost_order order;
 };
 
-static int64_t magnitude(const struct view *view, const struct tally *tally)
+/* A change that is beyond noise comes before any that is not, and those are all alike. */
+static int larger_first(const struct view *view, const struct tally *a, const struct tally *b)
 {
-    return view->comparing ? ABS(tally_change(tally)) : tally_size(tally);
+    if (!view->comparing)
+        return LARGER_FIRST(tally_size(a), tally_size(b));
+    return LARGER_FIRST(tally_is_noise(a) ? 0 : ABS(tally_change(a)),
+                        tally_is_noise(b) ? 0 : ABS(tally_change(b)));
 }
 
 static int compare_functions(const void *left, const void *right, void *context)
@@ -20,9 +26,11 @@ static int compare_functions(const void *left, const void *right, void *context)
     const struct ordering *ordering = context;
     const struct view *view = ordering->view;
     const struct function_cost *a = left, *b = right;
-    int self = LARGER_FIRST(magnitude(view, &a->self), magnitude(view, &b->self));
-    int total = LARGER_FIRST(magnitude(view, &a->total), magnitude(view, &b->total));
-    return (ordering->order == ORDER_SELF ? self ?: total : total ?: self) ?: strcmp(a->name, b->name);
+    int self = larger_first(view, &a->self, &b->self);
+    int total = larger_first(view, &a->total, &b->total);
+    int order = ordering->order == ORDER_SELF ? self ?: total : total ?: self;
+    order = order ?: LARGER_FIRST(ABS(tally_change(&a->self)), ABS(tally_change(&b->self)));
+    return order ?: strcmp(a->name, b->name);
 }
 
 /* Drops the entries of @costs, which has one for each function, that were never @met. */
@@ -73,18 +81,28 @@ GArray *costs_of_functions(const struct view *view, enum cost_order order)
     struct function_cost *costs = (struct function_cost *)array->data;
     g_autofree uint32_t *last_path = g_new0(uint32_t, view->functions->len);
     g_autofree bool *waits = find_waits(view);
+    autoptr(spread) totals = spread_new(view, array->len);
+    autoptr(spread) selves = spread_new(view, array->len);
     for (uint32_t path = 0; path < view->paths->len; path++) {
         const uint32_t *frames = view_path(view, path);
         uint32_t function = 0;
         for (uint32_t i = 0; i < view_depth(view, path); i++) {
             function = view_frame(view, frames[i])->function;
-            if (last_path[function] != path + 1)
-                tally_add(&costs[function].total, view_tally(view, path));
+            if (last_path[function] == path + 1)
+                continue;
+            tally_add(&costs[function].total, view_tally(view, path));
+            if (totals)
+                spread_add(totals, function, path);
             last_path[function] = path + 1;
         }
         if (waits[path])
             function = function_that_waited(view, path);
         tally_add(&costs[function].self, view_tally(view, path));
+        spread_add(selves, function, path);
+    }
+    for (uint32_t function = 0; totals && function < array->len; function++) {
+        spread_take(totals, function, &costs[function].total);
+        spread_take(selves, function, &costs[function].self);
     }
     return name_and_sort(view, array, last_path, order);
 }

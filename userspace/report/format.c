@@ -16,8 +16,9 @@ void write_heading(const struct report *report)
         fprintf(report->stream, "%s%s\n", label, line);
     }
     if (view->comparing)
-        fprintf(report->stream, "Change: %s; ~ marks a change that is within sampling noise\n",
-                quantity_of_change(view->sides[BEFORE].profile, tally_change(&view->shown)).text);
+        fprintf(report->stream, "Change: %s; ~ marks a change that is within %s\n",
+                quantity_of_change(view->sides[BEFORE].profile, tally_change(&view->shown)).text,
+                view->run_weights ? "the spread between runs" : "sampling noise");
     fputc('\n', report->stream);
 }
 

@@ -7,13 +7,16 @@
 struct report {
     const struct view *view;
     const char *title; /* printable */
+    const char *group; /* untrusted; NULL unless it is of one group */
     FILE *stream;      /* errors are left on it */
 
     enum cost_order order;
     int limit;          /* of functions; 0 for none, negative for the format's default */
     double min_percent; /* these two are of what the view shows */
     double min_edge_percent;
-    int terminal_columns; /* 0 unless the stream is a terminal */
+    const double *fail_above; /* the gate's percentage, or NULL */
+    const char *build_id;     /* of the one binary that `profgen` is for */
+    int terminal_columns;     /* 0 unless the stream is a terminal */
     bool color;
 };
 
@@ -25,6 +28,8 @@ void write_svg(const struct report *report);
 void write_dot(const struct report *report);
 void write_speedscope(const struct report *report);
 void write_perf_script(const struct report *report);
+void write_json(const struct report *report);
+void write_profgen(const struct report *report);
 void write_pprof(const struct report *report);
 
 /* The title, a line about each profile, and a blank line. */

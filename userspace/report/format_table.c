@@ -20,6 +20,8 @@ static const struct format formats[] = {
      write_speedscope},
     {"perf-script", {".perf", ".perf-script"}, FORMAT_NEEDS_TIMELINE, write_perf_script},
     {"pprof", {".pb.gz", ".pprof"}, FORMAT_BINARY | FORMAT_CAPTURE, write_pprof},
+    {"json", {".json"}, FORMAT_COMPARES | FORMAT_SECTIONS | FORMAT_LIST, write_json},
+    {"profgen", {".profgen"}, FORMAT_OF_BINARY, write_profgen},
 };
 
 static bool has_extension(const struct format *format, const char *any_case)

@@ -10,8 +10,10 @@ enum format_trait {
     FORMAT_SECTIONS = 8,        /* writes groups one after another, not as first frames */
     FORMAT_NEEDS_TIMELINE = 16, /* and each frame's location */
     FORMAT_BINARY = 32,
-    FORMAT_LANES = 64,    /* lays groups out along time, so a timeline is split by thread */
-    FORMAT_CAPTURE = 128, /* keeps every value, not only the weight, and by default every frame */
+    FORMAT_LANES = 64,      /* lays groups out along time, so a timeline is split by thread */
+    FORMAT_CAPTURE = 128,   /* keeps every value, not only the weight, and by default every frame */
+    FORMAT_LIST = 256,      /* its sections are the items of a JSON array */
+    FORMAT_OF_BINARY = 512, /* needs --binary */
 };
 
 struct format {

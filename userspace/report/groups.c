@@ -8,8 +8,13 @@
 struct grouping grouping_of(const struct profile *profile, const char *by, bool with_ids,
                             bool no_kernel)
 {
-    return (struct grouping){profile, profile_find_string(profile, by),
-                             g_str_equal(by, GROUP_BY_BINARY), no_kernel, with_ids};
+    bool by_activity = g_str_equal(by, GROUP_BY_ACTIVITY) && !profile->has_foreign_labels;
+    return (struct grouping){profile,
+                             by_activity ? LABEL_TITLE : profile_find_string(profile, by),
+                             g_str_equal(by, GROUP_BY_BINARY),
+                             by_activity,
+                             no_kernel,
+                             with_ids};
 }
 
 static uint32_t leaf_source(const struct grouping *grouping, const struct profile_sample *sample)
@@ -50,6 +55,27 @@ static char *binary_name(const struct profile *profile, uint32_t mapping)
     return *name ? g_strdup(name) : NULL;
 }
 
+/*
+ * A server's title gives its role, then its client and what it is doing at the moment:
+ * "postgres: app shop 10.0.0.7(51234) UPDATE", "postgres: startup recovering 000000010000000A".
+ */
+static char *shorten_title(char *title, bool keeps_activity)
+{
+    static GRegex *passing;
+    if (g_once_init_enter(&passing))
+        g_once_init_leave(&passing,
+                          g_regex_new(" (\\S+\\(\\d+\\)|\\[local\\]|for PID \\d+|[0-9A-F]{24}\\S*|"
+                                      "[0-9A-F]+/[0-9A-F]{6,8})(?= |$)",
+                                      G_REGEX_RAW, 0, NULL));
+    g_autofree char *whole = title;
+    g_auto(GStrv) parts = g_regex_split(passing, whole, 0);
+    GString *kept = g_string_new(parts[0]);
+    /* The matches lie between the parts. */
+    for (guint i = 2; keeps_activity && i < g_strv_length(parts); i += 2)
+        g_string_append(kept, parts[i]);
+    return g_string_free(kept, false);
+}
+
 char *group_name(const struct grouping *grouping, uint32_t source)
 {
     const struct profile *profile = grouping->profile;
@@ -57,6 +83,8 @@ char *group_name(const struct grouping *grouping, uint32_t source)
         return source ? binary_name(profile, source - 1) : NULL;
     const struct label_info *info = label_info(grouping->key);
     struct label_span ids = labels_find(profile, source, grouping->key);
+    if (grouping->key == LABEL_TITLE && ids.count && !profile->has_foreign_labels)
+        return shorten_title(labels_spell(profile, ids), grouping->by_activity);
     if (!(info->traits & LABEL_IS_ID) || !ids.count)
         return spell_value(profile, source, grouping->key);
 

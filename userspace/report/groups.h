@@ -4,6 +4,7 @@
 #include "profile/labels.h"
 
 #define GROUP_BY_BINARY "binary"
+#define GROUP_BY_ACTIVITY "activity"
 #define GROUP_WITH_NO_NAME "(none)"
 
 /* How the samples of one profile fall into groups. */
@@ -11,11 +12,12 @@ struct grouping {
     const struct profile *profile;
     string_id key; /* 0 if the profile has no such label */
     bool by_binary;
-    bool no_kernel; /* the leaf is the innermost user frame, if there is one */
-    bool with_ids;  /* PIDs and thread IDs are part of a name; they mean nothing in another run */
+    bool by_activity; /* the key is the title, which keeps its words about the moment */
+    bool no_kernel;   /* the leaf is the innermost user frame, if there is one */
+    bool with_ids;    /* PIDs and thread IDs are part of a name; they mean nothing in another run */
 };
 
-/* @by is a label's key, or GROUP_BY_BINARY. */
+/* @by is a label's key, GROUP_BY_BINARY or GROUP_BY_ACTIVITY. */
 struct grouping grouping_of(const struct profile *profile, const char *by, bool with_ids,
                             bool no_kernel);
 

@@ -20,6 +20,12 @@ bool path_is_folder(const char *path)
            (g_str_has_suffix(path, "/") || g_file_test(path, G_FILE_TEST_IS_DIR));
 }
 
+bool stream_takes_color(FILE *stream)
+{
+    return isatty(fileno(stream)) && !*(g_getenv("NO_COLOR") ?: "") &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
 static const char *default_root(const struct format *format, const struct selection *sides)
 {
     /* Two builds to compare often have two names. */
@@ -48,13 +54,14 @@ static bool write_report(const struct publication *publication, const struct sel
     struct report report = publication->report;
     report.view = view;
     report.title = title;
+    report.group = group;
     report.stream = stream;
     struct winsize size;
     if (ioctl(fileno(stream), TIOCGWINSZ, &size) == 0) {
         if (format->traits & FORMAT_BINARY)
             return fail_usage(error, "the %s format is not text; use -o FILE", format->name);
         report.terminal_columns = size.ws_col ?: 80;
-        report.color = !*(g_getenv("NO_COLOR") ?: "") && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+        report.color = stream_takes_color(stream);
     }
     format->write(&report);
     return true;
@@ -83,12 +90,15 @@ static bool write_sections(const struct publication *publication, const GArray *
     autoptr(output) output = open_buffered(publication->path, error);
     if (!output)
         return false;
+    bool is_list = publication->format->traits & FORMAT_LIST;
+    fputs(is_list ? "[\n" : "", output_stream(output));
     for (guint i = 0; i < groups->len; i++) {
         const struct group *group = &g_array_index(groups, struct group, i);
-        fputs(i ? "\n" : "", output_stream(output));
+        fputs(!i ? "" : is_list ? ",\n" : "\n", output_stream(output));
         if (!write_report(publication, group->sides, group->name, output_stream(output), error))
             return false;
     }
+    fputs(is_list ? "]\n" : "", output_stream(output));
     return output_commit(output, error);
 }
 

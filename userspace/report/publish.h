@@ -13,6 +13,7 @@ struct publication {
 };
 
 bool path_is_folder(const char *path);
+bool stream_takes_color(FILE *stream);
 
 bool publish(const struct publication *publication, const struct selection sides[SIDE_COUNT],
              GError **error);

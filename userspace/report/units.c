@@ -81,7 +81,9 @@ char *describe_side(const struct view *view, enum side which)
     const struct profile *profile = side->profile;
     g_autoptr(GString) text = g_string_new(NULL);
     append_measure(text, profile, side->whole_weight);
-    if (side->whole_count && side->whole_count != side->whole_weight)
+    if (side->runs > 1)
+        g_string_append_printf(text, ", the mean of %u runs", side->runs);
+    else if (side->whole_count && side->whole_count != side->whole_weight)
         g_string_append_printf(text, " in %" PRId64 " sample%s", side->whole_count,
                                side->whole_count == 1 ? "" : "s");
     if (profile->duration_ns)

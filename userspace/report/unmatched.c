@@ -134,7 +134,8 @@ static bool can_group(const struct profile *profile, const char *by)
     if (info->traits & LABEL_ALWAYS_SOUGHT && !profile->has_foreign_labels)
         return true;
     g_autoptr(GArray) samples = samples_with_key(profile, by);
-    return samples->len || g_str_equal(by, GROUP_BY_BINARY);
+    return samples->len || g_str_equal(by, GROUP_BY_BINARY) ||
+           (g_str_equal(by, GROUP_BY_ACTIVITY) && !profile->has_foreign_labels);
 }
 
 bool grouping_check(const char **by, const struct selection sides[SIDE_COUNT], GError **error)

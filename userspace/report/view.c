@@ -35,6 +35,7 @@ void view_free(struct view *view)
     intern_index_clear(&view->frame_index);
     intern_index_clear(&view->path_index);
     g_hash_table_unref(view->file_of_build);
+    g_clear_pointer(&view->run_weights, g_array_unref);
     g_free(view);
 }
 

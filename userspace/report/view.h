@@ -25,7 +25,7 @@ enum view_flag {
 struct tally {
     int64_t weight[SIDE_COUNT];
     int64_t count;   /* of samples */
-    double variance; /* of the difference between the weights, from sampling alone */
+    double variance; /* of the difference between the weights: from sampling, or see spread.h */
 };
 
 struct view_function {
@@ -64,7 +64,8 @@ struct view_side {
     const struct profile *profile;
     GArray *samples;        /* uint32_t: positions in the profile */
     GArray *sample_entries; /* uint32_t: the entry of each */
-    double scale;
+    double scale;           /* after the mean of the runs has been taken */
+    uint32_t runs;
     /* Before --focus and --ignore, so that they do not change any share. */
     int64_t whole_weight;
     int64_t whole_count;
@@ -84,7 +85,9 @@ struct view {
     GArray *paths;       /* struct word_run, in path_frames */
     GArray *path_frames; /* uint32_t: a frame */
     GArray *tallies;     /* struct tally, for each path */
-    GArray *entries;     /* struct view_entry */
+    /* double: for each path, its weight in each run of each side. NULL unless runs are repeated. */
+    GArray *run_weights;
+    GArray *entries; /* struct view_entry */
 
     struct intern_index function_index, frame_index, path_index;
     GHashTable *file_of_build; /* when comparing: the first base name seen for each build ID */
@@ -106,6 +109,11 @@ uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flag
 #define view_tally(view, path) (&g_array_index((view)->tallies, struct tally, path))
 #define view_entry(view, i) (&g_array_index((view)->entries, struct view_entry, i))
 #define view_depth(view, path) (g_array_index((view)->paths, struct word_run, path).length)
+
+static inline uint32_t view_runs(const struct view *view)
+{
+    return view->sides[BEFORE].runs + view->sides[AFTER].runs;
+}
 
 /* Never empty. */
 static inline const uint32_t *view_path(const struct view *view, uint32_t path)
@@ -155,8 +163,18 @@ static inline int64_t tally_change(const struct tally *tally)
     return tally->weight[AFTER] - tally->weight[BEFORE];
 }
 
-/* Within three standard deviations: a diff tests thousands of functions, so two would not do. */
+/* A diff tests thousands of functions, so two standard deviations would not do. */
+#define NOISE_DEVIATIONS 3
+
 static inline bool tally_is_noise(const struct tally *tally)
 {
-    return (double)tally_change(tally) * (double)tally_change(tally) <= 9 * tally->variance;
+    double change = (double)tally_change(tally) / NOISE_DEVIATIONS;
+    return change * change <= tally->variance;
+}
+
+/* By more than @percent, and beyond noise. */
+static inline bool tally_grew_by(const struct tally *tally, double percent)
+{
+    return 100 * (double)tally_change(tally) > percent * (double)tally->weight[BEFORE] &&
+           !tally_is_noise(tally);
 }

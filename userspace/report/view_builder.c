@@ -3,6 +3,7 @@
 #include "profile/filter.h"
 #include "profile/totals.h"
 #include "report/frame_resolver.h"
+#include "report/spread.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -20,6 +21,8 @@ struct builder {
     struct frame_resolver resolver;
     GArray *prefixes, *path;
     struct intern_index prefix_index;
+    string_id run_key;
+    double remainder; /* of the weights that were rounded */
 };
 
 static struct prefix find_prefix(struct builder *builder, uint32_t labels, uint32_t source)
@@ -115,15 +118,28 @@ static double sampling_variance(const struct profile *profile, int64_t weight, i
     return (double)weight * (profile->period ? MIN(each, (double)profile->period) : each);
 }
 
+static void add_to_run(struct builder *builder, const struct view_entry *entry, double weight)
+{
+    struct view *view = builder->view;
+    int64_t number = labels_number(builder->profile, entry->labels, builder->run_key);
+    size_t run = (size_t)CLAMP(number, 1, view->sides[entry->side].runs) - 1 +
+                 (entry->side == AFTER ? view->sides[BEFORE].runs : 0);
+    g_array_set_size(view->run_weights, view->paths->len * view_runs(view));
+    g_array_index(view->run_weights, double, (size_t)entry->path *view_runs(view) + run) += weight;
+}
+
 static void finish_entry(struct builder *builder, struct view_entry *entry)
 {
     struct view *view = builder->view;
     struct view_side *side = &view->sides[entry->side];
     int64_t *weight = &entry->tally.weight[entry->side];
-    entry->tally.variance = sampling_variance(builder->profile, *weight, entry->tally.count) *
-                            side->scale * side->scale;
-    if (side->scale != 1)
-        *weight = llround((double)*weight * side->scale);
+    double scale = side->scale / side->runs, exact = (double)*weight * scale;
+    entry->tally.variance =
+        sampling_variance(builder->profile, *weight, entry->tally.count) * scale * scale;
+    if (scale != 1) {
+        *weight = MAX(llround(exact + builder->remainder), 0);
+        builder->remainder += exact - (double)*weight;
+    }
 
     struct prefix prefix = find_prefix(builder, entry->labels, entry->source);
     side->whole_weight += *weight;
@@ -137,6 +153,8 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     g_array_set_size(view->tallies, view->paths->len);
     tally_add(view_tally(view, entry->path), &entry->tally);
     tally_add(&view->shown, &entry->tally);
+    if (view->run_weights)
+        add_to_run(builder, entry, exact * side->runs);
 }
 
 static void finish_entries(struct view *view, const struct profile *profile,
@@ -145,7 +163,9 @@ static void finish_entries(struct view *view, const struct profile *profile,
     uint32_t end = view->entries->len;
     g_autoptr(GArray) prefixes = array_of(struct prefix);
     g_autoptr(GArray) path = array_of(uint32_t);
-    struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
+    struct builder builder = {view,         profile,
+                              root,         .prefixes = prefixes,
+                              .path = path, .run_key = profile_find_string(profile, RUN_LABEL)};
     frame_resolver_init(&builder.resolver, view, profile, end - first);
     for (uint32_t i = first; i < end; i++)
         finish_entry(&builder, view_entry(view, i));
@@ -163,6 +183,7 @@ static void add_side(struct view *view, enum side side, const struct selection *
         .samples = g_array_ref(samples),
         .sample_entries = sample_entries,
         .scale = selection->scale,
+        .runs = view->sides[side].runs,
     };
 
     struct grouping root =
@@ -189,13 +210,30 @@ static void add_side(struct view *view, enum side side, const struct selection *
     finish_entries(view, profile, view->options.root ? &root : NULL, first_entry);
 }
 
+static void measure_spread(struct view *view)
+{
+    autoptr(spread) spread = spread_new(view, 2);
+    for (uint32_t path = 0; path < view->paths->len; path++) {
+        spread_add(spread, 0, path);
+        spread_add(spread, 1, path);
+        spread_take(spread, 1, view_tally(view, path));
+    }
+    spread_take(spread, 0, &view->shown);
+}
+
 struct view *view_new(const struct selection sides[SIDE_COUNT], const struct view_options *options)
 {
     struct view *view = view_new_empty(options);
     view->comparing = sides[AFTER].profile != NULL;
+    view->sides[BEFORE].runs = MAX(sides[BEFORE].profile->runs, 1);
+    view->sides[AFTER].runs = sides[AFTER].profile ? MAX(sides[AFTER].profile->runs, 1) : 0;
+    if (view_runs(view) > SIDE_COUNT)
+        view->run_weights = array_of(double);
     add_side(view, BEFORE, &sides[BEFORE]);
     if (sides[AFTER].profile)
         add_side(view, AFTER, &sides[AFTER]);
+    if (view->run_weights)
+        measure_spread(view);
     return view;
 }
 

@@ -140,6 +140,7 @@ static uint32_t add_function(struct profile *profile, const struct code_question
         .name = profile_intern(profile, full),
         .system_name = profile_intern(profile, full),
         .file = profile_intern(profile, code->file),
+        .start_line = code->first_line,
     };
     return profile_add_function(profile, &function);
 }

@@ -98,6 +98,7 @@ void answer_writer_add(struct answer_writer *writer, size_t index, const struct 
                       demangled);
         append_string(writer, file, XXH3_64bits(file, strlen(file)), false);
         append_word(writer->message, frames[i].line);
+        append_word(writer->message, frames[i].start_line);
     }
     if (writer->message->len > SEND_EVERY_BYTES ||
         g_get_monotonic_time() - writer->sent_us > SEND_EVERY_US)
@@ -179,9 +180,10 @@ static bool read_answer(struct answer_reader *reader, struct cursor *bytes, answ
     for (size_t i = 0; i < count; i++) {
         struct string_pair function, file;
         if (!read_pair(reader, bytes, &function) || !read_pair(reader, bytes, &file) ||
-            cursor_left(bytes) < 4)
+            cursor_left(bytes) < 8)
             return false;
-        frames[i] = (struct symbol_frame){function.shown, function.original, file.original,
+        uint32_t line = cursor_u32(bytes);
+        frames[i] = (struct symbol_frame){function.shown, function.original, file.original, line,
                                           cursor_u32(bytes)};
     }
     reader->answered[index] = true;

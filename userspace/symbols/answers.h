@@ -22,7 +22,7 @@ struct symbol_frame {
     const char *name;
     const char *system_name;
     const char *file;
-    uint32_t line;
+    uint32_t line, start_line;
 };
 
 /* @frames are innermost first. Their strings belong to the reader. */

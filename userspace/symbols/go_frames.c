@@ -23,9 +23,10 @@ size_t go_frames_find(const struct go_pclntab *table, uint64_t elf_vaddr,
         struct go_inlined_call call;
         bool is_inlined =
             count < DWARF_MAX_FRAMES && go_inlined_call(table, &function, call_index, &call);
-        frames[count - 1] = (struct dwarf_frame){is_inlined ? call.name : function.name,
-                                                 go_file_name(table, &function, file),
-                                                 (uint32_t)MAX(line, 0), NULL};
+        int32_t start_line = is_inlined ? call.start_line : function.start_line;
+        frames[count - 1] = (struct dwarf_frame){
+            is_inlined ? call.name : function.name, go_file_name(table, &function, file),
+            (uint32_t)MAX(line, 0), (uint32_t)MAX(start_line, 0), NULL};
         if (!is_inlined)
             return count;
         elf_vaddr = call.caller_vaddr;

@@ -28,8 +28,8 @@ struct symbol_query {
 
 enum resolver_message {
     /*
-     * Answers, in 32-bit words: a query's index and its number of frames, then a function, a file
-     * and a line for each. A function or file is its number within the batch, from 0. The next
+     * Answers, in 32-bit words: a query's index and its number of frames, then a function, a file,
+     * a line and a start line for each. A function or file is its number within the batch, from 0. The next
      * unused number is followed by two strings: as in the binary, and as shown if that differs.
      */
     RESOLVER_ANSWERS,

@@ -264,7 +264,7 @@ static bool answer_batch(struct resolver *resolver, GBytes *batch, GError **erro
     answer_from_dwarf(resolver, count);
     for (size_t i = 0; i < count; i++)
         if (!answered[i])
-            answer(resolver, i, &(struct dwarf_frame){"", "", 0, NULL}, 1);
+            answer(resolver, i, &(struct dwarf_frame){"", "", 0, 0, NULL}, 1);
     if (resolver->error) {
         g_propagate_error(error, resolver->error);
         return false;

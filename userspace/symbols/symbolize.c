@@ -89,6 +89,7 @@ static void set_frames(size_t index, const struct symbol_frame *frames, size_t c
         struct profile_function function =
             i + 1 < count ? function_of_frame(profile, &frames[i]) : outermost;
         function.file = profile_intern(profile, frames[i].file);
+        function.start_line = frames[i].start_line;
         if (function.name)
             lines[line_count++] =
                 (struct profile_line){profile_add_function(profile, &function), frames[i].line};

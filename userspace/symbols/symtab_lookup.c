@@ -31,7 +31,7 @@ bool symtab_lookup(struct symbol_run *run, const struct symbol_subject *subject,
     for (size_t i = 0; i < count; i++)
         if (*symbols[i]) {
             demangle(symbols[i], shown);
-            visit(i, &(struct symbol_frame){shown->str, symbols[i], "", 0}, 1, context);
+            visit(i, &(struct symbol_frame){shown->str, symbols[i], "", 0, 0}, 1, context);
         }
     return true;
 }

@@ -24,7 +24,7 @@ unspool report -o make.html
 # EXIT STATUS
 
 0 on success, 1 on failure, and 2 for a mistake in the command line. *record* exits with the status
-of the command that it ran.
+of the command that it ran, and *diff --fail-above* with 3 if the total grew.
 
 # ENVIRONMENT
 

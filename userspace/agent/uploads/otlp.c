@@ -120,6 +120,7 @@ static void add_functions(struct builder *builder, Otlp__Dictionary *tables)
         tables->functions[i + 1]->name = profile_function(profile, i)->name;
         tables->functions[i + 1]->system_name = profile_function(profile, i)->system_name;
         tables->functions[i + 1]->filename = profile_function(profile, i)->file;
+        tables->functions[i + 1]->start_line = profile_function(profile, i)->start_line;
     }
 }
 

@@ -48,7 +48,8 @@ static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, stri
 {
     string_id name = intern_joined(profile, "[", reason, "]");
     struct profile_line line = {
-        .function = profile_add_function(profile, &(struct profile_function){name, name, 0})};
+        .function = profile_add_function(
+            profile, &(struct profile_function){.name = name, .system_name = name})};
     struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]")};
     uint32_t depth = MIN(profile_stack(profile, stack)->depth, max_depth - 1);
     g_autofree uint32_t *frames = g_new(uint32_t, depth + 1);

@@ -121,6 +121,8 @@ static enum slot slot_of(uint64_t attribute_name)
         return SLOT_CALL_FILE;
     case DW_AT_call_line:
         return SLOT_CALL_LINE;
+    case DW_AT_decl_line:
+        return SLOT_DECL_LINE;
     case DW_AT_language:
         return SLOT_LANGUAGE;
     case DW_AT_stmt_list:

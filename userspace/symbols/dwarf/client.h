@@ -9,6 +9,7 @@ struct dwarf_frame {
     const char *function; /* mangled; "" if unknown, as is file */
     const char *file;
     uint32_t line;
+    uint32_t start_line;  /* where the function is defined; 0 if unknown */
     const void *identity; /* equal for an address's frames of one function; NULL if unknown */
 };
 

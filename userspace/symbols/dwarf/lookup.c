@@ -23,13 +23,14 @@ static size_t collect_frames(struct visit *visit, struct line_row row, uint32_t 
                              struct dwarf_frame *frames)
 {
     const char *file = row.found ? line_table_path(&visit->lines, row.file) : "";
-    frames[0] = (struct dwarf_frame){"", file, row.line, NULL};
+    frames[0] = (struct dwarf_frame){"", file, row.line, 0, NULL};
     if (scope_index == NO_SCOPE)
         return row.found;
     /* The chain is no longer than the stack of open scopes that made it. */
     for (size_t count = 1;; count++) {
         struct scope *scope = &g_array_index(visit->scopes, struct scope, scope_index);
         frames[count - 1].function = scope_name(scope, visit->entries, visit->cache);
+        frames[count - 1].start_line = scope->start_line;
         frames[count - 1].identity = scope->named_at;
         if (scope->caller == NO_SCOPE)
             return count;

@@ -237,6 +237,7 @@ static const char *find_name(struct scope *scope, const struct unit *unit, struc
             break;
         struct die die;
         unit_read_die(unit, abbrev, &entry, &die);
+        scope->start_line = scope->start_line ?: (uint32_t)die_number(&die, SLOT_DECL_LINE);
         const char *linkage_name = die_string(unit, &die, SLOT_LINKAGE_NAME);
         if (die_has(&die, SLOT_LINKAGE_NAME) && prefers_linkage_name(unit, linkage_name))
             return linkage_name;

@@ -8,8 +8,9 @@
 
 struct scope {
     const uint8_t *entry;
-    const char *name;        /* NULL until scope_name() is asked, as is named_at */
+    const char *name;        /* NULL until scope_name() is asked, as are the next two */
     const uint8_t *named_at; /* the last entry that was read for it: one for each function */
+    uint32_t start_line;
     uint32_t caller; /* the scope that this was inlined into, always an earlier one, or NO_SCOPE */
     uint32_t call_file;
     uint32_t call_line;

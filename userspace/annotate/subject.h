@@ -1,0 +1,35 @@
+/* The subject of a listing: one function, and each place where the chosen samples are in it. */
+#pragma once
+
+#include "profile/profile.h"
+
+/* One of a stack's frames that is in the function. */
+struct visit {
+    uint32_t sample;   /* its number among the chosen ones */
+    uint32_t location; /* in the profile, as is the line */
+    uint32_t line;
+    bool is_leaf; /* no call is under way from this location, though one may be inlined at it */
+    int64_t weight;
+};
+
+struct subject {
+    const struct profile *profile;
+    char *name; /* printable */
+    GArray *visits;
+    int64_t self, total, whole; /* the last is of all the chosen samples */
+};
+
+/*
+ * Finds the function that a user means by @typed: its whole name, else its name without scopes,
+ * parameters or file, else any part of it. Fails if there is none, or more than one.
+ */
+struct subject *subject_find(const struct profile *profile, const GArray *samples,
+                             const char *typed, GError **error);
+void subject_free(struct subject *subject);
+AUTOPTR_DEFINE(subject, subject_free)
+
+static inline bool visit_is_self(const struct subject *subject, const struct visit *visit)
+{
+    return visit->is_leaf &&
+           visit->line == profile_location(subject->profile, visit->location)->first_line;
+}
