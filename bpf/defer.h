@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "bpf/walker.h"
+#include "bpf/go_stacks.h"
 
 /* Bounds the time spent in an interrupt. Gaps count too. */
 #define MAX_LISTED_RANGES 2048
@@ -105,9 +105,13 @@ OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
     deferred->leaf_only = walk->leaf_only;
     deferred->stack_cut = chunks > MAX_STACK_CHUNKS;
     deferred->chunk_count = deferred->stack_cut ? MAX_STACK_CHUNKS : (uint16_t)chunks;
-    deferred->stack_start = start;
+    deferred->own_chunk_count = deferred->chunk_count;
+    for (uint64_t i = 0; i < MAX_STACK_CHUNKS; i++)
+        deferred->chunk_starts[i] = start + i * STACK_CHUNK_BYTES;
     deferred->unreadable_chunks = 0;
     deferred->entry_sp = walk->entry_sp;
+    deferred->trampoline_pc = walk->trampoline_pc;
+    list_diversions(walk->source.task, deferred);
     deferred->regs = walk->step.regs;
     deferred->runtime = walk->runtime;
     return 0;
@@ -160,7 +164,7 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
         void *chunk = bpf_dynptr_data(&out, deferred_chunk_offset(i), STACK_CHUNK_BYTES);
         if (!chunk)
             break;
-        void *address = (void *)(deferred->stack_start + i * STACK_CHUNK_BYTES);
+        void *address = (void *)deferred->chunk_starts[i];
         long result =
             other ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other->task, 0)
                   : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);
@@ -184,6 +188,7 @@ OUTLINED bool defer_sample(struct walk *walk)
     if (!space || !misses_have_room())
         return false;
     measure_stack(walk, space);
+    go_add_stacks(&space->deferred, go_find_thread(walk, bpf_get_current_task_btf()));
     if (!within_budget(space))
         return false;
     list_mappings(walk, space);

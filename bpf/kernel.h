@@ -73,12 +73,21 @@ struct rw_semaphore {
     atomic64_t count; /* absent under PREEMPT_RT */
 };
 
+struct xol_area {
+    unsigned long vaddr;
+};
+
+struct uprobes_state {
+    struct xol_area *xol_area;
+};
+
 struct mm_struct {
     struct maple_tree mm_mt;
     struct rw_semaphore mmap_lock;
     unsigned long start_code, end_code, start_stack, arg_start;
     mm_context_t context;
     struct file *exe_file;
+    struct uprobes_state uprobes_state;
 };
 
 /* A count of changes to the mappings: absent before 6.4, and without CONFIG_PER_VMA_LOCK. */
@@ -277,6 +286,16 @@ struct inactive_task_frame {
 
 struct orc_entry {
     int16_t sp_offset;
+};
+
+struct return_instance {
+    unsigned long stack, orig_ret_vaddr;
+    struct return_instance *next;
+};
+
+struct uprobe_task {
+    unsigned long vaddr, xol_vaddr;
+    struct return_instance *return_instances;
 };
 
 struct task_struct {

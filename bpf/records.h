@@ -175,10 +175,14 @@ struct deferred_record {
     bool stack_cut;    /* the stack goes on past the chunks */
     bool mappings_cut; /* the process has more than are listed */
     uint16_t chunk_count;
+    uint16_t own_chunk_count; /* the first chunks, which follow each other up the stack */
     uint16_t mapping_count;
-    uint64_t stack_start;
+    uint8_t diverted_count;
+    uint64_t chunk_starts[MAX_STACK_CHUNKS];
     uint64_t unreadable_chunks; /* a bit for each */
     uint64_t entry_sp;
+    uint64_t trampoline_pc;
+    struct diverted_return diverted_returns[MAX_DIVERTED_RETURNS];
     struct frame_regs regs;
     struct walk_runtime runtime;
 };

@@ -103,9 +103,10 @@ ALWAYS_INLINE void take_sample(void *context, struct task_struct *task,
     begin_record(walk, task);
     record->header.time_ns = occasion->time_ns;
     record->header.weight = occasion->weight;
-    if (occasion->user_stack && walk_prepare(walk, task) &&
-        !(occasion->kernel_origin && arch_past_breakpoint(task, &walk->source.saved)))
+    if (occasion->user_stack && walk_prepare(walk, task)) {
+        walk_mend_leaf(walk, task, occasion->kernel_origin);
         walk_user_stack(walk, task);
+    }
     add_kernel_frames(walk, context, task, occasion);
     add_title(record, task);
     send_sample(walk, occasion->interrupt);

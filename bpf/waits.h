@@ -180,8 +180,10 @@ ALWAYS_INLINE void waits_answer_doorbell(void)
     struct sample_record *record = &walk->source.record;
     record->header = ended->header;
     if (walk_prepare(walk, task) && walk->source.saved.sp == ended->user_sp &&
-        walk->source.saved.pc == ended->user_pc)
+        walk->source.saved.pc == ended->user_pc) {
+        walk_mend_leaf(walk, task, true);
         walk_user_stack(walk, task);
+    }
     bpf_probe_read_kernel(
         SAMPLE_SECTION(record, SECTION_KERNEL_PCS),
         8 * at_most(record->header.section_words[SECTION_KERNEL_PCS], MAX_KERNEL_FRAMES),

@@ -6,6 +6,7 @@
 #include "bpf/copied_pages.h"
 #include "bpf/files.h"
 #include "bpf/language_stack.h"
+#include "bpf/uprobes.h"
 #include "bpf/vma_cache.h"
 
 #define WARMED_FRAMES 96
@@ -185,6 +186,11 @@ ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runti
     return stop;
 }
 
+OUTLINED uint64_t walk_find_real_return(struct walk *walk)
+{
+    return walk ? find_diversion(walk->source.task, walk->step.regs.value[REG_SP]) : 0;
+}
+
 OUTLINED int walk_keep_sp(struct walk *walk)
 {
     struct language_stack *stack = walk ? language_stack_of(walk->source.workspace) : NULL;
@@ -236,8 +242,21 @@ ALWAYS_INLINE bool walk_prepare(struct walk *walk, struct task_struct *task)
     walk->leaf_only = arch_is_32_bit(&source->saved);
     walk->entry_sp = source->stack.entry_sp = mm->start_stack;
     walk->address_mask = settings.address_mask;
+    walk->trampoline_pc = uprobe_trampoline_pc(task);
+    walk->leaf_may_have_run = false;
     walk_begin(walk, 0);
     return true;
+}
+
+/* After walk_prepare() for the current task, which was @in_kernel. */
+ALWAYS_INLINE void walk_mend_leaf(struct walk *walk, struct task_struct *task, bool in_kernel)
+{
+    if (!bpf_core_field_exists(task->utask) || !task->utask)
+        return;
+    walk->leaf_may_have_run =
+        uprobe_mend_leaf(walk->source.task, &walk->first_regs, walk->trampoline_pc,
+                         in_kernel && arch_is_in_trap(&walk->source.saved));
+    walk->step.regs = walk->first_regs;
 }
 
 /* Some programs can be preempted, and any can be interrupted by a sample. */

@@ -4,11 +4,14 @@
 
 static void describe_cfa(GString *text, const struct unwind_rule *rule, const struct arch *arch)
 {
-    g_string_append_printf(text, "cfa=%s%s%+d", rule->kind == RULE_DEREF ? "[" : "",
-                           arch->reg_names[rule->cfa_reg], rule->cfa_offset);
+    int loads = rule->kind == RULE_LINKED ? 2 : rule->kind == RULE_DEREF;
+    g_string_append_printf(text, "cfa=%.*s%s%+d", loads, "[[", arch->reg_names[rule->cfa_reg],
+                           rule->cfa_offset);
     if (rule->index_scale)
         g_string_append_printf(text, "+%s*%u", arch->reg_names[rule->index_reg], rule->index_scale);
-    if (rule->kind == RULE_DEREF)
+    if (loads == 2)
+        g_string_append_printf(text, "]%+d", 8 * rule->link_words);
+    if (loads)
         g_string_append_printf(text, "]%+d", rule->cfa_addend);
     if (rule->kind == RULE_PLT)
         g_string_append_printf(text, "+(pc%%16>=%d?8:0)", rule->cfa_addend);
@@ -66,6 +69,8 @@ void rule_describe(GString *text, const struct unwind_rule *rule, uint16_t machi
         g_string_append(text, " go-injected");
     if (rule->flags & RULE_GUESSED)
         g_string_append(text, " guessed");
+    if (rule->flags & RULE_SWITCHES)
+        g_string_append(text, " switches");
     if (rule->flags & RULE_CLONES)
         g_string_append(text, " clones");
     if (rule->flags & RULE_OVERWRITTEN)

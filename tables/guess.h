@@ -19,6 +19,7 @@ enum {
     GUESS_MAX_FRAME_BYTES = 1 << 20,
     /* No stub or prologue is longer than this. */
     GUESS_MAX_STUB_BYTES = 64,
+    GUESS_SUBROUTINE_BYTES = 256,
     /* A call of an address further before the pc than this is nearly always of another function. */
     GUESS_FUNCTION_BYTES = 8192,
     /* How much of a frame is searched for a smaller frame inside it. */
@@ -40,7 +41,10 @@ ALWAYS_INLINE enum stop_reason guess_read_before(struct walk *walk, uint64_t run
     return stop;
 }
 
-/* Can @return_pc, in walk->range and with walk->step.rule, be the return address that it seems? */
+/*
+ * Can @return_pc, in walk->range and with walk->step.rule, be the return address that it seems?
+ * After STOP_JIT_NO_FRAME_POINTER, that depends on tail_call_holds().
+ */
 OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
 {
     if (!POINTERS_OK(walk))
@@ -49,6 +53,11 @@ OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
     bool generated = walk->range.state == CODE_GENERATED;
     bool by_generated_chain = (doubts & DOUBT_GENERATED) && (doubts & DOUBT_CHAINED);
     const struct unwind_rule *rule = &walk->step.rule;
+    if (by_generated_chain && (doubts & DOUBT_SWITCHED))
+        return generated && guess_read_before(walk, return_pc) == STOP_NONE &&
+                       guess_ends_in_call(walk->code)
+                   ? STOP_NONE
+                   : STOP_BAD_FRAME;
     /* The kernel and runtimes plant return addresses that no call precedes. */
     if (generated ? !(doubts & DOUBT_GUESSED) || by_generated_chain
                   : rule->kind == RULE_SIGNAL || (rule->kind == RULE_OUTERMOST && !doubts))
@@ -56,40 +65,24 @@ OUTLINED enum stop_reason guess_check(struct walk *walk, uint64_t return_pc)
 
     enum stop_reason unread = guess_read_before(walk, return_pc);
     /* Userspace can read from the file what is not mapped in. */
-    bool can_wait = unread == STOP_NO_TABLE && !doubts;
+    bool can_wait = unread == STOP_NO_TABLE && !(doubts & ~DOUBT_SWITCHED);
     if (unread != STOP_NONE)
         return ((doubts & DOUBT_GUESSED) || can_wait) && !generated ? unread : STOP_NONE;
     if (arch_ends_in_indirect_call(walk->code))
         return STOP_NONE;
-    /* Compiled code cannot name generated code, so the chain passed over a frame in between. */
-    bool skipped = by_generated_chain && !generated && rule->kind != RULE_NONE &&
-                   !(rule->flags & RULE_GUESSED);
-    return arch_ends_in_direct_call(walk->code) && !skipped ? STOP_NONE : STOP_BAD_FRAME;
+    if (!arch_ends_in_direct_call(walk->code))
+        return STOP_BAD_FRAME;
+    bool compiled = !generated && rule->kind != RULE_NONE && !(rule->flags & RULE_GUESSED);
+    return by_generated_chain && compiled ? STOP_JIT_NO_FRAME_POINTER : STOP_NONE;
 }
 
 /* What a failure to go on means, after a step with @doubts. */
 ALWAYS_INLINE enum stop_reason guess_blame(enum stop_reason stop, uint32_t doubts)
 {
-    if (!doubts || (stop != STOP_NOT_CODE && stop != STOP_BAD_FRAME && stop != STOP_NO_CFI))
+    if (!(doubts & ~DOUBT_SWITCHED) ||
+        (stop != STOP_NOT_CODE && stop != STOP_BAD_FRAME && stop != STOP_NO_CFI))
         return stop;
     return doubts & DOUBT_GENERATED ? STOP_JIT_NO_FRAME_POINTER : STOP_NO_CFI;
-}
-
-/*
- * Is walk->step.regs the return address that makecontext() and its like put under a fiber's first
- * frame? That is the first byte of a function, which padding precedes and no call.
- */
-OUTLINED bool guess_is_fiber_entry(struct walk *walk, uint64_t return_pc)
-{
-    if (!POINTERS_OK(walk) || walk->step.regs.interrupted || walk->step.regs.doubts ||
-        !walk_find_rule(walk, (uint32_t)(return_pc - walk->range.runtime_base)))
-        return false;
-    const struct unwind_rule *rule = &walk->step.rule;
-    bool starts = rule->kind == RULE_OFFSET && !rule->flags && rule->cfa_reg == REG_SP &&
-                  rule->cfa_offset == (ARCH_LINK_REG < 0 ? 8 : 0);
-    walk->step.rule.kind = RULE_NONE;
-    return starts &&
-           (guess_read_before(walk, return_pc) != STOP_NONE || !guess_ends_in_call(walk->code));
 }
 
 /*
@@ -233,11 +226,14 @@ OUTLINED bool guess_rule(struct walk *walk)
     }
 
     uint64_t fp = step->regs.value[REG_FP];
-    if (fp % 8 || fp - step->regs.value[REG_SP] > GUESS_MAX_FRAME_BYTES)
-        return false;
     guess_chained_rule(&step->rule);
     step->rule.flags = unsure ? RULE_GUESSED : 0;
-    return true;
+    if (fp - step->regs.value[REG_SP] <= GUESS_MAX_FRAME_BYTES)
+        return fp % 8 == 0;
+    /* Generated code that runs on a stack of its own goes back to the thread's to call C. */
+    step->rule.flags = RULE_GUESSED | RULE_SWITCHES;
+    return fp % 8 == 0 && walk->range.state == CODE_GENERATED && !step->regs.interrupted &&
+           !step->regs.doubts;
 }
 
 ALWAYS_INLINE bool guess_chain_holds(struct walk *walk)

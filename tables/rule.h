@@ -24,17 +24,21 @@ enum rule_kind {
     RULE_GO_INJECTED, /* cfa = sp + cfa_offset; the caller was interrupted at cfa + cfa_addend */
     /* Code without CFI that has yet to be inferred; see table_extend(). No stepper sees this. */
     RULE_UNREAD,
+    RULE_LINKED,      /* cfa = *(*(cfa_reg + cfa_offset) + 8 * link_words) + cfa_addend */
     RULE_KIND_COUNT,
 };
 
 enum rule_flag {
     /* The rule was inferred, not declared: its result is checked, and marked as guessed. */
     RULE_GUESSED = 1,
+    /* The CFI marks a signal frame that is not the kernel's: the way to declare a switch of stacks.
+     */
+    RULE_SWITCHES = 2,
     /* Just after the clone system call: where that returned 0, the frame is outermost. */
     RULE_CLONES = 16,
     /* The frame is not as its rule says: a throw is replacing its saved registers, say. */
     RULE_OVERWRITTEN = 32,
-    RULE_ALL_FLAGS = RULE_CLONES | RULE_OVERWRITTEN | 1,
+    RULE_ALL_FLAGS = RULE_GUESSED | RULE_SWITCHES | RULE_CLONES | RULE_OVERWRITTEN,
 };
 
 /* Where the caller's value of a register is. `n` is the place's operand. */
@@ -85,7 +89,7 @@ struct unwind_rule {
     int32_t cfa_offset;
     int32_t cfa_addend;
     uint8_t index_scale; /* 0: no index */
-    uint8_t reserved;
+    int8_t link_words;
     place places[SLOT_COUNT];
 };
 _Static_assert(sizeof(struct unwind_rule) == 40, "shared with BPF");

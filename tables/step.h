@@ -96,7 +96,7 @@ ALWAYS_INLINE enum stop_reason step_find_cfa(struct step *step, struct stack_rea
 
     if (rule->kind == RULE_PLT && (int32_t)(step->regs.runtime_pc & 15) >= rule->cfa_addend)
         step->cfa += 8;
-    if (rule->kind != RULE_DEREF)
+    if (rule->kind != RULE_DEREF && rule->kind != RULE_LINKED)
         return STOP_NONE;
 
     if (rule->index_scale) {
@@ -105,6 +105,8 @@ ALWAYS_INLINE enum stop_reason step_find_cfa(struct step *step, struct stack_rea
         step->cfa += step->value * rule->index_scale;
     }
     enum stop_reason stop = step_read_stack(step, stack, step->cfa);
+    if (stop == STOP_NONE && rule->kind == RULE_LINKED)
+        stop = step_read_stack(step, stack, step->value + 8LL * rule->link_words);
     step->cfa = step->value + rule->cfa_addend;
     return stop;
 }
@@ -134,6 +136,18 @@ ALWAYS_INLINE enum stop_reason step_signal_frame(struct step *step, struct stack
     return STOP_NONE;
 }
 
+/* Just below the stack pointer are dead frames, whose return addresses would pass any check. */
+#define SMALLEST_STACK_BYTES (16 << 10)
+
+/* Is step->cfa, which is not above the stack pointer, on another stack? */
+ALWAYS_INLINE bool step_leaves_stack(const struct step *step)
+{
+    uint64_t drop = step->regs.value[REG_SP] - step->cfa;
+    if (step->rule.flags & RULE_SWITCHES)
+        return drop != 0;
+    return drop >= SMALLEST_STACK_BYTES && !(step->rule.flags & RULE_GUESSED);
+}
+
 ALWAYS_INLINE enum stop_reason step_find_sp(struct step *step, struct stack_reader *stack)
 {
     place where = step->rule.places[SLOT_SP];
@@ -145,7 +159,10 @@ ALWAYS_INLINE enum stop_reason step_find_sp(struct step *step, struct stack_read
     if (ARCH_LINK_REG >= 0 && rule_saves_above_cfa(&step->rule, REG_SP))
         step->value += 8 * (place_operand(step->rule.places[SLOT_RA]) + 1);
     uint64_t least = step->regs.value[REG_SP] + !step->regs.interrupted;
-    return step->cfa >= least ? STOP_NONE : STOP_BAD_FRAME;
+    if (step->cfa >= least)
+        return STOP_NONE;
+    step->caller.doubts |= DOUBT_SWITCHED;
+    return step_leaves_stack(step) ? STOP_NONE : STOP_BAD_FRAME;
 }
 
 /* Readies step->caller, and heeds the rule's flags. */
@@ -157,6 +174,8 @@ ALWAYS_INLINE enum stop_reason step_begin(struct step *step, bool all_regs)
     step->caller.known = 0;
     step->caller.interrupted = false;
     step->caller.doubts = rule->flags & RULE_GUESSED ? DOUBT_GUESSED : 0;
+    /* Were it a true signal frame, the caller's address would not follow a call. */
+    step->caller.doubts |= rule->flags & RULE_SWITCHES ? DOUBT_SWITCHED : 0;
     /* A system call's result is in register 0 on both architectures. */
     if ((rule->flags & RULE_CLONES) && step_read_reg(step, 0) == STOP_NONE && step->value == 0)
         return STOP_COMPLETE;
@@ -185,6 +204,7 @@ OUTLINED enum stop_reason step_frame(struct step *step, struct stack_reader *sta
         return step_signal_frame(step, stack);
     case RULE_OFFSET:
     case RULE_DEREF:
+    case RULE_LINKED:
     case RULE_PLT:
         break;
     default:

@@ -8,7 +8,8 @@
 #pragma once
 
 #include "tables/go/step.h"
-#include "tables/guess.h"
+#include "tables/roots.h"
+#include "tables/tail_call.h"
 
 ALWAYS_INLINE enum stop_reason take_step(struct step *step, enum stop_reason stop)
 {
@@ -30,11 +31,33 @@ ALWAYS_INLINE bool step_quickly(struct walk *walk)
     return false;
 }
 
+/* Has the walk been at step.caller before? The landmark moves ever more rarely, as Brent's does. */
+OUTLINED bool step_closes_loop(struct walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return true;
+    struct descents *descents = &walk->descents;
+    uint64_t sp = walk->step.caller.value[REG_SP];
+    if (sp >= walk->step.regs.value[REG_SP])
+        return false;
+    /* A sweep may take one step twice. */
+    if (descents->count && sp == descents->landmark_sp)
+        return walk->depth != descents->landmark_depth;
+    if ((descents->count & (descents->count + 1)) == 0) {
+        descents->landmark_sp = sp;
+        descents->landmark_depth = walk->depth;
+    }
+    descents->count++;
+    return false;
+}
+
 ALWAYS_INLINE enum stop_reason step_by_table(struct walk *walk)
 {
     if (step_quickly(walk))
         return STOP_NONE;
-    return take_step(&walk->step, step_frame(&walk->step, &walk->source.stack, walk->all_regs));
+    enum stop_reason stop = step_frame(&walk->step, &walk->source.stack, walk->all_regs);
+    return stop == STOP_NONE && step_closes_loop(walk) ? STOP_BAD_FRAME
+                                                       : take_step(&walk->step, stop);
 }
 
 OUTLINED bool runtime_may_call_generated(const struct walk *walk, uint64_t return_pc)
@@ -77,13 +100,32 @@ ALWAYS_INLINE enum stop_reason step_by_guess(struct walk *walk)
     if (walk->runtime.binary_id && walk->range.state == CODE_GENERATED &&
         step_by_runtime_rules(walk))
         return take_step(step, STOP_NONE);
+    if (root_ends_chain(walk))
+        return STOP_COMPLETE;
     bool held = guess_rule(walk) && (step->rule.cfa_reg != REG_FP || guess_chain_holds(walk)) &&
-                step_frame(step, &walk->source.stack, false) == STOP_NONE;
+                step_frame(step, &walk->source.stack, false) == STOP_NONE &&
+                !step_closes_loop(walk);
     uint32_t doubts = walk->range.state == CODE_GENERATED ? DOUBT_GENERATED : DOUBT_GUESSED;
     if (!held)
         return guess_blame(STOP_BAD_FRAME, doubts);
     step->caller.doubts |= doubts | (step->rule.cfa_reg == REG_FP ? DOUBT_CHAINED : 0);
+    step->caller.words_passed = tail_words_passed(walk);
     return take_step(step, STOP_NONE);
+}
+
+/*
+ * From a leaf whose CFI has failed. Assembly often has one FDE for a function and the subroutines
+ * that it calls, which have no frame: their return address follows a call of the code just before.
+ */
+ALWAYS_INLINE enum stop_reason step_from_subroutine(struct walk *walk)
+{
+    struct step *step = &walk->step;
+    if (step->rule.flags || !guess_has_bare_return(walk) || !arch_ends_in_direct_call(walk->code) ||
+        guess_past_callee(walk, step->value) >= GUESS_SUBROUTINE_BYTES)
+        return walk->leaf_stop;
+    guess_frameless_rule(&step->rule, ARCH_LINK_REG < 0 ? 8 : 0);
+    step->rule.flags = RULE_GUESSED;
+    return take_step(step, step_frame(step, &walk->source.stack, true));
 }
 
 ALWAYS_INLINE enum stop_reason step_in_go(struct walk *walk)
@@ -91,7 +133,9 @@ ALWAYS_INLINE enum stop_reason step_in_go(struct walk *walk)
     return take_step(&walk->step, go_step_frame(&walk->step, &walk->source.stack, walk->all_regs));
 }
 
-#define STEPPERS(X) X(TABLE, step_by_table) X(GUESS, step_by_guess) X(GO, step_in_go)
+#define STEPPERS(X)         \
+    X(TABLE, step_by_table) \
+    X(GUESS, step_by_guess) X(GO, step_in_go) X(SUBROUTINE, step_from_subroutine)
 
 enum stepper {
 #define X(name, function) STEPPER_##name,

@@ -18,6 +18,7 @@ ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
     walk->range.size = 0;
     walk->stop = STOP_NONE;
     walk->all_regs = all_regs;
+    walk->descents.count = 0;
     walk->runtime.has_begun = walk->runtime.in_run = false;
     walk->runtime.declined_depth = 0;
 }
@@ -26,6 +27,7 @@ ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
 ALWAYS_INLINE void walk_begin(struct walk *walk, uint32_t depth)
 {
     walk->first_depth = depth;
+    walk->leaf_stop = 0;
     walk_rewind(walk, false);
 }
 
@@ -48,6 +50,8 @@ ALWAYS_INLINE enum stop_reason walk_admit(struct walk *walk, uint64_t frame, uin
     const struct frame_regs *regs = &walk->step.regs;
     if (regs->doubts || (walk->depth == 1 && !regs->interrupted)) {
         enum stop_reason stop = guess_check(walk, runtime_pc + 1);
+        if (stop == STOP_JIT_NO_FRAME_POINTER && tail_call_holds(walk, runtime_pc + 1))
+            stop = STOP_NONE;
         if (stop != STOP_NONE)
             return guess_blame(stop, regs->doubts);
     }
@@ -62,7 +66,7 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
     struct step *step = &walk->step;
     if (!walk_find_rule(walk, frame_file_offset(frame)))
         return STOP_NO_TABLE;
-    if (step->rule.kind == RULE_NONE && guess_is_fiber_entry(walk, runtime_pc + 1)) {
+    if (step->rule.kind == RULE_NONE && root_is_function_start(walk, runtime_pc + 1)) {
         walk_push(walk, (frame + 1) | FRAME_GUESSED);
         return STOP_COMPLETE;
     }
@@ -78,10 +82,12 @@ ALWAYS_INLINE enum stop_reason walk_native_frame(struct walk *walk, uint64_t fra
      * it calls, it keeps a frame pointer. In a leaf this guess gives wrong frames.
      */
     bool given_up = step->rule.kind == RULE_UNSUPPORTED && (step->rule.flags & RULE_GUESSED);
-    if (step->rule.kind == RULE_NONE || (given_up && step->regs.doubts))
+    if (step->rule.kind == RULE_NONE || (given_up && (step->regs.doubts & ~DOUBT_SWITCHED)))
         return STOP_NONE;
     walk->frame = frame;
     walk->stepper = rule_is_go(&step->rule) ? STEPPER_GO : STEPPER_TABLE;
+    if (walk->leaf_stop && walk->depth == 1)
+        walk->stepper = STEPPER_SUBROUTINE;
     return given_up ? STOP_NO_CFI : STOP_NONE;
 }
 
@@ -156,6 +162,16 @@ OUTLINED bool walk_meets_runtime(struct walk *walk, uint64_t runtime_pc)
     return false;
 }
 
+/* Takes a step, and adds no frame. */
+ALWAYS_INLINE enum stop_reason walk_undo_diversion(struct walk *walk)
+{
+    uint64_t return_pc = walk_find_real_return(walk);
+    if (!return_pc || arch_strip_pc(return_pc, walk->address_mask) == walk->trampoline_pc)
+        return guess_blame(STOP_NOT_CODE, walk->step.regs.doubts);
+    walk->step.regs.runtime_pc = return_pc;
+    return STOP_NONE;
+}
+
 ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
 {
     struct frame_regs *regs = &walk->step.regs;
@@ -167,6 +183,10 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     /* A call can be a function's last instruction, so a return address is looked up inside it. */
     uint64_t runtime_pc = arch_strip_pc(regs->runtime_pc, walk->address_mask) - !regs->interrupted;
     if (!code_range_has(&walk->range, runtime_pc)) {
+        if (walk->trampoline_pc && runtime_pc + !regs->interrupted == walk->trampoline_pc)
+            return walk_undo_diversion(walk);
+        if (runtime_pc + 1 == 0 && root_is_stack_top(walk))
+            return STOP_COMPLETE;
         uint32_t callee_binary_id = walk->range.binary_id;
         enum stop_reason stop = walk_find_range(walk, runtime_pc);
         if (stop == STOP_NOT_CODE && !regs->doubts && callee_binary_id && walk->runtime.binary_id)
@@ -191,8 +211,20 @@ ALWAYS_INLINE enum stop_reason walk_frame(struct walk *walk)
     return walk_uncached_frame(walk, runtime_pc);
 }
 
+/* True if @stop shows that the leaf's rule was the wrong one, and there is another to try. */
+ALWAYS_INLINE bool walk_distrusts_leaf(struct walk *walk, enum stop_reason stop)
+{
+    if ((stop != STOP_NOT_CODE && stop != STOP_BAD_FRAME) || walk->depth != 1 ||
+        walk->first_depth || walk->leaf_stop)
+        return false;
+    walk->first_regs.runtime_pc += walk->leaf_may_have_run;
+    walk->leaf_stop = walk->leaf_may_have_run ? 0 : stop;
+    walk->leaf_may_have_run = false;
+    return true;
+}
+
 /* At most this many calls of walk_next() end a walk. */
-#define WALK_MAX_STEPS (2 * (MAX_USER_FRAMES + 1))
+#define WALK_MAX_STEPS (2 * (MAX_USER_FRAMES + MAX_DIVERTED_RETURNS + 4))
 
 /*
  * Advances by one frame. False once walk->stop is set. After STOP_NO_TABLE, walk->step.regs has
@@ -203,7 +235,8 @@ ALWAYS_INLINE bool walk_next(struct walk *walk)
     enum stop_reason stop = walk_frame(walk);
     if (stop == STOP_NONE)
         return true;
-    if ((stop == STOP_REGISTER_LOST || stop == STOP_NO_TABLE) && !walk->all_regs) {
+    if (((stop == STOP_REGISTER_LOST || stop == STOP_NO_TABLE) && !walk->all_regs) ||
+        walk_distrusts_leaf(walk, stop)) {
         walk_rewind(walk, true);
         return true;
     }

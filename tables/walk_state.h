@@ -10,18 +10,30 @@
 #include "tables/quick.h"
 #include "tables/runtimes/descriptor.h"
 
+/* The steps to a lower stack pointer, of which a loop needs one. The landmark is a recent one. */
+struct descents {
+    uint64_t landmark_sp;
+    uint32_t landmark_depth;
+    uint32_t count;
+};
+
 struct walk {
     struct code_range range; /* holds the current frame */
     uint64_t entry_sp;       /* the process's first stack pointer, or 0 */
     uint64_t address_mask;   /* covers the user address space */
+    uint64_t trampoline_pc;  /* what a tracer has put in place of return addresses, or 0 */
     uint64_t code;           /* what walk_read_code() read */
     uint64_t frame;          /* the current one's word, if it is native */
     uint32_t depth;
     uint32_t first_depth;
-    uint32_t stop;   /* enum stop_reason */
-    uint8_t stepper; /* enum stepper, for the current frame */
+    uint32_t tail_hints;    /* enum tail_hint; here, the verifier need not follow its values */
+    uint32_t stop;          /* enum stop_reason */
+    uint8_t stepper;        /* enum stepper, for the current frame */
+    uint8_t leaf_stop;      /* not 0: how the walk ended when it went by the leaf's CFI */
+    bool leaf_may_have_run; /* its pc is on a breakpoint, whose instruction is perhaps one byte */
     bool all_regs;
     bool leaf_only; /* a 32-bit process */
+    struct descents descents;
     struct walk_runtime runtime;
     struct step step;
     struct frame_regs first_regs;
@@ -34,6 +46,8 @@ ALWAYS_INLINE enum stop_reason walk_find_range(struct walk *walk, uint64_t runti
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset);
 /* Sets walk->code to the 8 bytes at @runtime_pc, or gives the reason for a walk that needs them. */
 OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc);
+/* The current frame's address is walk->trampoline_pc. Gives the one that it replaced, or 0. */
+OUTLINED uint64_t walk_find_real_return(struct walk *walk);
 /* With a runtime, for each frame: keeps the stack pointer of frame number walk->depth. */
 OUTLINED int walk_keep_sp(struct walk *walk);
 ALWAYS_INLINE struct quick_cache *walk_quick_cache(struct walk *walk);

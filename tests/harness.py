@@ -178,6 +178,11 @@ def record_into(folder: Path, *arguments: object, **options: Any) -> Recording:
     return Recording(capture, json.loads(stats.read_text()), result.stdout, result.stderr)
 
 
+def unheard(*command: object) -> list[object]:
+    """Runs while the recorder is stopped, so that a new binary's samples are deferred."""
+    return ["sh", "-c", 'kill -STOP $PPID; "$@"; kill -CONT $PPID', "sh", *command]
+
+
 def in_cgroup(cgroup: Path, *command: object) -> list[object]:
     """A command line that moves itself into a cgroup first."""
     return ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', cgroup, *command]

@@ -44,9 +44,30 @@ ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event __attri
     return true;
 }
 
+enum {
+    ARCH_CALL_PUSHES_BYTES = 0,
+    /* A return probe's trampoline is one breakpoint. */
+    ARCH_TRAMPOLINE_BYTES = 4,
+    ARCH_TRAMPOLINE_PUSHES_BYTES = 0,
+    ARCH_GO_G_REG = 28,
+    /* From the thread pointer, where the main program's thread-local variables are. */
+    ARCH_FIRST_TLS_WORDS = 8,
+    ARCH_FIRST_TLS_WORDS_AT = 16,
+};
+
+ALWAYS_INLINE bool arch_is_in_trap(const struct saved_regs *saved)
+{
+    return saved->syscall_number < 0;
+}
+
 /* A breakpoint's trap leaves the pc on it. */
-ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task __attribute__((unused)),
-                                        const struct saved_regs *saved __attribute__((unused)))
+ALWAYS_INLINE bool arch_back_to_breakpoint(struct frame_regs *regs __attribute__((unused)))
+{
+    return false;
+}
+
+ALWAYS_INLINE bool arch_trampoline_return(const struct frame_regs *regs __attribute__((unused)),
+                                          struct diverted_return *found __attribute__((unused)))
 {
     return false;
 }

@@ -3,6 +3,7 @@
 
 #include "bpf/kernel.h"
 #include "tables/regs.h"
+#include "tables/x86_64/code.h"
 
 /* The layout of struct pt_regs, which is ABI. */
 struct saved_regs {
@@ -49,13 +50,50 @@ ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event, uint64
            saved_at - event->regs.sp <= largest_stack_bytes;
 }
 
-/* Early in a uprobe's trap the saved pc is past the breakpoint, not yet put back on it. */
-ALWAYS_INLINE bool arch_past_breakpoint(struct task_struct *task, const struct saved_regs *saved)
+enum {
+    ARCH_CALL_PUSHES_BYTES = 8,
+    /* A return probe's trampoline: int3, or from 6.11 three pushes, a system call and a return. */
+    ARCH_TRAMPOLINE_BYTES = 32,
+    ARCH_TRAMPOLINE_PUSHES_BYTES = 24,
+    ARCH_GO_G_REG = 14,
+    /* From the thread pointer, where the main program's thread-local variables are. */
+    ARCH_FIRST_TLS_WORDS = 8,
+    ARCH_FIRST_TLS_WORDS_AT = -8 * ARCH_FIRST_TLS_WORDS,
+};
+
+ALWAYS_INLINE bool arch_is_in_trap(const struct saved_regs *saved)
 {
-    if ((int64_t)saved->syscall_number >= 0 || !bpf_core_field_exists(task->utask) || !task->utask)
+    return (int64_t)saved->syscall_number < 0;
+}
+
+/*
+ * Early in a uprobe's trap the saved pc is past the breakpoint, not yet put back on it. Before an
+ * aligned address, an int3 is the padding in front of a function.
+ */
+ALWAYS_INLINE bool arch_back_to_breakpoint(struct frame_regs *regs)
+{
+    uint8_t around[2];
+    if (regs->runtime_pc % 16 == 0 ||
+        bpf_probe_read_user(around, sizeof(around), (void *)(regs->runtime_pc - 1)) ||
+        around[0] != 0xcc || around[1] == 0xcc)
         return false;
-    uint8_t before;
-    return !bpf_probe_read_user(&before, 1, (void *)(saved->pc - 1)) && before == 0xcc;
+    regs->runtime_pc--;
+    return true;
+}
+
+/* After the trampoline's system call, which has put the real address where its `ret` finds it. */
+ALWAYS_INLINE bool arch_trampoline_return(const struct frame_regs *regs,
+                                          struct diverted_return *found)
+{
+    uint32_t code;
+    bpf_probe_read_user(&code, sizeof(code), (void *)regs->runtime_pc);
+    /* pop %r11; pop %rcx; ret */
+    uint64_t words = code == 0xc3595b41 ? 3 : (uint16_t)code == 0xc359 ? 2 : (uint8_t)code == 0xc3;
+    found->caller_sp = regs->value[REG_SP] + 8 * words;
+    uint64_t call;
+    return words && !bpf_probe_read_user(&found->return_pc, 8, (void *)(found->caller_sp - 8)) &&
+           !bpf_probe_read_user(&call, sizeof(call), (void *)(found->return_pc - 8)) &&
+           (arch_ends_in_direct_call(call) || arch_ends_in_indirect_call(call));
 }
 
 /* Other CPUs see stores in order. An atomic one would wait for the cache misses of those before. */

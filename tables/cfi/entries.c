@@ -66,7 +66,7 @@ static void add_cie(struct entries *entries, Dwarf_Off offset, const Dwarf_CIE *
     g_hash_table_insert(entries->cies, GSIZE_TO_POINTER(offset), g_memdup2(&cie, sizeof(cie)));
 }
 
-/* 'S' marks any frame whose caller was interrupted. RULE_SIGNAL is only for the kernel's. */
+/* Runtimes also put 'S' where they switch stacks. RULE_SIGNAL is only for the kernel's frames. */
 static bool is_kernel_trampoline(const struct row_set *rows, uint64_t start_vaddr, uint64_t size)
 {
     struct span code = span_slice(image_bytes(rows->image, start_vaddr), 0, size);
@@ -96,9 +96,10 @@ static void add_fde(struct entries *entries, const Dwarf_FDE *entry)
     if (start_vaddr == 0 || !rows_begin_function(rows, start_vaddr, size))
         return;
 
-    if (cie->is_understood && !cie->is_signal_frame)
+    bool is_trampoline =
+        cie->is_understood && cie->is_signal_frame && is_kernel_trampoline(rows, start_vaddr, size);
+    if (cie->is_understood && !is_trampoline)
         return fde_run(cie, instructions, start_vaddr, rows);
-    bool is_trampoline = cie->is_understood && is_kernel_trampoline(rows, start_vaddr, size);
     rows_add(rows, start_vaddr,
              &(struct unwind_rule){.kind = is_trampoline ? RULE_SIGNAL : RULE_UNSUPPORTED});
     rows_count_raw(rows);

@@ -82,9 +82,12 @@ static bool combine(struct machine *machine, uint8_t operation)
 
 static bool load(struct machine *machine)
 {
-    if (machine->depth == 0 || machine->stack[machine->depth - 1].loads)
+    if (machine->depth == 0 || machine->stack[machine->depth - 1].loads == 2)
         return false;
-    machine->stack[machine->depth - 1].loads = true;
+    struct term *term = &machine->stack[machine->depth - 1];
+    term->loads++;
+    term->link = term->addend;
+    term->addend = 0;
     return true;
 }
 

@@ -11,14 +11,15 @@
 
 /*
  *   address = base + index * scale + offset
- *   value   = loads ? *address + addend : address
+ *   value   = address, *address + addend, or *(*address + link) + addend, by the number of loads
  */
 struct term {
     int base;
     int index;
     uint64_t scale;
     uint64_t offset;
-    bool loads;
+    int loads;
+    uint64_t link;
     uint64_t addend;
 };
 

@@ -171,6 +171,7 @@ void cie_run(struct cie *cie, const struct arch *arch, struct span instructions)
     for (unsigned slot = SLOT_SP; slot < arch->slot_count; slot++)
         cie->slot_of[arch->slot_regs[slot]] = slot;
     cfi_state_init(&cie->initial, arch, cie->ra_column);
+    cie->initial.rule.flags = cie->is_signal_frame ? RULE_SWITCHES : 0;
 
     struct cfi_state remembered[MAX_REMEMBERED];
     struct program program = {cie, arch, cursor_over(instructions), cie->initial,

@@ -35,6 +35,7 @@ static void set_cfa_fields(struct unwind_rule *rule, enum rule_kind kind, uint8_
     rule->cfa_addend = 0;
     rule->index_reg = 0;
     rule->index_scale = 0;
+    rule->link_words = 0;
 }
 
 void cfi_state_init(struct cfi_state *state, const struct arch *arch, uint64_t ra_column)
@@ -77,9 +78,11 @@ void cfi_set_cfa_expression(struct cfi_state *state, const struct arch *arch,
         rule->cfa_addend = threshold;
     } else if (expression_reduce(expression, false, arch->reg_count, &term) &&
                fits_int32((int64_t)term.offset) && fits_int32((int64_t)term.addend) &&
-               term.scale <= (term.loads ? UINT8_MAX : 0)) {
-        set_cfa_fields(rule, term.loads ? RULE_DEREF : RULE_OFFSET, term.base,
-                       (int32_t)term.offset);
+               term.scale <= (term.loads == 1 ? UINT8_MAX : 0) &&
+               (int64_t)term.link == 8LL * (int8_t)(term.link / 8)) {
+        static const enum rule_kind by_loads[] = {RULE_OFFSET, RULE_DEREF, RULE_LINKED};
+        set_cfa_fields(rule, by_loads[term.loads], term.base, (int32_t)term.offset);
+        rule->link_words = (int8_t)(term.link / 8);
         rule->cfa_addend = (int32_t)term.addend;
         rule->index_reg = term.scale ? term.index : 0;
         rule->index_scale = term.scale;

@@ -106,7 +106,7 @@ ALWAYS_INLINE void language_reset(struct language_walk *walk)
 
 /* Moves walk->regs to a caller. The native walk checks its address if @doubts is not 0. */
 ALWAYS_INLINE void language_step_to(struct language_walk *walk, uint64_t return_pc, uint64_t sp,
-                                    uint64_t fp, uint16_t doubts)
+                                    uint64_t fp, uint8_t doubts)
 {
     walk->regs.runtime_pc = return_pc;
     walk->regs.value[REG_SP] = sp;
@@ -114,6 +114,7 @@ ALWAYS_INLINE void language_step_to(struct language_walk *walk, uint64_t return_
     walk->regs.known = REG_BIT(REG_SP) | REG_BIT(REG_FP);
     walk->regs.interrupted = false;
     walk->regs.doubts = doubts;
+    walk->regs.words_passed = WORDS_UNKNOWN;
 }
 
 /* STOP_NONE, or STOP_TOO_DEEP. */

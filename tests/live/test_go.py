@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import BUILD, IN_GUEST, record_into, share
+from harness import BUILD, IN_GUEST, record_into, share, unheard
 
 GOSTACKS = BUILD / "tests/programs/gostacks"
 WORKLOADS = ("callbacks", "thread", "calls", "allocate", "clock", "yield", "preempt")
@@ -91,3 +91,12 @@ def test_nearly_every_stack_ends_at_a_real_outermost_frame(recording):
     assert recording.complete_share >= 0.995
     roots = {stack.user[0] for stack in recording.stacks if stack.user and not stack.stop}
     assert [root for root in roots if not re.match(ROOTS, root)] == []
+
+
+def test_deferred_samples_cross_switches_of_stacks(record):
+    if not GOSTACKS.exists():
+        pytest.skip("Go is not installed")
+    recording = record("-F", 199, *unheard(GOSTACKS, 100, "callbacks", "thread", "clock"))
+    assert recording.stats["deferred"] > 0.7 * recording.stats["samples"]
+    assert_all_begin(paths_with(recording, "main.goCallback"), ON_GOROUTINE, ON_C_THREAD)
+    assert_all_begin(paths_with(recording, "time.Now"), rf"{MAIN}main\.readClock;time\.Now;")

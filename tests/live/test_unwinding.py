@@ -9,6 +9,7 @@ from harness import program, record_into, share, tool, unspool, weight
 
 SECONDS = 0.3 if harness.IN_GUEST else 0.04
 TRAMPOLINE = "the signal trampoline"
+JIT = "unknown JIT code_[j]"
 
 # From main() down.
 CHAINS = {
@@ -158,18 +159,29 @@ def test_a_leaf_with_wrong_cfi_gives_no_wrong_frame(odd_frames):
 
 
 def test_a_deferred_leaf_with_wrong_cfi_gives_no_wrong_frame(record):
-    script = 'kill -STOP $PPID; "$0" 0; kill -CONT $PPID'
-    recording = record("sh", "-c", script, built("odd_frames_x86_64"))
+    recording = record(*harness.unheard(built("odd_frames_x86_64"), 0))
     stacks = under(recording.stacks, "wrong_cfi")
     assert recording.stats["deferred"] >= weight(stacks)
     assert {stack.user for stack in stacks} == {("[bad-frame]", "wrong_cfi")}
 
 
 def test_generated_code_keeps_its_caller_or_stops_by_name(odd_frames):
-    callers = Counter()
-    for stack in under(odd_frames, "unknown JIT code_[j]"):
-        callers[stack.user[stack.user.index("unknown JIT code_[j]") - 1]] += stack.weight
-    assert set(callers) == {"leaf_with_prologue", "trampoline", "[jit-no-frame-pointer]"}
+    callers = {s.user[s.user.index(JIT) - 1] for s in under(odd_frames, JIT) if s.user[0] != JIT}
+    whole = {"leaf_with_prologue", "trampoline", "enters_by_tail_call"}
+    assert callers == {*whole, "[jit-no-frame-pointer]"}
+
+
+def test_generated_code_that_was_entered_by_a_tail_call_is_whole(odd_frames):
+    assert_chain(odd_frames, "main", "enters_by_tail_call", JIT, "called_back", "spin")
+
+
+def test_generated_code_on_a_stack_of_its_own_is_whole_up_to_its_planted_frame(odd_frames):
+    rooted = {s.user[:5] for s in under(odd_frames, "spin") if s.user[0] == JIT}
+    assert rooted == {(JIT, JIT + "_[?]", JIT, "called_back", "spin")}
+
+
+def test_a_subroutine_under_its_callers_cfi_has_a_marked_caller(odd_frames):
+    assert_chain(odd_frames, "main", "has_subroutine_[?]", "has_subroutine")
 
 
 def test_a_32_bit_process_has_its_leaf_and_its_own_reason(record):

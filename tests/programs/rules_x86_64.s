@@ -49,6 +49,8 @@ function in_memory
 nop # expect cfa=[rsp+152]+8 ra=[cfa-8]
 .cfi_escape 0x0f, 10, 0x77, 8, 0x79, 0, 0x38, 0x1e, 0x22, 0x06, 0x23, 8
 nop # expect cfa=[rsp+8+r9*8]+8 ra=[cfa-8]
+.cfi_escape 0x0f, 8, 0x77, 56, 0x06, 0x23, 24, 0x06, 0x23, 16
+nop # expect cfa=[[rsp+56]+24]+16 ra=[cfa-8]
 
 function vforks
 .cfi_def_cfa_offset 0
@@ -68,7 +70,9 @@ nop # expect cfa=rdi+0 ra=rdx rsp=cfa+16 rbp=r9 rbx=[cfa+0]
 function beyond_us
 .cfi_escape 0x10, 3, 3, 0x09, 0xe0, 0x1a
 nop # expect cfa=rsp+8 ra=[cfa-8] rbx=lost
-.cfi_escape 0x0f, 4, 0x77, 0, 0x06, 0x06
+.cfi_escape 0x0f, 5, 0x77, 0, 0x06, 0x06, 0x06
+nop # expect unsupported
+.cfi_escape 0x0f, 6, 0x77, 0, 0x06, 0x23, 4, 0x06
 nop # expect unsupported
 .cfi_def_cfa rsp, 8
 .cfi_escape 0x10, 16, 2, 0x70, 0
@@ -83,7 +87,7 @@ syscall # expect signal
 
 function not_the_kernels
 .cfi_signal_frame
-nop # expect unsupported
+nop # expect cfa=rsp+8 ra=[cfa-8] switches
 .cfi_endproc
 
 .p2align 4

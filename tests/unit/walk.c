@@ -101,6 +101,81 @@ Test(walk, a_cfa_is_read_through_memory)
     expect_walk(STOP_BAD_FRAME, FRAME_OF(1), FRAME_OF(2));
 }
 
+/* Function 2 keeps its CFA in word 3, and says that it switches stacks. */
+static void switch_to(uint64_t cfa)
+{
+    walk.source.rules[2] = framed(1);
+    walk.source.rules[2].kind = RULE_DEREF;
+    walk.source.rules[2].flags = RULE_SWITCHES;
+    walk.source.stack.words[3] = cfa;
+}
+
+Test(walk, a_declared_switch_may_lead_down_but_only_to_a_return_address)
+{
+    uint64_t *words = walk.source.stack.words;
+    switch_to(WORD_AT(6));
+    memcpy(words + 40, words, 4 * sizeof(*words));
+    walk.first_regs.value[REG_SP] = WORD_AT(40);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    words[5] += 4;
+    expect_walk(STOP_BAD_FRAME, FRAME_OF(1), FRAME_OF(2));
+    words[5] -= 4;
+    walk.source.rules[2].flags = 0;
+    expect_walk(STOP_BAD_FRAME, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, switches_in_any_order_are_followed_and_any_loop_of_them_ends)
+{
+    enum {
+        STACKS = STACK_WORDS / 4 - 1
+    };
+    g_autoptr(GRand) random = g_rand_new_with_seed(3);
+    uint64_t *words = walk.source.stack.words;
+    switch_to(0);
+    for (int round = 0; round < 300; round++) {
+        /* Frames of function 2, each at a stack pointer of 4n + 2 words. */
+        int order[STACKS] = {0}, count = g_rand_int_range(random, 3, STACKS + 1);
+        for (int i = 1; i < count; i++) {
+            int other = g_rand_int_range(random, 1, i + 1);
+            order[i] = order[other];
+            order[other] = i;
+        }
+        for (int i = 1; i < count; i++) {
+            words[4 * order[i - 1] + 3] = WORD_AT(4 * order[i] + 2);
+            words[4 * order[i] + 1] = RETURN_INTO(i + 1 < count ? 2 : 3);
+        }
+        cr_assert_eq(walk_all(&walk, false), STOP_COMPLETE);
+        cr_assert_eq(walk.depth, 1U + count);
+
+        int again = order[g_rand_int_range(random, 0, count - 2)];
+        words[4 * order[count - 2] + 3] = WORD_AT(4 * again + 2);
+        cr_assert_eq(walk_all(&walk, false), STOP_BAD_FRAME);
+        cr_assert_leq(walk.depth, 4U * count);
+    }
+}
+
+Test(walk, a_diverted_return_is_found_by_its_stack_pointer)
+{
+    walk.trampoline_pc = walk.source.stack.words[5] = 0x9000;
+    walk.source.diverted = (struct diverted_return){WORD_AT(6), RETURN_INTO(3)};
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3));
+    walk.source.diverted.caller_sp = WORD_AT(8);
+    expect_walk(STOP_NOT_CODE, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, a_zero_return_address_is_outermost_only_at_the_top_of_a_stack_that_is_not_the_first)
+{
+    walk.source.stack.words[5] = 0;
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2));
+    walk.entry_sp = WORD_AT(STACK_WORDS);
+    expect_walk(STOP_NOT_CODE, FRAME_OF(1), FRAME_OF(2));
+    walk.entry_sp = 0;
+    walk.source.stack.words[20] = RETURN_INTO(3);
+    expect_walk(STOP_NOT_CODE, FRAME_OF(1), FRAME_OF(2));
+    walk.source.stack.words[20] = walk.source.stack.words[1] = 0;
+    expect_walk(STOP_NOT_CODE, FRAME_OF(1));
+}
+
 Test(walk, the_address_that_a_signal_interrupted_is_not_adjusted)
 {
     uint64_t *saved = walk.source.stack.words + 2 + SIGNAL_REGS_OFFSET / 8;
@@ -164,6 +239,20 @@ Test(walk, a_saved_frame_pointer_stops_a_guess_only_if_its_call_may_be_the_curre
     expect_walk(STOP_COMPLETE, FRAME_OF(1), FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
     call_directly(5, NATIVE_START + 2 * FUNCTION_BYTES - RETURN_INTO(5));
     expect_walk(STOP_NO_CFI, FRAME_OF(1), FRAME_OF(2));
+}
+
+Test(walk, a_direct_call_leads_to_generated_code_unless_its_callee_has_called_that)
+{
+    uint64_t *words = walk.source.stack.words;
+    uint64_t generated = frame_make(FRAME_JIT, GENERATED_START + 7);
+    words[0] = WORD_AT(4);
+    words[1] = GENERATED_START + 8;
+    call_directly(3, NATIVE_START + 5 * FUNCTION_BYTES - RETURN_INTO(3));
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), generated, FRAME_OF(3));
+    words[3] = RETURN_INTO(4);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), generated, FRAME_OF(3) | FRAME_GUESSED);
+    words[3] = RETURN_INTO(5);
+    expect_walk(STOP_JIT_NO_FRAME_POINTER, FRAME_OF(1), generated);
 }
 
 #ifdef UNSPOOL_ARCH_aarch64

@@ -37,6 +37,7 @@ struct walk_source {
     struct unwind_rule rules[FUNCTION_COUNT];
     uint8_t code[2 * CODE_BYTES]; /* native, then generated */
     bool code_is_absent;
+    struct diverted_return diverted;
     unsigned lookups;
     uint64_t frames[MAX_USER_FRAMES];
     struct quick_cache cache;
@@ -69,6 +70,12 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
         return STOP_NO_TABLE;
     memcpy(&walk->code, source->code + (runtime_pc - NATIVE_START), 8);
     return STOP_NONE;
+}
+
+OUTLINED uint64_t walk_find_real_return(struct walk *walk)
+{
+    const struct diverted_return *diverted = &walk->source.diverted;
+    return diverted->caller_sp == walk->step.regs.value[REG_SP] ? diverted->return_pc : 0;
 }
 
 OUTLINED int walk_keep_sp(struct walk *walk __attribute__((unused)))

@@ -79,7 +79,7 @@ static void print_lookups(const struct table *table, GArray *rows)
     /* Each lookup waits for the one before, as in a walk. */
     double start = cpu_seconds();
     for (size_t i = 0; i < LOOKUPS; i++)
-        rule = table_rule(table, offsets[i] + rule.reserved);
+        rule = table_rule(table, offsets[i] + rule.link_words);
     printf("\"lookup\": %g, \"lines\": %g, ", (cpu_seconds() - start) / LOOKUPS,
            (double)total_lines / LOOKUPS);
 }

@@ -20,6 +20,8 @@ uint64_t model_load(uint64_t address)
 uint64_t model_rule_cfa(const struct unwind_rule *rule, uint64_t elf_vaddr)
 {
     uint64_t cfa = model_reg(rule->cfa_reg) + rule->cfa_offset;
+    if (rule->kind == RULE_LINKED)
+        return model_load(model_load(cfa) + 8LL * rule->link_words) + rule->cfa_addend;
     if (rule->kind == RULE_DEREF)
         return model_load(cfa + model_reg(rule->index_reg) * rule->index_scale) + rule->cfa_addend;
     return rule->kind == RULE_PLT && (int)(elf_vaddr & 15) >= rule->cfa_addend ? cfa + 8 : cfa;

@@ -113,10 +113,14 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
     uint32_t sps[MAX_USER_FRAMES];
     struct unwind_input input = {
         .regs = record->regs,
-        .stack = {record->stack_start, stack_of(record),
-                  (size_t)record->chunk_count * STACK_CHUNK_BYTES, record->unreadable_chunks,
-                  record->stack_cut},
+        .stack = {record->chunk_starts[0], stack_of(record),
+                  (size_t)record->own_chunk_count * STACK_CHUNK_BYTES, record->unreadable_chunks,
+                  record->stack_cut, record->chunk_starts + record->own_chunk_count,
+                  record->chunk_count - record->own_chunk_count},
         .entry_sp = record->entry_sp,
+        .trampoline_pc = record->trampoline_pc,
+        .diverted_returns = record->diverted_returns,
+        .diverted_count = record->diverted_count,
         .leaf_only = record->leaf_only,
         .runtime = record->runtime,
         .sps = sps,

@@ -11,11 +11,22 @@ struct stack_reader {
     bool passed_end; /* the last read that failed was outside the copy */
 };
 
+/* Of the word at @address, among the copy's bytes. SIZE_MAX if no far chunk has it. */
+static size_t far_offset(const struct stack_copy *copy, uint64_t address)
+{
+    for (size_t i = 0; i < copy->far_count; i++)
+        if (address - copy->far_starts[i] <= STACK_COPY_CHUNK_BYTES - sizeof(uint64_t))
+            return copy->size + i * STACK_COPY_CHUNK_BYTES + (address - copy->far_starts[i]);
+    return SIZE_MAX;
+}
+
 ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
 {
     const struct stack_copy *copy = &stack->copy;
     uint64_t offset = address - copy->runtime_start;
-    bool outside = offset >= copy->size || copy->size - offset < sizeof(*word);
+    if (offset >= copy->size || copy->size - offset < sizeof(*word))
+        offset = far_offset(copy, address);
+    bool outside = offset == SIZE_MAX;
     uint64_t chunk = offset / STACK_COPY_CHUNK_BYTES;
     if (outside || (chunk < 64 && (copy->unreadable_chunks >> chunk & 1))) {
         stack->passed_end = outside;
@@ -126,6 +137,15 @@ OUTLINED enum stop_reason walk_read_code(struct walk *walk, uint64_t runtime_pc)
     return STOP_NO_CFI;
 }
 
+OUTLINED uint64_t walk_find_real_return(struct walk *walk)
+{
+    const struct unwind_input *input = walk->source.input;
+    for (size_t i = 0; i < input->diverted_count; i++)
+        if (input->diverted_returns[i].caller_sp == walk->step.regs.value[REG_SP])
+            return input->diverted_returns[i].return_pc;
+    return 0;
+}
+
 OUTLINED int walk_keep_sp(struct walk *walk)
 {
     walk->source.input->sps[walk->depth] = (uint32_t)walk->step.regs.value[REG_SP];
@@ -214,6 +234,7 @@ enum stop_reason unwinder_walk(struct unwinder *unwinder, const struct unwind_in
     walk->source.leaf_caller_unchecked = walk->source.met_unread = false;
     walk->first_regs = input->regs;
     walk->entry_sp = input->entry_sp;
+    walk->trampoline_pc = input->trampoline_pc;
     walk->leaf_only = input->leaf_only;
     walk->runtime = input->runtime;
     walk_begin(walk, *depth);

@@ -22,14 +22,21 @@ struct stack_copy {
     size_t size;
     uint64_t unreadable_chunks; /* a bit for each of the first 64 chunks */
     bool cut;                   /* the stack goes on past the copy */
+    /* Chunks from elsewhere, which follow those @size bytes, and are counted after their chunks. */
+    const uint64_t *far_starts;
+    size_t far_count;
 };
 
 struct unwind_input {
     struct frame_regs regs;
     struct stack_copy stack;
     uint64_t entry_sp; /* the process's first stack pointer, or 0 if that is unknown */
-    bool leaf_only;    /* a 32-bit process */
-    bool all_regs;     /* take no short cut; the frames are the same */
+    /* Where a return address is @trampoline_pc, one of these has the real one. */
+    uint64_t trampoline_pc;
+    const struct diverted_return *diverted_returns;
+    size_t diverted_count;
+    bool leaf_only; /* a 32-bit process */
+    bool all_regs;  /* take no short cut; the frames are the same */
     struct walk_runtime runtime;
     uint32_t *sps; /* with a runtime: gets the low half of each frame's stack pointer */
     /*
