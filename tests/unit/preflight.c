@@ -48,6 +48,7 @@ Test(preflight, kernels_that_are_old_or_can_deadlock_are_refused)
         {"6.1.0-9-amd64", "#1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)", "", VERDICT_FAILED,
          "6.1.27"},
         {"6.1.0-37-arm64", "#1 SMP Debian 6.1.140-1 (2025-05-22)", "", VERDICT_OK, "6.1.140"},
+        {"6.12.47+rpt", "#1 SMP Debian 1:6.12.47-1 (2025-09-16)", "", VERDICT_OK, "6.12.47"},
         {"6.1.0-1036-oem", "#36-Ubuntu SMP", "Ubuntu 6.1.0-1036.36-oem 6.1.73\n", VERDICT_OK,
          "6.1.73"},
     };

@@ -59,8 +59,11 @@ static const char *upstream_version(const struct machine_facts *facts)
 {
     const char *debian = strstr(facts->version, " Debian ");
     const char *ubuntu = strrchr(facts->version_signature, ' ');
-    if (debian && g_ascii_isdigit(debian[strlen(" Debian ")]))
-        return debian + strlen(" Debian ");
+    const char *package = debian ? debian + strlen(" Debian ") : "";
+    size_t digits = strspn(package, "0123456789");
+    /* A package's version may start with an epoch: 1:6.12.47. */
+    if (digits)
+        return package[digits] == ':' ? package + digits + 1 : package;
     return ubuntu ? ubuntu + 1 : facts->release;
 }
 
