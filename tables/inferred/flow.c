@@ -1,5 +1,7 @@
 #include "tables/inferred/flow.h"
 
+#include "tables/inferred/context.h"
+
 /* Each pass carries depths back over one more jump to a lower address. */
 #define BACKWARD_PASSES 2
 /* A new thread clears its frame pointer this soon after the system call that made it. */
@@ -102,6 +104,19 @@ static int32_t implied_depth(const struct analysis *analysis, uint32_t index)
     }
 }
 
+/* For a node whose depth is implied. */
+static place implied_fp(const struct analysis *analysis, uint32_t index)
+{
+    const struct flow_node *node = &analysis->nodes[index];
+    place after = node->instruction.flow == FLOW_RETURN ? PLACE_SAME : PLACE_LOST;
+    if (instruction_goes_on(&node->instruction) && index + 1 < analysis->count &&
+        node[1].implied_depth != DEPTH_UNKNOWN)
+        after = node[1].implied_fp;
+    else if (node->target != NO_NODE)
+        after = analysis->nodes[node->target].implied_fp;
+    return fp_place_before(analysis->arch, &node->instruction, node->implied_depth, after);
+}
+
 /* Returns speak first: V8 pushes arguments for a tail call, which then implies a wrong depth. */
 static void imply_depths(struct analysis *analysis)
 {
@@ -112,6 +127,8 @@ static void imply_depths(struct analysis *analysis)
             if (node->implied_depth != DEPTH_UNKNOWN || node->implies_record)
                 continue;
             node->implied_depth = implied_depth(analysis, i);
+            if (node->implied_depth != DEPTH_UNKNOWN)
+                node->implied_fp = implied_fp(analysis, i);
             node->implies_record = implies_record(analysis, i);
         }
     }
@@ -276,14 +293,26 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
     /* Code that leaves with more than it came with has pushed arguments. */
     if (depth < analysis->entry.sp_depth)
         depth = DEPTH_UNKNOWN;
-    bool has_record = depth == DEPTH_UNKNOWN && analysis->nodes[index].implies_record;
+    struct context context = find_context(analysis->piece, analysis->arch, index);
+    if (context.joined) {
+        struct frame_state state = *context.joined;
+        start_at(analysis, index, &state);
+        return;
+    }
+    if (context.uses_frame_pointer && depth == analysis->entry.sp_depth)
+        depth = DEPTH_UNKNOWN;
+    bool has_record = depth == DEPTH_UNKNOWN && (analysis->nodes[index].implies_record ||
+                                                 (context.uses_frame_pointer && !dispatch));
     if (depth == analysis->entry.sp_depth || starts_with_prologue(analysis, index) ||
-        (depth == DEPTH_UNKNOWN && !has_record && !acts_like_a_case(analysis, index))) {
+        (depth == DEPTH_UNKNOWN && !has_record && !context.uses_frame_pointer &&
+         !acts_like_a_case(analysis, index))) {
         start_function(analysis, index, false);
         return;
     }
     bool is_case = dispatch && (depth == DEPTH_UNKNOWN || depth == dispatch->sp_depth);
     struct frame_state state = is_case ? *dispatch : frame_state_at_depth(analysis->arch, depth);
+    if (!is_case && depth != DEPTH_UNKNOWN)
+        state.places[SLOT_FP] = analysis->nodes[index].implied_fp;
     if (has_record && !(is_case && frame_state_has_record(&state, analysis->arch)))
         state = frame_state_at_record(analysis->arch);
     start_at(analysis, index, &state);

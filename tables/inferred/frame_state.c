@@ -30,11 +30,20 @@ static uint32_t holder(const struct frame_state *state, const struct arch *arch,
     return place_kind(where) == PLACE_IN_REG ? 1U << place_operand(where) : 0;
 }
 
+static void set_spill(struct frame_state *state, int32_t depth, int64_t offset)
+{
+    bool is_known = depth != DEPTH_UNKNOWN && ABS(offset) <= MAX_DEPTH;
+    state->spill_depth = is_known ? depth : DEPTH_UNKNOWN;
+    state->spill_offset = is_known ? (int32_t)offset : 0;
+}
+
 /* @regs has a bit for each register. */
 static void clobber(struct frame_state *state, const struct arch *arch, uint32_t regs)
 {
-    if (regs >> arch->slot_regs[SLOT_SP] & 1)
+    if (regs >> arch->slot_regs[SLOT_SP] & 1) {
         state->sp_depth = DEPTH_UNKNOWN;
+        set_spill(state, DEPTH_UNKNOWN, 0);
+    }
     if (regs >> state->anchor_reg & 1)
         state->anchor_depth = DEPTH_UNKNOWN;
     for (unsigned slot = 0; slot < arch->slot_count; slot++)
@@ -83,6 +92,38 @@ static void apply_load(struct frame_state *state, const struct arch *arch, unsig
     }
 }
 
+static void apply_effect(struct frame_state *state, const struct arch *arch,
+                         const struct effect *effect)
+{
+    int32_t depth = deepen(depth_of(state, arch, effect->base), -(int64_t)effect->offset);
+    if (effect->kind == EFFECT_SET)
+        apply_set(state, arch, effect->reg, depth);
+    else if (effect->kind == EFFECT_STORE)
+        apply_store(state, arch, effect->reg, place_at_depth(depth));
+    else
+        apply_load(state, arch, effect->reg, depth);
+}
+
+/* An effect whose base is a stack pointer of unknown depth. */
+static void apply_realigned(struct frame_state *state, const struct arch *arch,
+                            const struct effect *effect)
+{
+    struct frame_state before = *state;
+    bool is_spill = before.spill_depth != DEPTH_UNKNOWN && before.spill_offset == effect->offset;
+    if (effect->kind == EFFECT_LOAD && is_spill) {
+        apply_set(state, arch, effect->reg, before.spill_depth);
+        return;
+    }
+    apply_effect(state, arch, effect);
+    int32_t stored_depth = depth_of(&before, arch, effect->reg);
+    bool keeps_anchor = stored_depth != DEPTH_UNKNOWN && before.spill_depth == DEPTH_UNKNOWN &&
+                        effect->reg != arch->slot_regs[SLOT_FP];
+    if (effect->kind == EFFECT_STORE && (is_spill || keeps_anchor))
+        set_spill(state, stored_depth, effect->offset);
+    else if (effect->kind == EFFECT_SET && effect->reg == effect->base)
+        set_spill(state, before.spill_depth, (int64_t)before.spill_offset - effect->offset);
+}
+
 static uint32_t call_clobbers(const struct arch *arch)
 {
     uint32_t clobbers = UINT32_MAX >> (32 - arch->reg_count);
@@ -96,13 +137,9 @@ void frame_state_apply(struct frame_state *state, const struct arch *arch,
 {
     for (unsigned i = 0; i < instruction->effect_count; i++) {
         const struct effect *effect = &instruction->effects[i];
-        int32_t depth = deepen(depth_of(state, arch, effect->base), -(int64_t)effect->offset);
-        if (effect->kind == EFFECT_SET)
-            apply_set(state, arch, effect->reg, depth);
-        else if (effect->kind == EFFECT_STORE)
-            apply_store(state, arch, effect->reg, place_at_depth(depth));
-        else
-            apply_load(state, arch, effect->reg, depth);
+        bool is_realigned =
+            state->sp_depth == DEPTH_UNKNOWN && effect->base == arch->slot_regs[SLOT_SP];
+        (is_realigned ? apply_realigned : apply_effect)(state, arch, effect);
     }
     uint32_t clobbers =
         instruction->flow == FLOW_CALL ? call_clobbers(arch) : instruction->clobbers;
@@ -129,6 +166,24 @@ int32_t sp_depth_before(const struct arch *arch, const struct instruction *instr
     return instruction->clobbers >> sp & 1 ? DEPTH_UNKNOWN : after;
 }
 
+place fp_place_before(const struct arch *arch, const struct instruction *instruction,
+                      int32_t sp_depth, place after)
+{
+    unsigned sp = arch->slot_regs[SLOT_SP], fp = arch->slot_regs[SLOT_FP];
+    for (unsigned i = 0; i < instruction->effect_count; i++) {
+        const struct effect *effect = &instruction->effects[i];
+        int32_t depth =
+            effect->base == sp ? deepen(sp_depth, -(int64_t)effect->offset) : DEPTH_UNKNOWN;
+        if (effect->reg == sp && effect->kind == EFFECT_SET)
+            sp_depth = depth;
+        else if (effect->reg == fp && effect->kind == EFFECT_STORE)
+            return after == place_at_depth(depth) && after != PLACE_LOST ? PLACE_SAME : after;
+        else if (effect->reg == fp && after == PLACE_SAME)
+            return effect->kind == EFFECT_LOAD ? place_at_depth(depth) : PLACE_LOST;
+    }
+    return after == PLACE_SAME && instruction->clobbers >> fp & 1 ? PLACE_LOST : after;
+}
+
 bool needs_record_before(const struct arch *arch, const struct instruction *instruction, bool after)
 {
     unsigned fp = arch->slot_regs[SLOT_FP];
@@ -145,7 +200,8 @@ bool needs_record_before(const struct arch *arch, const struct instruction *inst
 struct frame_state frame_state_at_entry(const struct arch *arch)
 {
     struct unwind_rule rule = arch_leaf_rule(arch, 0);
-    struct frame_state state = {.sp_depth = rule.cfa_offset, .anchor_depth = DEPTH_UNKNOWN};
+    struct frame_state state = {
+        .sp_depth = rule.cfa_offset, .anchor_depth = DEPTH_UNKNOWN, .spill_depth = DEPTH_UNKNOWN};
     state.places[SLOT_RA] = rule.places[SLOT_RA];
     return state;
 }
@@ -185,6 +241,8 @@ bool frame_state_meet(struct frame_state *state, const struct frame_state *other
         state->sp_depth = DEPTH_UNKNOWN;
     if (state->anchor_reg != other->anchor_reg || state->anchor_depth != other->anchor_depth)
         state->anchor_depth = DEPTH_UNKNOWN;
+    if (state->spill_depth != other->spill_depth || state->spill_offset != other->spill_offset)
+        set_spill(state, DEPTH_UNKNOWN, 0);
     for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
         if (state->places[slot] != other->places[slot])
             state->places[slot] = PLACE_LOST;
@@ -203,6 +261,12 @@ struct unwind_rule frame_state_rule(const struct frame_state *state, const struc
         .cfa_reg = from_sp ? arch->slot_regs[SLOT_SP] : state->anchor_reg,
         .cfa_offset = from_sp ? state->sp_depth : state->anchor_depth,
     };
+    if (rule.cfa_offset == DEPTH_UNKNOWN && state->spill_depth != DEPTH_UNKNOWN) {
+        rule.kind = RULE_DEREF;
+        rule.cfa_reg = arch->slot_regs[SLOT_SP];
+        rule.cfa_offset = state->spill_offset;
+        rule.cfa_addend = state->spill_depth;
+    }
     if (rule.cfa_offset < 0 || state->places[SLOT_RA] == PLACE_LOST)
         return (struct unwind_rule){.kind = RULE_UNSUPPORTED, .flags = RULE_GUESSED};
     memcpy(rule.places, state->places, sizeof(rule.places));

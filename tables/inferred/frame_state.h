@@ -12,12 +12,15 @@ struct frame_state {
     int32_t sp_depth;
     /* One more register that points into the frame, which outlasts alloca() and realignment. */
     int32_t anchor_depth;
+    /* A word at the stack pointer + spill_offset that does the same, after realignment. */
+    int32_t spill_depth;
+    int32_t spill_offset;
     uint8_t anchor_reg;
     bool outermost;
     place places[SLOT_COUNT];
 };
 
-_Static_assert(sizeof(struct frame_state) == 10 + sizeof(place) * SLOT_COUNT, "has no padding");
+_Static_assert(sizeof(struct frame_state) == 18 + sizeof(place) * SLOT_COUNT, "has no padding");
 
 static inline bool frame_state_equals(const struct frame_state *left,
                                       const struct frame_state *right)
@@ -44,6 +47,9 @@ struct unwind_rule frame_state_rule(const struct frame_state *state, const struc
 /* The stack pointer's depth before @instruction, from its depth after. */
 int32_t sp_depth_before(const struct arch *arch, const struct instruction *instruction,
                         int32_t after);
+/* Where the caller's frame pointer is before @instruction, at @sp_depth, from where it is after. */
+place fp_place_before(const struct arch *arch, const struct instruction *instruction,
+                      int32_t sp_depth, place after);
 /* Must the frame pointer point to a record before @instruction, given whether it must after? */
 bool needs_record_before(const struct arch *arch, const struct instruction *instruction,
                          bool after);

@@ -22,8 +22,9 @@ struct flow_node {
     bool is_waiting;
     /* If the code from here is to return: must the frame pointer point to a frame record, */
     bool implies_record;
-    /* and how deep must the stack pointer be? */
+    /* how deep must the stack pointer be, and given that, where is the caller's frame pointer? */
     int32_t implied_depth;
+    place implied_fp;
     /* Which start reached it, counted from 1. Only with one is the state set. */
     uint32_t origin;
     struct frame_state state;

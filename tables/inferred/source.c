@@ -80,7 +80,7 @@ void source_inferred(struct row_set *rows, bool reads_every_gap)
         }
         budget -= gap.span.size;
         while (gap.span.size) {
-            piece_decode(&piece, rows->arch, gap);
+            (rows->scope ? piece_decode_whole : piece_decode)(&piece, rows->arch, gap);
             flow_analyze(&piece, rows);
             add_piece(rows, &piece);
             size_t size = piece.code.span.size;

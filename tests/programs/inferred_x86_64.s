@@ -111,3 +111,50 @@ mov saved(%rip), %rax # expect unsupported guessed
 mov %rax, %rsp
 ret
 .lcomm saved, 8
+
+# It keeps its stack pointer in its realigned frame.
+.balign 64, 0xcc
+mov %rsp, %r11
+and $-32, %rsp
+sub $64, %rsp
+mov %r11, 40(%rsp)
+xor %r11d, %r11d
+push %rax # expect cfa=[rsp+40]+8 ra=[cfa-8] guessed
+call *%rax # expect cfa=[rsp+48]+8 ra=[cfa-8] guessed
+mov 48(%rsp), %rsp
+ret # expect cfa=rsp+8 ra=[cfa-8] guessed
+
+# That word is put to another use.
+.balign 64, 0xcc
+mov %rsp, %r11
+and $-32, %rsp
+push %r11
+mov %rax, (%rsp)
+xor %r11d, %r11d
+jmp *%rax # expect unsupported guessed
+
+# A case of a switch can leave by what looks like a tail call, but it also joins its function.
+.balign 64, 0xcc
+push %rbx
+test %eax, %eax
+jz 1f
+jmp *%rax
+1: inc %eax
+jmp 1b
+test %ecx, %ecx # expect cfa=rsp+16 ra=[cfa-8] rbx=[cfa-16] guessed
+jz 1b
+jmp _start - 4096
+
+# An interpreter's handler never returns, and has its variables at the frame pointer.
+.balign 64, 0xcc
+ret
+.balign 16, 0xcc
+mov 16(%rbp), %rsi # expect cfa=rbp+16 ra=[cfa-8] rbp=[cfa-16] rbx=lost r12=lost r13=lost r14=lost r15=lost guessed
+jmp *(%rsi)
+
+# Nothing is seen to reach this, and its way out shows where the caller's frame pointer is.
+.balign 64, 0xcc
+inc %eax # expect cfa=rsp+32 ra=[cfa-8] rbp=[cfa-16] rbx=lost r12=lost r13=lost r14=lost r15=lost guessed
+add $16, %rsp
+pop %rbp
+ret
