@@ -1,6 +1,4 @@
-#include "tables/inferred/instruction.h"
-
-#include <Zydis/Zydis.h>
+#include "tables/x86_64/flow.h"
 
 enum {
     RBP = 6,
@@ -82,34 +80,6 @@ static bool add_effects(struct instruction *result, ZydisMnemonic mnemonic,
     }
 }
 
-static enum flow flow_of(const ZydisDecodedInstruction *decoded)
-{
-    switch (decoded->meta.category) {
-    case ZYDIS_CATEGORY_CALL:
-        return FLOW_CALL;
-    case ZYDIS_CATEGORY_RET:
-        return FLOW_RETURN;
-    case ZYDIS_CATEGORY_COND_BR:
-        return FLOW_BRANCH;
-    case ZYDIS_CATEGORY_UNCOND_BR:
-        return FLOW_JUMP;
-    case ZYDIS_CATEGORY_SYSCALL:
-        return FLOW_SYSTEM_CALL;
-    default:
-        break;
-    }
-    switch (decoded->mnemonic) {
-    case ZYDIS_MNEMONIC_NOP:
-        return FLOW_PADDING;
-    case ZYDIS_MNEMONIC_INT3:
-    case ZYDIS_MNEMONIC_HLT:
-    case ZYDIS_MNEMONIC_UD2:
-        return FLOW_TRAP;
-    default:
-        return FLOW_NEXT;
-    }
-}
-
 static uint32_t written_regs(const ZydisDecodedOperand *operands, size_t count)
 {
     uint32_t written = 0;
@@ -140,7 +110,7 @@ struct instruction x86_64_decode(struct span code)
             ZydisDecoderDecodeInstruction(&decoder, &context, code.bytes, code.size, &decoded)))
         return (struct instruction){.size = 1, .flow = FLOW_TRAP};
 
-    struct instruction result = {.size = decoded.length, .flow = flow_of(&decoded)};
+    struct instruction result = {.size = decoded.length, .flow = x86_flow_of(&decoded)};
     result.is_direct = result.flow >= FLOW_CALL && decoded.raw.imm[0].is_relative;
     result.distance = (int32_t)(decoded.raw.imm[0].value.u + decoded.length);
     if (result.flow != FLOW_NEXT)

@@ -1,30 +1,12 @@
 /* 32-bit programs can be probed too, though their stacks are not walked. */
 #include "probes/operation.h"
 
-#include <Zydis/Zydis.h>
-
-static enum flow flow_of(const ZydisDecodedInstruction *decoded)
-{
-    switch (decoded->meta.category) {
-    case ZYDIS_CATEGORY_CALL:
-        return FLOW_CALL;
-    case ZYDIS_CATEGORY_RET:
-        return FLOW_RETURN;
-    case ZYDIS_CATEGORY_COND_BR:
-        return FLOW_BRANCH;
-    case ZYDIS_CATEGORY_UNCOND_BR:
-        return FLOW_JUMP;
-    case ZYDIS_CATEGORY_INTERRUPT:
-        return FLOW_TRAP;
-    default:
-        return decoded->mnemonic == ZYDIS_MNEMONIC_HLT ? FLOW_TRAP : FLOW_NEXT;
-    }
-}
+#include "tables/x86_64/flow.h"
 
 /*
  * The kernel refuses these prefixes, and says nothing if no process has mapped the file yet. It
  * judges an AVX instruction by the old one with the same opcode: it refuses vmovd, and would
- * emulate vpbroadcastb as a jump.
+ * emulate vpbroadcastb as a jump. It also refuses interrupts and hlt.
  */
 static bool bears_probe(const ZydisDecodedInstruction *decoded)
 {
@@ -32,7 +14,9 @@ static bool bears_probe(const ZydisDecodedInstruction *decoded)
     for (unsigned i = 0; i < decoded->raw.prefix_count; i++)
         if (memchr(refused, decoded->raw.prefixes[i].value, sizeof(refused)))
             return false;
-    return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY && flow_of(decoded) != FLOW_TRAP;
+    return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
+           decoded->meta.category != ZYDIS_CATEGORY_INTERRUPT &&
+           decoded->mnemonic != ZYDIS_MNEMONIC_HLT;
 }
 
 static void read_operand(struct operation *operation, const ZydisDecodedInstruction *decoded,
@@ -74,7 +58,7 @@ void operations_x86(const struct image *image, struct region code, GArray *opera
          at += decoded.length) {
         struct operation operation = {.elf_vaddr = code.elf_vaddr + at,
                                       .size = decoded.length,
-                                      .flow = flow_of(&decoded),
+                                      .flow = x86_flow_of(&decoded),
                                       .bears_probe = bears_probe(&decoded)};
         if (operation.flow == FLOW_CALL)
             operation.pushed_bytes = decoded.stack_width / 8;
