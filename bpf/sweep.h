@@ -16,6 +16,7 @@
 static struct {
     struct frame_regs regs; /* before the present step */
     uint32_t depth;
+    uint64_t hint;
     uint64_t language_state[LANGUAGE_STATE_BYTES / 8];
     uint16_t part_bytes[CODE_PARTS];
     uint64_t missed_pc; /* where the last walk lacked a table */
@@ -67,6 +68,7 @@ ALWAYS_INLINE bool try_language_step(struct walk *walk, const struct copied_page
         return false;
     sweep.regs = language->regs;
     sweep.depth = language->count;
+    sweep.hint = language->hint;
     __builtin_memcpy(sweep.language_state, language->state, sizeof(language->state));
     __builtin_memcpy(sweep.part_bytes, language->code.part_bytes, sizeof(sweep.part_bytes));
     enum stop_reason stop = language_next(language);
@@ -74,6 +76,7 @@ ALWAYS_INLINE bool try_language_step(struct walk *walk, const struct copied_page
         return walk_accepts(walk, language, stop);
     language->regs = sweep.regs;
     language->count = sweep.depth;
+    language->hint = sweep.hint;
     __builtin_memcpy(language->state, sweep.language_state, sizeof(language->state));
     __builtin_memcpy(language->code.part_bytes, sweep.part_bytes, sizeof(sweep.part_bytes));
     return true;
