@@ -5,7 +5,11 @@
 
 #include "bpf/walker.h"
 
+#define RECENT_KEYS 256
+
 struct language_source {
+    /* Keys that were found in sent_keys, which is so large that each look misses the TLB. */
+    uint64_t recent_keys[RECENT_KEYS];
     uint32_t workspace;
     uint32_t binary_id; /* whose descriptor the walk holds */
     uint32_t stop;      /* enum stop_reason */
@@ -82,9 +86,14 @@ ALWAYS_INLINE uint64_t *sent_set(uint64_t key)
 
 ALWAYS_INLINE bool language_knows(struct language_walk *walk, uint64_t key)
 {
+    uint64_t *recent = &walk->source.recent_keys[opaque(key >> 32) % RECENT_KEYS];
+    if (*recent == key)
+        return true;
     const uint64_t *set = sent_set(key);
-    return set[0] == key || set[1] == key || set[2] == key || set[3] == key ||
-           walk->source.was_refused;
+    if (set[0] != key && set[1] != key && set[2] != key && set[3] != key)
+        return walk->source.was_refused;
+    *recent = key;
+    return true;
 }
 
 /* Code shares the samples' ring, so that it arrives before any sample that has its key. */

@@ -66,7 +66,7 @@ class EveryPython:
         python.check(record(*RATE, "--", *python.stacks(0.7, *scenarios)).capture)
 
     def test_names_survive_churn_collections_and_forks(self, record, python):
-        scenarios = ["churn"] * 20 + ["collections", "forks"]
+        scenarios = ["churn"] * 12 + ["hot_churn"] * 12 + ["collections", "forks"]
         python.check(record(*RATE, "--", *python.stacks(0.7, *scenarios)).capture)
 
     def test_a_storm_of_short_processes_is_whole(self, record, python):

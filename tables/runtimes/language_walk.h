@@ -8,9 +8,9 @@
  * It is called until it gives a reason other than STOP_NONE, at most LANGUAGE_MAX_STEPS times. Each
  * call does a small piece of work, such as one frame, and reads from at most a dozen pages. It
  * keeps all that it needs in walk->state, which starts as zeros. A call may be taken back, by
- * restoring walk->state, walk->count, walk->regs and the sizes in walk->code, and made again. It
- * may nest three more calls; those of the functions here count as one each, or two if they are
- * OUTLINED. The target's memory is hostile, and may be in the middle of any change.
+ * restoring walk->state, walk->count, walk->regs, walk->hint and the sizes in walk->code, and made
+ * again. It may nest three more calls; those of the functions here count as one each, or two if
+ * they are OUTLINED. The target's memory is hostile, and may be in the middle of any change.
  *
  * An interpreter with a stack of its own is walked once, after the native frames. A thread that
  * runs no language code is STOP_COMPLETE with no frames.
@@ -33,7 +33,7 @@
 
 #define LANGUAGE_MAX_STEPS 8192
 #define LANGUAGE_STATE_BYTES 384
-#define LANGUAGE_SCRATCH_BYTES 4096
+#define LANGUAGE_SCRATCH_BYTES 7168
 
 struct language_walk {
     uint64_t load_bias; /* an ELF address of the runtime's binary, plus this, is the process's */

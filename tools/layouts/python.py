@@ -77,6 +77,8 @@ FIELDS: dict[str, dict[int, str]] = {
     "frame_code": {8: "FRAME.f_code", 13: "FRAME.f_executable"},
     "frame_instruction": {8: "FRAME.f_lasti", 11: "FRAME.prev_instr", 13: "FRAME.instr_ptr"},
     "frame_state": {8: "FRAME.f_executing", 10: "FRAME.f_state", 11: "FRAME.owner"},
+    "frame_function": {11: "FRAME.f_func", 12: "0"},
+    "function_version": {11: "PyFunctionObject.func_version", 12: "0"},
     "frame_copy_index": {14: "FRAME.tlbc_index"},
     "state_suspended": {10: "(uint8_t)FRAME_SUSPENDED", 11: "0"},
     "state_generator": {11: "FRAME_OWNED_BY_GENERATOR"},

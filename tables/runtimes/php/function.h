@@ -7,13 +7,11 @@
  */
 #pragma once
 
-#include "tables/runtimes/language_walk.h"
 #include "tables/runtimes/php/layout.h"
+#include "tables/runtimes/window.h"
 
-#define PHP_COPY_BYTES 256
 #define PHP_TAIL_WORDS 8
 #define PHP_MAX_NAME_BYTES 1024
-#define PHP_WINDOW_BYTES 1024
 #define PHP_MAX_DELEGATORS 320
 
 struct php_function {
@@ -34,12 +32,9 @@ struct php_recent {
 };
 
 struct OVERLAY php_scratch {
-    uint8_t copy[PHP_COPY_BYTES + 8]; /* of one structure */
     uint64_t tail[PHP_TAIL_WORDS];
-    /* The rest is for step.h. */
-    uint64_t window_start, window_end;
-    uint64_t window[(PHP_WINDOW_BYTES + PHP_FRAME_CALLER) / 8];
-    uint64_t delegators[PHP_MAX_DELEGATORS];
+    struct window frames, functions, strings, others;
+    uint64_t delegators[PHP_MAX_DELEGATORS]; /* for step.h */
 };
 _Static_assert(sizeof(struct php_scratch) <= LANGUAGE_SCRATCH_BYTES, "it has to fit");
 
@@ -53,36 +48,20 @@ ALWAYS_INLINE const struct php_layout *php_layout(const struct language_walk *wa
     return RUNTIME_LAYOUT(&walk->runtime, const struct php_layout);
 }
 
-/* Copies the start of a structure, for php_word() and php_half(). */
-ALWAYS_INLINE bool php_copy(struct language_walk *walk, uint64_t address, uint64_t size)
-{
-    return language_read(walk, php_scratch(walk)->copy, at_most(size, PHP_COPY_BYTES), address);
-}
-
-ALWAYS_INLINE uint64_t php_word(struct language_walk *walk, uint64_t offset)
-{
-    typedef uint64_t OVERLAY word;
-    return *(word *)(php_scratch(walk)->copy + (offset & (PHP_COPY_BYTES - 8)));
-}
-
-ALWAYS_INLINE uint32_t php_half(struct language_walk *walk, uint64_t offset)
-{
-    typedef uint32_t OVERLAY half;
-    return *(half *)(php_scratch(walk)->copy + (offset & (PHP_COPY_BYTES - 4)));
-}
-
 /* 0 if it is unreadable. */
 ALWAYS_INLINE uint64_t php_read_word(struct language_walk *walk, uint64_t address)
 {
-    return php_copy(walk, address, 8) ? php_word(walk, 0) : 0;
+    struct window *others = &php_scratch(walk)->others;
+    return window_move(walk, others, address, 8) ? window_word(others, 0) : 0;
 }
 
 /* Copies a string's head and first word. Freeing a string overwrites its type with a pointer. */
 ALWAYS_INLINE bool php_copy_string(struct language_walk *walk, uint64_t string)
 {
     const uint32_t checked = PHP_TYPE_MASK | ~0U << PHP_COLLECTOR_BITS_SHIFT;
-    return php_copy(walk, string, PHP_STRING_TEXT + 8) &&
-           (php_half(walk, PHP_STRING_TYPE) & checked) == PHP_TYPE_STRING;
+    struct window *copy = &php_scratch(walk)->strings;
+    return window_move(walk, copy, string, PHP_STRING_TEXT + 8) &&
+           (window_half(copy, PHP_STRING_TYPE) & checked) == PHP_TYPE_STRING;
 }
 
 /*
@@ -94,8 +73,10 @@ OUTLINED bool php_digest_string(struct language_walk *walk, uint64_t string, boo
 {
     if (!POINTERS_OK(walk && digest) || !php_copy_string(walk, string))
         return false;
-    uint64_t hash = php_word(walk, PHP_STRING_HASH), length = php_word(walk, PHP_STRING_LENGTH);
-    uint64_t start = php_word(walk, PHP_STRING_TEXT);
+    const struct window *copy = &php_scratch(walk)->strings;
+    uint64_t hash = window_word(copy, PHP_STRING_HASH),
+             length = window_word(copy, PHP_STRING_LENGTH);
+    uint64_t start = window_word(copy, PHP_STRING_TEXT);
     if (length < 8)
         start &= (1ULL << 8 * length) - 1;
     *digest = key_mix(key_mix(key_mix(1, hash ? hash : string), length), start);
@@ -117,7 +98,8 @@ OUTLINED bool php_copy_name(struct language_walk *walk, uint64_t part, uint64_t 
         return true;
     return POINTERS_OK(walk) && php_copy_string(walk, string) &&
            language_copy_code(walk, part, string + PHP_STRING_TEXT,
-                              at_most(php_word(walk, PHP_STRING_LENGTH), PHP_MAX_NAME_BYTES));
+                              at_most(window_word(&php_scratch(walk)->strings, PHP_STRING_LENGTH),
+                                      PHP_MAX_NAME_BYTES));
 }
 
 /* Sets @function's key, and sends its names if they are new. */
@@ -164,28 +146,29 @@ ALWAYS_INLINE enum stop_reason php_read_function(struct language_walk *walk, uin
                                                  struct php_function *function)
 {
     const struct php_offsets *offsets = &php_layout(walk)->offsets;
+    struct window *copy = &php_scratch(walk)->functions;
     /* An internal function is shorter, and may be at the end of its mapping. */
-    bool is_whole = php_copy(walk, address, offsets->function_first_line + 4ULL);
-    if (!is_whole && !php_copy(walk, address, offsets->function_handler + 8ULL))
+    bool is_whole = window_move(walk, copy, address, offsets->function_first_line + 4ULL);
+    if (!is_whole && !window_move(walk, copy, address, offsets->function_handler + 8ULL))
         return STOP_LANGUAGE_UNREADABLE;
 
-    uint8_t type = (uint8_t)php_half(walk, PHP_FUNCTION_TYPE);
+    uint8_t type = (uint8_t)window_half(copy, PHP_FUNCTION_TYPE);
     *function =
-        (struct php_function){.address = address, .name = php_word(walk, PHP_FUNCTION_NAME)};
+        (struct php_function){.address = address, .name = window_word(copy, PHP_FUNCTION_NAME)};
     /* An included file has the class of the method that included it. */
-    function->class_entry = function->name ? php_word(walk, PHP_FUNCTION_CLASS) : 0;
+    function->class_entry = function->name ? window_word(copy, PHP_FUNCTION_CLASS) : 0;
     if (type == PHP_INTERNAL_FUNCTION) {
         function->is_internal = true;
         function->is_hidden = !function->name;
-        function->starts_fiber = !php_word(walk, offsets->function_handler);
+        function->starts_fiber = !window_word(copy, offsets->function_handler);
         return STOP_NONE;
     }
     if (type != PHP_USER_FUNCTION && type != PHP_EVAL_CODE)
         return STOP_LANGUAGE_BAD_FRAME;
-    function->is_hidden = php_half(walk, PHP_FUNCTION_FLAGS) & PHP_IS_TRAMPOLINE;
-    function->file = php_word(walk, offsets->function_file);
-    function->first_line = php_half(walk, offsets->function_first_line);
-    function->ops = php_word(walk, offsets->function_ops);
-    function->ops_bytes = (uint64_t)php_half(walk, offsets->function_op_count) * PHP_OP_BYTES;
+    function->is_hidden = window_half(copy, PHP_FUNCTION_FLAGS) & PHP_IS_TRAMPOLINE;
+    function->file = window_word(copy, offsets->function_file);
+    function->first_line = window_half(copy, offsets->function_first_line);
+    function->ops = window_word(copy, offsets->function_ops);
+    function->ops_bytes = (uint64_t)window_half(copy, offsets->function_op_count) * PHP_OP_BYTES;
     return is_whole ? STOP_NONE : STOP_LANGUAGE_UNREADABLE;
 }

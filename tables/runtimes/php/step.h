@@ -58,16 +58,22 @@ ALWAYS_INLINE bool php_is_this_thread(const struct language_walk *walk, uint64_t
 ALWAYS_INLINE enum stop_reason php_start(struct language_walk *walk, struct php_state *state)
 {
     const struct php_layout *layout = php_layout(walk);
+    struct php_scratch *scratch = php_scratch(walk);
+    struct window *copy = &scratch->others;
+    window_reset(&scratch->frames);
+    window_reset(&scratch->functions);
+    window_reset(&scratch->strings);
+    window_reset(copy);
     uint64_t globals = walk->load_bias + layout->globals_vaddr;
     if (layout->globals_pointer_vaddr)
         globals = php_read_word(walk, walk->load_bias + layout->globals_pointer_vaddr);
     uint64_t distance = (uint16_t)(layout->offsets.globals_frame - layout->offsets.globals_bailout);
-    if (!php_copy(walk, globals + layout->offsets.globals_bailout, distance + 8))
+    if (!window_move(walk, copy, globals + layout->offsets.globals_bailout, distance + 8))
         return STOP_LANGUAGE_UNREADABLE;
-    state->frame = php_word(walk, distance);
+    state->frame = window_word(copy, distance);
     state->phase = PHP_IN_FRAMES;
-    php_scratch(walk)->window_start = php_scratch(walk)->window_end = 0;
-    return state->frame && php_is_this_thread(walk, php_word(walk, 0)) ? STOP_NONE : STOP_COMPLETE;
+    return state->frame && php_is_this_thread(walk, window_word(copy, 0)) ? STOP_NONE
+                                                                          : STOP_COMPLETE;
 }
 
 ALWAYS_INLINE bool php_is_in(const struct language_walk *walk, struct php_code code)
@@ -108,42 +114,20 @@ ALWAYS_INLINE bool php_caller_may_be_stale(struct language_walk *walk,
     return !(php_read_word(walk, generator + layout->offsets.generator_flags) & PHP_IS_RUNNING);
 }
 
-/*
- * A copy of the frame at @address, or NULL. A read costs more than its bytes do, and but for a
- * generator's a frame lies just below its callee. So a run of such frames is read at once.
- */
-ALWAYS_INLINE const uint64_t *php_frame_words(struct language_walk *walk, uint64_t address)
-{
-    const uint64_t smallest_page = 4096;
-    struct php_scratch *scratch = php_scratch(walk);
-    uint64_t end = address + PHP_FRAME_CALLER + 8, start = scratch->window_start;
-    if (address < start || end > scratch->window_end) {
-        bool goes_on = start - address < PHP_WINDOW_BYTES;
-        uint64_t below = goes_on ? address % smallest_page : 0;
-        start = address - at_most(below, PHP_WINDOW_BYTES - PHP_FRAME_CALLER - 8);
-        scratch->window_end = 0;
-        if (!language_read(walk, scratch->window, at_most(end - start, PHP_WINDOW_BYTES), start))
-            return NULL;
-        scratch->window_start = start;
-        scratch->window_end = end;
-    }
-    return scratch->window + opaque(address - start) % PHP_WINDOW_BYTES / 8;
-}
-
 /* Takes the frame at @address in hand. If it has no function, nor has the state. */
-OUTLINED enum stop_reason php_read_frame(struct language_walk *walk, uint64_t address)
+ALWAYS_INLINE enum stop_reason php_read_frame(struct language_walk *walk, uint64_t address)
 {
-    if (!POINTERS_OK(walk) || address % 8)
+    if (address % 8)
         return STOP_LANGUAGE_BAD_FRAME;
-    const uint64_t *words = php_frame_words(walk, address);
-    if (!words)
+    struct window *copy = &php_scratch(walk)->frames;
+    if (!window_move(walk, copy, address, PHP_FRAME_CALLER + 8))
         return STOP_LANGUAGE_UNREADABLE;
     struct php_state *state = LANGUAGE_STATE(walk, struct php_state);
-    uint64_t function = words[PHP_FRAME_FUNCTION / 8];
-    state->op = words[PHP_FRAME_OP / 8];
-    state->caller = words[PHP_FRAME_CALLER / 8];
-    state->self = words[PHP_FRAME_THIS / 8];
-    state->flags = (uint32_t)words[PHP_FRAME_FLAGS / 8];
+    uint64_t function = window_word(copy, PHP_FRAME_FUNCTION);
+    state->op = window_word(copy, PHP_FRAME_OP);
+    state->caller = window_word(copy, PHP_FRAME_CALLER);
+    state->self = window_word(copy, PHP_FRAME_THIS);
+    state->flags = window_half(copy, PHP_FRAME_FLAGS);
     if (function == state->function.address)
         return STOP_NONE;
     state->function.address = 0;
@@ -157,18 +141,17 @@ OUTLINED enum stop_reason php_push(struct language_walk *walk, uint64_t op)
         return STOP_LANGUAGE_BAD_FRAME;
     struct php_state *state = LANGUAGE_STATE(walk, struct php_state);
     struct php_function *function = &state->function;
-    uint32_t line = 0;
-    if (php_has_op(function, op) && php_copy(walk, op + PHP_OP_LINE, 4))
-        line = php_half(walk, 0);
+    uint32_t line = php_has_op(function, op) ? (uint32_t)php_read_word(walk, op + PHP_OP_LINE) : 0;
     return language_push(walk, function->key, line, state->in_doubt ? LANGUAGE_GUESSED : 0);
 }
 
 ALWAYS_INLINE enum stop_reason php_gather(struct language_walk *walk, struct php_state *state)
 {
     const struct php_offsets *offsets = &php_layout(walk)->offsets;
-    if (!php_copy(walk, state->generator, offsets->generator_delegate + 8ULL))
+    struct window *copy = &php_scratch(walk)->others;
+    if (!window_move(walk, copy, state->generator, offsets->generator_delegate + 8ULL))
         return STOP_LANGUAGE_UNREADABLE;
-    state->generator = php_word(walk, offsets->generator_delegate);
+    state->generator = window_word(copy, offsets->generator_delegate);
     /* The one that has no delegate is running, and so is in the list. */
     if (!state->generator) {
         state->phase = state->delegator_count ? PHP_IN_DELEGATORS : PHP_IN_FRAMES;
@@ -176,7 +159,7 @@ ALWAYS_INLINE enum stop_reason php_gather(struct language_walk *walk, struct php
     }
     if (state->delegator_count >= PHP_MAX_DELEGATORS)
         return STOP_TOO_DEEP;
-    uint64_t frame = php_word(walk, offsets->generator_frame);
+    uint64_t frame = window_word(copy, offsets->generator_frame);
     php_scratch(walk)->delegators[at_most(state->delegator_count++, PHP_MAX_DELEGATORS - 1)] =
         frame;
     return STOP_NONE;

@@ -2,50 +2,37 @@
  * The key of a code object, and the copy of its names and line table.
  *
  * A function that is made just after another was freed gets the same addresses for its code, name
- * and line table. From 3.12 co_version tells the two apart. Before, only their contents do.
+ * and line table. From 3.12 co_version tells the two apart. Before, their contents do, at two more
+ * reads. But 3.11 gives a version to each function that is called often, which takes only one.
  */
 #pragma once
 
 #include "tables/runtimes/python/state.h"
 
 enum {
-    /* Enough for the header and a short name, which then take one read. */
-    PYTHON_FIRST_READ_BYTES = 96,
+    /* As much as is read with its header. */
+    PYTHON_USUAL_TEXT_BYTES = 80,
     /* Past this, contents count only by their length. */
     PYTHON_HASHED_BYTES = 256,
     PYTHON_MAX_TEXT_BYTES = 2048,
     PYTHON_LINE_PIECES = 3,
-    PYTHON_SMALLEST_PAGE_BYTES = 4096,
 };
 
-/* Where the characters of a str are, or the bytes of a bytes. */
-struct OVERLAY python_contents {
-    uint64_t address;
-    uint64_t size;
-    uint64_t unit_bytes;
-    uint64_t fetched_bytes; /* of the object, in PYTHON_COPY_OBJECT */
-};
-
-ALWAYS_INLINE struct python_contents *python_contents(struct language_walk *walk)
+/* Fills in the scratch's contents. */
+ALWAYS_INLINE bool python_open_object(struct language_walk *walk, struct window *window,
+                                      uint64_t object, bool is_text)
 {
-    return (struct python_contents *)((uint8_t *)walk->scratch + LANGUAGE_SCRATCH_BYTES) - 1;
-}
-
-/* Fills in python_contents(). */
-OUTLINED bool python_open_object(struct language_walk *walk, uint64_t object, uint64_t is_text)
-{
-    if (!POINTERS_OK(walk))
-        return false;
     const struct python_offsets *offsets = python_offsets(walk);
-    struct python_contents *contents = python_contents(walk);
+    struct python_contents *contents = &python_scratch(walk)->contents;
     uint64_t header_bytes = is_text ? offsets->text_ascii_data : offsets->bytes_data;
     /* The object may be the last thing in its mapping. */
-    uint64_t to_page_end = (-(object + header_bytes) & (PYTHON_SMALLEST_PAGE_BYTES - 1));
-    contents->fetched_bytes = at_most(header_bytes + to_page_end, PYTHON_FIRST_READ_BYTES);
-    if (!python_fetch(walk, PYTHON_COPY_OBJECT, object, contents->fetched_bytes))
+    uint64_t to_page_end = -(object + header_bytes) % WINDOW_PAGE_BYTES;
+    uint64_t likely = is_text ? PYTHON_USUAL_TEXT_BYTES : PYTHON_HASHED_BYTES;
+    if (!window_move(walk, window, object,
+                     header_bytes + (to_page_end < likely ? to_page_end : likely)))
         return false;
     contents->address = object + header_bytes;
-    contents->size = python_word(walk, PYTHON_COPY_OBJECT, offsets->object_length);
+    contents->size = window_word(window, offsets->object_length);
     if (!is_text)
         return true;
 
@@ -54,8 +41,7 @@ OUTLINED bool python_open_object(struct language_walk *walk, uint64_t object, ui
         COMPACT = 8,
         ASCII = 16
     };
-    uint32_t bits =
-        python_int(walk, PYTHON_COPY_OBJECT, offsets->text_state) >> (offsets->text_kind_bit & 31);
+    uint32_t bits = window_half(window, offsets->text_state) >> (offsets->text_kind_bit & 31);
     contents->unit_bytes = bits & KIND;
     contents->size *= bits & KIND;
     if ((bits & (COMPACT | ASCII)) != (COMPACT | ASCII))
@@ -65,24 +51,25 @@ OUTLINED bool python_open_object(struct language_walk *walk, uint64_t object, ui
 }
 
 /* 0 if the contents are unreadable. */
-OUTLINED uint64_t python_hash_object(struct language_walk *walk, uint64_t object, uint64_t is_text)
+OUTLINED uint64_t python_hash_object(struct language_walk *walk, struct window *window,
+                                     uint64_t object, uint64_t is_text)
 {
-    if (!POINTERS_OK(walk) || !python_open_object(walk, object, is_text))
+    if (!POINTERS_OK(walk && window) || !python_open_object(walk, window, object, is_text))
         return 0;
-    const struct python_contents *contents = python_contents(walk);
-    uint64_t size = at_most(contents->size, PYTHON_HASHED_BYTES);
-    uint64_t start = contents->address - object;
-    if (start > contents->fetched_bytes || start + size > contents->fetched_bytes) {
+    const struct python_contents *contents = &python_scratch(walk)->contents;
+    uint64_t size = at_most(contents->size, PYTHON_HASHED_BYTES),
+             start = contents->address - object;
+    if (start > window->size || window->at + start + size > window->size) {
         start = 0;
-        if (size && !python_fetch(walk, PYTHON_COPY_OBJECT, contents->address, size))
+        window_reset(window);
+        if (size && !window_fill(walk, window, contents->address, size))
             return 0;
     }
-    typedef uint64_t OVERLAY word;
-    const word *words = (const word *)python_copy_at(walk, PYTHON_COPY_OBJECT, start & ~7ULL);
     uint64_t whole = at_most(size / 8, PYTHON_HASHED_BYTES / 8);
-    uint64_t hash = key_mix(contents->size, words[whole] & ((1ULL << 8 * (size & 7)) - 1));
+    uint64_t last = window_word(window, start + size) & ((1ULL << 8 * (size & 7)) - 1);
+    uint64_t hash = key_mix(contents->size, last);
     for (uint64_t i = 0; i < whole; i++)
-        hash = key_mix(hash, words[i]);
+        hash = key_mix(hash, window_word(window, start + 8 * i));
     return hash | 1;
 }
 
@@ -107,19 +94,27 @@ ALWAYS_INLINE uint64_t python_code_key(struct language_walk *walk, uint64_t code
     if (offsets->code_version && version && !state->next_interpreter)
         return key_mix(key, version);
 
-    if (file != state->last_file) {
-        state->last_file = file;
-        state->last_file_hash = python_hash_object(walk, file, true);
-    }
-    key = key_mix(key, state->last_file_hash);
-    key = key_mix(key, python_hash_object(walk, name, true));
-    return key_mix(key, python_hash_object(walk, lines, false));
+    struct window *other = python_window(walk, PYTHON_COPY_OBJECT);
+    struct python_file *recent =
+        &state->files[opaque(key_mix(0, file) >> 32) % PYTHON_RECENT_FILES];
+    if (file != recent->address)
+        *recent = (struct python_file){file, python_hash_object(walk, other, file, true)};
+    key = key_mix(key, recent->hash);
+    key = key_mix(key, python_hash_object(walk, python_window(walk, PYTHON_COPY_NAME), name, true));
+    return key_mix(key, python_hash_object(walk, other, lines, false));
+}
+
+/* Opens the object that the code's field at @offset points to. */
+ALWAYS_INLINE bool python_open_field(struct language_walk *walk, uint64_t offset, bool is_text)
+{
+    return python_open_object(walk, python_window(walk, PYTHON_COPY_OBJECT),
+                              python_code_word(walk, offset), is_text);
 }
 
 ALWAYS_INLINE bool python_copy_text(struct language_walk *walk, uint64_t part, uint64_t offset)
 {
-    const struct python_contents *contents = python_contents(walk);
-    if (!python_open_object(walk, python_code_word(walk, offset), true))
+    const struct python_contents *contents = &python_scratch(walk)->contents;
+    if (!python_open_field(walk, offset, true))
         return false;
     walk->code.numbers[part] = (uint32_t)contents->unit_bytes;
     return language_copy_code(walk, part, contents->address,
@@ -128,8 +123,8 @@ ALWAYS_INLINE bool python_copy_text(struct language_walk *walk, uint64_t part, u
 
 ALWAYS_INLINE bool python_copy_lines(struct language_walk *walk)
 {
-    const struct python_contents *contents = python_contents(walk);
-    if (!python_open_object(walk, python_code_word(walk, python_offsets(walk)->code_lines), false))
+    const struct python_contents *contents = &python_scratch(walk)->contents;
+    if (!python_open_field(walk, python_offsets(walk)->code_lines, false))
         return false;
     for (uint64_t piece = 0; piece < PYTHON_LINE_PIECES; piece++) {
         uint64_t done = piece * MAX_CODE_PIECE_BYTES;
@@ -165,11 +160,24 @@ OUTLINED uint64_t python_send_code(struct language_walk *walk, uint64_t key)
     return key;
 }
 
-ALWAYS_INLINE uint64_t python_identify_code(struct language_walk *walk, uint64_t code)
+/* For the frame that was fetched. 0 unless its function has a version. */
+ALWAYS_INLINE uint64_t python_function_key(struct language_walk *walk, uint64_t code)
+{
+    const struct python_offsets *offsets = python_offsets(walk);
+    uint64_t function = python_word(walk, PYTHON_COPY_FRAME, offsets->frame_function);
+    if (!python_fetch(walk, PYTHON_COPY_FUNCTION, function + offsets->function_version, 4))
+        return 0;
+    uint32_t version = python_int(walk, PYTHON_COPY_FUNCTION, 0);
+    return version ? key_mix(key_mix(walk->key_seed, code), version) : 0;
+}
+
+/* For the code object that was fetched. @function_key may be 0. */
+ALWAYS_INLINE uint64_t python_identify_code(struct language_walk *walk, uint64_t code,
+                                            uint64_t function_key)
 {
     struct python_state *state = python_state(walk);
-    if (code != state->last_code) {
-        uint64_t key = python_code_key(walk, code);
+    if (function_key || code != state->last_code) {
+        uint64_t key = function_key ?: python_code_key(walk, code);
         state->last_code = code;
         state->last_key = language_knows(walk, key) ? key : python_send_code(walk, key);
     }

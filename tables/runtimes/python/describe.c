@@ -145,6 +145,8 @@ bool python_describe(const struct image *image, struct runtime_descriptor *descr
         !find_global(image, "_PyRuntime", &layout.runtime) ||
         !find_global(image, "PyCode_Type", &layout.code_type))
         return true;
+    layout.hides_jit =
+        !layout.offsets.thread_executor && image_export(image, "_Py_GetExecutor").elf_vaddr;
     memcpy(RUNTIME_LAYOUT(descriptor, struct python_layout), &layout, sizeof(layout));
     descriptor->flags = RUNTIME_READABLE;
 

@@ -25,7 +25,8 @@ struct OVERLAY python_offsets {
     uint16_t cframe_frame, cframe_previous;
 
     uint16_t frame_previous, frame_code, frame_instruction, frame_state;
-    uint16_t frame_copy_index; /* which thread's copy of the bytecode it runs */
+    uint16_t frame_copy_index;                 /* which thread's copy of the bytecode it runs */
+    uint16_t frame_function, function_version; /* only in 3.11 */
     /* Values of frame_state. An entry frame is a dummy, and a local variable of the loop. */
     uint16_t state_suspended, state_generator, state_entry;
 
@@ -60,6 +61,8 @@ struct OVERLAY python_layout {
     struct python_global runtime, code_type;
     uint64_t loop_vaddr; /* _PyEval_EvalFrameDefault */
     struct python_offsets offsets;
+    /* It has a JIT, but does not say when that is running. */
+    uint16_t hides_jit;
 };
 
 /* In a struct language_code. A text's number is the size of each of its characters. */

@@ -1,8 +1,8 @@
 /* What a walk of CPython's frames keeps between steps, and how it reads the target's structures. */
 #pragma once
 
-#include "tables/runtimes/language_walk.h"
 #include "tables/runtimes/python/layout.h"
+#include "tables/runtimes/window.h"
 
 enum python_stage {
     PYTHON_START,
@@ -11,6 +11,8 @@ enum python_stage {
     PYTHON_AT_CFRAME,
     PYTHON_AT_FRAME,
 };
+
+#define PYTHON_RECENT_FILES 8
 
 struct OVERLAY python_state {
     uint8_t stage; /* enum python_stage */
@@ -34,19 +36,37 @@ struct OVERLAY python_state {
     uint64_t last_anchor;          /* of the thread state walked before this one, or 0 */
     uint64_t anchor;
 
-    /* Neighbouring frames often share these, and both are alive, so equal addresses suffice. */
+    /* Frames often share these, and all are alive, so equal addresses suffice. */
     uint64_t last_code, last_key;
-    uint64_t last_file, last_file_hash;
+    struct python_file {
+        uint64_t address, hash;
+    } files[PYTHON_RECENT_FILES];
 };
 
-/* Each copy has its own part of walk->scratch. */
-#define PYTHON_COPY_BYTES 512
+/* Where the characters of a str are, or the bytes of a bytes. */
+struct python_contents {
+    uint64_t address;
+    uint64_t size;
+    uint64_t unit_bytes;
+};
+
 enum python_copy {
-    PYTHON_COPY_THREAD,
     PYTHON_COPY_FRAME,
     PYTHON_COPY_CODE,
-    PYTHON_COPY_OBJECT
+    PYTHON_COPY_NAME,
+    PYTHON_COPY_OBJECT, /* any other */
+    PYTHON_COPIES,
+    /* A thread state is done with before its frames are read. */
+    PYTHON_COPY_THREAD = PYTHON_COPY_OBJECT,
+    /* A frame needs one or the other. */
+    PYTHON_COPY_FUNCTION = PYTHON_COPY_NAME,
 };
+
+struct OVERLAY python_scratch {
+    struct python_contents contents;
+    struct window copies[PYTHON_COPIES];
+};
+_Static_assert(sizeof(struct python_scratch) <= LANGUAGE_SCRATCH_BYTES, "it has to fit");
 
 ALWAYS_INLINE struct python_state *python_state(struct language_walk *walk)
 {
@@ -63,40 +83,32 @@ ALWAYS_INLINE const struct python_offsets *python_offsets(const struct language_
     return &python_layout(walk)->offsets;
 }
 
-ALWAYS_INLINE uint8_t *python_copy_at(struct language_walk *walk, enum python_copy copy,
-                                      uint64_t offset)
+ALWAYS_INLINE struct python_scratch *python_scratch(struct language_walk *walk)
 {
-    return (uint8_t *)walk->scratch + (size_t)copy * PYTHON_COPY_BYTES +
-           (opaque(offset) & (PYTHON_COPY_BYTES - 1));
+    return (struct python_scratch *)walk->scratch;
 }
 
-/* Copies the bytes from @start to @end of the structure at @address. */
-ALWAYS_INLINE bool python_fetch_part(struct language_walk *walk, enum python_copy copy,
-                                     uint64_t address, uint64_t start, uint64_t end)
+ALWAYS_INLINE struct window *python_window(struct language_walk *walk, enum python_copy copy)
 {
-    uint64_t size = (opaque(end - start - 1) & (PYTHON_COPY_BYTES - 1)) + 1;
-    return language_read(walk, python_copy_at(walk, copy, start), size, address + start);
+    return &python_scratch(walk)->copies[copy];
 }
 
 ALWAYS_INLINE bool python_fetch(struct language_walk *walk, enum python_copy copy, uint64_t address,
                                 uint64_t size)
 {
-    return python_fetch_part(walk, copy, address, 0, size);
+    return window_move(walk, python_window(walk, copy), address, size);
 }
 
-/* BPF copies a value that may be unaligned a byte at a time, so these say that it is not. */
 ALWAYS_INLINE uint64_t python_word(struct language_walk *walk, enum python_copy copy,
                                    uint64_t offset)
 {
-    typedef uint64_t OVERLAY word;
-    return *(word *)python_copy_at(walk, copy, offset & ~7ULL);
+    return window_word(python_window(walk, copy), offset);
 }
 
 ALWAYS_INLINE uint32_t python_int(struct language_walk *walk, enum python_copy copy,
                                   uint64_t offset)
 {
-    typedef uint32_t OVERLAY half;
-    return *(half *)python_copy_at(walk, copy, offset & ~3ULL);
+    return window_half(python_window(walk, copy), offset);
 }
 
 ALWAYS_INLINE bool python_read_word(struct language_walk *walk, uint64_t *into, uint64_t address)

@@ -76,7 +76,7 @@ ALWAYS_INLINE enum stop_reason python_step_past_end(struct language_walk *walk)
 
 ALWAYS_INLINE uint8_t python_frame_state(struct language_walk *walk)
 {
-    return *python_copy_at(walk, PYTHON_COPY_FRAME, python_offsets(walk)->frame_state);
+    return window_byte(python_window(walk, PYTHON_COPY_FRAME), python_offsets(walk)->frame_state);
 }
 
 /* Before 3.11. */
@@ -99,8 +99,18 @@ ALWAYS_INLINE uint64_t python_find_bytecode(struct language_walk *walk, uint64_t
     if (!offsets->frame_copy_index || !index)
         return code + offsets->instance_bytes_of_code;
     uint64_t entries = python_code_word(walk, offsets->code_copies) + offsets->copies_entries;
-    python_fetch(walk, PYTHON_COPY_OBJECT, entries + 8 * index, 8);
-    return python_word(walk, PYTHON_COPY_OBJECT, 0);
+    return python_fetch(walk, PYTHON_COPY_OBJECT, entries + 8 * index, 8)
+               ? python_word(walk, PYTHON_COPY_OBJECT, 0)
+               : 0;
+}
+
+ALWAYS_INLINE enum stop_reason python_push(struct language_walk *walk, uint64_t key,
+                                           uint64_t position)
+{
+    struct python_state *state = python_state(walk);
+    uint32_t flags = state->flags | state->run_flags | (state->is_compiled ? LANGUAGE_GUESSED : 0);
+    state->is_compiled = false;
+    return language_push(walk, key, (uint32_t)position, flags);
 }
 
 /* Pushes the frame that was fetched, from @frame, unless Python's own tracebacks leave it out. */
@@ -110,30 +120,41 @@ ALWAYS_INLINE enum stop_reason python_push_frame(struct language_walk *walk, uin
     struct python_state *state = python_state(walk);
     /* From 3.14 the low bits say how the reference is counted. */
     uint64_t code = python_word(walk, PYTHON_COPY_FRAME, offsets->frame_code) & ~7ULL;
-    if (!python_fetch_part(walk, PYTHON_COPY_CODE, code, offsets->object_type, offsets->code_bytes))
+    uint64_t instruction = python_word(walk, PYTHON_COPY_FRAME, offsets->frame_instruction);
+    bool has_returned = frame - state->dead_start < state->dead_end - state->dead_start;
+
+    /*
+     * A frame inside a run is at a call, so nothing of its code need be checked. Its function is
+     * likely to have a version, as only calls inside a run give one.
+     */
+    uint64_t function_key = 0;
+    if (offsets->function_version && walk->count > state->sure_count &&
+        state->frame != state->end_frame && !has_returned)
+        function_key = python_function_key(walk, code);
+    if (function_key && language_knows(walk, function_key))
+        return python_push(walk, function_key,
+                           instruction - code - offsets->instance_bytes_of_code);
+
+    if (!python_fetch(walk, PYTHON_COPY_CODE, code, offsets->code_bytes))
         return python_fail(walk, STOP_LANGUAGE_UNREADABLE);
     if (python_code_word(walk, offsets->object_type) != state->code_type)
         return python_fail(walk, STOP_LANGUAGE_BAD_FRAME);
 
     uint64_t position = 0;
     if (offsets->minor >= 11) {
-        position = python_word(walk, PYTHON_COPY_FRAME, offsets->frame_instruction) -
-                   python_find_bytecode(walk, code);
+        position = instruction - python_find_bytecode(walk, code);
         /* It is still being set up, or is a helper of the interpreter's. It starts at -2 or 0. */
         uint64_t first = python_int(walk, PYTHON_COPY_CODE, offsets->code_first_traceable);
         if (position + 2 < 2 * first + 2 && python_frame_state(walk) != offsets->state_generator)
             return STOP_NONE;
-        if (frame - state->dead_start < state->dead_end - state->dead_start)
+        if (has_returned)
             return python_fail(walk, STOP_LANGUAGE_BAD_FRAME);
         if (position >= 2 * python_code_word(walk, offsets->object_length))
             position = PYTHON_NO_POSITION;
     }
-    uint64_t key = python_identify_code(walk, code);
-    if (offsets->minor < 11)
-        return python_push_object_frame(walk, key);
-    uint32_t flags = state->flags | state->run_flags | (state->is_compiled ? LANGUAGE_GUESSED : 0);
-    state->is_compiled = false;
-    return language_push(walk, key, (uint32_t)position, flags);
+    uint64_t key = python_identify_code(walk, code, function_key);
+    return offsets->minor < 11 ? python_push_object_frame(walk, key)
+                               : python_push(walk, key, position);
 }
 
 ALWAYS_INLINE enum stop_reason python_step_frame(struct language_walk *walk)

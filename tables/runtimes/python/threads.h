@@ -79,8 +79,9 @@ OUTLINED bool python_enter_thread(struct language_walk *walk)
     /* Before 3.10 nothing shows who borrowed a state; before 3.11, which of two is the inner. */
     bool is_doubtful = offsets->minor < 10 || (offsets->minor < 11 && walk->count);
     state->flags = state->next_interpreter && is_doubtful ? LANGUAGE_GUESSED : 0;
-    state->is_compiled =
-        offsets->thread_executor && python_word(walk, PYTHON_COPY_THREAD, offsets->thread_executor);
+    state->is_compiled = offsets->thread_executor
+                             ? python_word(walk, PYTHON_COPY_THREAD, offsets->thread_executor)
+                             : python_layout(walk)->hides_jit && walk->may_have_generated_code;
     state->last_anchor = state->anchor;
     state->stage = state->follows_cframes ? PYTHON_AT_CFRAME : PYTHON_AT_FRAME;
     return true;
@@ -113,6 +114,8 @@ OUTLINED enum stop_reason python_start(struct language_walk *walk)
     const struct python_layout *layout = python_layout(walk);
     const struct python_offsets *offsets = &layout->offsets;
     struct python_state *state = python_state(walk);
+    for (int copy = 0; copy < PYTHON_COPIES; copy++)
+        window_reset(python_window(walk, copy));
     if (!python_find_global(walk, &state->interpreter, &layout->runtime) ||
         !python_find_global(walk, &state->code_type, &layout->code_type) ||
         !python_fetch(walk, PYTHON_COPY_OBJECT, state->interpreter + offsets->runtime_interpreters,

@@ -6,24 +6,33 @@
 
 #include "tables/runtimes/ruby/objects.h"
 
-/* Sets the state's key, owner and name, and leaves the method's definition in the scratch. */
-OUTLINED bool ruby_key_method(struct language_walk *walk)
+/* As ruby_read_object(), but gives only the kind, and leaves it in the method entries' window. */
+ALWAYS_INLINE uint32_t ruby_move_to_entry(struct language_walk *walk, uint64_t value)
 {
-    if (!POINTERS_OK(walk))
-        return false;
+    struct window *entry = &ruby_scratch(walk)->method_entries;
+    return ruby_is_object(value) && window_move(walk, entry, value, 8ULL * OBJECT_WORDS)
+               ? window_half(entry, 8ULL * OBJECT_FLAGS) & OBJECT_KIND_MASK
+               : 0;
+}
+
+/* Sets the state's key, owner and name, and moves to the method's definition. */
+ALWAYS_INLINE bool ruby_key_method(struct language_walk *walk)
+{
     struct ruby_state *state = ruby_state(walk);
     struct ruby_scratch *scratch = ruby_scratch(walk);
-    uint32_t flags = ruby_read_object(walk, scratch->environment.method_entry);
+    struct window *entry = &scratch->method_entries, *definition = &scratch->definitions;
+    uint32_t kind = ruby_move_to_entry(
+        walk, RUBY_FIELD(&scratch->environments, ruby_environment, method_entry));
     /* A method's first match of a regular expression takes the entry's place. */
-    if ((flags & OBJECT_KIND_MASK) == OBJECT_MATCH_HOLDER)
-        flags = ruby_read_object(walk, scratch->object[MATCH_HOLDER_METHOD]);
-    if ((flags & OBJECT_KIND_MASK) != OBJECT_METHOD_ENTRY ||
-        !language_read(walk, &scratch->definition, sizeof(scratch->definition),
-                       scratch->object[METHOD_ENTRY_DEFINITION]))
+    if (kind == OBJECT_MATCH_HOLDER)
+        kind = ruby_move_to_entry(walk, window_word(entry, 8ULL * MATCH_HOLDER_METHOD));
+    if (kind != OBJECT_METHOD_ENTRY ||
+        !window_move(walk, definition, window_word(entry, 8ULL * METHOD_ENTRY_DEFINITION),
+                     sizeof(struct ruby_definition)))
         return false;
-    state->owner = scratch->object[METHOD_ENTRY_OWNER];
-    state->name_id = scratch->definition.name_id;
-    uint64_t key = key_mix(walk->key_seed, scratch->definition.serial);
+    state->owner = window_word(entry, 8ULL * METHOD_ENTRY_OWNER);
+    state->name_id = RUBY_FIELD(definition, ruby_definition, name_id);
+    uint64_t key = key_mix(walk->key_seed, RUBY_FIELD(definition, ruby_definition, serial));
     state->key = key_mix(key_mix(key_mix(key, state->name_id), state->owner), state->iseq);
     return true;
 }

@@ -11,10 +11,15 @@ ALWAYS_INLINE bool ruby_read_word(struct language_walk *walk, uint64_t address)
     return language_read(walk, &ruby_scratch(walk)->word, 8, address);
 }
 
+ALWAYS_INLINE bool ruby_is_object(uint64_t value)
+{
+    return value >= 4096 && value % 8 == 0;
+}
+
 /* The object's flags, or 0, which is no type, if @value is not a readable object. */
 ALWAYS_INLINE uint32_t ruby_read_object(struct language_walk *walk, uint64_t value)
 {
-    if (value < 4096 || value % 8)
+    if (!ruby_is_object(value))
         return 0;
     uint64_t *object = ruby_scratch(walk)->object;
     return language_read(walk, object, 8ULL * OBJECT_WORDS, value) ? (uint32_t)object[OBJECT_FLAGS]

@@ -1,12 +1,11 @@
 /* What the Ruby stepper keeps between its calls, and its room for copies. */
 #pragma once
 
-#include "tables/runtimes/language_walk.h"
 #include "tables/runtimes/ruby/layout.h"
+#include "tables/runtimes/window.h"
 
 enum ruby_phase {
     RUBY_FIND_CONTEXT,
-    RUBY_COPY_FRAMES,
     RUBY_READ_FRAME,
     /* These send the code of the frame that was read last. */
     RUBY_COPY_OWNER,
@@ -19,11 +18,7 @@ struct OVERLAY ruby_state {
     uint32_t phase; /* enum ruby_phase */
     bool past_innermost;
     bool past_last_run;
-    uint64_t frame, frames_end;    /* the next control frame, and the end of them all */
-    uint64_t copy_start, copy_end; /* of those in the scratch */
-
-    uint64_t stack;                    /* the start of the values, which grow up from it */
-    uint64_t values_start, values_end; /* of those in the scratch */
+    uint64_t frame, frames_end; /* the next control frame, and the end of them all */
 
     /* The frame after the last run's end, and walk->count without that end. */
     uint64_t run_end_frame;
@@ -40,25 +35,22 @@ struct OVERLAY ruby_state {
     uint64_t path, path_hash;
 };
 
-#define RUBY_COPIED_FRAME_BYTES 2048
-#define RUBY_COPIED_VALUE_BYTES 1024
-#define RUBY_MAX_FRAME_BYTES 64
 #define RUBY_HASHED_WORDS 8
 
-/* Only `frames` and `values` last from one call to the next. */
+/* Only the windows last from one call to the next. */
 struct OVERLAY ruby_scratch {
-    uint8_t frames[RUBY_COPIED_FRAME_BYTES + 2 * RUBY_MAX_FRAME_BYTES];
-    uint8_t values[RUBY_COPIED_VALUE_BYTES + sizeof(struct ruby_environment)];
     uint64_t word;
     uint64_t object[OBJECT_WORDS];
     uint64_t text_address, text_bytes; /* see ruby_open_string() */
     uint64_t hashed[RUBY_HASHED_WORDS];
     struct ruby_context context;
-    struct ruby_environment environment;
-    struct ruby_definition definition;
     struct ruby_body body;
+    struct window frames, environments, method_entries, definitions;
 };
 _Static_assert(sizeof(struct ruby_scratch) <= LANGUAGE_SCRATCH_BYTES, "it has to fit");
+
+/* A member of the structure that a window is at. */
+#define RUBY_FIELD(window, type, member) window_word(window, offsetof(struct type, member))
 
 ALWAYS_INLINE struct ruby_state *ruby_state(struct language_walk *walk)
 {

@@ -38,7 +38,6 @@ OUTLINED enum stop_reason ruby_find_context(struct language_walk *walk)
         return STOP_LANGUAGE_UNREADABLE;
     if (!context->stack || !context->innermost_frame)
         return STOP_COMPLETE;
-    state->stack = context->stack;
     state->frame = context->innermost_frame;
     /* The outermost frame is only a marker. */
     state->frames_end =
@@ -48,20 +47,10 @@ OUTLINED enum stop_reason ruby_find_context(struct language_walk *walk)
     if (state->frame < context->stack || state->frame > state->frames_end ||
         !ruby_runs_here(walk, scratch->word))
         return STOP_LANGUAGE_BAD_FRAME;
-    state->phase = RUBY_COPY_FRAMES;
-    return STOP_NONE;
-}
-
-ALWAYS_INLINE enum stop_reason ruby_copy_frames(struct language_walk *walk)
-{
-    struct ruby_state *state = ruby_state(walk);
-    uint64_t size = at_most(state->frames_end - state->frame, RUBY_COPIED_FRAME_BYTES);
-    if (size < ruby_layout(walk)->offsets.frame_bytes)
-        return STOP_LANGUAGE_BAD_FRAME;
-    if (!language_read(walk, ruby_scratch(walk)->frames, size, state->frame))
-        return STOP_LANGUAGE_UNREADABLE;
-    state->copy_start = state->frame;
-    state->copy_end = state->frame + size;
+    window_reset(&scratch->frames);
+    window_reset(&scratch->environments);
+    window_reset(&scratch->method_entries);
+    window_reset(&scratch->definitions);
     state->phase = RUBY_READ_FRAME;
     return STOP_NONE;
 }
@@ -77,44 +66,19 @@ ALWAYS_INLINE enum stop_reason ruby_end_frames(struct language_walk *walk)
         return STOP_COMPLETE;
     state->past_last_run = true;
     state->frame = state->run_end_frame;
-    state->phase = RUBY_COPY_FRAMES;
     walk->count = state->run_end_count;
     return STOP_NONE;
 }
 
-/*
- * An environment is among the stack's values, unless a block has captured it. Those of the next
- * frames are just below, and one read of them all costs little more.
- */
-OUTLINED bool ruby_read_environment(struct language_walk *walk, uint64_t flags_address)
-{
-    if (!POINTERS_OK(walk))
-        return false;
-    struct ruby_state *state = ruby_state(walk);
-    struct ruby_scratch *scratch = ruby_scratch(walk);
-    uint64_t end = flags_address + 8, start = end - sizeof(scratch->environment);
-    if (start < state->stack || start >= state->frames_end || start % 8)
-        return language_read(walk, &scratch->environment, sizeof(scratch->environment), start);
-    if (start < state->values_start || end > state->values_end) {
-        uint64_t size = at_most(end - state->stack, RUBY_COPIED_VALUE_BYTES);
-        if (!language_read(walk, scratch->values, size, end - size))
-            return false;
-        state->values_start = end - size;
-        state->values_end = end;
-    }
-    uint64_t at = opaque(start - state->values_start) & (RUBY_COPIED_VALUE_BYTES - 8);
-    scratch->environment = *(const struct ruby_environment *)(scratch->values + at);
-    return true;
-}
-
 /* Compiled code stores the pc only before a call, so that of the innermost frame is left over. */
-ALWAYS_INLINE uint32_t ruby_position(struct language_walk *walk, const struct ruby_frame *frame)
+ALWAYS_INLINE uint32_t ruby_position(struct language_walk *walk, const struct window *frame)
 {
+    uint32_t position = (uint32_t)RUBY_FIELD(frame, ruby_frame, pc) | RUBY_POSITION_KNOWN;
     if (ruby_state(walk)->past_innermost)
-        return (uint32_t)frame->pc | RUBY_POSITION_KNOWN;
-    uint64_t at = opaque(ruby_layout(walk)->offsets.frame_jit_return) & (RUBY_MAX_FRAME_BYTES - 8);
-    bool is_compiled = ((const uint64_t *)frame)[at / 8] || walk->may_have_generated_code;
-    return is_compiled ? 0 : (uint32_t)frame->pc | RUBY_POSITION_KNOWN | RUBY_POSITION_INNERMOST;
+        return position;
+    bool is_compiled = window_word(frame, ruby_layout(walk)->offsets.frame_jit_return) ||
+                       walk->may_have_generated_code;
+    return is_compiled ? 0 : position | RUBY_POSITION_INNERMOST;
 }
 
 /* Generated code may have pushed the innermost frame, and not yet replaced an old one's contents.
@@ -126,22 +90,24 @@ ALWAYS_INLINE bool ruby_may_be_unfilled(struct language_walk *walk)
 }
 
 /* Sets the state's key, or leaves it 0. False if the frame is not one to show. */
-ALWAYS_INLINE bool ruby_identify(struct language_walk *walk, const struct ruby_frame *frame,
+ALWAYS_INLINE bool ruby_identify(struct language_walk *walk, const struct window *frame,
                                  uint32_t type)
 {
     struct ruby_state *state = ruby_state(walk);
+    const struct window *definition = &ruby_scratch(walk)->definitions;
+    uint64_t iseq = RUBY_FIELD(frame, ruby_frame, iseq);
     state->key = state->owner = 0;
-    state->iseq = type == RUBY_FRAME_C_METHOD ? 0 : frame->iseq;
+    state->iseq = type == RUBY_FRAME_C_METHOD ? 0 : iseq;
     if (type == RUBY_FRAME_METHOD || type == RUBY_FRAME_C_METHOD) {
         /* They differ in a frame that has been pushed but not filled in. */
         if (ruby_key_method(walk) &&
-            frame->iseq != (type == RUBY_FRAME_METHOD ? ruby_scratch(walk)->definition.iseq : 0))
+            iseq != (type == RUBY_FRAME_METHOD ? RUBY_FIELD(definition, ruby_definition, iseq) : 0))
             state->key = 0;
         return true;
     }
     /* A file's frame with no code is that of a C extension that is being loaded. */
     if (type == RUBY_FRAME_DUMMY || type == RUBY_FRAME_C_BLOCK ||
-        (type == RUBY_FRAME_TOP && !frame->pc))
+        (type == RUBY_FRAME_TOP && !RUBY_FIELD(frame, ruby_frame, pc)))
         return false;
     ruby_key_code(walk);
     return true;
@@ -159,17 +125,24 @@ ALWAYS_INLINE enum stop_reason ruby_read_frame(struct language_walk *walk)
 {
     struct ruby_state *state = ruby_state(walk);
     struct ruby_scratch *scratch = ruby_scratch(walk);
-    uint64_t at = opaque(state->frame - state->copy_start) & (RUBY_COPIED_FRAME_BYTES - 8);
-    const struct ruby_frame *frame = (const struct ruby_frame *)(scratch->frames + at);
-    if (!ruby_read_environment(walk, frame->environment))
+    struct window *frame = &scratch->frames, *environment = &scratch->environments;
+    uint64_t frame_bytes = ruby_layout(walk)->offsets.frame_bytes;
+    if (state->frame + frame_bytes > state->frames_end)
+        return STOP_LANGUAGE_BAD_FRAME;
+    if (!window_move(walk, frame, state->frame, frame_bytes) ||
+        !window_move(walk, environment,
+                     RUBY_FIELD(frame, ruby_frame, environment) -
+                         offsetof(struct ruby_environment, flags),
+                     sizeof(struct ruby_environment)))
         return STOP_LANGUAGE_UNREADABLE;
-    uint32_t flags = (uint32_t)scratch->environment.flags, type = flags & RUBY_FRAME_TYPE_MASK;
+    uint32_t flags = (uint32_t)RUBY_FIELD(environment, ruby_environment, flags);
+    uint32_t type = flags & RUBY_FRAME_TYPE_MASK;
     if (!ruby_is_frame_type(type))
         return STOP_LANGUAGE_BAD_FRAME;
 
     uint32_t position = ruby_position(walk, frame);
     uint32_t doubt = ruby_may_be_unfilled(walk) ? LANGUAGE_GUESSED : 0;
-    state->frame += ruby_layout(walk)->offsets.frame_bytes;
+    state->frame += frame_bytes;
     state->past_innermost = true;
     if (!ruby_identify(walk, frame, type))
         return STOP_NONE;
@@ -190,14 +163,7 @@ OUTLINED enum stop_reason ruby_next(struct language_walk *walk)
     struct ruby_state *state = ruby_state(walk);
     switch (state->phase) {
     case RUBY_READ_FRAME:
-        if (state->frame == state->frames_end)
-            return ruby_end_frames(walk);
-        if (state->frame + ruby_layout(walk)->offsets.frame_bytes <= state->copy_end)
-            return ruby_read_frame(walk);
-        state->phase = RUBY_COPY_FRAMES;
-        return STOP_NONE;
-    case RUBY_COPY_FRAMES:
-        return ruby_copy_frames(walk);
+        return state->frame == state->frames_end ? ruby_end_frames(walk) : ruby_read_frame(walk);
     case RUBY_COPY_OWNER:
         state->phase = ruby_copy_owner(walk);
         return STOP_NONE;

@@ -131,16 +131,22 @@ def callbacks():
     ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), 2, 4, compare)
 
 
-def churn(count=[0]):  # noqa: B006
+def churn(idle_calls=0, count=[0]):  # noqa: B006
     """Each function differs from the last in one thing, and is likely to get its addresses."""
     count[0] += 1
     name, file, gap = (count[0] + 2) // 3 % 1000, (count[0] + 1) // 3 % 1000, count[0] // 3 % 5
     filler = "    x = 1\n" * 20
-    source = f"def made_{name:03}():\n{filler}" + "\n" * (3 + gap) + "    hold()\n"
-    scope = {"hold": hold}
+    source = f"def made_{name:03}(then):\n{filler}" + "\n" * (3 + gap) + "    then()\n"
+    scope = {}
     exec(compile(source, f"<made {file:03}>", "exec"), scope)
-    scope[f"made_{name:03}"]()
+    for then in [int] * idle_calls + [hold]:
+        scope[f"made_{name:03}"](then)
     scope.clear()
+
+
+def hot_churn():
+    """3.11 gives a function a version once it has been called often from one place."""
+    churn(500)
 
 
 def long_function():
