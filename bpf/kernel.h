@@ -37,6 +37,12 @@ enum bpf_timer_flags___6_7 {
     BPF_F_TIMER_CPU_PIN___6_7 = 2,
 };
 
+/* The first two arguments of the futex system call. */
+struct futex_call {
+    uint64_t address;
+    uint64_t operation;
+};
+
 /* Reads a field through an address that the verifier knows only as a number. */
 #define KERNEL_READ(type, address, ...)                                                \
     ({                                                                                 \

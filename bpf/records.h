@@ -36,7 +36,9 @@ struct settings {
     uint32_t kernel_check_mask; /* one in this many plus 1 of our kernel stacks is checked */
     bool by_cpu_clock;
     bool sweeps;
-    bool real_time; /* the kernel has PREEMPT_RT: no BPF timers, and doorbells come too late */
+    bool wakers;
+    bool continuous; /* the agent's: fewer waits are walked, and none of kernel threads */
+    bool real_time;  /* the kernel has PREEMPT_RT: no BPF timers, and doorbells come too late */
     bool times;
     bool titles;
     bool initial_pid_namespace;

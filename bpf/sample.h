@@ -28,6 +28,7 @@ ALWAYS_INLINE void begin_record(struct walk *walk, struct task_struct *task)
     header->kernel_origin = FROM_REGISTERS;
     header->weight = 0;
     header->runnable_ns = 0;
+    header->lock = header->waker = 0;
     header->cgroup_id = identify_cgroup(task, walk->source.workspace);
     label_sample(header, task);
 }

@@ -56,6 +56,15 @@ enum thread_state {
     THREAD_ASLEEP,
     THREAD_UNINTERRUPTIBLE,
     THREAD_RUNNABLE,
+    THREAD_WAKING, /* the record is no sample, but the stack that ended some waits */
+};
+
+/* Wake-ups whose stacks were walked are numbered from FIRST_WAKER. */
+enum waker_number {
+    WAKER_NONE,
+    WAKER_UNKNOWN,
+    WAKER_INTERRUPT,
+    FIRST_WAKER,
 };
 
 /* Where a sample's kernel frames were taken from. */
@@ -71,7 +80,7 @@ enum kernel_origin {
 struct sample_header {
     uint8_t kind;
     uint8_t stop;          /* enum stop_reason */
-    uint8_t state;         /* enum thread_state: any but THREAD_RUNNING is a wait */
+    uint8_t state;         /* enum thread_state */
     uint8_t kernel_origin; /* enum kernel_origin */
     uint16_t section_words[SECTION_COUNT];
     uint32_t pid;
@@ -79,11 +88,14 @@ struct sample_header {
     uint64_t time_ns;     /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
     uint64_t weight;      /* in events or nanoseconds */
     uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
+    uint64_t lock;        /* of a wait on a futex; it tells an address, so it is never saved */
+    uint32_t waker;       /* the wake-up's number, or an enum waker_number */
+    uint32_t is_outsider; /* THREAD_WAKING: it is not in the target */
     uint64_t cgroup_id;
     char process[NAME_BYTES];
     char thread[NAME_BYTES];
 };
-_Static_assert(sizeof(struct sample_header) == 88, "shared with BPF");
+_Static_assert(sizeof(struct sample_header) == 104, "shared with BPF");
 
 #define ADD_WORDS(name, most) +(most) /* NOLINT(bugprone-macro-parentheses) */
 #define MAX_NATIVE_SAMPLE_BYTES (sizeof(struct sample_header) + 8 * (NATIVE_SECTIONS(ADD_WORDS)))

@@ -5,6 +5,7 @@
 #include "bpf/probes.h"
 #include "bpf/subsample.h"
 #include "bpf/sweep.h"
+#include "bpf/wakers.h"
 
 /* The helpers that read memory are for GPL-compatible programs only. */
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -101,6 +102,14 @@ SEC("tp_btf")
 int on_doorbell(void *context __attribute__((unused)))
 {
     waits_answer_doorbell();
+    return 0;
+}
+
+/* Unlike sched_wakeup, this is always on the waker's CPU. */
+SEC("tp_btf/sched_waking")
+int on_waking(uint64_t *context)
+{
+    wakers_note(context, (void *)context[0]);
     return 0;
 }
 

@@ -184,6 +184,7 @@ ALWAYS_INLINE void count_blocked(struct walk *walk, struct task_struct *task, st
     } else if (!claim_wait(header, wait, since_ns) || !header->weight) {
         return;
     }
+    add_lock(walk, task);
     if (!(lacks_table && defer_blocked(walk, task, switches)) && header->weight)
         send_walked(walk, false);
 }

@@ -14,6 +14,8 @@
 #include "tables/types.h"
 
 #define LONGEST_STRIDE_NS 20000000
+/* For the agent: each thread that waits often costs a walk in each stride, whatever the rate. */
+#define LONGEST_CONTINUOUS_STRIDE_NS 1000000000
 /* So many walks may come at once before the stride grows. */
 #define BURST_WALKS 64
 #define UNUSUAL_FACTOR 8
@@ -27,17 +29,18 @@ struct wait_choice {
 };
 
 /* @booked_ns is a CPU's: the time until which its walks so far have used up its allowance. */
-ALWAYS_INLINE uint64_t wait_stride_ns(uint64_t booked_ns, uint64_t now_ns)
+ALWAYS_INLINE uint64_t wait_stride_ns(uint64_t booked_ns, uint64_t now_ns, uint64_t longest_ns)
 {
     uint64_t ahead_ns = booked_ns > now_ns ? booked_ns - now_ns : 0;
-    return ahead_ns < LONGEST_STRIDE_NS ? ahead_ns : LONGEST_STRIDE_NS;
+    return ahead_ns < longest_ns ? ahead_ns : longest_ns;
 }
 
-ALWAYS_INLINE void wait_book_walk(uint64_t *booked_ns, uint64_t now_ns, uint64_t period_ns)
+ALWAYS_INLINE void wait_book_walk(uint64_t *booked_ns, uint64_t now_ns, uint64_t period_ns,
+                                  uint64_t longest_ns)
 {
     if (*booked_ns + BURST_WALKS * period_ns < now_ns)
         *booked_ns = now_ns - BURST_WALKS * period_ns;
-    if (*booked_ns < now_ns + LONGEST_STRIDE_NS)
+    if (*booked_ns < now_ns + longest_ns)
         *booked_ns += period_ns;
 }
 

@@ -8,9 +8,10 @@
 #pragma once
 
 #include "bpf/blocked_stack.h"
+#include "bpf/futexes.h"
 #include "bpf/sample.h"
 #include "bpf/thread_list.h"
-#include "bpf/wait_choice.h"
+#include "bpf/waker_choice.h"
 
 struct wait {
     /* What came before is counted. 0 while the thread runs. Whoever swaps it, counts from there. */
@@ -18,17 +19,18 @@ struct wait {
     uint64_t woken_ns; /* 0 until it is runnable */
     uint64_t left_ns;  /* 0 unless it has been moved out of the target */
     struct wait_choice choice;
-    uint32_t state; /* enum thread_state */
+    uint32_t state;       /* enum thread_state */
+    struct waking waking; /* userspace cuts this off the map's values, unless settings.wakers */
 };
 
 /* Preallocated: an allocation under the scheduler's locks could wake a thread, and deadlock. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, uint32_t); /* the thread, in the initial PID namespace */
-    __type(value, struct wait);
+    __uint(key_size, sizeof(uint32_t)); /* the thread, in the initial PID namespace */
+    __uint(value_size, sizeof(struct wait));
 } waits SEC(".maps");
 
-/* A wait that has ended on this CPU, and lacks only its user stack. */
+/* A wait that has ended on this CPU, or a wake-up (wakers.h), that lacks only its user stack. */
 struct ended_wait {
     uint64_t booked_ns; /* for wait_stride_ns() */
     uint32_t tid;       /* 0 if there is none */
@@ -79,6 +81,8 @@ ALWAYS_INLINE void begin_wait(uint32_t tid, unsigned task_state, uint64_t now_ns
     wait->state = waiting_state(task_state);
     wait->woken_ns = task_state ? 0 : now_ns;
     wait->left_ns = 0;
+    if (settings.wakers)
+        wait->waking.waker = wait->waking.stride_ns = 0;
     arch_store_release(&wait->since_ns, now_ns);
 }
 
@@ -123,16 +127,29 @@ ALWAYS_INLINE void time_wait(struct sample_header *header, const struct wait *wa
     header->weight = span.until_ns - span.from_ns;
     header->runnable_ns =
         span.until_ns - clamped(wait->woken_ns ?: span.until_ns, span.from_ns, span.until_ns);
+    if (settings.wakers)
+        header->waker = wait->waking.waker;
     if (wait->left_ns)
         header->cgroup_id = shared.cgroup_id;
 }
 
-ALWAYS_INLINE const struct saved_regs *user_regs(struct task_struct *task)
+/* Keeps the record, which has all but @task's user stack, and releases the workspace. */
+ALWAYS_INLINE void ring_doorbell(void *context, struct task_struct *task, struct ended_wait *ended,
+                                 struct walk *walk)
 {
-    return (const void *)bpf_task_pt_regs(task);
+    bpf_probe_read_kernel(&ended->header, sizeof(ended->header) + sizeof(ended->kernel_pcs),
+                          &walk->source.record);
+    workspace_release(walk);
+
+    bpf_probe_read_kernel(&ended->user_sp, sizeof(uint64_t), &user_regs(task)->sp);
+    bpf_probe_read_kernel(&ended->user_pc, sizeof(uint64_t), &user_regs(task)->pc);
+    ended->tid = (uint32_t)task->pid;
+    if (!settings.real_time)
+        bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &ended->tid,
+                              sizeof(ended->tid));
 }
 
-/* Keeps all but the user stack of the wait that @task is coming out of, and rings the doorbell. */
+/* For the wait that @task is coming out of. */
 ALWAYS_INLINE void ask_for_walk(void *context, struct task_struct *task, struct ended_wait *ended,
                                 const struct wait *wait, struct span span, uint64_t weight_ns)
 {
@@ -149,16 +166,8 @@ ALWAYS_INLINE void ask_for_walk(void *context, struct task_struct *task, struct 
         record->header.runnable_ns = record->header.runnable_ns * weight_ns / record->header.weight;
     record->header.weight = weight_ns;
     record->header.stop = has_user_stack(task) ? STOP_RESUMED : STOP_KERNEL_ONLY;
-    bpf_probe_read_kernel(&ended->header, sizeof(ended->header) + sizeof(ended->kernel_pcs),
-                          record);
-    workspace_release(walk);
-
-    bpf_probe_read_kernel(&ended->user_sp, sizeof(uint64_t), &user_regs(task)->sp);
-    bpf_probe_read_kernel(&ended->user_pc, sizeof(uint64_t), &user_regs(task)->pc);
-    ended->tid = (uint32_t)task->pid;
-    if (!settings.real_time)
-        bpf_perf_event_output(context, &doorbells, BPF_F_CURRENT_CPU, &ended->tid,
-                              sizeof(ended->tid));
+    add_lock(walk, task);
+    ring_doorbell(context, task, ended, walk);
 }
 
 /* The thread has moved on, so the wait keeps its time and its kernel frames alone. */
@@ -202,10 +211,16 @@ ALWAYS_INLINE void end_wait(void *context, struct task_struct *task, struct wait
     struct span span = counted_span(wait, since_ns, now_ns);
     if (!since_ns || span.until_ns == span.from_ns)
         return;
-    uint64_t weight_ns = wait_weight_ns(&wait->choice, span.until_ns - span.from_ns,
-                                        wait_stride_ns(ended->booked_ns, now_ns), shared.period_ns);
+    uint64_t longest_ns = settings.continuous ? LONGEST_CONTINUOUS_STRIDE_NS : LONGEST_STRIDE_NS;
+    uint64_t stride_ns = wait_stride_ns(ended->booked_ns, now_ns, longest_ns);
+    if (settings.wakers && wait->waking.waker) {
+        stride_ns = clamped(stride_ns, wait->waking.stride_ns, longest_ns);
+        waking_note_runnable(&wait->waking, now_ns - (wait->woken_ns ?: now_ns));
+    }
+    uint64_t weight_ns =
+        wait_weight_ns(&wait->choice, span.until_ns - span.from_ns, stride_ns, shared.period_ns);
     if (weight_ns) {
-        wait_book_walk(&ended->booked_ns, now_ns, shared.period_ns);
+        wait_book_walk(&ended->booked_ns, now_ns, shared.period_ns, longest_ns);
         ask_for_walk(context, task, ended, wait, span, weight_ns);
     }
 }

@@ -37,6 +37,19 @@ ALWAYS_INLINE bool arch_in_sigreturn(const struct saved_regs *saved)
     return saved->syscall_number == 139;
 }
 
+/* @saved is in the kernel's memory. All zero in any other system call. */
+ALWAYS_INLINE struct futex_call arch_futex_call(const struct saved_regs *saved)
+{
+    struct futex_call call = {0};
+    int32_t number;
+    bpf_probe_read_kernel(&number, sizeof(number), &saved->syscall_number);
+    if (number == 98) {
+        bpf_probe_read_kernel(&call.address, sizeof(call.address), &saved->original_x0);
+        bpf_probe_read_kernel(&call.operation, sizeof(call.operation), &saved->x[1]);
+    }
+    return call;
+}
+
 /* The kernel's entry code masks every interrupt until the user's registers are saved. */
 ALWAYS_INLINE bool arch_regs_are_saved(const struct event_context *event __attribute__((unused)),
                                        uint64_t saved_at __attribute__((unused)))

@@ -38,6 +38,17 @@ ALWAYS_INLINE bool arch_in_sigreturn(const struct saved_regs *saved)
     return saved->syscall_number == 15;
 }
 
+/* @saved is in the kernel's memory. All zero in any other system call. */
+ALWAYS_INLINE struct futex_call arch_futex_call(const struct saved_regs *saved)
+{
+    struct {
+        uint64_t si, di, syscall_number;
+    } call;
+    bpf_probe_read_kernel(&call, sizeof(call), &saved->si);
+    return call.syscall_number == 202 ? (struct futex_call){call.di, call.si}
+                                      : (struct futex_call){0};
+}
+
 /*
  * An NMI can land in the kernel's entry code before the user's registers are saved, or after they
  * are restored. Past that code, the kernel's stack pointer is below them.

@@ -25,6 +25,7 @@ from harness import UNSPOOL, refusal, running, unspool, wait_until
         (["-d", "1,5", "true"], "-d takes"),
         (["-d", "6M", "true"], "-d takes"),
         (["--delay", "-1", "true"], "--delay takes"),
+        (["--wakers", "--mode", "cpu", "true"], "--wakers goes only with"),
         (["--mode", "idle", "true"], "not 'idle'"),
         (["--mode", "wall", "-e", "cycles", "true"], "only one of"),
         (["--table-memory", "lots", "true"], "not a size"),

@@ -27,9 +27,10 @@ static void wait_paced(struct thread *thread, int kind, uint64_t length_ns)
 {
     uint64_t walks = thread->walks;
     thread->now_ns += length_ns;
-    wait_for(thread, kind, length_ns, wait_stride_ns(thread->booked_ns, thread->now_ns));
+    wait_for(thread, kind, length_ns,
+             wait_stride_ns(thread->booked_ns, thread->now_ns, LONGEST_STRIDE_NS));
     if (thread->walks > walks)
-        wait_book_walk(&thread->booked_ns, thread->now_ns, PERIOD_NS);
+        wait_book_walk(&thread->booked_ns, thread->now_ns, PERIOD_NS, LONGEST_STRIDE_NS);
 }
 
 Test(wait_choice, a_threads_total_is_always_within_a_stride)

@@ -111,6 +111,7 @@ int main(void)
                                           .frequency_hz = 99,
                                           .event = "",
                                           .titles = true,
+                                          .wakers = modes[loads[i].mode].times_waits,
                                           .timeline = true};
         struct limits limits;
         g_autoptr(GError) error = NULL;

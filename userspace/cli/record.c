@@ -18,6 +18,7 @@ static char *capture_path;
 static char *stats_path;
 static char *delay;
 static gboolean timeline;
+static gboolean wakers;
 static gboolean quiet;
 
 static const GOptionEntry entries[] = {
@@ -27,6 +28,8 @@ static const GOptionEntry entries[] = {
     {"delay", 0, 0, G_OPTION_ARG_FILENAME, &delay,
      "Let the target run this long before sampling begins", "SECONDS"},
     {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {"wakers", 0, 0, G_OPTION_ARG_NONE, &wakers,
+     "Keep the stack that ends each wait; the default mode is then off-cpu", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no progress and no summary", NULL},
     {0},
 };
@@ -52,6 +55,15 @@ static bool parse_delay(double *seconds, GError **error)
     *seconds = (double)delay_ms / SECOND_MS;
     return (parsed && *seconds >= 0 && *seconds < G_MAXINT) ||
            fail_usage(error, "--delay takes a time such as 30, 0.5 or 5m, not '%s'", delay);
+}
+
+static bool choose_wakers(struct recording_options *options, GError **error)
+{
+    options->sampler.wakers = wakers;
+    if (wakers && options->is_default_mode)
+        options->sampler.mode = SAMPLE_OFF_CPU;
+    return !wakers || modes[options->sampler.mode].times_waits ||
+           fail_usage(error, "--wakers goes only with --mode off-cpu or --mode wall");
 }
 
 static void show_progress(struct recording *recording)
@@ -123,7 +135,7 @@ static int run(char **operands, GError **error)
     struct recording_options options;
     capture_path = capture_path ?: dated_name();
     if (!recording_options_get(operands, false, &options, error) || !check_path(&options, error) ||
-        !parse_delay(&options.delay_seconds, error))
+        !parse_delay(&options.delay_seconds, error) || !choose_wakers(&options, error))
         return VERB_FAILED;
     options.sampler.timeline = timeline;
     options.quiet = quiet;

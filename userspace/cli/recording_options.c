@@ -156,6 +156,7 @@ bool recording_options_get(char **operands, bool machine_by_default,
                     .cgroup_path = given.cgroup,
                     .cache_dir = symbol_options.cache_dir,
                     .titles = given.titles},
+        .is_default_mode = !given.mode && !given.event && !given.probes,
         .command = operands,
         .user = given.user,
     };

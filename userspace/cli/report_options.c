@@ -9,6 +9,7 @@
 #include "profile/difference.h"
 #include "profile/filter.h"
 #include "profile/hiding.h"
+#include "profile/wakers.h"
 #include "report/unmatched.h"
 #include "sandbox/worker.h"
 
@@ -19,7 +20,7 @@ static struct {
     GRegex *hidden;
     enum frame_choice frame_choice;
     struct profile_filter filter;
-    gboolean no_inline, no_kernel, lines, invert;
+    gboolean no_inline, no_kernel, lines, invert, wakers;
     int limit;
     double min_percent, min_edge_percent;
 } options = {.limit = -1, .min_percent = 0.5, .min_edge_percent = 0.5};
@@ -81,6 +82,8 @@ const GOptionEntry selection_option_entries[] = {
     TEXT("frames", 0, frames,
          "Of scripts' stacks, show mixed (the default), only language or only native frames",
          "WHICH"),
+    {"wakers", 0, 0, G_OPTION_ARG_NONE, &options.wakers,
+     "Continue each wait's stack with the stack that ended it", NULL},
     ONCE("sample-type", 0, sample_type, "What to show of a pprof file that measures several things",
          "TYPE"),
     {0},
@@ -198,6 +201,15 @@ static void *read_capture(void *context)
     return NULL;
 }
 
+static bool show_wakers(struct profile *profile, const char *path, GError **error)
+{
+    if (profile->samples->len && !profile_has_wakers(profile))
+        return fail(error, "%s has no wakers: it was not recorded with --wakers, or no wait ended",
+                    path);
+    profile_join_wakers(profile);
+    return true;
+}
+
 bool report_read(const char *path, struct profile **profile, const char *second_path,
                  struct profile **second_profile, GError **error)
 {
@@ -232,6 +244,8 @@ bool report_read(const char *path, struct profile **profile, const char *second_
         if (symbolizes)
             symbolize_profile(sides[side].profile, &symbol_options);
         profile_keep_frames(sides[side].profile, options.frame_choice);
+        if (options.wakers && !show_wakers(sides[side].profile, sides[side].path, error))
+            return false;
         if (options.hidden)
             profile_hide_functions(sides[side].profile, options.hidden);
     }

@@ -41,7 +41,8 @@ struct sample_reader {
     uint32_t label_count; /* may pass MAX_LABELS, for the check to find */
     uint32_t *frames;     /* in batch_frames */
     uint32_t depth;
-    int64_t *values; /* in batch_values */
+    struct wire waker; /* its location IDs */
+    int64_t *values;   /* in batch_values */
     uint32_t value_count;
 };
 
@@ -96,10 +97,13 @@ static bool parse_sample(struct sample_reader *reader, struct wire wire)
 {
     reader->sample = (struct profile_sample){0};
     reader->label_count = reader->value_count = reader->depth = 0;
+    reader->waker = (struct wire){0};
     for (struct wire_field field; wire_next(&wire, &field);)
-        if ((field.number == SAMPLE_LOCATION_ID && !read_frames(reader, field.content)) ||
-            (field.number == SAMPLE_VALUE && !read_values(reader, field.content)) ||
-            (field.number == SAMPLE_LABEL && !read_label(reader, field.content)))
+        if (field.number == SAMPLE_WAKER_LOCATION_ID)
+            reader->waker = field.content;
+        else if ((field.number == SAMPLE_LOCATION_ID && !read_frames(reader, field.content)) ||
+                 (field.number == SAMPLE_VALUE && !read_values(reader, field.content)) ||
+                 (field.number == SAMPLE_LABEL && !read_label(reader, field.content)))
             return false;
     return wire.at == wire.end && reader->value_count == reader->tables.profile->column_count;
 }
@@ -115,6 +119,23 @@ static bool check_new_stack(struct sample_reader *reader, const uint32_t *frames
     reader->distinct_frames += depth;
     return reader->distinct_frames <= MAX_DISTINCT_FRAMES ||
            fail(error, "its distinct stacks hold more than %d frames", MAX_DISTINCT_FRAMES);
+}
+
+/* Its frames are read into the room after the sample's own, and do not wait for the batch. */
+static bool read_waker(struct sample_reader *reader, GError **error)
+{
+    struct profile *profile = reader->tables.profile;
+    uint32_t own_depth = reader->depth, known_stacks = profile->stacks->len;
+    if (reader->waker.at == reader->waker.end || profile->has_foreign_labels)
+        return true;
+    if (!read_frames(reader, reader->waker))
+        return wire_malformed(error);
+    if (reader->depth > MAX_DEPTH)
+        return fail(error, "a stack is deeper than %d frames", MAX_DEPTH);
+    uint32_t *frames = reader->frames + own_depth, depth = reader->depth - own_depth;
+    reader->depth = own_depth;
+    reader->sample.waker = profile_add_stack(profile, frames, depth) + 1;
+    return profile->stacks->len == known_stacks || check_new_stack(reader, frames, depth, error);
 }
 
 static bool add_batch(struct sample_reader *reader, GError **error)
@@ -177,6 +198,8 @@ static bool read_sample(const struct wire_field *field, G_GNUC_UNUSED struct wir
         return false;
     if (!has_value)
         return true;
+    if (!read_waker(reader, error))
+        return false;
 
     labels_assign(profile, sample, reader->labels, reader->label_count);
     uint32_t first = (uint32_t)(reader->frames - reader->batch_frames);

@@ -192,8 +192,7 @@ static void put_location(struct writer *writer, uint32_t position)
  */
 static uint8_t *open_field(uint8_t *at, unsigned number)
 {
-    *at = (uint8_t)(number << 3 | WIRE_DELIMITED);
-    return at + 2;
+    return wire_put_varint(at, number << 3 | WIRE_DELIMITED) + 1;
 }
 
 /* Returns the field's end, which a long one has moved. */
@@ -241,22 +240,33 @@ static uint8_t *pack_values(struct writer *writer, const struct profile_sample *
     return close_field(content, at);
 }
 
+static uint8_t *pack_stack(const struct profile *profile, uint8_t *at, unsigned number,
+                           uint32_t stack)
+{
+    const uint32_t *frames = profile_frames(profile, stack);
+    size_t depth = profile_stack(profile, stack)->depth;
+    if (!depth)
+        return at;
+    uint8_t *ids = at = open_field(at, number);
+    for (size_t i = 0; i < depth; i++)
+        at = wire_put_varint(at, frames[i] + 1);
+    return close_field(ids, at);
+}
+
 static void put_sample(struct writer *writer, const struct profile_sample *sample)
 {
-    const uint32_t *frames = profile_frames(writer->profile, sample->stack);
     size_t depth = profile_stack(writer->profile, sample->stack)->depth;
+    if (sample->waker)
+        depth += 2 + profile_stack(writer->profile, sample->waker - 1)->depth;
     struct label_span labels = labels_in(writer->profile, sample->labels);
     struct label_span trace = labels_in(writer->profile, sample->trace);
     size_t fields =
         3 + depth + writer->profile->column_count + (size_t)4 * (labels.count + trace.count + 1);
     uint8_t *start = scratch_of_size(writer, fields * MAX_FIELD_BYTES);
     uint8_t *content = open_field(start, PROFILE_SAMPLE), *at = content;
-    if (depth) {
-        uint8_t *ids = at = open_field(at, SAMPLE_LOCATION_ID);
-        for (size_t i = 0; i < depth; i++)
-            at = wire_put_varint(at, frames[i] + 1);
-        at = close_field(ids, at);
-    }
+    at = pack_stack(writer->profile, at, SAMPLE_LOCATION_ID, sample->stack);
+    if (sample->waker)
+        at = pack_stack(writer->profile, at, SAMPLE_WAKER_LOCATION_ID, sample->waker - 1);
     at = pack_labels(pack_labels(pack_values(writer, sample, at), labels), trace);
     if (sample->time_ns)
         at = pack_label(at, label_of_number(writer->first_word + WORD_TIME, sample->time_ns,

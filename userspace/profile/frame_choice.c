@@ -55,13 +55,19 @@ static uint32_t choose_frames(struct profile *profile, uint32_t stack, struct ch
     return profile_add_stack(profile, kept, count);
 }
 
+static uint32_t edit_stack(struct profile *profile, uint32_t stack, struct chooser *chooser)
+{
+    uint32_t *known = &chooser->stacks[stack];
+    if (!*known)
+        *known = choose_frames(profile, stack, chooser) + 1;
+    return *known - 1;
+}
+
 static bool edit_sample(struct profile *profile, struct profile_sample *sample, void *context)
 {
-    struct chooser *chooser = context;
-    uint32_t *known = &chooser->stacks[sample->stack];
-    if (!*known)
-        *known = choose_frames(profile, sample->stack, chooser) + 1;
-    sample->stack = *known - 1;
+    sample->stack = edit_stack(profile, sample->stack, context);
+    if (sample->waker)
+        sample->waker = edit_stack(profile, sample->waker - 1, context) + 1;
     return true;
 }
 

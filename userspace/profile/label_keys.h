@@ -41,6 +41,11 @@ enum label_trait {
     X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \
       "kernel-only, or why the stack is incomplete")                                               \
     X(INTERVAL, "interval", 0, NONE, NULL, NULL, "The part of the agent's history: START/END")     \
+    X(LOCK, "lock", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, NONE, NULL, NULL,                           \
+      "A number for the futex that was waited on")                                                 \
+    X(WAKER, "waker", 0, NONE, NULL, NULL, "The process that ended the wait, or interrupt")        \
+    X(WAKER_STOP, "waker_stop", LABEL_NO_PICKER, NONE, NULL, NULL,                                 \
+      "Why the waker's stack is incomplete")                                                       \
     X(PID, "pid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, PROCESS, NULL, NULL, "The process ID")        \
     X(TID, "tid", LABEL_ALWAYS_SOUGHT | LABEL_IS_ID, THREAD, NULL, NULL, "The thread ID")
 /* clang-format on */

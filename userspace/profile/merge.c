@@ -112,6 +112,7 @@ static void copy_samples(struct profile *into, const struct profile *from, const
     for (uint32_t i = 0; i < count; i++) {
         struct profile_sample sample = *profile_sample(from, samples[i]);
         sample.stack = copy_stack(&copier, sample.stack);
+        sample.waker = sample.waker ? copy_stack(&copier, sample.waker - 1) + 1 : 0;
         sample.labels = copy_labels(&copier, sample.labels);
         sample.trace = copy_labels(&copier, sample.trace);
         profile_get_values(from, profile_sample(from, samples[i]), values);

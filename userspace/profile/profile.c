@@ -165,6 +165,17 @@ uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, u
                : profile_append_location(profile, mapping, address, marks, lines, count);
 }
 
+uint32_t profile_add_marker(struct profile *profile, const char *path, const char *text)
+{
+    string_id name = profile_intern(profile, text);
+    struct profile_line line = {
+        .function = profile_add_function(
+            profile, &(struct profile_function){.name = name, .system_name = name})};
+    struct profile_mapping nowhere = {.path = profile_intern(profile, path)};
+    return profile_add_named_location(profile, profile_share_mapping(profile, &nowhere), 0, 0,
+                                      &line, 1);
+}
+
 uint32_t profile_mark_location(struct profile *profile, uint32_t location, uint32_t marks)
 {
     struct profile_location old = *profile_location(profile, location);
@@ -252,7 +263,8 @@ static struct profile_sample *row_for(struct profile *profile, const struct prof
     if (!*first)
         *first = next + 1;
     else if (profile_sample(profile, position)->labels != sample->labels ||
-             profile_sample(profile, position)->trace != sample->trace)
+             profile_sample(profile, position)->trace != sample->trace ||
+             profile_sample(profile, position)->waker != sample->waker)
         position = intern_claim_row(&profile->index->samples, profile->samples, sample,
                                     offsetof(struct profile_sample, count));
     return position == next ? append_row(profile, sample) : profile_sample(profile, position);

@@ -82,10 +82,10 @@ struct profile_stack {
 struct profile_sample {
     uint32_t stack;
     uint32_t labels, trace; /* two sets: see labels.h */
-    uint32_t zero;          /* in place of padding: all before count is the key for merging */
-    int64_t count;          /* the column called "samples"; 0 if there is none */
-    int64_t weight;         /* the column that profile->type names */
-    int64_t time_ns;        /* Unix time; 0 unless the profile is a timeline */
+    uint32_t waker;  /* its stack + 1, or 0: see wakers.h. All up to here is the key for merging. */
+    int64_t count;   /* the column called "samples"; 0 if there is none */
+    int64_t weight;  /* the column that profile->type names */
+    int64_t time_ns; /* Unix time; 0 unless the profile is a timeline */
 };
 
 /* What a column of values measures: pprof's sample type. */
@@ -194,6 +194,8 @@ uint32_t profile_add_location(struct profile *profile, uint32_t mapping, uint64_
 uint32_t profile_add_named_location(struct profile *profile, uint32_t mapping, uint64_t address,
                                     uint32_t marks, const struct profile_line *lines,
                                     uint32_t count);
+/* A location that is no code but a remark, such as `[no-cfi]`, in a mapping called @path. */
+uint32_t profile_add_marker(struct profile *profile, const char *path, const char *text);
 /* The same place and names, with @marks as well as its own. */
 uint32_t profile_mark_location(struct profile *profile, uint32_t location, uint32_t marks);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, uint32_t depth);

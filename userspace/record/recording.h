@@ -10,6 +10,7 @@
 
 struct recording_options {
     struct sampler_options sampler; /* for SCOPE_COMMAND, the recording fills in the PID */
+    bool is_default_mode;
     char **command;
     const char *user; /* the command's; NULL for the one who invoked us */
     bool silences_command;

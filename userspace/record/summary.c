@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "profile/frame_choice.h"
 #include "profile/totals.h"
+#include "profile/wakers.h"
 #include "record/shortfalls.h"
 #include "report/costs.h"
 #include "report/display_names.h"
@@ -103,6 +104,6 @@ void summary_print(struct profile *profile, enum profile_origin origin, const ch
 
     g_autofree char *path = text_printable(capture_path);
     if (!g_str_equal(path, "-"))
-        fprintf(stream, "\nSaved %s\nFor a flame graph: unspool report %s -o profile.html\n", path,
-                path);
+        fprintf(stream, "\nSaved %s\nFor a flame graph: unspool report %s%s -o profile.html\n",
+                path, path, profile_has_wakers(profile) ? " --wakers" : "");
 }

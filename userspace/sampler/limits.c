@@ -8,6 +8,7 @@
 #define KERNEL_BYTES (5 * MIB)
 #define KERNEL_BYTES_PER_CPU (112ULL << 10) /* for each program that can be under way on it */
 #define WAITS_MAP_BYTES (9 * MIB)
+#define WAKERS_BYTES (6 * MIB)
 #define IDLE_HEAP_BYTES (3 * MIB)
 /* libbpf and the verifier need most of this while the programs load. */
 #define LEAST_SHARED_BYTES (16 * MIB)
@@ -72,7 +73,8 @@ static uint64_t fixed_bytes(const struct limits *limits, const struct sampler_op
     return KERNEL_BYTES + IDLE_HEAP_BYTES +
            cpus * (modes[options->mode].workspaces * KERNEL_BYTES_PER_CPU +
                    limits->percpu_ring_bytes) +
-           (modes[options->mode].times_waits ? WAITS_MAP_BYTES : 0);
+           (modes[options->mode].times_waits ? WAITS_MAP_BYTES : 0) +
+           (options->wakers ? WAKERS_BYTES : 0);
 }
 
 /* Cuts @share down to one part in @parts of what is @left, and takes it from that. */

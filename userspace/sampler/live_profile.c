@@ -142,6 +142,12 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     g_autofree char *title = title_of(record);
     LOCK_SCOPE(&live->lock);
     enum stop_reason stop = stop_of(live, record);
+    if (header.state == THREAD_WAKING) {
+        collector_add_waker(live->collector,
+                            &(struct walked_waker){header.waker, add_stack(live, record, stop),
+                                                   stop, header.is_outsider, header.process});
+        return;
+    }
     struct walked_sample sample = {
         .stack_id = add_stack(live, record, stop),
         .stop = stop,
@@ -151,11 +157,16 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
         .process = header.process,
         .thread = header.thread,
         .title = title,
+        .lock = header.lock,
+        .waker = header.waker,
         .cgroup = header.cgroup_id ? cgroup_paths_find(live->cgroups, header.cgroup_id) : NULL,
     };
     /* A wait has two parts: until its thread is woken, and until it gets a CPU. */
     uint64_t first_weight = header.weight - header.runnable_ns;
     add_part(live, &sample, header.state, header.time_ns, first_weight);
+    /* Such a wait was walked because its second part was long, which no waker is to blame for. */
+    if (sample.waker == WAKER_UNKNOWN)
+        sample.waker = WAKER_NONE;
     add_part(live, &sample, THREAD_RUNNABLE, header.time_ns + first_weight, header.runnable_ns);
 }
 

@@ -28,4 +28,5 @@ struct sampler_options {
     bool continuous; /* it runs for months, so it should cost little: see limits.c */
     bool timeline;
     bool titles;
+    bool wakers; /* only in a mode that times waits */
 };

@@ -1,5 +1,6 @@
 #include "sampler/program.h"
 
+#include "bpf/waker_choice.h"
 #include "sampler/cgroup_paths.h"
 #include "stacks/unwinder.h"
 
@@ -76,6 +77,8 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->walks_per_second = options->frequency_hz * 20;
     settings->by_cpu_clock = modes[options->mode].source == SOURCE_CPU_CLOCK;
     settings->sweeps = waits;
+    settings->wakers = options->wakers;
+    settings->continuous = options->continuous;
     settings->real_time = is_real_time();
     settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
@@ -97,6 +100,9 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_max_entries(bpf->maps.members,
                              settings->scope == IN_PROCESSES ? MAX_PIDS / 64 : 1);
     bpf_map__set_max_entries(bpf->maps.waits, waits ? MAX_WAITING_THREADS : 1);
+    if (!options->wakers)
+        bpf_map__set_value_size(bpf->maps.waits,
+                                bpf_map__value_size(bpf->maps.waits) - sizeof(struct waking));
     bpf_map__set_max_entries(bpf->maps.probe_marks, trigger == TRIGGER_PROBE ? 65536 : 1);
 }
 
@@ -114,6 +120,7 @@ static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
 {
     const struct settings *settings = &bpf->rodata->settings;
     bpf_program__set_autoload(bpf->progs.on_switch, waits);
+    bpf_program__set_autoload(bpf->progs.on_waking, settings->wakers);
     bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
     bpf_program__set_autoload(bpf->progs.on_first_wakeup, waits);
     bpf_program__set_autoload(bpf->progs.on_doorbell, waits);
@@ -285,9 +292,10 @@ bool program_follow_scheduler(struct program *program, GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
     return ATTACH(bpf, on_timer_exit, error) && ATTACH(bpf, on_timer_entry, error) &&
-           ATTACH(bpf, on_doorbell, error) && ATTACH(bpf, on_wakeup, error) &&
-           ATTACH(bpf, on_switch, error) && ATTACH(bpf, on_first_wakeup, error) &&
-           ATTACH(bpf, on_cgroup_move, error) && ATTACH(bpf, sweep_waits, error);
+           ATTACH(bpf, on_doorbell, error) && ATTACH(bpf, on_waking, error) &&
+           ATTACH(bpf, on_wakeup, error) && ATTACH(bpf, on_switch, error) &&
+           ATTACH(bpf, on_first_wakeup, error) && ATTACH(bpf, on_cgroup_move, error) &&
+           ATTACH(bpf, sweep_waits, error);
 }
 
 static ssize_t advance_pass(struct program *program, int fd)

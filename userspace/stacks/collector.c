@@ -14,7 +14,27 @@ struct collector {
     GArray *samples; /* struct profile_sample, with the stack table's IDs */
     struct intern_index sample_index;
     struct labeller *labeller;
+    struct waker_table *wakers;
+    GArray
+        *locks; /* uint64_t, in the order that they were met, which is all that a capture tells */
+    struct intern_index lock_index;
 };
+
+static void add_row(const struct profile_sample *sample, void *context)
+{
+    struct collector *collector = context;
+    uint32_t rows = collector->samples->len, row = rows;
+    if (sample->time_ns)
+        g_array_append_vals(collector->samples, sample, 1);
+    else
+        row = intern_row(&collector->sample_index, collector->samples, sample,
+                         offsetof(struct profile_sample, count));
+    if (row == rows)
+        return;
+    struct profile_sample *merged = &g_array_index(collector->samples, struct profile_sample, row);
+    merged->count += sample->count;
+    merged->weight += sample->weight;
+}
 
 struct collector *collector_new(const struct name_sources *sources)
 {
@@ -23,6 +43,8 @@ struct collector *collector_new(const struct name_sources *sources)
     collector->stacks = stack_table_new(collector->profile, sources);
     collector->samples = array_of(struct profile_sample);
     collector->labeller = labeller_new(collector->profile);
+    collector->wakers = waker_table_new(collector->profile, add_row, collector);
+    collector->locks = array_of(uint64_t);
     return collector;
 }
 
@@ -33,7 +55,15 @@ void collector_free(struct collector *collector)
     g_array_unref(collector->samples);
     intern_index_clear(&collector->sample_index);
     labeller_free(collector->labeller);
+    waker_table_free(collector->wakers);
+    g_array_unref(collector->locks);
+    intern_index_clear(&collector->lock_index);
     g_free(collector);
+}
+
+static uint32_t number_lock(struct collector *collector, uint64_t lock)
+{
+    return lock ? 1 + intern_row(&collector->lock_index, collector->locks, &lock, sizeof(lock)) : 0;
 }
 
 static uint32_t add_labels(struct collector *collector, const struct walked_sample *sample)
@@ -47,6 +77,7 @@ static uint32_t add_labels(struct collector *collector, const struct walked_samp
         {LABEL_STOP, .text = sample->stop == STOP_COMPLETE ? NULL : stop_label(sample->stop)},
         {LABEL_PID, .number = sample->pid},
         {LABEL_TID, .number = sample->tid},
+        {LABEL_LOCK, .number = number_lock(collector, sample->lock)},
     };
     return labeller_intern(collector->labeller, given, G_N_ELEMENTS(given));
 }
@@ -69,20 +100,22 @@ uint32_t collector_add_stack(struct collector *collector, const struct walked_st
 void collector_add(struct collector *collector, const struct walked_sample *sample)
 {
     count(collector, sample);
-    struct profile_sample key = {
+    struct profile_sample row = {
         .stack = sample->stack_id,
         .labels = add_labels(collector, sample),
+        .count = 1,
+        .weight = sample->weight,
         .time_ns = sample->time_ns,
     };
-    uint32_t row = collector->samples->len;
-    if (sample->time_ns)
-        g_array_append_val(collector->samples, key);
+    if (sample->waker)
+        waker_table_join(collector->wakers, &row, sample->waker);
     else
-        row = intern_row(&collector->sample_index, collector->samples, &key,
-                         offsetof(struct profile_sample, count));
-    struct profile_sample *merged = &g_array_index(collector->samples, struct profile_sample, row);
-    merged->count++;
-    merged->weight += sample->weight;
+        add_row(&row, collector);
+}
+
+void collector_add_waker(struct collector *collector, const struct walked_waker *waker)
+{
+    waker_table_add(collector->wakers, waker);
 }
 
 const struct profile_totals *collector_totals(const struct collector *collector)
@@ -99,10 +132,12 @@ uint64_t collector_finishing_bytes(const struct collector *collector)
 
 struct profile *collector_finish(struct collector *collector)
 {
+    waker_table_flush(collector->wakers);
     g_autofree uint32_t *stacks = stack_table_resolve(collector->stacks);
     for (guint i = 0; i < collector->samples->len; i++) {
         struct profile_sample sample = g_array_index(collector->samples, struct profile_sample, i);
         sample.stack = stacks[sample.stack];
+        waker_table_resolve(collector->wakers, &sample, stacks);
         profile_add_sample(collector->profile, &sample);
     }
     struct profile *profile = g_steal_pointer(&collector->profile);

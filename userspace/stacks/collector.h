@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "stacks/waker_table.h"
 #include "stacks/walked_stack.h"
 
 /* Strings may be NULL. */
@@ -19,6 +20,8 @@ struct walked_sample {
     const char *title;
     const char *cgroup; /* its path, from which the unit and container follow */
     const char *state;
+    uint64_t lock;  /* any number that tells the futex from others, or 0. It is not saved. */
+    uint32_t waker; /* the number of the wake-up that ended the wait, or 0 */
     int64_t weight;
     int64_t time_ns; /* 0 unless the profile is a timeline */
 };
@@ -32,6 +35,7 @@ AUTOPTR_DEFINE(collector, collector_free)
 /* These never block. A stack's ID is good for any number of this collector's samples. */
 uint32_t collector_add_stack(struct collector *collector, const struct walked_stack *stack);
 void collector_add(struct collector *collector, const struct walked_sample *sample);
+void collector_add_waker(struct collector *collector, const struct walked_waker *waker);
 const struct profile_totals *collector_totals(const struct collector *collector);
 /* What collector_finish() and symbolize_profile() will add to the heap: a high estimate. */
 uint64_t collector_finishing_bytes(const struct collector *collector);

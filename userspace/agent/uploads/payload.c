@@ -46,17 +46,12 @@ static void mark_guess(struct profile *profile, uint32_t position)
 static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, string_id reason,
                                    uint32_t max_depth)
 {
-    string_id name = intern_joined(profile, "[", reason, "]");
-    struct profile_line line = {
-        .function = profile_add_function(
-            profile, &(struct profile_function){.name = name, .system_name = name})};
-    struct profile_mapping nowhere = {.path = profile_intern(profile, "[unspool]")};
+    g_autofree char *name = g_strconcat("[", profile_string(profile, reason), "]", NULL);
     uint32_t depth = MIN(profile_stack(profile, stack)->depth, max_depth - 1);
     g_autofree uint32_t *frames = g_new(uint32_t, depth + 1);
     for (uint32_t i = 0; i < depth; i++)
         frames[i] = profile_frames(profile, stack)[i];
-    frames[depth] = profile_add_named_location(profile, profile_share_mapping(profile, &nowhere), 0,
-                                               false, &line, 1);
+    frames[depth] = profile_add_marker(profile, "[unspool]", name);
     return profile_add_stack(profile, frames, depth + 1);
 }
 
