@@ -124,7 +124,7 @@ SEC("tp_btf/sched_wakeup_new")
 int on_first_wakeup(uint64_t *context)
 {
     struct task_struct *task = (void *)context[0];
-    if (in_scope(task))
+    if (is_timed(task))
         begin_wait((uint32_t)task->pid, 0, bpf_ktime_get_ns());
     return 0;
 }

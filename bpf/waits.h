@@ -64,6 +64,17 @@ ALWAYS_INLINE struct wait *add_wait(uint32_t tid)
     return wait;
 }
 
+/* The agent leaves out the kernel's own threads: there are many, and they mostly wait for work. */
+ALWAYS_INLINE bool is_left_out(unsigned task_flags)
+{
+    return settings.continuous && (task_flags & PF_KTHREAD);
+}
+
+ALWAYS_INLINE bool is_timed(struct task_struct *task)
+{
+    return !is_left_out(task->flags) && in_scope(task);
+}
+
 ALWAYS_INLINE enum thread_state waiting_state(unsigned task_state)
 {
     if (!task_state)
@@ -94,7 +105,8 @@ OUTLINED int notice_wait(uint64_t task)
     unsigned task_state = BPF_CORE_READ(thread, __state);
     const struct wait *wait = find_wait(tid);
     if (!(wait && wait->since_ns) && !(task_state & (TASK_DEAD | TASK_NEW)) &&
-        !BPF_CORE_READ_BITFIELD_PROBED(thread, on_cpu))
+        !BPF_CORE_READ_BITFIELD_PROBED(thread, on_cpu) &&
+        !is_left_out(BPF_CORE_READ(thread, flags)))
         begin_wait(tid, task_state, bpf_ktime_get_ns());
     return 0;
 }
@@ -231,9 +243,9 @@ ALWAYS_INLINE void waits_switch(void *context, struct task_struct *previous, uns
     uint32_t previous_tid = (uint32_t)previous->pid;
     if (task_state & TASK_DEAD)
         bpf_map_delete_elem(&waits, &previous_tid);
-    bool leaving = !(task_state & TASK_DEAD) && in_scope(previous);
+    bool leaving = !(task_state & TASK_DEAD) && is_timed(previous);
     /* A thread can leave a cgroup as it waits, so its wait must end wherever it is. */
-    bool may_have_waited = settings.scope == IN_CGROUP ? next->pid != 0 : in_scope(next);
+    bool may_have_waited = settings.scope == IN_CGROUP ? next->pid != 0 : is_timed(next);
     struct wait *wait = may_have_waited ? find_wait((uint32_t)next->pid) : NULL;
     struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
     if (!ended)
@@ -255,7 +267,7 @@ ALWAYS_INLINE void waits_switch(void *context, struct task_struct *previous, uns
 
 ALWAYS_INLINE void waits_wake(struct task_struct *task)
 {
-    struct wait *wait = in_scope(task) ? find_wait((uint32_t)task->pid) : NULL;
+    struct wait *wait = is_timed(task) ? find_wait((uint32_t)task->pid) : NULL;
     if (wait && wait->since_ns && !wait->woken_ns)
         wait->woken_ns = bpf_ktime_get_ns();
 }

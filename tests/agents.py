@@ -184,3 +184,19 @@ class StoreHandler(BaseHTTPRequestHandler):
                 self.send_header(*header)
             self.end_headers()
             self.wfile.write(reply[1])
+
+
+def fields(message):
+    """A protobuf message's values, by field number."""
+    found = {}
+    stream = iter(message)
+
+    def varint(byte):
+        return byte if byte < 0x80 else byte & 0x7F | varint(next(stream)) << 7
+
+    for byte in stream:
+        number, kind = divmod(varint(byte), 8)
+        size = 8 if kind == 1 else varint(next(stream))
+        value = size if kind == 0 else bytes(next(stream) for _ in range(size))
+        found.setdefault(number, []).append(value)
+    return found

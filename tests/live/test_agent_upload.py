@@ -13,7 +13,7 @@ from contextlib import ExitStack
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from agents import CHAIN, Agent, Store, by_frames, success
+from agents import CHAIN, Agent, Store, by_frames, fields, success
 from harness import TIMEOUT_SECONDS, folded, in_cgroup, program, tool
 from pprof_files import Pprof, server
 
@@ -215,22 +215,6 @@ def test_a_restart_resumes_where_the_upload_stopped(agent):
         with uploading(agent, "--push", f"pyroscope={store.url}"):
             agent.wait_for_uploads()
     assert received(agent, store) == history(agent)
-
-
-def fields(message):
-    """A protobuf message's values, by field number."""
-    found = {}
-    stream = iter(message)
-
-    def varint(byte):
-        return byte if byte < 0x80 else byte & 0x7F | varint(next(stream)) << 7
-
-    for byte in stream:
-        number, kind = divmod(varint(byte), 8)
-        size = 8 if kind == 1 else varint(next(stream))
-        value = size if kind == 0 else bytes(next(stream) for _ in range(size))
-        found.setdefault(number, []).append(value)
-    return found
 
 
 def test_each_store_gets_its_own_protocol_with_labels(agent):

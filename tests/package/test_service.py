@@ -188,6 +188,14 @@ def test_a_bad_reload_changes_nothing_and_shows_in_the_metrics():
     assert service("StatusText") == "Sampling; the last reload failed"
 
 
+def test_waits_are_recorded_once_a_reload_asks_for_them():
+    sh(f"systemd-run --quiet --uid worker --unit waiting {program('hung')} 1")
+    reload("interval = 1s\noff-cpu = yes")
+    wait_for_history()
+    assert any(each.has("worker", "stuck") for each in stacks("--mode off-cpu --unit waiting"))
+    sh("systemctl stop waiting")
+
+
 def test_one_service_is_followed_through_a_restart_and_old_intervals_expire():
     sh(f"systemd-run --quiet --unit followed {program('chain')} 600")
     reload("interval = 1s\ncgroup = /system.slice/followed.service\nretention-age = 1s")

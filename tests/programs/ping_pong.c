@@ -1,7 +1,7 @@
 /*
- * ping_pong ROUNDS WORK [STALL_MS]: two threads on one CPU pass a byte back and forth through
- * pipes, with WORK loop turns between. Halfway, the second stalls once. Prints the first thread's
- * elapsed microseconds and the number of context switches.
+ * ping_pong ROUNDS WORK_NS [STALL_MS]: two threads on one CPU pass a byte back and forth through
+ * pipes, with WORK_NS of computing between. Halfway, the second stalls once. Prints the first
+ * thread's elapsed microseconds and the number of context switches.
  */
 #include "spin.h"
 
@@ -12,12 +12,12 @@
 #include <unistd.h>
 
 static int there[2], back[2];
-static long rounds, work, stall_ms;
+static long rounds, work_ns, stall_ms;
 
 FRAME static void give(int fd)
 {
-    for (long i = 0; i < work; i++)
-        __asm__ volatile("");
+    for (double end = now_seconds() + (double)work_ns / 1e9; now_seconds() < end;)
+        ;
     if (write(fd, "", 1) != 1)
         exit(1);
 }
@@ -53,7 +53,7 @@ int main(int argc, char **argv)
     if (argc < 3 || pipe(there) || pipe(back))
         return 2;
     rounds = strtol(argv[1], NULL, 10);
-    work = strtol(argv[2], NULL, 10);
+    work_ns = strtol(argv[2], NULL, 10);
     stall_ms = argc > 3 ? strtol(argv[3], NULL, 10) : 0;
     cpu_set_t here;
     CPU_ZERO(&here);

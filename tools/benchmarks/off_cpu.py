@@ -1,53 +1,84 @@
-"""How much off-CPU mode slows a workload of 100,000 context switches a second."""
+"""How much timing waits slows a workload of 100,000 context switches a second."""
 
 import argparse
 import statistics
 import subprocess
 import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
-from . import harness
+from . import harness, sampling
 from .harness import BUILD, UNSPOOL, Command
 
 SWITCHES_PER_SECOND = 100_000
-ROUNDS = 50_000
-RUNS = 9
+ROUNDS = 10_000
+REPEATS = 5
+
+Result = tuple[float, float]
 
 
-def ping_pong(prefix: Command, work: int) -> tuple[float, float]:
-    """The program's own elapsed seconds, and its context switches a second."""
-    command: Command = [*prefix, BUILD / "tests/programs/ping_pong", str(ROUNDS), str(work)]
-    output = subprocess.run(command, capture_output=True, check=True).stdout
-    microseconds, switches = map(int, output.split())
+def ping_pong(group: Path, work_ns: int) -> Result:
+    """The program's own elapsed seconds, and its context switches a second: the best of a few."""
+    program: Command = [BUILD / "tests/programs/ping_pong", str(ROUNDS), str(work_ns)]
+    outputs = (subprocess.check_output(sampling.in_cgroup(group, program)) for _ in range(REPEATS))
+    microseconds, switches = min(tuple(map(int, output.split())) for output in outputs)
     return microseconds / 1e6, switches / microseconds * 1e6
+
+
+def beside(profiler: Command, workload: Callable[[], Result]) -> Result:
+    with subprocess.Popen(profiler, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not sampling.has_perf_event(process.pid):
+            time.sleep(0.05)
+        result = workload()
+        sampling.interrupt(process)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, profiler)
+    return result
+
+
+def profilers(unspool: str | Path, group: Path, folder: str) -> dict[str, Command]:
+    common: Command = ["--cgroup", group, "--names-only", "--cache-dir", f"{folder}/cache"]
+    record: Command = [unspool, "record", *common, "-d", "1h", "-o", f"{folder}/capture"]
+    agent: Command = [unspool, "agent", *common, "--config", "/dev/null", "--state-dir", folder]
+    return {
+        "off-cpu": [*record, "--mode", "off-cpu"],
+        "wakers": [*record, "--mode", "off-cpu", "--wakers"],
+        "wall": [*record, "--mode", "wall"],
+        "agent": agent,
+        "agent-off-cpu": [*agent, "--off-cpu"],
+    }
 
 
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("tools/bench off_cpu", description=__doc__)
+    parser.add_argument("rows", nargs="*", help="off-cpu, wakers, wall, agent or agent-off-cpu")
+    parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--baseline", help="another build of unspool, to run beside this one")
-    options, flags = parser.parse_known_args(arguments)
+    options = parser.parse_args(arguments)
     harness.make("unspool", "tests/programs/ping_pong")
-    work = 10_000
-    for _ in range(6):
-        work = int(work * ping_pong([], work)[1] / SWITCHES_PER_SECOND)
-
-    with tempfile.NamedTemporaryFile() as capture:
-        record: Command = ["record", "--names-only", "-o", capture.name, *flags]
-        builds = {"": UNSPOOL} | ({", baseline": options.baseline} if options.baseline else {})
-        prefixes: dict[str, Command] = {"alone": []}
-        for mode in ("off-cpu", "wall"):
-            for name, build in builds.items():
-                prefixes[mode + name] = [build, *record, "--mode", mode, "--"]
-        runs = [
-            {name: ping_pong(each, work) for name, each in prefixes.items()} for _ in range(RUNS)
-        ]
+    builds = {"": UNSPOOL} | ({", baseline": options.baseline} if options.baseline else {})
+    with tempfile.TemporaryDirectory() as folder, sampling.new_cgroup() as group:
+        work_ns = 8000
+        for _ in range(3):
+            work_ns += int(1e9 / SWITCHES_PER_SECOND - 1e9 / ping_pong(group, work_ns)[1])
+        alone = partial(ping_pong, group, work_ns)
+        rows: dict[str, list[tuple[Result, float]]] = {}
+        for _ in range(options.runs):
+            for suffix, build in builds.items():
+                for name, profiler in profilers(build, group, folder).items():
+                    if name in (options.rows or [name]):
+                        before, result = alone(), beside(profiler, alone)
+                        rows.setdefault(name + suffix, []).append((result, result[0] / before[0]))
 
     def row(name: str) -> list[str]:
-        seconds, rate = (statistics.median(each[name][i] for each in runs) for i in (0, 1))
-        slowdown = statistics.median(each[name][0] / each["alone"][0] - 1 for each in runs)
-        return [name, f"{seconds:.3f} s", f"{rate:,.0f}", f"{slowdown:+.1%}"]
+        rate = statistics.median(result[1] for result, _ in rows[name])
+        low, middle, high = statistics.quantiles(ratio - 1 for _, ratio in rows[name])
+        return [name, f"{rate:,.0f}", f"{middle:+.1%}", f"{low:+.1%} to {high:+.1%}"]
 
     harness.print_table(
-        f"Two threads that pass a byte back and forth (median of {RUNS})",
-        ["", "Elapsed", "Switches a second", "Slowdown"],
-        map(row, prefixes),
+        f"Two threads that pass a byte back and forth (median of {options.runs})",
+        ["", "Switches a second", "Slowdown", "Quartiles"],
+        map(row, rows),
     )

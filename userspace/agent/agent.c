@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 
+#include "agent/history/measures.h"
 #include "agent/metrics/exporter.h"
 #include "agent/metrics/metrics.h"
 #include "agent/notify.h"
@@ -74,6 +75,8 @@ static struct profile *cut(struct agent *agent)
 {
     int64_t now_ms = times_steady_ms(), end_ms = times_now_ms();
     struct profile *profile = sampler_take(agent->sampler);
+    if (agent->config->off_cpu)
+        measures_separate(profile);
     /* Dated by its end: a clock that jumped in mid-interval was most likely being put right. */
     profile->duration_ns = (now_ms - agent->opened_ms) * MILLISECOND_NS;
     profile->start_ns = end_ms * MILLISECOND_NS - profile->duration_ns;
@@ -109,7 +112,7 @@ static void stop_uploads(struct agent *agent)
 static struct sampler *open_sampler(const struct config *config, GError **error)
 {
     struct sampler_options options = {
-        .mode = SAMPLE_CPU,
+        .mode = config->off_cpu ? SAMPLE_WALL : SAMPLE_CPU,
         .frequency_hz = config->frequency_hz,
         .scope = config->cgroup ? SCOPE_CGROUP : SCOPE_MACHINE,
         .cgroup_path = config->cgroup,
@@ -122,7 +125,7 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
 
 static bool needs_new_sampler(const struct config *old, const struct config *new)
 {
-    return g_strcmp0(old->cgroup, new->cgroup) != 0 ||
+    return g_strcmp0(old->cgroup, new->cgroup) != 0 || old->off_cpu != new->off_cpu ||
            g_strcmp0(old->cache_dir, new->cache_dir) != 0 ||
            old->table_memory_bytes != new->table_memory_bytes;
 }

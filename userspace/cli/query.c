@@ -17,6 +17,8 @@ static struct {
     char *since;
     char *until;
     char *output;
+    char *mode;
+    enum measure measure;
     char *frames;
     enum frame_choice frame_choice;
     gboolean list;
@@ -28,6 +30,8 @@ static const GOptionEntry entries[] = {
      "From TIME: RFC 3339, 03:10, or an age such as 15m (default: the oldest)", "TIME"},
     {"until", 0, 0, G_OPTION_ARG_STRING, &options.until, "Up to TIME (default: the newest)",
      "TIME"},
+    {"mode", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.mode,
+     "Time on a CPU (the default), or off it", "cpu|off-cpu"},
     {"process", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.process,
      "Only processes with this name", "NAME"},
     {"unit", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &options.filter.unit, "Only this systemd unit",
@@ -98,20 +102,27 @@ static bool find_intervals(GArray **selected, GError **error)
     return (*selected)->len || fail(error, "nothing in that range; the history runs %s", span);
 }
 
+static bool is_selective(void)
+{
+    return filter_names_labels(&options.filter) || options.measure != MEASURE_CPU;
+}
+
 /* Tells a name that matches nothing from names that merely have no sample in common. */
 static bool check_names(const GArray *intervals, GError **error)
 {
-    if (!filter_names_labels(&options.filter))
+    if (!is_selective())
         return true;
-    autoptr(profile) all = range_merge(options.state_dir, intervals, NULL, error);
+    autoptr(profile) all = range_merge(options.state_dir, intervals, options.measure, NULL, error);
     return all && filter_check_names(all, &options.filter, "that range", error);
 }
 
 static bool has_selected_sample(const char *path)
 {
     autoptr(profile) profile = capture_read(path, NULL);
-    g_autoptr(GArray) samples = profile ? profile_select(profile, &options.filter) : NULL;
-    return samples && samples->len;
+    if (!profile || !measures_keep(profile, options.measure))
+        return false;
+    g_autoptr(GArray) samples = profile_select(profile, &options.filter);
+    return samples->len;
 }
 
 static bool list_intervals(const GArray *intervals, GError **error)
@@ -120,7 +131,7 @@ static bool list_intervals(const GArray *intervals, GError **error)
     for (unsigned i = 0; i < intervals->len; i++) {
         const struct interval *interval = &g_array_index(intervals, struct interval, i);
         g_autofree char *path = interval_path(options.state_dir, interval);
-        if (filter_names_labels(&options.filter) && !has_selected_sample(path))
+        if (is_selective() && !has_selected_sample(path))
             continue;
         g_autofree char *start = times_format(interval->start_ms);
         printf("%s\t%.3f\t%s\n", start, (double)interval->duration_ms / SECOND_MS, path);
@@ -131,7 +142,8 @@ static bool list_intervals(const GArray *intervals, GError **error)
 
 static struct profile *merge_range(const GArray *intervals, GError **error)
 {
-    autoptr(profile) sum = range_merge(options.state_dir, intervals, &options.filter, error);
+    autoptr(profile) sum =
+        range_merge(options.state_dir, intervals, options.measure, &options.filter, error);
     if (!sum || options.frame_choice == FRAMES_ALL)
         return g_steal_pointer(&sum);
     profile_keep_frames(sum, options.frame_choice);
@@ -176,6 +188,7 @@ static bool query(char **operands, GError **error)
         if (names[i] && !*names[i])
             return fail_usage(error, "the process, unit, container or cgroup to look for is empty");
     if (!filter_check_where(filter, error) ||
+        !measure_parse(options.mode, &options.measure, error) ||
         !frame_choice_parse(options.frames, &options.frame_choice, error))
         return false;
     options.state_dir = options.state_dir ?: config_default_state_dir();

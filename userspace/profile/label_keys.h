@@ -36,7 +36,7 @@ enum label_trait {
     X(UNIT, "unit", LABEL_ALWAYS_SOUGHT, NONE, "unit", "systemd.unit", "The systemd unit")         \
     X(CONTAINER, "container", LABEL_ALWAYS_SOUGHT, NONE, "container", "container.id",              \
       "The container's ID")                                                                        \
-    X(STATE, "state", LABEL_ALWAYS_SOUGHT, NONE, NULL, NULL,                                       \
+    X(STATE, "state", LABEL_ALWAYS_SOUGHT, NONE, "thread_state", "thread.state",                   \
       "running, runnable, asleep or uninterruptible")                                              \
     X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \
       "kernel-only, or why the stack is incomplete")                                               \

@@ -129,11 +129,11 @@ static bool has_guess(const struct profile *profile, uint32_t stack)
     return false;
 }
 
-static struct profile_totals totals_of(const struct profile *profile, const uint32_t *samples,
-                                       uint32_t count)
+struct profile_totals profile_count_totals(const struct profile *profile, const uint32_t *samples,
+                                           uint32_t count)
 {
     /* Another program's profile has no totals, and says nothing of how its walks ended. */
-    if (count == profile->samples->len || !totals_samples(&profile->totals))
+    if (!totals_samples(&profile->totals))
         return profile->totals;
     struct profile_totals totals = {.lost = profile->totals.lost,
                                     .throttled = profile->totals.throttled};
@@ -221,7 +221,8 @@ bool profile_merge_samples(struct profile *into, const struct profile *from,
     else if (count && into->period != from->period)
         into->period = 0;
     widen_span(into, from);
-    struct profile_totals totals = totals_of(from, samples, count);
+    struct profile_totals totals =
+        count == from->samples->len ? from->totals : profile_count_totals(from, samples, count);
     totals_add(&into->totals, &totals);
     copy_samples(into, from, samples, count);
     return true;

@@ -25,3 +25,7 @@ bool profile_merge(struct profile *into, const struct profile *from,
 /* The same, for the samples at the given positions. It leaves out the origin, as uploads do. */
 bool profile_merge_samples(struct profile *into, const struct profile *from,
                            const uint32_t *samples, uint32_t count, GError **error);
+
+/* The totals of just the samples at these positions, with all of @profile's losses. */
+struct profile_totals profile_count_totals(const struct profile *profile, const uint32_t *samples,
+                                           uint32_t count);

@@ -7,7 +7,7 @@
 
 struct live_profile {
     struct name_sources sources;
-    bool has_states, timeline;
+    bool labels_running, merges_waiting_threads, timeline;
     int64_t unix_offset_ns; /* from the kernel side's clock */
 
     GMutex lock; /* for the rest */
@@ -100,7 +100,7 @@ static char *title_of(const struct sample_record *record)
 static void add_part(struct live_profile *live, struct walked_sample *sample,
                      enum thread_state state, uint64_t time_ns, uint64_t weight)
 {
-    sample->state = live->has_states ? state_names[state] : NULL;
+    sample->state = state != THREAD_RUNNING || live->labels_running ? state_names[state] : NULL;
     sample->weight = (int64_t)weight;
     sample->time_ns = live->timeline ? (int64_t)time_ns + live->unix_offset_ns : 0;
     if (weight)
@@ -115,7 +115,10 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
     int64_t kernel_ns = kernel_clock_ns();
     *live = (struct live_profile){
         .sources = *sources,
-        .has_states = modes[options->mode].times_waits,
+        /* The agent's CPU samples are the same whether or not it also records waits. */
+        .labels_running = modes[options->mode].times_waits && !options->continuous,
+        /* A pool of idle threads would fill every interval. */
+        .merges_waiting_threads = options->continuous,
         .timeline = options->timeline,
         .unix_offset_ns = g_get_real_time() * 1000 - kernel_ns,
         .collector = collector_new(sources),
@@ -153,7 +156,7 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
         .stop = stop,
         .deferred = deferred,
         .pid = header.pid,
-        .tid = header.tid,
+        .tid = live->merges_waiting_threads && header.state != THREAD_RUNNING ? 0 : header.tid,
         .process = header.process,
         .thread = header.thread,
         .title = title,

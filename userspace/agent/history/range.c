@@ -51,6 +51,7 @@ static char *interval_label(const GArray *intervals, guint position)
 /* One thread's run of intervals. */
 struct share {
     const char *state_dir;
+    enum measure measure;
     const struct profile_filter *filter;
     const GArray *intervals;
     size_t first, end;
@@ -70,7 +71,8 @@ static void *merge_share(void *context)
         g_autofree char *label = interval_label(share->intervals, (guint)i);
         if (profile)
             labels_give_all(profile, label_of_text(LABEL_INTERVAL, profile_intern(profile, label)));
-        if (profile && profile_merge(share->sum, profile, share->filter, &error))
+        if (profile && measures_keep(profile, share->measure) &&
+            profile_merge(share->sum, profile, share->filter, &error))
             share->covered_ns += profile->duration_ns;
         /* One that is gone has just expired. */
         if (error && !g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOENT))
@@ -79,7 +81,7 @@ static void *merge_share(void *context)
     return NULL;
 }
 
-struct profile *range_merge(const char *state_dir, const GArray *intervals,
+struct profile *range_merge(const char *state_dir, const GArray *intervals, enum measure measure,
                             const struct profile_filter *filter, GError **error)
 {
     size_t count = MIN(g_get_num_processors(), intervals->len / MIN_INTERVALS_PER_THREAD);
@@ -87,6 +89,7 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals,
     struct share shares[MAX_THREADS];
     for (size_t i = 0; i < count; i++) {
         shares[i] = (struct share){state_dir,
+                                   measure,
                                    filter,
                                    intervals,
                                    intervals->len * i / count,
@@ -112,7 +115,11 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals,
             profile_merge(sum, part, NULL, NULL);
     }
     if (!sum) {
-        error_set(error, UNSPOOL_ERROR_FAILED, "no interval in that range can be read");
+        error_set(
+            error, UNSPOOL_ERROR_FAILED,
+            measure == MEASURE_CPU
+                ? "no interval in that range can be read"
+                : "that range has no off-CPU time; the agent records it with `off-cpu = yes`");
         return NULL;
     }
     sum->is_excerpt = true;

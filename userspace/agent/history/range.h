@@ -7,6 +7,7 @@
 #pragma once
 
 #include "agent/history/interval.h"
+#include "agent/history/measures.h"
 #include "profile/merge.h"
 
 /* Those of @intervals that belong to the range. */
@@ -14,7 +15,7 @@ GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms
 
 /*
  * Each sample gets the label `interval`, so that a report can tell when it was taken. An interval
- * that cannot be read costs a notice. Fails if none can be.
+ * that cannot be read costs a notice. Fails if none can be, or has @measure.
  */
-struct profile *range_merge(const char *state_dir, const GArray *intervals,
+struct profile *range_merge(const char *state_dir, const GArray *intervals, enum measure measure,
                             const struct profile_filter *filter, GError **error);

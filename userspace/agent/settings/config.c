@@ -159,6 +159,8 @@ static bool set(struct config *config, enum setting setting, const char *value, 
         return ini_set_size(&config->table_memory_bytes, value, "4K", "16G", error);
     case SETTING_SYMBOL_MEMORY:
         return ini_set_size(&config->symbol_memory_bytes, value, "4M", "64G", error);
+    case SETTING_OFF_CPU:
+        return ini_set_bool(&config->off_cpu, value, error);
     case SETTING_NAMES_ONLY:
         return ini_set_bool(&config->names_only, value, error);
     case SETTING_COUNT:
@@ -270,6 +272,8 @@ void config_print(const struct config *config, FILE *stream)
     fprintf(stream, "sampling: %s at %u Hz, in intervals of %g s\n",
             config->cgroup ?: "the whole machine", config->frequency_hz,
             (double)config->interval_ms / SECOND_MS);
+    if (config->off_cpu)
+        fputs("off-cpu: yes\n", stream);
 
     fprintf(stream, "history: %s, for %g h or up to %g MiB\n", config->state_dir,
             (double)config->retention_ms / HOUR_MS, (double)config->retention_bytes / (1 << 20));

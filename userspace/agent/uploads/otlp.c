@@ -214,16 +214,22 @@ static void fill_profile(struct builder *builder, Otlp__Profile *out, uint32_t f
                          uint32_t count)
 {
     struct profile *profile = builder->profile;
-    out->sample_type =
-        value_type(builder, profile_intern(profile, "samples"), profile_intern(profile, "count"));
-    out->period_type = value_type(builder, profile->type, profile->unit);
-    out->period = profile->period;
+    bool has_counts = series_has_counts(profile);
+    out->sample_type = value_type(builder, profile->type, profile->unit);
+    /* Pyroscope knows an off-CPU profile by its type, and by having no period. */
+    if (has_counts) {
+        out->period_type = out->sample_type;
+        out->period = profile->period;
+        out->sample_type = value_type(builder, profile_intern(profile, "samples"),
+                                      profile_intern(profile, "count"));
+    }
     out->time_unix_nano = (uint64_t)profile->start_ns;
     out->duration_nano = (uint64_t)profile->duration_ns;
     REPEAT(builder, out, samples, sample, count);
     for (uint32_t i = 0; i < count; i++) {
-        out->samples[i]->stack = profile_sample(profile, first + i)->stack + 1;
-        out->samples[i]->values = &profile_sample(profile, first + i)->count;
+        struct profile_sample *sample = profile_sample(profile, first + i);
+        out->samples[i]->stack = sample->stack + 1;
+        out->samples[i]->values = has_counts ? &sample->count : &sample->weight;
         out->samples[i]->n_values = 1;
     }
 }

@@ -1,5 +1,6 @@
 #include "agent/uploads/payload.h"
 
+#include "agent/history/measures.h"
 #include "agent/uploads/otlp.h"
 #include "agent/uploads/series.h"
 #include "base/gzip.h"
@@ -55,9 +56,11 @@ static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, stri
     return profile_add_stack(profile, frames, depth + 1);
 }
 
-static int compare_labels(const void *a, const void *b)
+static int compare_series(const void *a, const void *b)
 {
     const struct profile_sample *left = a, *right = b;
+    if (measure_of(left) != measure_of(right))
+        return (int)measure_of(left) - (int)measure_of(right);
     return (left->labels > right->labels) - (left->labels < right->labels);
 }
 
@@ -104,7 +107,7 @@ void payload_prepare(struct profile *interval, enum store_kind kind)
         if (profile_location(interval, i)->marks & LOCATION_GUESSED)
             mark_guess(interval, i);
     profile_edit_samples(interval, prepare_sample, &kind);
-    g_array_sort(interval->samples, compare_labels);
+    g_array_sort(interval->samples, compare_series);
 }
 
 static struct profile *slice(const struct profile *profile, uint32_t first, uint32_t count)
@@ -114,6 +117,23 @@ static struct profile *slice(const struct profile *profile, uint32_t first, uint
         positions[i] = first + i;
     struct profile *part = profile_new();
     profile_merge_samples(part, profile, positions, count, NULL);
+    return part;
+}
+
+/*
+ * Waits have no fixed period, so only their time is sent, with a period that cannot scale it. The
+ * type is spelt as OpenTelemetry's profiler has it.
+ */
+static struct profile *slice_of_one_measure(const struct profile *prepared, uint32_t first,
+                                            uint32_t count)
+{
+    enum measure measure = measure_of(profile_sample(prepared, first));
+    struct profile *part = slice(prepared, first, count);
+    measures_keep(part, measure);
+    if (measure == MEASURE_OFF_CPU) {
+        measures_drop_counts(part, "off_cpu");
+        part->period = 1;
+    }
     return part;
 }
 
@@ -173,7 +193,7 @@ static json_object *parca_series(const struct profile *group, GTree *labels,
 {
     struct label_span own = labels_in(group, profile_sample(group, 0)->labels);
     json_object *list = json_object_new_array();
-    add_parca_label("__name__", "process_cpu", list);
+    add_parca_label("__name__", series_has_counts(group) ? "process_cpu" : "off_cpu", list);
     for (uint32_t i = 0; i < own.count; i++) {
         g_autofree char *value = labels_spell(group, (struct label_span){&own.at[i], 1});
         add_parca_label((char *)label_info(own.at[i].key)->series_name, value, list);
@@ -217,7 +237,7 @@ static struct payload encode(const struct profile *prepared, const struct payloa
                              uint32_t count)
 {
     struct payload payload = {.sample_count = count};
-    autoptr(profile) part = slice(prepared, request->first_sample, count);
+    autoptr(profile) part = slice_of_one_measure(prepared, request->first_sample, count);
     if (request->kind == STORE_PARCA) {
         encode_parca(part, request->labels, &payload);
         return payload;
@@ -241,10 +261,14 @@ static uint32_t count_worth_trying(const struct profile *prepared,
 {
     uint32_t most = MIN(request->max_samples, prepared->samples->len - request->first_sample);
     uint32_t count = 0;
-    for (uint64_t frames = 0; count < most && frames * 4 < request->max_bytes; count++)
-        frames +=
-            profile_stack(prepared, profile_sample(prepared, request->first_sample + count)->stack)
-                ->depth;
+    enum measure measure = measure_of(profile_sample(prepared, request->first_sample));
+    for (uint64_t frames = 0; count < most && frames * 4 < request->max_bytes; count++) {
+        const struct profile_sample *sample =
+            profile_sample(prepared, request->first_sample + count);
+        if (measure_of(sample) != measure)
+            break;
+        frames += profile_stack(prepared, sample->stack)->depth;
+    }
     return count;
 }
 

@@ -38,6 +38,6 @@ struct payload_request {
     uint32_t earlier_parts; /* of this interval */
 };
 
-/* As many samples as fit. There must be at least one from first_sample on. */
+/* As many samples of one measure as fit. There must be at least one from first_sample on. */
 struct payload payload_encode(const struct profile *prepared,
                               const struct payload_request *request);

@@ -12,3 +12,9 @@ static inline uint32_t series_length(const struct profile *profile, uint32_t fir
         end++;
     return end - first;
 }
+
+/* CPU time is sent as a count of samples and their period, and off-CPU time as nanoseconds. */
+static inline bool series_has_counts(const struct profile *profile)
+{
+    return profile->count_column < profile->column_count;
+}
