@@ -8,9 +8,10 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "languages", "leaks", "phps")
+pytest.register_assert_rewrite("harness", "languages", "leaks", "pages", "phps")
 
 import harness  # noqa: E402
+from pages import browser, show  # noqa: E402, F401
 
 # The tests must not depend on how they were started, nor reach the network.
 for variable in list(os.environ):

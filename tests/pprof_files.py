@@ -8,6 +8,7 @@ START_NS = 1_800_000_000 * 10**9
 # A frame's suffix: the path and the kind of its mapping.
 MAPPINGS = {
     "_[k]": ("[kernel]", 1),
+    "_[waker]": ("[waker]", 0),
     "_[j]": ("[jit]", 2),
     "_[python]": ("[python]", 2),
     "_[ruby]": ("[ruby]", 2),

@@ -1,7 +1,11 @@
 """What `record` says, and what it lets `report` and `diff` say, is true of the recording."""
 
+import gzip
+import os
+import re
 import resource
 import time
+from pathlib import Path
 
 import pytest
 from harness import program, unspool
@@ -44,3 +48,15 @@ def test_the_summary_is_the_start_of_the_report(mode, record):
     assert summary
     for ours, theirs in zip(summary, reported, strict=False):
         assert ours == theirs or len(theirs) > 60  # the summary cuts long names to fit
+
+
+def test_a_capture_says_where_it_was_made(record):
+    content = gzip.decompress(record("--", "true").capture.read_bytes())
+    system, version = os.uname(), unspool("--version").stdout.split()[1]
+    assert f"#unspool-kernel {system.release} {system.machine}".encode() in content
+    assert f"#unspool-version {version}".encode() in content
+    model = re.search(
+        r"^(model name|CPU implementer)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M
+    )
+    cpu = f"#unspool-cpu {os.cpu_count()} × (implementer )?{re.escape(model[2])}"
+    assert re.search(cpu.encode(), content)

@@ -1,4 +1,4 @@
-"""Every report format beside `go tool pprof -top`, and the page's speed in Chromium.
+"""Every report format beside `go tool pprof -top`, and the page's speed in browsers.
 
 Usage: tools/bench reports [--scale N] [--runs N] [--baseline PROGRAM] [merged] [timeline] [page]
 
@@ -16,9 +16,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from . import browser, harness
+from . import harness
+from .browser import Browser
+from .chromium import chromium
+from .firefox import firefox
 
 PARTS = ["merged", "timeline", "page"]
+BROWSERS = {"chromium": chromium, "firefox-esr": firefox}
 FORMATS = ["top", "tree", "folded", "svg", "dot", "speedscope", "html"]
 
 
@@ -70,39 +74,60 @@ def time_beside(baseline: Path, folder: Path, scale: float, kind: str, runs: int
         harness.compare(f"{name}, {kind}", commands, runs)
 
 
-def time_page(folder: Path, scale: float, runs: int) -> None:
-    program = shutil.which("chromium")
-    if not program:
-        print("\nChromium is absent, so the page was not timed.")
-        return
+def page_steps(tab: Browser, page: Path, kind: str) -> dict[str, Callable[[], object]]:
+    def run(script: str) -> Callable[[], object]:
+        return lambda: tab.evaluate(f"(() => {{ {script} }})()")
+
+    def zoom_in() -> None:
+        tab.click(20, tab.evaluate("flame.offsetTop") + 50)
+
+    ranges = {
+        "choose most of the time": run(
+            "page.address.go({ range: [1e6, 0.9 * page.scene.axis[1]] })"
+        ),
+        "choose a second": run("page.address.go({ range: [5e6, 6e6] })"),
+        "all time": run("page.address.go({ range: null })"),
+        "by thread": lambda: tab.press("b"),
+    }
+    return {
+        "open": lambda: tab.open(page),
+        **(ranges if kind == "timeline" else {}),
+        "zoom in": zoom_in,
+        "zoom out": lambda: tab.press("Escape"),
+        "search": run("search.value = 'method12'; search.dispatchEvent(new Event('input'))"),
+        "invert": lambda: tab.press("i"),
+        "pick a process": run("page.address.go({ where: [['process', 'server-0']] })"),
+    }
+
+
+def time_page(folder: Path, scale: float, kind: str, runs: int) -> None:
     page = folder / "page.html"
-    capture = make_capture(folder, scale, "merged")
+    capture = make_capture(folder, scale, kind)
     subprocess.run([harness.UNSPOOL, "report", capture, "-o", page], check=True)
 
-    with browser.chromium(program) as tab:
-        search = "search.value = 'method12'; search.dispatchEvent(new Event('input'))"
-        pick = "{ const p = document.querySelector('select'); p.selectedIndex = 1;"
-        steps: dict[str, Callable[[], object]] = {
-            "open": lambda: tab.open(page),
-            "zoom in": lambda: tab.click(20, tab.evaluate("flame.offsetTop") + 50),
-            "zoom out": lambda: tab.press("Escape"),
-            "search": lambda: tab.evaluate(search),
-            "invert": lambda: tab.press("i"),
-            "pick a process": lambda: tab.evaluate(pick + "p.dispatchEvent(new Event('change')) }"),
-        }
-        taken: dict[str, list[float]] = {name: [] for name in steps}
-        for _ in range(runs):
-            for name, step in steps.items():
-                start = time.perf_counter()
-                step()
-                tab.painted()
-                taken[name].append(time.perf_counter() - start)
-        if tab.errors:
-            raise SystemExit(f"the page failed: {tab.errors}")
+    medians: dict[str, dict[str, float]] = {}
+    for name, start_browser in BROWSERS.items():
+        if not (program := shutil.which(name)):
+            print(f"\n{name} is absent, so the page was not timed in it.")
+            continue
+        with start_browser(program) as tab:
+            steps = page_steps(tab, page, kind)
+            taken: dict[str, list[float]] = {step: [] for step in steps}
+            for _ in range(runs):
+                tab.navigate("about:blank")
+                for step, act in steps.items():
+                    start = time.perf_counter()
+                    act()
+                    tab.painted()
+                    taken[step].append(time.perf_counter() - start)
+            if tab.errors:
+                raise SystemExit(f"the page failed: {tab.errors}")
+        for step, times in taken.items():
+            medians.setdefault(step, {})[name] = statistics.median(times)
     harness.print_table(
-        f"The page, {page.stat().st_size / harness.MIB:.1f} MiB (median of {runs})",
-        ["", "Until painted"],
-        ([name, f"{1000 * statistics.median(times):.0f} ms"] for name, times in taken.items()),
+        f"The page, {kind}, {page.stat().st_size / harness.MIB:.1f} MiB (median of {runs})",
+        ["Until painted", *medians.get("open", ())],
+        ([step, *(f"{1000 * t:.0f} ms" for t in each.values())] for step, each in medians.items()),
     )
 
 
@@ -119,7 +144,8 @@ def run(arguments: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         for part in options.parts or PARTS:
             if part == "page":
-                time_page(Path(folder), options.scale, options.runs)
+                for kind in "merged", "timeline":
+                    time_page(Path(folder), options.scale, kind, options.runs)
             elif options.baseline:
                 time_beside(options.baseline, Path(folder), options.scale, part, options.runs)
             else:

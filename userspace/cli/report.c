@@ -11,13 +11,15 @@
 #include "sandbox/worker.h"
 
 static gboolean lists_labels;
-static char *binary_path_given;
+static char *binary_path_given, *source_path;
 
 static const GOptionEntry entries[] = {
     {"labels", 0, 0, G_OPTION_ARG_NONE, &lists_labels,
      "List the capture's labels, for --by and --where, instead of its functions", NULL},
     {"binary", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &binary_path_given,
      "The program or library that --format profgen is for", "FILE"},
+    {"source", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &source_path,
+     "Put the text of the sampled lines in the page, from the files under DIR", "DIR"},
     {0},
 };
 
@@ -55,6 +57,12 @@ static bool report(char **operands, GError **error)
         return false;
     if (!binary_path_given != !(publication.format->traits & FORMAT_OF_BINARY))
         return fail_usage(error, "--format profgen and --binary FILE go together");
+    if (source_path && publication.format->write != write_html)
+        return fail_usage(error, "--source is for the page (-o FILE.html); see `unspool annotate`");
+    autoptr(source_folder) source = source_path ? source_folder_open(source_path, error) : NULL;
+    if (source_path && !source)
+        return false;
+    publication.report.page.source = source;
     if (binary_path_given && !workers_init(error))
         return false;
     g_autofree char *path = operands[0] ? g_strdup(operands[0]) : newest_capture(error);
@@ -63,7 +71,7 @@ static bool report(char **operands, GError **error)
         return false;
     if (lists_labels)
         return list_labels(profile, publication.path, error);
-    if (!(publication.format->traits & FORMAT_CAPTURE))
+    if (!(publication.format->traits & (FORMAT_CAPTURE | FORMAT_SWITCHES)))
         profile_drop_weightless(profile);
     g_autoptr(GArray) samples = report_select(profile, error);
     if (!samples)

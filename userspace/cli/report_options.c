@@ -3,6 +3,7 @@
 #include "base/output.h"
 #include "base/text.h"
 #include "base/times.h"
+#include "cli/spelled_options.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/capture.h"
@@ -19,6 +20,7 @@ static struct {
     char *format, *path, *by, *focus, *ignore, *sort, *sample_type, *from, *to, *frames, *hide;
     GRegex *hidden;
     enum frame_choice frame_choice;
+    bool keeps_every_frame; /* for the page to choose among */
     struct profile_filter filter;
     gboolean no_inline, no_kernel, lines, invert, wakers;
     int limit;
@@ -147,6 +149,9 @@ bool report_options_prepare(struct publication *publication, unsigned needed, GE
     if (!publication->format)
         return false;
     unsigned traits = publication->format->traits;
+    /* These two act on the frames that were chosen, so with them the choice is final. */
+    options.keeps_every_frame = traits & FORMAT_SWITCHES && !options.hide &&
+                                !(options.by && !g_ascii_strcasecmp(options.by, GROUP_BY_BINARY));
     return selection_options_prepare(traits & FORMAT_CAPTURE     ? FRAMES_ALL
                                      : traits & FORMAT_OF_BINARY ? FRAMES_NATIVE
                                                                  : FRAMES_MIXED,
@@ -159,6 +164,11 @@ void publication_clear(struct publication *publication)
 {
     g_clear_pointer(&publication->view.focus, g_regex_unref);
     g_clear_pointer(&publication->view.ignore, g_regex_unref);
+    struct page_options *page = &publication->report.page;
+    g_clear_pointer(&page->filters, g_free);
+    for (enum frame_choice choice = 0; choice < FRAME_CHOICE_COUNT; choice++)
+        for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+            g_clear_pointer(&page->stacks[choice][side], g_free);
 }
 
 char *newest_capture(GError **error)
@@ -243,7 +253,8 @@ bool report_read(const char *path, struct profile **profile, const char *second_
     for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].path; side++) {
         if (symbolizes)
             symbolize_profile(sides[side].profile, &symbol_options);
-        profile_keep_frames(sides[side].profile, options.frame_choice);
+        if (!options.keeps_every_frame)
+            profile_keep_frames(sides[side].profile, options.frame_choice);
         if (options.wakers && !show_wakers(sides[side].profile, sides[side].path, error))
             return false;
         if (options.hidden)
@@ -305,9 +316,30 @@ GArray *report_select(struct profile *profile, GError **error)
     return samples;
 }
 
+static void prepare_page(struct publication *publication, const struct selection *sides)
+{
+    static const char *const not_filters[] = {"format", "output", "sort", "limit", NULL};
+    struct page_options *page = &publication->report.page;
+    g_autofree char *selecting = options_spell(selection_option_entries, not_filters);
+    g_autofree char *showing = options_spell(report_option_entries, not_filters);
+    page->filters = g_strstrip(g_strjoin(" ", selecting, showing, NULL));
+    page->frames = options.frame_choice;
+    for (enum side side = BEFORE;
+         options.keeps_every_frame && side < SIDE_COUNT && sides[side].profile; side++) {
+        /* It gains stacks, but none of its samples changes. */
+        struct profile *profile = (struct profile *)sides[side].profile;
+        uint32_t count = profile->stacks->len;
+        for (enum frame_choice choice = FRAMES_MIXED; choice < FRAME_CHOICE_COUNT; choice++)
+            page->stacks[choice][side] = profile_stacks_under(profile, count, choice);
+        publication->view.stacks[side] = page->stacks[page->frames][side];
+    }
+}
+
 bool report_publish(struct publication *publication, const struct selection sides[SIDE_COUNT],
                     GError **error)
 {
+    if (publication->format->traits & FORMAT_SWITCHES)
+        prepare_page(publication, sides);
     return (!publication->by || grouping_check(&publication->by, sides, error)) &&
            publish(publication, sides, error);
 }

@@ -1,8 +1,8 @@
 #include "cli/runs.h"
 
 #include "cli/report_options.h"
-#include "profile/intern.h"
 #include "profile/merge.h"
+#include "profile/origin.h"
 
 static int by_name(const void *left, const void *right)
 {
@@ -34,23 +34,6 @@ static GPtrArray *list_captures(const char *path, GError **error)
     return NULL;
 }
 
-static bool label_run(struct profile *profile, struct profile_sample *sample, void *number)
-{
-    struct label run =
-        label_of_number(profile_intern(profile, RUN_LABEL), GPOINTER_TO_UINT(number), 0);
-    g_autoptr(GArray) labels = array_of(struct label);
-    const uint32_t sets[] = {sample->labels, sample->trace};
-    for (size_t set = 0; set < G_N_ELEMENTS(sets); set++) {
-        struct label_span old = labels_in(profile, sets[set]);
-        for (uint32_t i = 0; i < old.count; i++)
-            if (old.at[i].key != run.key)
-                g_array_append_vals(labels, &old.at[i], 1);
-    }
-    g_array_append_val(labels, run);
-    labels_assign(profile, sample, (struct label *)labels->data, labels->len);
-    return true;
-}
-
 /* @unmatched gets the error for a run of which the options select nothing. */
 static bool add_run(struct profile *merged, const char *path, uint32_t number, GError **unmatched,
                     GError **error)
@@ -61,7 +44,7 @@ static bool add_run(struct profile *merged, const char *path, uint32_t number, G
     if (!report_check_comparable(run, path, error))
         return false;
     profile_drop_weightless(run);
-    profile_edit_samples(run, label_run, GUINT_TO_POINTER(number));
+    labels_give_all(run, label_of_number(profile_intern(run, RUN_LABEL), number, 0));
     g_autoptr(GArray) samples = report_select(run, error);
     if (samples && run->samples->len && !samples->len && !*unmatched)
         report_fail_empty(run, unmatched);
@@ -72,6 +55,7 @@ static bool add_run(struct profile *merged, const char *path, uint32_t number, G
         return false;
     }
     merged->duration_ns = duration_ns;
+    origin_merge(merged, run);
     return true;
 }
 

@@ -3,8 +3,6 @@
 #include "profile/intern.h"
 #include "profile/labels.h"
 
-#define MARKER_PATH "[waker]"
-
 bool profile_has_wakers(const struct profile *profile)
 {
     for (uint32_t i = 0; !profile->has_foreign_labels && i < profile->samples->len; i++)
@@ -17,7 +15,7 @@ static void append_marker(struct profile *profile, GArray *frames, const char *s
                           const char *text)
 {
     g_autofree char *name = g_strconcat(start, text, "]", NULL);
-    uint32_t marker = profile_add_marker(profile, MARKER_PATH, name);
+    uint32_t marker = profile_add_marker(profile, WAKER_MARKER_PATH, name);
     g_array_append_val(frames, marker);
 }
 
@@ -49,7 +47,8 @@ void profile_join_wakers(struct profile *profile)
 {
     /* A capture that `report --wakers` wrote has them joined already. */
     for (uint32_t i = 0; i < profile->mappings->len; i++)
-        if (g_str_equal(profile_string(profile, profile_mapping(profile, i)->path), MARKER_PATH))
+        if (g_str_equal(profile_string(profile, profile_mapping(profile, i)->path),
+                        WAKER_MARKER_PATH))
             return;
     g_autoptr(GArray) scratch = array_of(uint32_t);
     profile_edit_samples(profile, join, scratch);

@@ -6,10 +6,12 @@
 
 #include "profile/profile.h"
 
+/* The mapping of the frames that stand between a wait and its waker. */
+#define WAKER_MARKER_PATH "[waker]"
+
 bool profile_has_wakers(const struct profile *profile);
 
 /*
  * Continues each wait's stack with `[woken by NAME]` and then its waker's. No weight changes.
- * Choose the frames first (frame_choice.h).
  */
 void profile_join_wakers(struct profile *profile);

@@ -64,15 +64,23 @@ static bool *find_waits(const struct view *view)
     return waits;
 }
 
-/* report/page/profile.js does the same. */
-static uint32_t function_that_waited(const struct view *view, uint32_t path)
+static uint32_t depth_that_waited(const struct view *view, uint32_t path)
 {
     const uint32_t *frames = view_path(view, path);
     uint32_t leaf = view_depth(view, path) - 1, at = leaf;
     while (at && view_frame(view, frames[at])->flags & VIEW_KERNEL)
         at--;
     bool is_user = !(view_frame(view, frames[at])->flags & (VIEW_KERNEL | VIEW_STOP | VIEW_GROUP));
-    return view_frame(view, frames[is_user ? at : leaf])->function;
+    return is_user ? at : leaf;
+}
+
+uint32_t *costs_owner_depths(const struct view *view)
+{
+    g_autofree bool *waits = find_waits(view);
+    uint32_t *depths = g_new(uint32_t, view->paths->len);
+    for (uint32_t path = 0; path < view->paths->len; path++)
+        depths[path] = waits[path] ? depth_that_waited(view, path) : view_depth(view, path) - 1;
+    return depths;
 }
 
 GArray *costs_of_functions(const struct view *view, enum cost_order order)
@@ -80,7 +88,7 @@ GArray *costs_of_functions(const struct view *view, enum cost_order order)
     GArray *array = g_array_set_size(array_of(struct function_cost), view->functions->len);
     struct function_cost *costs = (struct function_cost *)array->data;
     g_autofree uint32_t *last_path = g_new0(uint32_t, view->functions->len);
-    g_autofree bool *waits = find_waits(view);
+    g_autofree uint32_t *owners = costs_owner_depths(view);
     autoptr(spread) totals = spread_new(view, array->len);
     autoptr(spread) selves = spread_new(view, array->len);
     for (uint32_t path = 0; path < view->paths->len; path++) {
@@ -95,8 +103,7 @@ GArray *costs_of_functions(const struct view *view, enum cost_order order)
                 spread_add(totals, function, path);
             last_path[function] = path + 1;
         }
-        if (waits[path])
-            function = function_that_waited(view, path);
+        function = view_frame(view, frames[owners[path]])->function;
         tally_add(&costs[function].self, view_tally(view, path));
         spread_add(selves, function, path);
     }

@@ -25,6 +25,9 @@ enum cost_order {
     ORDER_TOTAL
 };
 
+/* A new array: for each path, the depth of the frame whose self it counts as. */
+uint32_t *costs_owner_depths(const struct view *view);
+
 /* struct function_cost, for each function that is on some path. */
 GArray *costs_of_functions(const struct view *view, enum cost_order order);
 

@@ -1,8 +1,19 @@
 /* What the writers of report/formats are given, and what they share. */
 #pragma once
 
+#include "profile/frame_choice.h"
 #include "report/costs.h"
+#include "report/source_folder.h"
 #include "report/view.h"
+
+/* What only the page uses. Any part may be absent. */
+struct page_options {
+    char *filters; /* untrusted: the options that chose its samples and frames */
+    struct source_folder *source;
+    enum frame_choice frames; /* the view's own */
+    /* For each choice that the page can switch to, the view's option of this name. */
+    uint32_t *stacks[FRAME_CHOICE_COUNT][SIDE_COUNT];
+};
 
 struct report {
     const struct view *view;
@@ -18,6 +29,7 @@ struct report {
     const char *build_id;     /* of the one binary that `profgen` is for */
     int terminal_columns;     /* 0 unless the stream is a terminal */
     bool color;
+    struct page_options page;
 };
 
 void write_top(const struct report *report);

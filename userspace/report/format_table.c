@@ -11,7 +11,7 @@ static const struct format formats[] = {
      {".folded", ".collapsed"},
      FORMAT_COMPARES | FORMAT_INVERTS | FORMAT_ROOTED,
      write_folded},
-    {"html", {".html", ".htm"}, FORMAT_COMPARES | FORMAT_ROOTED, write_html},
+    {"html", {".html", ".htm"}, FORMAT_COMPARES | FORMAT_ROOTED | FORMAT_SWITCHES, write_html},
     {"svg", {".svg"}, FORMAT_COMPARES | FORMAT_INVERTS | FORMAT_ROOTED, write_svg},
     {"dot", {".dot", ".gv"}, FORMAT_COMPARES, write_dot},
     {"speedscope",

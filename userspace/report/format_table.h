@@ -14,6 +14,7 @@ enum format_trait {
     FORMAT_CAPTURE = 128,   /* keeps every value, not only the weight, and by default every frame */
     FORMAT_LIST = 256,      /* its sections are the items of a JSON array */
     FORMAT_OF_BINARY = 512, /* needs --binary */
+    FORMAT_SWITCHES = 1024, /* lets its reader choose the frames and the sample type */
 };
 
 struct format {

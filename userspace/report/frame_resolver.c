@@ -74,6 +74,9 @@ static struct named *resolve_function(struct frame_resolver *resolver, uint32_t 
     if (cached->key != position + 1) {
         *cached = resolve_name(resolver->view, name);
         cached->key = position + 1;
+        if (resolver->view->options.keep_sites)
+            cached->file =
+                view_add_text(resolver->view, profile_string(resolver->profile, function->file));
     }
     return cached;
 }
@@ -92,7 +95,7 @@ static uint32_t name_with_line(struct frame_resolver *resolver, uint32_t name,
 static uint32_t frame_of_named(struct view *view, struct named *named,
                                struct view_function function, uint32_t location)
 {
-    if (view->options.keep_locations)
+    if (view->options.keep_locations || view->options.keep_sites)
         return view_add_frame(view, function, location);
     if (!function.name || memcmp(&named->framed, &function, sizeof(function)) != 0)
         named->frame = view_add_frame(view, function, 0);
@@ -136,7 +139,9 @@ struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t
             continue;
         function.name =
             line && view->options.lines ? name_with_line(resolver, named->name, line) : named->name;
-        uint32_t frame = frame_of_named(view, named, function, position);
+        struct view_site site = {named->file, line ? line->line : 0};
+        uint32_t place = view->options.keep_sites ? view_add_site(view, site) : position;
+        uint32_t frame = frame_of_named(view, named, function, place);
         if (function.flags & VIEW_INLINED) {
             g_array_append_val(resolver->inlined, frame);
             result.inlined_count++;

@@ -13,6 +13,7 @@
 struct named {
     uint32_t key;
     uint32_t name;
+    uint32_t file; /* only with keep_sites */
     bool focused, ignored;
     /* Its last frame, and what that was made from. Unset while its name is 0. */
     uint32_t frame;

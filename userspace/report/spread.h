@@ -14,6 +14,11 @@ struct spread;
 struct spread *spread_new(const struct view *view, size_t rows);
 AUTOPTR_DEFINE(spread, g_free)
 
+/* The run that has a set of labels, from 0, among those of both sides. */
+uint32_t spread_run_of(const struct view *view, enum side side, uint32_t labels);
+/* A row's variance is this times the sum of its runs' squared distances from their sides' means. */
+double spread_per_square(const struct view *view);
+
 void spread_add(struct spread *spread, size_t row, uint32_t path);
 /* Also empties the row. */
 void spread_take(struct spread *spread, size_t row, struct tally *tally);

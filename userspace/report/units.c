@@ -5,14 +5,19 @@
 #include <inttypes.h>
 #include <math.h>
 
-int64_t unit_nanoseconds(const struct profile *profile)
+int64_t nanoseconds_in(const char *unit)
 {
     static const char *const units[] = {"nanoseconds", "microseconds", "milliseconds", "seconds"};
     int64_t nanoseconds = 1;
     for (size_t i = 0; i < G_N_ELEMENTS(units); i++, nanoseconds *= 1000)
-        if (g_str_equal(profile_string(profile, profile->unit), units[i]))
+        if (g_str_equal(unit, units[i]))
             return nanoseconds;
     return 0;
+}
+
+int64_t unit_nanoseconds(const struct profile *profile)
+{
+    return nanoseconds_in(profile_string(profile, profile->unit));
 }
 
 bool unit_is_bytes(const struct profile *profile)

@@ -9,6 +9,7 @@ struct quantity {
 
 /* Nanoseconds in one of the profile's unit, or 0 if that is no time. */
 int64_t unit_nanoseconds(const struct profile *profile);
+int64_t nanoseconds_in(const char *unit);
 bool unit_is_bytes(const struct profile *profile);
 
 /* One word, such as "1.25s", "340ms" or "12.5MiB". A count is exact. */

@@ -11,7 +11,7 @@
 #include "profile/profile.h"
 #include "report/groups.h"
 
-/* report/page/profile.js has the same numbers. */
+/* report/page/shape.js has the same numbers. */
 enum view_flag {
     VIEW_KERNEL = 1,
     VIEW_JIT = 2,
@@ -37,7 +37,13 @@ struct view_function {
 struct view_frame {
     uint32_t function;
     uint32_t flags;
-    uint32_t location; /* in the profile; only with keep_locations */
+    uint32_t location; /* with keep_locations, in the profile; with keep_sites, in view->sites */
+};
+
+/* A line of source. Either part may be 0. */
+struct view_site {
+    uint32_t file; /* in view->strings */
+    uint32_t line;
 };
 
 /* The samples that have one stack, one set of labels and one group. */
@@ -58,6 +64,9 @@ struct view_options {
     bool lines;     /* each source line is a function of its own */
     bool inverted;  /* after the root, paths run from the leaf outwards */
     bool keep_locations;
+    bool keep_sites; /* each source line is a frame of its own, but not a function */
+    /* For each stack of a side's profile, the one to show in its place; or NULL. */
+    const uint32_t *stacks[SIDE_COUNT];
 };
 
 struct view_side {
@@ -82,6 +91,7 @@ struct view {
     struct string_set strings;
     GArray *functions;   /* struct view_function */
     GArray *frames;      /* struct view_frame */
+    GArray *sites;       /* struct view_site */
     GArray *paths;       /* struct word_run, in path_frames */
     GArray *path_frames; /* uint32_t: a frame */
     GArray *tallies;     /* struct tally, for each path */
@@ -89,7 +99,7 @@ struct view {
     GArray *run_weights;
     GArray *entries; /* struct view_entry */
 
-    struct intern_index function_index, frame_index, path_index;
+    struct intern_index function_index, frame_index, site_index, path_index;
     GHashTable *file_of_build; /* when comparing: the first base name seen for each build ID */
 };
 
@@ -101,11 +111,13 @@ AUTOPTR_DEFINE(view, view_free)
 /* These return the position of an equal entry if there is one. */
 uint32_t view_add_text(struct view *view, const char *untrusted);
 uint32_t view_add_frame(struct view *view, struct view_function function, uint32_t location);
+uint32_t view_add_site(struct view *view, struct view_site site);
 /* A frame that is no function. */
 uint32_t view_add_marker(struct view *view, const char *untrusted, uint32_t flags);
 
 #define view_function(view, i) (&g_array_index((view)->functions, struct view_function, i))
 #define view_frame(view, i) (&g_array_index((view)->frames, struct view_frame, i))
+#define view_site(view, i) (&g_array_index((view)->sites, struct view_site, i))
 #define view_tally(view, path) (&g_array_index((view)->tallies, struct tally, path))
 #define view_entry(view, i) (&g_array_index((view)->entries, struct view_entry, i))
 #define view_depth(view, path) (g_array_index((view)->paths, struct word_run, path).length)

@@ -21,7 +21,6 @@ struct builder {
     struct frame_resolver resolver;
     GArray *prefixes, *path;
     struct intern_index prefix_index;
-    string_id run_key;
     double remainder; /* of the weights that were rounded */
 };
 
@@ -121,9 +120,7 @@ static double sampling_variance(const struct profile *profile, int64_t weight, i
 static void add_to_run(struct builder *builder, const struct view_entry *entry, double weight)
 {
     struct view *view = builder->view;
-    int64_t number = labels_number(builder->profile, entry->labels, builder->run_key);
-    size_t run = (size_t)CLAMP(number, 1, view->sides[entry->side].runs) - 1 +
-                 (entry->side == AFTER ? view->sides[BEFORE].runs : 0);
+    size_t run = spread_run_of(view, entry->side, entry->labels);
     g_array_set_size(view->run_weights, view->paths->len * view_runs(view));
     g_array_index(view->run_weights, double, (size_t)entry->path *view_runs(view) + run) += weight;
 }
@@ -147,7 +144,8 @@ static void finish_entry(struct builder *builder, struct view_entry *entry)
     if (prefix.stop != INTERN_NONE)
         side->incomplete_weight += *weight;
 
-    entry->path = add_path(builder, entry->stack, prefix);
+    const uint32_t *shown = view->options.stacks[entry->side];
+    entry->path = add_path(builder, shown ? shown[entry->stack] : entry->stack, prefix);
     if (entry->path == INTERN_NONE)
         return;
     g_array_set_size(view->tallies, view->paths->len);
@@ -163,9 +161,7 @@ static void finish_entries(struct view *view, const struct profile *profile,
     uint32_t end = view->entries->len;
     g_autoptr(GArray) prefixes = array_of(struct prefix);
     g_autoptr(GArray) path = array_of(uint32_t);
-    struct builder builder = {view,         profile,
-                              root,         .prefixes = prefixes,
-                              .path = path, .run_key = profile_find_string(profile, RUN_LABEL)};
+    struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
     frame_resolver_init(&builder.resolver, view, profile, end - first);
     for (uint32_t i = first; i < end; i++)
         finish_entry(&builder, view_entry(view, i));
@@ -235,6 +231,15 @@ struct view *view_new(const struct selection sides[SIDE_COUNT], const struct vie
     if (view->run_weights)
         measure_spread(view);
     return view;
+}
+
+struct view *view_again(const struct view *view, const struct view_options *options)
+{
+    struct selection sides[SIDE_COUNT];
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        sides[side] = (struct selection){view->sides[side].profile, view->sides[side].samples,
+                                         view->sides[side].scale};
+    return view_new(sides, options);
 }
 
 struct view *view_of(const struct profile *profile, const struct view_options *options)

@@ -1,5 +1,5 @@
 /* The colours of frames, on the plan of report/formats/palette.c, for a light and a dark page. */
-/* global FLAG, changeOf, isNoise */
+/* global FLAG, changeOf, hashOf */
 /* exported Palette */
 "use strict";
 
@@ -11,6 +11,11 @@ class Palette {
     this.plain = dark ? "#3a3f48" : "#dcdee2";
     this.dimmed = dark ? "#272a31" : "#eceef1";
     this.match = dark ? "#8747d6" : "#d2a6ff";
+    this.waker = dark ? "#0d7d78" : "#4fd6cd";
+    /* The strip of activity. */
+    this.work = dark ? "#c9803a" : "#f2a04f";
+    this.wait = dark ? "#4c6b91" : "#9dbbdf";
+    this.marked = dark ? "#b583f5" : "#8b46dc";
   }
 
   /* `strength` runs from 0, which is near the page's own colour, to 1. */
@@ -25,22 +30,20 @@ class Palette {
   ofFrame(name, flags) {
     if (flags & FLAG.group) return this.plain;
     if (flags & FLAG.stop) return this.tint(335, 1);
-    let hash = 0;
-    for (let i = 0; i < Math.min(name.length, 64); i++)
-      hash = Math.imul(hash + name.charCodeAt(i), 2654435761);
-    const shade = (hash >>> 24) / 255;
+    if (flags & FLAG.waker) return this.waker;
+    const shade = (hashOf(name.slice(0, 64)) >>> 24) / 255;
     const hue = (flags & FLAG.kernel ? 195 : flags & FLAG.jit ? 100 : 18) + 26 * shade;
     return this.tint(hue, flags & FLAG.inlined ? 0.35 : 1);
   }
 
   ofChange(tally) {
-    if (isNoise(tally)) return this.plain;
+    if (tally.isNoise) return this.plain;
     const relative = Math.abs(changeOf(tally)) / Math.max(tally.before, tally.after);
     return this.tint(changeOf(tally) > 0 ? 5 : 214, 0.25 + 0.85 * relative);
   }
 
   /* [text, style] for each kind of box. */
-  legend(comparing) {
+  legend(comparing, hasWakers) {
     const entry = (text, background, more) => [text, { background, color: this.text, ...more }];
     if (comparing)
       return [
@@ -56,6 +59,7 @@ class Palette {
       entry("inlined", this.tint(30, 0.35), { fontStyle: "italic" }),
       entry("guessed", this.tint(30, 1), { border: `1px dashed ${this.text}` }),
       entry("incomplete", this.tint(335, 1)),
+      ...(hasWakers ? [entry("waker's stack follows", this.waker)] : []),
     ];
   }
 }

@@ -1,62 +1,64 @@
-/* A sortable table of functions. Rows are added as it scrolls, so it can hold any number. */
-/* global changeOf, isNoise */
-/* exported Table, element, tallyColumns, textColumn */
+/* A sortable table. Rows are added as it scrolls, so it can hold any number. */
+/* global changeOf, element, nameElement */
+/* exported Table, nameColumn, tallyColumns */
 "use strict";
 
 const ROWS_AT_A_TIME = 25;
 
-/* Children that are strings become text, never markup. */
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+/*
+ * A column has a heading, a key to sort each item by, and a way to fill its cell. One of the class
+ * `wide` is left out on a narrow screen.
+ */
+function nameColumn(scene, heading) {
+  const named = (fn) => scene.shape.functions[fn];
+  const fill = (cell, fn) => cell.append(nameElement(named(fn)));
+  return { heading, className: "name", key: (fn) => named(fn).name, fill, ascends: true };
 }
 
-/* A column has a heading, a key to sort each function by, and a way to fill its cell. */
-function textColumn(heading, className, text, fullText = text) {
-  const fill = (cell, fn) => Object.assign(cell, { textContent: text(fn), title: fullText(fn) });
-  return { heading, className, key: fullText, fill, ascends: true };
-}
-
-/* `tallies()` gives the present Tallies. With `brief`, a comparison shows only the change. */
-function tallyColumns(figures, heading, tallies, brief) {
-  const sum = (fn, side) => tallies().sums[4 * fn + (side === "after" ? 1 : 0)];
-  const ofSide = (side, title) => [
+/*
+ * `tallies()` gives the present Tallies, and `tallyOf(fn)` one of them. With `brief`, a comparison
+ * shows only the change.
+ */
+function tallyColumns(scene, heading, { tallies, tallyOf = (fn) => tallies().get(fn), brief }) {
+  const sum = (fn, side) => tallies().columns[Number(side === "after")][fn];
+  const ofSide = (side, title, className) => [
     {
       heading: title,
+      className,
       key: (fn) => sum(fn, side),
-      fill: (cell, fn) => cell.append(figures.quantity(sum(fn, side))),
+      fill: (cell, fn) => cell.append(scene.figures.quantity(tallyOf(fn)[side])),
     },
     {
       heading: "%",
-      className: "share",
+      className: "share wide",
       key: (fn) => sum(fn, side),
       fill: (cell, fn) => {
-        cell.append(figures.percent(tallies().get(fn), side));
+        cell.append(scene.figures.percent(tallyOf(fn), side));
         cell.style.setProperty("--share", cell.textContent);
       },
     },
   ];
-  if (!figures.profile.comparing) return ofSide("before", heading);
+  if (!scene.comparing) return ofSide("before", heading, "");
 
   const change = {
     heading: `Δ ${heading}`,
     key: (fn) => Math.abs(sum(fn, "after") - sum(fn, "before")),
     fill: (cell, fn) => {
-      const tally = tallies().get(fn);
-      cell.className = isNoise(tally) ? "noise" : changeOf(tally) > 0 ? "more" : "less";
-      cell.title = figures.describe(tally);
-      cell.append(isNoise(tally) && changeOf(tally) ? "~ " : "", figures.change(tally));
+      const tally = tallyOf(fn);
+      cell.className = tally.isNoise ? "noise" : changeOf(tally) > 0 ? "more" : "less";
+      cell.title = scene.figures.describe(tally);
+      cell.append(tally.isNoise && changeOf(tally) ? "~ " : "", scene.figures.change(tally));
     },
   };
-  return brief ? [change] : [change, ...ofSide("before", "Before"), ...ofSide("after", "After")];
+  if (brief) return [change];
+  return [change, ...ofSide("before", "Before", "wide"), ...ofSide("after", "After", "wide")];
 }
 
 class Table {
   constructor(table, columns, onSelect) {
     this.columns = columns;
     this.scroller = table.parentElement;
-    this.functions = [];
+    this.items = [];
     this.sortedBy = columns[0];
     this.ascending = false;
     this.headings = columns.map((column) =>
@@ -70,6 +72,7 @@ class Table {
     table.append(element("thead", {}, element("tr", {}, ...this.headings)), this.body);
 
     this.onSelect = onSelect;
+    this.onSort = () => this.show(this.items);
     this.endWatcher = new IntersectionObserver(
       (rows) => rows.some((row) => row.isIntersecting) && this.addRows(),
       { root: this.scroller, rootMargin: "100px" },
@@ -80,22 +83,23 @@ class Table {
   sortBy(column) {
     this.ascending = column === this.sortedBy ? !this.ascending : Boolean(column.ascends);
     this.sortedBy = column;
-    this.show(this.functions);
+    this.onSort();
   }
 
-  show(functions) {
+  show(items) {
     const direction = this.ascending ? 1 : -1;
-    const keyed = functions.map((fn) => ({ fn, key: this.sortedBy.key(fn) }));
-    keyed.sort((a, b) => direction * ((a.key > b.key) - (a.key < b.key)));
-    this.functions = keyed.map(({ fn }) => fn);
+    const { key, tieKey = () => 0 } = this.sortedBy;
+    const keyed = items.map((item) => ({ item, key: key(item), tie: tieKey(item) }));
+    keyed.sort((a, b) => direction * ((a.key > b.key) - (a.key < b.key) || a.tie - b.tie));
+    this.items = keyed.map(({ item }) => item);
     this.headings.forEach((heading, i) => {
       const order = this.ascending ? "ascending" : "descending";
       heading.setAttribute("aria-sort", this.columns[i] === this.sortedBy ? order : "none");
     });
 
     const hadFocus = this.body.contains(document.activeElement);
-    this.body.replaceChildren();
     this.scroller.scrollTop = 0;
+    this.body.replaceChildren();
     this.addRows();
     if (hadFocus) (this.body.rows[0] ?? this.headings[0].firstChild).focus();
   }
@@ -103,21 +107,24 @@ class Table {
   /* Only the first row is a tab stop; the arrow keys reach the others. */
   addRows() {
     const start = this.body.rows.length;
-    this.functions.slice(start, start + ROWS_AT_A_TIME).forEach((fn, i) => {
-      const row = element("tr", { tabIndex: start + i ? -1 : 0, onclick: () => this.onSelect(fn) });
-      row.setAttribute("aria-current", fn === this.selected);
+    this.items.slice(start, start + ROWS_AT_A_TIME).forEach((item, i) => {
+      const row = element("tr", {
+        tabIndex: start + i ? -1 : 0,
+        onclick: () => this.onSelect(item),
+      });
+      row.setAttribute("aria-current", item === this.selected);
       for (const { className, fill } of this.columns)
-        fill(row.appendChild(element("td", { className: className ?? "" })), fn);
+        fill(row.appendChild(element("td", { className: className ?? "" })), item);
       this.body.append(row);
     });
     this.endWatcher.disconnect();
-    if (this.body.rows.length < this.functions.length) this.endWatcher.observe(this.body.lastChild);
+    if (this.body.rows.length < this.items.length) this.endWatcher.observe(this.body.lastChild);
   }
 
   mark(selected) {
     this.selected = selected;
     for (const row of this.body.rows)
-      row.setAttribute("aria-current", this.functions[row.sectionRowIndex] === selected);
+      row.setAttribute("aria-current", this.items[row.sectionRowIndex] === selected);
   }
 
   onKey(event) {
