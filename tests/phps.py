@@ -85,7 +85,8 @@ def false_frames_of_busy(stack: Stack) -> list[Frame]:
 
 
 class EveryPhp:
-    @pytest.mark.parametrize("tier", TIERS)
+    """A subclass gives the fixtures `php` and `tier`."""
+
     def test_functions_and_lines_are_right(self, record, php, tier):
         run = record(*RATE, "--", *php.scenes(SCENES, 0.03, tier=tier))
         php.check(run.capture)

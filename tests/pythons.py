@@ -14,6 +14,8 @@ PROGRAMS = ROOT / "tests/programs/python"
 RATE = ("-F", 199 if IN_GUEST else 1999)
 # On a loaded machine a run has only a hundred samples, and a few may be in a half-made call.
 LEAST_SHARE = 0.95
+CALLS = ("calls", "generators", "coroutines", "threads", "long_function")
+CHURN = (*["churn"] * 12, *["hot_churn"] * 12, "collections", "forks")
 
 
 @dataclass
@@ -60,19 +62,6 @@ def is_in_order(stack: Stack, *names: str) -> bool:
 
 class EveryPython:
     may_lack_library = False
-
-    def test_calls_generators_coroutines_and_threads_have_their_lines(self, record, python):
-        scenarios = ("calls", "generators", "coroutines", "threads", "long_function")
-        python.check(record(*RATE, "--", *python.stacks(0.7, *scenarios)).capture)
-
-    def test_names_survive_churn_collections_and_forks(self, record, python):
-        scenarios = ["churn"] * 12 + ["hot_churn"] * 12 + ["collections", "forks"]
-        python.check(record(*RATE, "--", *python.stacks(0.7, *scenarios)).capture)
-
-    def test_a_storm_of_short_processes_is_whole(self, record, python):
-        loop = "import subprocess, sys\nfor _ in range(12): subprocess.run(sys.argv[1:])"
-        storm = [python.path, "-c", loop]
-        python.check(record(*RATE, "--", *storm, *python.stacks(0.03, "calls")).capture)
 
     def test_500_frames_are_right(self, record, python):
         verdict = python.judge(record(*RATE, "--", *python.stacks(0.2, "deep")).capture)

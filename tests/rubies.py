@@ -10,6 +10,8 @@ from harness import ROOT, Stack, folded, running, share
 from languages import Frame, Verdict, judge
 
 RATE = ("-F", 999)
+CALLS = ("calls", "deep", "long", "callbacks", "fibers", "threads")
+CHURN = ("churn", "compaction", "forks")
 # What `hold` calls while its thread has the stack's name.
 SPINNING = re.compile(r"(\w+[#.])?(hold .*|write|sleep)")
 
@@ -53,13 +55,6 @@ def index_of(stack: Stack, name: str) -> int:
 class EveryRuby:
     """A module that derives from this gives the fixture `ruby`."""
 
-    @pytest.mark.parametrize(
-        "scenarios",
-        ["calls deep long callbacks", "fibers threads", "churn", "compaction", "forks"],
-    )
-    def test_functions_and_lines_are_right(self, record, ruby, scenarios):
-        ruby.check(record(*RATE, "--", *ruby.stacks(0.7, *scenarios.split())).capture)
-
     def test_compiled_code_has_the_same_frames(self, record, ruby):
         if not ruby.has_yjit():
             pytest.skip("this build has no YJIT")
@@ -68,10 +63,6 @@ class EveryRuby:
         ruby.check(run.capture)
         native = folded(run.capture, "--frames", "native")
         assert share(native, lambda stack: "unknown JIT code_[j]" in stack.frames) > 0.1
-
-    def test_short_processes_are_right(self, record, ruby):
-        storm = ["sh", "-c", 'for _ in $(seq 12); do "$@"; done', "sh"]
-        ruby.check(record(*RATE, "--", *storm, *ruby.stacks(0.03, "calls")).capture, 0.95)
 
     def test_native_frames_are_between_a_method_and_its_block(self, record, ruby):
         run = record(*RATE, "--", *ruby.stacks(0.4, "callbacks"))

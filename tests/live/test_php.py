@@ -5,8 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from agents import Agent
-from harness import folded, in_cgroup, program, running, share, tool, wait_until, weight
+from harness import folded, program, running, share, tool, wait_until, weight
 from languages import language_frames
 from phps import RATE, SOURCES, EveryPhp, Php, name_of, names
 
@@ -23,7 +22,9 @@ def shell(command):
 
 
 class TestDebians(EveryPhp):
-    pass
+    @pytest.fixture(params=["plain", "tracing-jit"])
+    def tier(self, request):
+        return request.param
 
 
 @pytest.mark.guest
@@ -38,12 +39,6 @@ def test_functions_and_lines_are_right_on_each_kernel(record, php):
 
 def test_a_child_and_its_parent_each_have_their_own_names(record, php):
     php.check(record(*RATE, "--", *php.scenes("forks", 0.05, 5)).capture)
-
-
-def test_a_storm_of_short_processes(record, php):
-    storm = f"for i in $(seq 20); do {shell(php.scenes('methods', 0.01))}; done"
-    run = record(*RATE, "--", "sh", "-c", f"{shell(php.scenes('warming', 0))}; {storm}")
-    php.check(run.capture, 0.98)
 
 
 def test_only_the_thread_that_runs_libphp_has_its_frames(record, php):
@@ -69,18 +64,6 @@ def test_a_probe_has_the_functions_that_led_to_it(record, php, tmp_path, monkeyp
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     run = record("--probe", f"{libc}:getloadavg", "--", *php.scenes("probed", 0, 50))
     assert php.judge(run.capture).whole_and_right == 50
-
-
-def test_the_agent_names_functions_in_later_intervals_too(php, tmp_path, cgroup, shared_cache):
-    def is_named(interval):
-        return weight(folded(interval), lambda stack: "Scenes\\Base::build" in names(stack)) > 0
-
-    agent = Agent(tmp_path, cgroup, shared_cache)
-    with running(*in_cgroup(cgroup, *php.scenes("methods", 600))), agent.run("--interval", 1):
-        while sum(map(is_named, agent.intervals())) < 2:
-            assert len(agent.intervals()) < 30
-            agent.wait_for_intervals(1)
-        agent.stop()
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, php):

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from agents import Agent
-from harness import folded, in_cgroup, running, weight
-from pythons import RATE, EveryPython, Python, is_in_order
+from harness import IN_GUEST, folded, in_cgroup, running, weight
+from pythons import CALLS, CHURN, RATE, EveryPython, Python, is_in_order
 
 DEBIANS = Path("/usr/bin/python3")
 
@@ -23,8 +23,14 @@ class TestDebians(EveryPython):
 
 @pytest.mark.guest
 def test_functions_and_lines_are_right_on_each_kernel(record, python):
-    scenarios = ("calls", "generators", "churn", "threads")
+    scenarios = ("calls", "generators", "churn", "threads") if IN_GUEST else CALLS + CHURN
     python.check(record(*RATE, "--", *python.stacks(1, *scenarios)).capture)
+
+
+def test_a_storm_of_short_processes_is_whole(record, python):
+    loop = "import subprocess, sys\nfor _ in range(12): subprocess.run(sys.argv[1:])"
+    storm = [python.path, "-c", loop]
+    python.check(record(*RATE, "--", *storm, *python.stacks(0.03, "calls")).capture)
 
 
 def test_a_probe_has_the_functions_that_led_to_it(record, python, tmp_path):

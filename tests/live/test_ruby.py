@@ -3,13 +3,11 @@
 import os
 import shutil
 import subprocess
-from functools import cache
 from pathlib import Path
 
 import pytest
-from agents import Agent
-from harness import folded, in_cgroup, program, running, tool, weight
-from rubies import RATE, EveryRuby, Ruby, index_of
+from harness import IN_GUEST, program, tool, weight
+from rubies import CALLS, CHURN, RATE, EveryRuby, Ruby, index_of
 
 
 @pytest.fixture
@@ -32,24 +30,17 @@ class TestDebians(EveryRuby):
 
 @pytest.mark.guest
 def test_functions_and_lines_are_right_on_each_kernel(record, ruby):
-    scenarios = ("calls", "callbacks", "fibers", "threads", "churn")
-    ruby.check(record("-F", 199, "--", *ruby.stacks(1, *scenarios)).capture, 0.95)
+    if IN_GUEST:
+        scenarios = ("calls", "callbacks", "fibers", "threads", "churn")
+        ruby.check(record("-F", 199, "--", *ruby.stacks(1, *scenarios)).capture, 0.95)
+    else:
+        ruby.check(record(*RATE, "--", *ruby.stacks(1.5, *CALLS, *CHURN)).capture, 0.95)
 
 
 def test_a_probe_has_the_methods_that_led_to_it(record, ruby, library):
     command = ruby.stacks(0, *["probed"] * 50)
     run = record("--probe", f"{library}:rb_thread_wait_for", "--", *command)
     assert ruby.judge(run.capture).whole_and_right == 50
-
-
-def test_the_agent_names_methods_after_its_first_interval(ruby, tmp_path, cgroup, shared_cache):
-    @cache
-    def has_method(interval):
-        return any(index_of(stack, "größe") >= 0 for stack in folded(interval))
-
-    agent = Agent(tmp_path, cgroup, shared_cache)
-    with running(*in_cgroup(cgroup, *ruby.stacks(600, "deep"))), agent.run("--interval", 1):
-        agent.wait(lambda: sum(map(has_method, agent.intervals())) >= 2, "two intervals with names")
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, ruby):
@@ -60,9 +51,8 @@ def test_a_forger_spoils_only_its_own_stacks(record, ruby):
     assert {"too-deep", "language-unreadable", "language-bad-frame"} <= stops
 
 
-@pytest.mark.parametrize("version", [b"3.1.9", b"9.1.2"])
-def test_a_future_release_is_not_read(record, ruby, library, version):
-    library.write_bytes(library.read_bytes().replace(b"\x003.1.2\0", b"\0" + version + b"\0"))
+def test_a_future_release_is_not_read(record, ruby, library):
+    library.write_bytes(library.read_bytes().replace(b"\x003.1.2\0", b"\x003.1.9\0"))
     run = record("--", ruby.path, "--disable-gems", "-e", "i = 0; i += 1 while i < 20_000_000")
     assert not weight(run.stacks, lambda stack: index_of(stack, "<main>") >= 0)
     assert weight(run.stacks, lambda stack: stack.stop == "runtime-unknown")

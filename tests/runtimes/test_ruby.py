@@ -1,15 +1,30 @@
 """The oracle, on each release of Ruby that docs/ruby.md lists as tested."""
 
+from pathlib import Path
+
 import pytest
-from rubies import EveryRuby, Ruby
+from promises import Promises
+from rubies import CALLS, CHURN, EveryRuby, Ruby
 
 RELEASES = ["3.1.0", "3.2.2", "3.3.3", "3.3.6", "3.4.1", "3.4.8", "4.0.2", "4.0.6"]
 
 
-@pytest.fixture(params=RELEASES)
+@pytest.fixture(params=[*RELEASES, "debian"])
 def ruby(request, release, tmp_path):
-    return Ruby(release("ruby", request.param) / "bin/ruby", tmp_path / "truths")
+    prefix = Path("/usr") if request.param == "debian" else release("ruby", request.param)
+    return Ruby(prefix / "bin/ruby", tmp_path / "truths")
 
 
-class TestReleases(EveryRuby):
-    pass
+class TestReleases(EveryRuby, Promises):
+    @pytest.fixture
+    def runtime(self, ruby):
+        return ruby
+
+    def steady(self, runtime, seconds):
+        return runtime.stacks(seconds, *CALLS)
+
+    def churning(self, runtime, seconds):
+        return runtime.stacks(seconds, *CHURN)
+
+    def brief(self, runtime):
+        return runtime.stacks(0.05, "calls")
