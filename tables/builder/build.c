@@ -140,6 +140,9 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     XXH3_128bits_update(digest, &image.entry_vaddr, sizeof(image.entry_vaddr));
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_cfi(digest, eh_frame);
+    struct region greenlet_root = find_greenlet_root(&image);
+    if (greenlet_root.span.size)
+        digest_region(digest, greenlet_root);
 
     /* Only .eh_frame has an index that tells which code need not be read. */
     bool whole = code_is_small(&image);
@@ -168,6 +171,8 @@ void add_sources_of_gaps(struct row_set *rows, bool reads_every_gap)
 
 static void add_sources(struct row_set *rows, Elf *debug_elf)
 {
+    source_greenlet(rows);
+    rows_end_source(rows);
     source_eh_frame(rows);
     rows_end_source(rows);
     if (rows->arch)

@@ -25,6 +25,8 @@ static inline bool gap_could_be_padding(struct region gap)
     return gap.span.size < (alignment == 16 ? 32 : alignment);
 }
 
+/* The outermost frame of each of Python's greenlets. */
+void source_greenlet(struct row_set *rows);
 void source_eh_frame(struct row_set *rows);
 /* Only the few FDEs whose rows may depend on their code: signal frames, and watched functions. */
 void source_peculiar_fdes(struct row_set *rows);
@@ -60,6 +62,8 @@ void add_unread(struct row_set *rows, struct region code);
 GBytes *table_extend_image(const struct table *table, const struct image *image,
                            const uint32_t *file_offsets, size_t count, GError **error);
 
+/* The function in which greenlets begin. Empty in any other file. */
+struct region find_greenlet_root(const struct image *image);
 bool section_is_plt(const struct image_section *section);
 /* The first rt_sigreturn system call in @code. Empty if there is none. */
 struct region find_sigreturn(const struct arch *arch, struct region code);

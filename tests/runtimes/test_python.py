@@ -7,7 +7,7 @@ import pytest
 from harness import folded, share
 from languages import language_frames
 from promises import Promises
-from pythons import CALLS, CHURN, PROGRAMS, RATE, EveryPython, Python
+from pythons import CALLS, CHURN, PROGRAMS, RATE, EveryPython, Python, places
 
 RELEASES = [("python", f"3.{minor}") for minor in range(8, 16)]
 RELEASES += [("python-freethreading", f"3.{minor}") for minor in (13, 14)]
@@ -57,3 +57,11 @@ class TestReleases(EveryPython, Promises):
         run = record(*RATE, "--", *command)
         Path(f"/tmp/perf-{run.stdout.split()[0]}.map").unlink()
         python.check(run.capture)
+
+
+@pytest.mark.parametrize("version", ["2", "3"])
+def test_a_greenlets_stack_ends_where_it_began(record, release, version):
+    python = release("greenlet", version) / "bin/python3"
+    run = record(*RATE, "--", python, PROGRAMS / "greenlets.py")
+    stacks = [stack for stack in run.stacks if places(stack, "work") != [-1]]
+    assert share(stacks, lambda s: not s.stop and "inner_bootstrap" in s.frames[0]) >= 0.99

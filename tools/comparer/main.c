@@ -5,6 +5,7 @@
  * ends of every row. Prints one finding to a line, as KIND, a tab, and detail; tools/census adds
  * them up.
  */
+#include "tables/builder/sources.h"
 #include "tables/describe.h"
 #include "tables/go/pclntab.h"
 #include "tools/comparer/model.h"
@@ -25,6 +26,7 @@ struct comparison {
     Dwarf_CFI *debug_frame;
     bool is_go;
     uint64_t entry_vaddr;
+    uint64_t greenlet_root_vaddr;
     uint64_t rows;
     uint64_t overlapped_functions;
 
@@ -114,6 +116,8 @@ static enum verdict compare_at(const struct comparison *state, const struct list
         return INEXPRESSIBLE;
     if (depth_only && (rule->kind != RULE_OFFSET || rule->places[SLOT_SP] || is_half_popped))
         return rule->kind == RULE_NONE ? DISAGREES : AGREES;
+    if (state->greenlet_root_vaddr && state->fde->start_vaddr == state->greenlet_root_vaddr)
+        return rule->kind == RULE_OUTERMOST ? AGREES : DISAGREES;
     /* Nothing calls a program's entry, whatever its CFI says of the first instruction. */
     if (rule->kind == RULE_OUTERMOST)
         return is_outermost(state, row) || row->elf_vaddr == state->entry_vaddr ? AGREES
@@ -223,6 +227,7 @@ static bool compare_file(const char *path, const char *debug_path, GError **erro
         .arch = arch_of(&image),
         .is_go = go_pclntab_find(&image, &go_table),
         .entry_vaddr = image.entry_vaddr,
+        .greenlet_root_vaddr = find_greenlet_root(&image).elf_vaddr,
         .eh_frame = dwarf_getcfi_elf(elf),
     };
     if (!state.table)
