@@ -68,7 +68,7 @@ ALWAYS_INLINE bool language_read(struct language_walk *walk, void *into, uint64_
 
 ALWAYS_INLINE bool language_stack_word(struct language_walk *walk, uint64_t address, uint64_t *word)
 {
-    struct walk *native = bpf_map_lookup_elem(&workspaces, &walk->source.workspace);
+    struct walk *native = bpf_map_lookup_elem(&workspaces, &(uint32_t){walk->source.workspace});
     return native && stack_read(&native->source.stack, address, word);
 }
 
@@ -145,11 +145,10 @@ ALWAYS_INLINE uint64_t memo_seal(uint64_t key, const struct language_memo *memo)
     return key_mix(key_mix(key_mix(key, memo->words[0]), memo->words[1]), memo->words[2]);
 }
 
-OUTLINED bool language_recall(struct language_walk *walk __attribute__((unused)), uint64_t key,
-                              struct language_memo *memo)
+OUTLINED bool language_recall(struct language_walk *walk, uint64_t key, struct language_memo *memo)
 {
     const struct sealed_memo *set = memos[opaque(key >> 32) % MEMO_SETS];
-    for (int way = 0; memo && way < 2; way++) {
+    for (int way = 0; walk && memo && way < 2; way++) {
         *memo = set[way].memo;
         if (set[way].seal == memo_seal(key, memo))
             return true;

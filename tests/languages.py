@@ -57,17 +57,19 @@ def judge(
     capture: Path,
     truths: Mapping[str, Sequence[Frame]],
     may_be_leaf: Callable[[Frame], bool],
+    tidy: Callable[[list[Frame]], list[Frame]] = list,
 ) -> Verdict:
     """Compares each sample with the truth, outermost first, that its thread's name stands for.
 
     Inside the true frames there may be more, of the spinning itself, that `may_be_leaf` accepts.
+    `tidy` first takes out of a sample's frames what the truth cannot know.
     """
     verdict = Verdict()
     for stack in folded(capture, "--by", "thread", "--lines", "--no-inline"):
         thread = stack.process.partition(" (")[0]
         if thread not in truths:
             continue
-        truth, frames = list(truths[thread]), language_frames(stack)
+        truth, frames = list(truths[thread]), tidy(language_frames(stack))
         while frames and may_be_leaf(frames[-1]):
             frames.pop()
         verdict.total += stack.weight

@@ -12,6 +12,7 @@
     X(PYTHON, python) \
     X(PHP, php) \
     X(RUBY, ruby) \
+    X(JAVASCRIPT, javascript) \
     /* end */
 /* clang-format on */
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import ROOT, program, share, tool
+from nodes import unread_node
 
 SOURCES = ROOT / "tests/programs"
 UNKNOWN = "unknown JIT code_[j]"
@@ -77,23 +78,39 @@ def leaf_share(recording, pattern):
     return share(recording.stacks, lambda stack: stack.user and re.search(pattern, stack.user[-1]))
 
 
-def test_node_is_whole_and_named(record):
+@pytest.fixture(scope="module")
+def node_copy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("node")
+    return folder, unread_node(folder)
+
+
+@pytest.fixture
+def record_node(record, node_copy):
+    """Runs a node whose frames unspool cannot read."""
+    folder, node = node_copy
+
+    def run(*arguments, mode="cpu"):
+        return record("--names-only", "--mode", mode, *contained(*node, *arguments), cwd=folder)
+
+    return run
+
+
+def test_node_is_whole_and_named(record_node):
     script = (SOURCES / "fibonacci.js").read_text()
     flags = ["--perf-basic-prof", "--no-logfile-per-isolate", "--logfile=-"]
-    recording = record("--names-only", *contained(tool("node"), *flags, "-e", script))
+    recording = record_node(*flags, "-e", script)
     assert recording.complete_share >= 0.97
     # node 18 gives no column.
     assert leaf_share(recording, r"^fibonacci \[eval\]:2(:\d+)?_\[j\]") > 0.4
     assert "--perf-basic-prof" not in recording.stderr
 
 
-def test_waits_have_their_jit_names_after_the_process_has_gone(record):
+def test_waits_have_their_jit_names_after_the_process_has_gone(record_node):
     script = "function nap(c) { Atomics.wait(c, 0, 0, 20) }"
     script += "const c = new Int32Array(new SharedArrayBuffer(4));"
     script += "for (let i = 0; i < 40; i++) nap(c)"
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack", "--logfile=-"]
-    node = contained(tool("node"), *flags, "--no-logfile-per-isolate", "-e", script)
-    recording = record("--mode=off-cpu", "--names-only", *node)
+    recording = record_node(*flags, "--no-logfile-per-isolate", "-e", script, mode="off-cpu")
     napping = [
         stack
         for stack in recording.stacks
@@ -103,9 +120,10 @@ def test_waits_have_their_jit_names_after_the_process_has_gone(record):
     assert "--perf-basic-prof" not in recording.stderr
 
 
-def test_the_summary_names_nodes_missing_flag(record):
-    recording = record("--names-only", tool("node"), "-e", "for (let i = 0; i < 2e8; i++);")
+def test_the_summary_names_nodes_version_and_its_missing_flag(record_node):
+    recording = record_node("-e", "for (let i = 0; i < 2e8; i++);")
     assert "start node with --perf-basic-prof" in recording.stderr
+    assert re.search(r"V8 [\d.]+ compressed", recording.stderr)
 
 
 def test_java_is_whole_and_named(record):

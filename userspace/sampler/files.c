@@ -127,7 +127,8 @@ static void release_code(struct files *files, struct file *file)
 static bool publish_runtime(struct files *files, const struct binary_entry *code)
 {
     const struct runtime_descriptor *runtime = binary_runtime(code->binary);
-    if (!runtime || runtime->kind == RUNTIME_OTHER)
+    /* Frames that are on the native stack are still walked, and a perf map may name them. */
+    if (!runtime || runtime->kind == RUNTIME_OTHER || runtime->flags == RUNTIME_ON_STACK)
         return false;
     if (bpf_map_update_elem(files->program->runtimes_fd, &code->id, runtime, BPF_NOEXIST) != 0)
         return errno == EEXIST;

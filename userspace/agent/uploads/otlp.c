@@ -22,6 +22,7 @@ static const struct {
     const char *name, *frame_type;
 } renamed_languages[] = {
     {"python", "cpython"},
+    {"javascript", "v8js"},
 };
 
 struct builder {

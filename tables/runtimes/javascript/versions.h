@@ -1,0 +1,39 @@
+/* What each version of V8 does not publish. `tools/test runtimes` proves every row. */
+#pragma once
+
+#include "tables/runtimes/javascript/layout.h"
+
+/* clang-format off */
+static const struct v8_version {
+    uint16_t major, minor;
+    bool is_proved_on_arm64;
+    struct v8_recipe recipe;
+} v8_versions[] = {
+    {10, 2, false, { /* node 18 */
+        .code_deopt_data = 16, .code_positions = 24, .code_flags = 48,
+        .code_size = 40, .deopt_literals = 2, .deopt_shared = 6, .deopt_inlinings = 7,
+        .bytecode_positions = 32, .position_flag_bits = 1}},
+    {11, 3, false, { /* node 20 */
+        .stream_code = 8, .code_deopt_data = 16, .code_positions = 24,
+        .code_flags = 48, .code_size = 56, .deopt_literals = 2, .deopt_shared = 6,
+        .deopt_inlinings = 7, .bytecode_positions = 32, .position_flag_bits = 1}},
+    {12, 4, false, { /* node 22 */
+        .stream_code = 8, .code_deopt_data = 8, .code_positions = 16,
+        .code_flags = 48, .code_size = 52, .deopt_literals = 2, .deopt_shared = 6,
+        .deopt_inlinings = 7, .bytecode_positions = 24, .position_flag_bits = 1,
+        .maglev_extra_bytes = 8, .operation_count = 40, .first_begin = 12,
+        .operand_counts = "5333213432103311111111111111111101111121"}},
+    {13, 6, false, { /* node 24 */
+        .stream_code = 8, .code_deopt_data = 8, .code_positions = 16,
+        .code_flags = 52, .code_size = 56, .deopt_literals = 3, .deopt_shared = 7,
+        .deopt_inlinings = 8, .bytecode_positions = 24, .position_flag_bits = 1, .scope_start = 32,
+        .safepoints_length = 4, .maglev_extra_bytes = 4, .operation_count = 45, .first_begin = 14,
+        .operand_counts = "643321343331003311101111111111111111101111121"}},
+    {14, 6, false, { /* node 26 */
+        .stream_code = 8, .code_deopt_data = 8, .code_positions = 16,
+        .code_flags = 52, .code_size = 56, .deopt_literals = 3, .deopt_shared = 7,
+        .deopt_inlinings = 8, .bytecode_positions = 24, .position_flag_bits = 2, .scope_start = 32,
+        .safepoints_length = 4, .maglev_extra_bytes = 4, .operation_count = 45, .first_begin = 14,
+        .operand_counts = "643321343331003311101111111111111111101111121"}},
+};
+/* clang-format on */
