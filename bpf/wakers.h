@@ -97,7 +97,7 @@ ALWAYS_INLINE void wakers_note(void *context, struct task_struct *task)
         return;
     }
 
-    uint64_t now_ns = waking->at_ns = bpf_ktime_get_ns();
+    uint64_t now_ns = wait->woken_ns = waking->at_ns = bpf_ktime_get_ns();
     waking->futex = futex_call_of(task).address;
     waking->hold = hold_to_blame(earlier_waking(waker, waking->futex), since_ns, now_ns);
     if (waking->hold.waker == WAKER_UNKNOWN && wants_waker(wait, budget, now_ns - since_ns, now_ns))

@@ -1,7 +1,6 @@
 """How much timing waits slows a workload of 100,000 context switches a second."""
 
 import argparse
-import statistics
 import subprocess
 import tempfile
 import time
@@ -13,15 +12,17 @@ from . import harness, sampling
 from .harness import BUILD, UNSPOOL, Command
 
 SWITCHES_PER_SECOND = 100_000
-ROUNDS = 10_000
-REPEATS = 5
+ROUNDS = 2500
+REPEATS = 12
+# Each run takes 50 ms, in which nothing else gets its CPU.
+UNDISTURBED = ("chrt", "--fifo", "1")
 
 Result = tuple[float, float]
 
 
 def ping_pong(group: Path, work_ns: int) -> Result:
     """The program's own elapsed seconds, and its context switches a second: the best of a few."""
-    program: Command = [BUILD / "tests/programs/ping_pong", str(ROUNDS), str(work_ns)]
+    program: Command = [*UNDISTURBED, BUILD / "tests/programs/ping_pong", str(ROUNDS), str(work_ns)]
     outputs = (subprocess.check_output(sampling.in_cgroup(group, program)) for _ in range(REPEATS))
     microseconds, switches = min(tuple(map(int, output.split())) for output in outputs)
     return microseconds / 1e6, switches / microseconds * 1e6
@@ -64,21 +65,20 @@ def run(arguments: list[str]) -> None:
         for _ in range(3):
             work_ns += int(1e9 / SWITCHES_PER_SECOND - 1e9 / ping_pong(group, work_ns)[1])
         alone = partial(ping_pong, group, work_ns)
-        rows: dict[str, list[tuple[Result, float]]] = {}
+        results: dict[str, list[Result]] = {"alone": []}
         for _ in range(options.runs):
             for suffix, build in builds.items():
                 for name, profiler in profilers(build, group, folder).items():
                     if name in (options.rows or [name]):
-                        before, result = alone(), beside(profiler, alone)
-                        rows.setdefault(name + suffix, []).append((result, result[0] / before[0]))
+                        results["alone"].append(alone())
+                        results.setdefault(name + suffix, []).append(beside(profiler, alone))
 
-    def row(name: str) -> list[str]:
-        rate = statistics.median(result[1] for result, _ in rows[name])
-        low, middle, high = statistics.quantiles(ratio - 1 for _, ratio in rows[name])
-        return [name, f"{rate:,.0f}", f"{middle:+.1%}", f"{low:+.1%} to {high:+.1%}"]
+    def fast(name: str) -> Result:
+        """Neighbours only ever slow a run down."""
+        return sorted(results[name])[len(results[name]) // 4]
 
     harness.print_table(
-        f"Two threads that pass a byte back and forth (median of {options.runs})",
-        ["", "Switches a second", "Slowdown", "Quartiles"],
-        map(row, rows),
+        f"Two threads that pass a byte back and forth (lower quartile of {options.runs})",
+        ["", "Switches a second", "Slowdown"],
+        ([n, f"{fast(n)[1]:,.0f}", f"{fast(n)[0] / fast('alone')[0] - 1:+.1%}"] for n in results),
     )
