@@ -416,3 +416,7 @@ def test_a_bad_option_gets_one_line(capture, options, cause):
     before = capture.read_bytes()
     assert cause in refusal("report", capture, *options, cwd=capture.parent)
     assert [path.read_bytes() for path in capture.parent.iterdir()] == [before]
+
+
+def test_wakers_cannot_be_shown_of_a_capture_that_has_none(tmp_path):
+    assert "not recorded with --wakers" in refusal("report", waits().save(tmp_path / "a"), "--wakers")

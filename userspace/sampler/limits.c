@@ -56,8 +56,7 @@ static void size_rings(struct limits *limits, const struct sampler_options *opti
 {
     /* Half a second of samples with 128 frames each. */
     uint64_t wanted = cpus * options->frequency_hz * 512;
-    uint64_t least =
-        options->continuous ? LEAST_SAMPLES_RING_BYTES : modes[options->mode].least_ring_bytes;
+    uint64_t least = modes[options->mode].least_ring_bytes / (options->continuous ? 4 : 1);
     limits->samples_ring_bytes = ring_bytes(wanted, least, 256 * MIB);
     limits->misses_ring_bytes = options->continuous
                                     ? ring_bytes(cpus * MIB / 8, LEAST_MISSES_RING_BYTES, 16 * MIB)
