@@ -15,7 +15,8 @@ static void write_all(const struct selection *sides, const struct view_options *
                                         "svg", "dot",  "speedscope", "perf-script"};
     autoptr(view) view = view_new(sides, options);
     g_autoptr(FILE) sink = fopen("/dev/null", "w");
-    struct report report = {view, "title", sink, .limit = -1, .terminal_columns = 80};
+    struct report report = {
+        .view = view, .title = "title", .stream = sink, .limit = -1, .terminal_columns = 80};
     for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
         const struct format *format =
             format_choose(names[i], NULL, view->comparing ? FORMAT_COMPARES : 0, NULL);
