@@ -26,7 +26,8 @@ class TestReleases(EveryPhp, Promises):
         return runtime.scenes("methods,callbacks,generators,deep", seconds / 20)
 
     def churning(self, runtime, seconds):
-        return runtime.scenes("churn,collections,forks", seconds / 40, 5)
+        forks = ",forks" if runtime.evaluate("function_exists('pcntl_fork')") else ""
+        return runtime.scenes(f"churn,collections{forks}", seconds / 40, 5)
 
     def brief(self, runtime):
         return runtime.scenes("methods", 0.01)
