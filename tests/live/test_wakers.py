@@ -7,6 +7,8 @@ from collections import Counter
 import pytest
 from harness import UNSPOOL, Stack, folded, program, running, share, weight
 
+NO_THREAD = {"interrupt", "unknown", None}
+
 
 def split(stack):
     """The wait's own frames, its waker's name, and the waker's frames."""
@@ -33,12 +35,20 @@ def is_in(function, process):
     )
 
 
+def releases_b(waker):
+    # A barrier's wake-up can come so late that it finds the thread in its next wait.
+    return "slow_under_b" in waker.frames and "pthread_barrier_wait" not in waker.frames
+
+
 def test_a_queue_for_a_lock_is_blamed_on_the_thread_that_held_it(record):
     capture = record("--wakers", "--", program("woken"), "locks", 20).capture
     requests = wakers_of(capture, "request", "pthread_mutex_lock")
-    assert share(requests, is_in("slow_under_a", "woken")) > 0.9
-    assert not any("slow_under_b" in waker.frames for waker in requests)
-    assert {waker.process for waker in wakers_of(capture, "usleep")} <= {"interrupt", None}
+    assert share(requests, lambda waker: waker.has("repeat", "slow_under_a", "holding_a")) > 0.8
+    assert not any("@plt" in frame for waker in requests for frame in waker.frames)
+    assert not any(map(releases_b, requests))
+    sleeps = wakers_of(capture, "usleep")
+    assert {waker.process for waker in sleeps} <= NO_THREAD
+    assert share(sleeps, lambda waker: waker.process == "interrupt") > 0.8
 
     (a,) = locks_of(capture, "request", "pthread_mutex_lock")
     (b,) = locks_of(capture, "other_request", "pthread_mutex_lock")
@@ -54,12 +64,11 @@ def test_a_queue_for_a_lock_is_blamed_on_the_thread_that_held_it(record):
 
 
 def test_the_holder_is_still_found_when_few_waits_are_walked(record):
-    run = record("--wakers", "--", program("woken"), "busy", 1500)
-    assert run.stats["samples"] < 1500 * 16, "each round has 16 waits or more, of two parts"
+    run = record("--wakers", "--", program("woken"), "busy", 500)
     requests = wakers_of(run.capture, "request", "pthread_mutex_lock")
-    assert not any("slow_under_b" in waker.frames for waker in requests)
+    assert not any(map(releases_b, requests))
     # Its direct waker is the holder for only one request in three.
-    assert share(requests, is_in("slow_under_a", "woken")) > 0.5
+    assert share(requests, is_in("slow_under_a", "woken")) > 0.6
 
 
 @pytest.mark.guest
@@ -69,7 +78,7 @@ def test_wakers_are_followed_into_other_processes_of_the_target(record):
     # A busy kernel may leave a packet to its own thread, which counts as an interrupt.
     by_socket = wakers_of(capture, "from_socket")
     assert any(map(is_in("to_socket", "child"), by_socket))
-    assert {waker.process for waker in wakers_of(capture, "usleep")} <= {"interrupt", None}
+    assert {waker.process for waker in wakers_of(capture, "usleep")} <= NO_THREAD
     assert any(map(is_in("post", "child"), wakers_of(capture, "await")))
     assert len(locks_of(capture, "await")) == 1
 

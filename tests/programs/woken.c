@@ -26,22 +26,29 @@ static pthread_barrier_t held, released;
 static long rounds;
 static useconds_t hold_us = PAUSE_US;
 
-static void hold(pthread_mutex_t *lock)
+static void lock_and_sleep(pthread_mutex_t *lock)
 {
     pthread_mutex_lock(lock);
     pthread_barrier_wait(&held);
     usleep(hold_us);
-    pthread_mutex_unlock(lock);
+}
+
+/* It ends in a jump, so its frame is gone by the time that it wakes anyone. */
+__attribute__((noipa)) static void holding_a(void)
+{
+    lock_and_sleep(&a);
+    pthread_mutex_unlock(&a);
 }
 
 FRAME static void slow_under_a(void)
 {
-    hold(&a);
+    holding_a();
 }
 
 FRAME static void slow_under_b(void)
 {
-    hold(&b);
+    lock_and_sleep(&b);
+    pthread_mutex_unlock(&b);
 }
 
 FRAME static void request(void)
@@ -169,7 +176,7 @@ int main(int argc, char **argv)
         return 2;
     rounds = strtol(argv[2], NULL, 10);
     if (strcmp(argv[1], "busy") == 0)
-        hold_us = 300;
+        hold_us = 1000;
     if (strcmp(argv[1], "family") == 0)
         family();
     else if (strcmp(argv[1], "input") != 0)

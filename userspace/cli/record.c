@@ -9,6 +9,7 @@
 #include "record/memory_watch.h"
 #include "record/status_line.h"
 #include "record/summary.h"
+#include "symbols/tail_calls.h"
 
 #include <inttypes.h>
 
@@ -92,7 +93,7 @@ static struct profile *sample_and_name(struct recording *recording)
     profile->is_excerpt = is_excerpt;
     symbol_options.show_progress = shows_progress;
     symbol_options.cancelled = &interrupt_signal;
-    symbolize_profile(profile, &symbol_options);
+    symbolize_with_tail_calls(profile, &symbol_options);
     return profile;
 }
 
