@@ -419,4 +419,6 @@ def test_a_bad_option_gets_one_line(capture, options, cause):
 
 
 def test_wakers_cannot_be_shown_of_a_capture_that_has_none(tmp_path):
-    assert "not recorded with --wakers" in refusal("report", waits().save(tmp_path / "a"), "--wakers")
+    assert "not recorded with --wakers" in refusal(
+        "report", waits().save(tmp_path / "a"), "--wakers"
+    )

@@ -3,6 +3,7 @@
 #include "profile/difference.h"
 #include "profile/frame_choice.h"
 #include "profile/merge.h"
+#include "profile/wakers.h"
 #include "report/format_table.h"
 #include "report/unmatched.h"
 #include "report/view_builder.h"
@@ -48,6 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
                        NULL);
     profile_drop_weightless(profile);
     profile_keep_frames(profile, (enum frame_choice)(size / 3 % (FRAMES_NATIVE + 1)));
+    profile_join_wakers(profile);
 
     g_autoptr(GArray) samples = profile_select(profile, NULL);
     g_autoptr(GArray) samples_again = profile_select(again, NULL);

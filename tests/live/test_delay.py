@@ -6,7 +6,9 @@ from harness import in_cgroup, program, refusal, weight
 def test_only_what_follows_the_delay_is_recorded_and_the_duration_counts_from_there(record, cgroup):
     # The subshell leaves an orphan, which no search for descendants would find.
     script = f"sleep 0.001; ({program('hung')} 1 >/dev/null 2>&1 &); exec tail -f /dev/null"
-    run = record("--mode=off-cpu", "--delay=1", "-d0.1", "--", *in_cgroup(cgroup, "sh", "-c", script))
+    run = record(
+        "--mode=off-cpu", "--delay=1", "-d0.1", "--", *in_cgroup(cgroup, "sh", "-c", script)
+    )
     assert {stack.process for stack in run.stacks} == {"hung", "tail"}
     assert 100_000 <= weight(run.stacks, lambda stack: stack.has("main", "pause")) < 1_000_000
 
