@@ -75,6 +75,14 @@ ALWAYS_INLINE bool copied_pages_missed(void)
     return pages && pages->wanted;
 }
 
+/* Those in memory or on a disk. A JVM maps its own classes from an archive, which is no binary. */
+ALWAYS_INLINE bool is_local_file_system(uint64_t magic)
+{
+    return magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC || magic == EXT4_SUPER_MAGIC ||
+           magic == XFS_SUPER_MAGIC || magic == BTRFS_SUPER_MAGIC || magic == F2FS_SUPER_MAGIC ||
+           magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC_V1;
+}
+
 /*
  * How many bytes may be copied from the page at @address on: none, one page or two. Unlike a probe
  * read, a copy brings pages in. So it keeps off devices, which a read could disturb, and off files
@@ -89,7 +97,7 @@ OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_
                                                                   : 2 * SMALLEST_PAGE_BYTES;
     uint64_t inode = (uint64_t)KERNEL_READ(file, VMA_FIELD(search, vm_file), f_inode);
     uint64_t magic = KERNEL_READ(inode, inode, i_sb, s_magic);
-    if (!inode || magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC)
+    if (!inode || is_local_file_system(magic))
         return bytes;
     /* A binary's code and data that its thread is using are in memory already. */
     read_file_key(inode, &search->mapping.key);

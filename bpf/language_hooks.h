@@ -159,7 +159,9 @@ OUTLINED bool language_recall(struct language_walk *walk, uint64_t key, struct l
 OUTLINED int language_remember(struct language_walk *walk, uint64_t key,
                                const struct language_memo *memo)
 {
-    if (!walk || !memo || (settings.sweeps && walk->source.from_copies && copied_pages_missed()))
+    /* A memo may hold a key, and stand for its code having been sent. */
+    if (!walk || !memo || walk->source.was_refused ||
+        (settings.sweeps && walk->source.from_copies && copied_pages_missed()))
         return 0;
     struct sealed_memo *set = memos[opaque(key >> 32) % MEMO_SETS];
     if (set[0].seal != memo_seal(key, &set[0].memo))

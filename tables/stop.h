@@ -46,7 +46,9 @@
     X(LANGUAGE_UNREADABLE, "language-unreadable",                                               \
       "a page of the language runtime's frames was not in memory", "")                          \
     X(LANGUAGE_BAD_FRAME, "language-bad-frame",                                                 \
-      "the language runtime was changing its frames, or they are damaged", "")
+      "the language runtime was changing its frames, or they are damaged", "")                  \
+    X(VIRTUAL_THREAD, "virtual-thread",                                                         \
+      "a virtual thread had resumed, and its older frames in the heap could not be read", "")
 
 enum stop_reason {
 #define X(name, label, explanation, advice) STOP_##name,

@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "languages", "leaks", "pages", "phps")
+pytest.register_assert_rewrite("harness", "javas", "languages", "leaks", "pages", "phps")
 
 import harness  # noqa: E402
 from pages import browser, show  # noqa: E402, F401

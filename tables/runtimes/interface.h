@@ -12,6 +12,9 @@ struct copied_code {
     struct span parts[CODE_PARTS];
 };
 
+/* As a first line: the name alone stands for the function, as a Java method's does. */
+#define NAME_NEEDS_NO_PLACE UINT32_MAX
+
 /* Text should be UTF-8. Only names go in it, never source text or data. */
 struct decoded_function {
     GString *name; /* qualified */

@@ -13,6 +13,7 @@
     X(PHP, php) \
     X(RUBY, ruby) \
     X(JAVASCRIPT, javascript) \
+    X(JAVA, java) \
     /* end */
 /* clang-format on */
 

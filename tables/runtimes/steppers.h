@@ -1,6 +1,7 @@
 /* The stepper of each runtime in list.h. language_walk.h says what to define before and after. */
 #pragma once
 
+#include "tables/runtimes/java/step.h"
 #include "tables/runtimes/javascript/step.h"
 #include "tables/runtimes/language_walk.h"
 #include "tables/runtimes/php/step.h"

@@ -1,7 +1,6 @@
 """Generated code: stacks through it, and its names from perf maps."""
 
 import re
-from pathlib import Path
 
 import pytest
 from harness import ROOT, program, share, tool
@@ -124,17 +123,3 @@ def test_the_summary_names_nodes_version_and_its_missing_flag(record_node):
     recording = record_node("-e", "for (let i = 0; i < 2e8; i++);")
     assert "start node with --perf-basic-prof" in recording.stderr
     assert re.search(r"V8 [\d.]+ compressed", recording.stderr)
-
-
-def test_java_is_whole_and_named(record):
-    tool("javac")
-    flags = [
-        "-XX:+PreserveFramePointer",
-        "-XX:+UnlockDiagnosticVMOptions",
-        "-XX:+DumpPerfMapAtExit",
-    ]
-    command = [tool("java"), *flags, "-cp", program("Fibonacci.class").parent, "Fibonacci", 200]
-    recording = record("--names-only", "sh", "-c", 'echo $$; exec "$@"', "sh", *command)
-    Path(f"/tmp/perf-{recording.stdout.split()[0]}.map").unlink()
-    assert recording.complete_share >= 0.97
-    assert leaf_share(recording, r"Fibonacci\.fibonacci\(int\)_\[j\]") > 0.4

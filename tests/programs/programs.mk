@@ -27,7 +27,3 @@ $(PROGRAMS_DIR)/%: tests/programs/%.c $(PROGRAM_HEADERS)
 $(PROGRAMS_DIR)/%: tests/programs/%.cc $(PROGRAM_HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) $(PROGRAM_FLAGS) -o $@ $< $(own_flags)
-
-test-programs: $(if $(shell command -v javac),$(PROGRAMS_DIR)/Fibonacci.class)
-$(PROGRAMS_DIR)/%.class: tests/programs/%.java
-	javac -d $(@D) $<

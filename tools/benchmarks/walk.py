@@ -68,6 +68,14 @@ SCRIPTS = {
         " return $n; }}\nwhile (true) f0();\n",
     ),
 }
+JAVA_SOURCE = """class Chain {
+    static volatile int count = 5000;
+    %s
+    static int f%d() { int n = 0; for (int i = 0; i < count; i++) n += i %% 7; return n; }
+    public static void main(String[] arguments) { while (true) f0(); }
+}
+"""
+JAVA_FLAGS = {"java": "-XX:-Inline", "java-interpreted": "-Xint"}
 # Enough that one compiler process outlasts the stretch: the peer drops a new process's samples.
 LONG_COMPILE_COPIES = 6
 
@@ -139,6 +147,15 @@ def script(language: str, folder: Path, interpreter: str | None = None) -> Workl
     return Workload(language, on_each_cpu([interpreter or default, path]), None)
 
 
+def jvm(name: str, folder: Path, java: str) -> Workload:
+    """The same chain, with no inlining, so that every profiler finds the same frames."""
+    last = SCRIPT_FRAMES - 1
+    callers = "".join(f"static int f{i}() {{ return f{i + 1}() + 1; }}\n" for i in range(last))
+    (folder / "Chain.java").write_text(JAVA_SOURCE % (callers, last))
+    subprocess.run(["javac", "--release", "8", "-nowarn", folder / "Chain.java"], check=True)
+    return Workload(name, on_each_cpu([java, JAVA_FLAGS[name], "-cp", folder, "Chain"]), None)
+
+
 def sample_ns(
     profiler: str, workload: str, hz: int, options: argparse.Namespace
 ) -> tuple[float, str]:
@@ -202,7 +219,9 @@ def measure(workload: Workload, hz: int, folder: Path, options: argparse.Namespa
 def run(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("tools/bench walk", description=__doc__)
     parser.add_argument(
-        "workloads", nargs="*", help="generated, clang, go, postgres, python, ruby, php"
+        "workloads",
+        nargs="*",
+        help="generated, clang, go, postgres, python, ruby, php, java, java-interpreted",
     )
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)
@@ -213,6 +232,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--baseline", help="another build of unspool, to run beside this one")
     for language in SCRIPTS:
         parser.add_argument(f"--{language}", metavar="PATH", help="in place of Debian's")
+    parser.add_argument("--java", metavar="PATH", default="java", help="in place of Debian's")
     options = parser.parse_args(arguments)
 
     harness.make("unspool", BASELINE, f"{BASELINE}.bpf.o")
@@ -227,6 +247,7 @@ def run(arguments: list[str]) -> None:
                 name: functools.partial(script, name, folder, getattr(options, name))
                 for name in SCRIPTS
             },
+            **{name: functools.partial(jvm, name, folder, options.java) for name in JAVA_FLAGS},
         }
         workloads = [makers[each]() for each in options.workloads or makers]
         harness.print_table(

@@ -134,8 +134,9 @@ static uint32_t runtime_mapping(struct profile *profile, uint32_t kind)
 static uint32_t add_function(struct profile *profile, const struct code_question *code)
 {
     g_autofree char *full =
-        *code->file ? g_strdup_printf("%s %s:%u", code->name, code->file, code->first_line)
-                    : g_strdup(code->name);
+        *code->file && code->first_line != NAME_NEEDS_NO_PLACE
+            ? g_strdup_printf("%s %s:%u", code->name, code->file, code->first_line)
+            : g_strdup(code->name);
     struct profile_function function = {
         .name = profile_intern(profile, full),
         .system_name = profile_intern(profile, full),

@@ -23,6 +23,7 @@ static const struct {
 } renamed_languages[] = {
     {"python", "cpython"},
     {"javascript", "v8js"},
+    {"java", "jvm"},
 };
 
 struct builder {

@@ -1,0 +1,129 @@
+/*
+ * The edges: frames whose caller is not simply at a known distance. The leaf may be building or
+ * removing its frame, and most stubs say nothing of theirs.
+ *
+ * Such a frame lists the callers that it may have, likeliest first. Each is walked in turn, until
+ * one leads on for three frames. After the list comes a search of the stack. That can find what an
+ * earlier call left there, so the frames that it finds are marked.
+ */
+#pragma once
+
+#include "tables/runtimes/java/blobs.h"
+
+#define JAVA_PROVING_FRAMES 3
+/* More than any stub saves of the registers. */
+#define JAVA_SEARCHED_BYTES 4096
+#define JAVA_WORDS_IN_A_STEP 16
+
+/* Below an interpreted frame's pointer, on both architectures. */
+#define JAVA_SENDER_DEPTH 8
+#define JAVA_METHOD_DEPTH 24
+
+/* How much of its frame a compiled method has at some instruction. */
+enum java_shape {
+    JAVA_NO_FRAME,
+    JAVA_PERHAPS_NO_FRAME,
+    JAVA_ONLY_RECORD, /* the return address and the caller's frame pointer */
+    JAVA_ALL_BUT_RECORD,
+    JAVA_WHOLE_FRAME,
+};
+
+/* The code cache is at most 2 GiB. */
+ALWAYS_INLINE bool java_may_be_code(struct language_walk *walk, uint64_t address)
+{
+    return address - java_state(walk)->edge.runtime_pc + (1ULL << 31) < 1ULL << 32;
+}
+
+OUTLINED int java_offer(struct language_walk *walk, uint64_t runtime_pc, uint64_t sp, uint64_t fp,
+                        uint64_t trust)
+{
+    if (!POINTERS_OK(walk) || sp + 16 - walk->regs.value[REG_SP] > JAVA_MAX_FRAME_BYTES ||
+        !(java_may_be_code(walk, runtime_pc) || (trust & JAVA_MAY_BE_NATIVE)))
+        return 0;
+    uint64_t index = java_state(walk)->edge.callers++;
+    java_scratch(walk)->callers[opaque(index) % JAVA_MAX_CALLERS] =
+        (struct java_caller){runtime_pc, sp, fp, trust};
+    return 0;
+}
+
+/* The caller whose frame pointer and return address are at @record. */
+ALWAYS_INLINE void java_offer_record(struct language_walk *walk, uint64_t record, uint64_t trust)
+{
+    uint64_t fp = java_stack(walk, record);
+    java_offer(walk, java_stack(walk, record + 8), record + 16, fp, trust);
+}
+
+/* The interpreted frame at the frame pointer. */
+ALWAYS_INLINE void java_offer_interpreted(struct language_walk *walk, uint64_t trust)
+{
+    java_offer(walk, walk->regs.runtime_pc, walk->regs.value[REG_SP], java_register(walk, REG_FP),
+               trust | JAVA_GIVEN);
+}
+
+/* Is there room for an interpreted frame at @fp, and does it lead on upwards? */
+ALWAYS_INLINE bool java_may_be_interpreted(struct language_walk *walk, uint64_t fp,
+                                           uint64_t sender_sp)
+{
+    return fp - walk->regs.value[REG_SP] - java_layout(walk)->bcp_depth < JAVA_MAX_FRAME_BYTES &&
+           sender_sp - fp < JAVA_MAX_FRAME_BYTES;
+}
+
+/* Sets the scratch space's code to the instructions at the leaf. */
+ALWAYS_INLINE void java_read_code(struct language_walk *walk)
+{
+    uint64_t *code = java_scratch(walk)->code;
+    if (!language_read(walk, code, sizeof(java_scratch(walk)->code), walk->regs.runtime_pc))
+        code[0] = java_read(walk, walk->regs.runtime_pc, 4);
+}
+
+ALWAYS_INLINE void java_move(struct language_walk *walk, uint64_t runtime_pc, uint64_t sp,
+                             uint64_t fp, uint64_t trust)
+{
+    uint32_t known = walk->regs.known;
+    language_step_to(walk, runtime_pc, sp, fp, 0);
+    if (trust & JAVA_IS_RUNNING)
+        walk->regs.known = known;
+    java_state(walk)->trust = (uint8_t)trust;
+    java_state(walk)->stage = JAVA_RECALL_SITE;
+}
+
+/* This frame cannot be what it was taken for. */
+ALWAYS_INLINE enum stop_reason java_reject(struct language_walk *walk, enum stop_reason stop)
+{
+    return java_state(walk)->edge.unproven_frames ? java_go(walk, JAVA_TRY_CALLER) : stop;
+}
+
+ALWAYS_INLINE enum stop_reason java_search_stack(struct language_walk *walk)
+{
+    struct java_state *state = java_state(walk);
+    for (int i = 0; i < JAVA_WORDS_IN_A_STEP; i++) {
+        uint64_t slot = state->edge.slot;
+        if (slot >= state->edge.end_slot)
+            return STOP_LANGUAGE_BAD_FRAME;
+        state->edge.slot += 8;
+        uint64_t runtime_pc = java_stack(walk, slot);
+        if (!java_may_be_code(walk, runtime_pc))
+            continue;
+        uint64_t saved = java_stack(walk, slot - 8);
+        java_move(walk, runtime_pc, slot + 8,
+                  saved - slot < JAVA_MAX_FRAME_BYTES ? saved : state->edge.fp,
+                  JAVA_ANY_CALL | JAVA_GUESS | JAVA_SEARCHED);
+        break;
+    }
+    return STOP_NONE;
+}
+
+OUTLINED enum stop_reason java_try_caller(struct language_walk *walk)
+{
+    if (!POINTERS_OK(walk))
+        return STOP_BAD_FRAME;
+    struct java_state *state = java_state(walk);
+    walk->count = state->edge.count;
+    state->edge.unproven_frames = JAVA_PROVING_FRAMES;
+    if (state->edge.next >= state->edge.callers)
+        return java_search_stack(walk);
+    const struct java_caller *caller =
+        &java_scratch(walk)->callers[opaque(state->edge.next++) % JAVA_MAX_CALLERS];
+    java_move(walk, caller->runtime_pc, caller->sp, caller->fp, caller->trust);
+    return STOP_NONE;
+}
