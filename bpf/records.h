@@ -128,6 +128,7 @@ struct shared_state {
     uint64_t throttled;     /* times that the kernel paused an event that was sampling the target */
     uint64_t sweep_skipped; /* threads that this pass has left for the next */
     uint64_t sweep_progress; /* the frames that it found for them */
+    uint64_t unread_spent;   /* see may_await_rules() */
     uint64_t kernel_stacks_agreed, kernel_stacks_differed;
     uint32_t targets[MAX_TARGETS];
     struct table_slot slots[TABLE_SLOTS];

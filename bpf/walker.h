@@ -13,6 +13,9 @@
 #define WINDOW_BYTES (2 * SMALLEST_PAGE_BYTES)
 /* An address this near below the process's first stack pointer is on that stack. */
 #define MAIN_STACK_BYTES (1 << 20)
+/* Samples that may be deferred for unread code: at once, and then for each tick of the clock. */
+#define UNREAD_BURST 128
+#define UNREAD_PER_TICK 4
 
 enum stack_place {
     IN_CURRENT_TASK,
@@ -125,6 +128,20 @@ ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
     return SAMPLE_SECTION(&walk->source.record, SECTION_USER_FRAMES);
 }
 
+/*
+ * Inferring a large program can take seconds, and a deferred sample of Chromium costs it most of a
+ * millisecond. The other samples guess. A walk asks twice, and is deferred after the second time.
+ */
+ALWAYS_INLINE bool may_await_rules(const struct walk *walk)
+{
+    uint64_t earned = shared.clock * UNREAD_PER_TICK;
+    uint64_t spent = shared.unread_spent > earned ? shared.unread_spent : earned;
+    if (spent >= earned + UNREAD_BURST)
+        return false;
+    shared.unread_spent = spent + walk->all_regs;
+    return true;
+}
+
 OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
 {
     if (!walk)
@@ -140,7 +157,7 @@ OUTLINED bool walk_find_rule(struct walk *walk, uint32_t file_offset)
     uint32_t arena = (uint8_t)(place >> 32);
     struct table_reader table = {bpf_map_lookup_elem(&arenas, &arena), (uint32_t)place};
     return table.arena && table_lookup(&table, file_offset, &walk->step.rule) &&
-           !rule_take_unread(&walk->step.rule);
+           !(rule_take_unread(&walk->step.rule) && may_await_rules(walk));
 }
 
 /* A page of code that is not mapped in, as just after fork, can still be read from its file. */

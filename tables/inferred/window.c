@@ -7,7 +7,7 @@
 #include "tables/inferred/flow.h"
 
 /* A window doubles until the address has a function's start on each side. */
-#define FIRST_RADIUS_BYTES (16U << 10)
+#define FIRST_RADIUS_BYTES (4U << 10)
 #define LAST_RADIUS_BYTES (256U << 10)
 /* Decoding from the middle of an instruction falls into step long before this. */
 #define UNSETTLED_BYTES 128

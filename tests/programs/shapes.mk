@@ -30,6 +30,8 @@ $(BUILD)/tests/programs/gauntlet_musl: tests/programs/gauntlet.c tests/programs/
 	@mkdir -p $(@D)
 	musl-gcc $(PROGRAM_FLAGS) -static -o $@ $<
 
-$(BUILD)/tests/programs/gauntlet_vast: tests/programs/gauntlet.c tests/programs/spin.h
+$(BUILD)/tests/programs/shapes_vast: tests/programs/ballast.s
+$(BUILD)/tests/programs/gauntlet_vast: tests/programs/gauntlet.c tests/programs/spin.h \
+	tests/programs/ballast.s
 	@mkdir -p $(@D)
 	musl-gcc $(PROGRAM_FLAGS) -static -o $@ $< $(SHAPES_vast)

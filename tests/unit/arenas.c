@@ -69,6 +69,22 @@ Test(arenas, past_the_budget_a_needed_table_evicts_the_coldest_and_never_a_hot_o
     arenas_free(arenas);
 }
 
+Test(arenas, a_table_that_grows_again_and_again_stays_loaded_in_the_same_room)
+{
+    struct arenas *arenas = open_arenas(MIB);
+    cr_assert(load(arenas, 1, MIB / 8, true));
+    for (uint32_t bytes = MIB / 8; (bytes += 4096) < MIB / 4;) {
+        struct table *last = tables[1];
+        tables[1] = memset(g_malloc(bytes), 1, bytes);
+        tables[1]->rules = (struct table_part){1, bytes / TABLE_LINE_BYTES - 1};
+        arenas_replace(arenas, 1, tables[1]);
+        g_free(last);
+        cr_assert(is_loaded(1, bytes), "%u bytes", bytes);
+    }
+    cr_assert_lt(arenas_peak_bytes(arenas), MIB / 2);
+    arenas_free(arenas);
+}
+
 Test(arenas, unloaded_space_is_used_again_before_they_grow)
 {
     struct arenas *arenas = open_arenas(4 * MIB);

@@ -1,8 +1,10 @@
 #include "binaries/binary.h"
 #include "binaries/cache_trim.h"
+#include "binaries/growing_table.h"
 #include "binaries/guarded.h"
 #include "binaries/parser.h"
 #include "binaries/snapshot.h"
+#include "tables/table.h"
 
 #include <criterion/criterion.h>
 #include <fcntl.h>
@@ -13,12 +15,17 @@
 static char *folder;
 static struct binary_store *store;
 
-static void copy_self(const char *path)
+static void copy_file(const char *source, const char *path)
 {
     g_autofree char *bytes = NULL;
     size_t size;
-    cr_assert(g_file_get_contents("/proc/self/exe", &bytes, &size, NULL));
+    cr_assert(g_file_get_contents(source, &bytes, &size, NULL));
     cr_assert(g_file_set_contents_full(path, bytes, (gssize)size, 0, 0644, NULL));
+}
+
+static void copy_self(const char *path)
+{
+    copy_file("/proc/self/exe", path);
 }
 
 static void set_up(void)
@@ -31,7 +38,7 @@ static void set_up(void)
 }
 
 static int remove_entry(const char *path, G_GNUC_UNUSED const struct stat *status,
-                        G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *place)
+                        G_GNUC_UNUSED int type, G_GNUC_UNUSED struct FTW *position)
 {
     return remove(path);
 }
@@ -156,4 +163,32 @@ Test(binary, a_guarded_open_stays_inside_its_root_and_opens_only_ordinary_files)
     static const char *const refused[] = {"fifo", "cache", "/dev/null", "/proc/version"};
     for (size_t i = 0; i < G_N_ELEMENTS(refused); i++)
         cr_assert(guarded_open(NULL, refused[i], 0) < 0 && errno == EINVAL, "%s", refused[i]);
+}
+
+static enum rule_kind kind_at(const struct binary *binary, uint32_t file_offset)
+{
+    g_autoptr(GBytes) table = binary_newest_table(binary);
+    return table_rule(table_of_bytes(table), file_offset).kind;
+}
+
+Test(binary, inference_ends_when_the_file_goes_and_only_what_was_inferred_is_kept)
+{
+    g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
+    g_autofree char *vast = g_canonicalize_filename("../tests/programs/shapes_vast", self);
+    const uint32_t first = 1 << 20, second = 3 << 20; /* each is a `ret` in its ballast */
+    copy_file(vast, "vast");
+    struct binary *binary = load("vast");
+    cr_assert_eq(kind_at(binary, first), RULE_UNREAD);
+    binary_infer(binary, &first, 1);
+    unlink("vast");
+    binary_infer(binary, &second, 1);
+    cr_assert_eq(kind_at(binary, first), RULE_OFFSET);
+    cr_assert_eq(kind_at(binary, second), RULE_NONE);
+    binary_unref(binary);
+
+    copy_file(vast, "vast");
+    binary = load("vast");
+    cr_assert_eq(kind_at(binary, first), RULE_OFFSET);
+    cr_assert_eq(kind_at(binary, second), RULE_UNREAD);
+    binary_unref(binary);
 }

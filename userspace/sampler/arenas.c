@@ -274,14 +274,15 @@ static struct block *add_block(struct arenas *arenas, const struct table *table,
     return block_at(site.arena, site.first_block);
 }
 
-bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed)
+/* Whatever the binary had is unloaded, but only once the new table is ready. */
+static bool place_table(struct arenas *arenas, uint32_t binary_id, const struct table *table,
+                        bool needed)
 {
     struct table_slot *slot = slot_of(arenas, binary_id);
-    if (slot->place)
-        return false;
     uint32_t index;
     struct block *block =
         find_block(arenas, table, &index) ?: add_block(arenas, table, needed, &index);
+    arenas_unload(arenas, binary_id);
     if (!block)
         return false;
 
@@ -290,6 +291,17 @@ bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *
     __atomic_store_n(&slot->place, table_place(binary_id, index, block->first_line),
                      __ATOMIC_RELEASE);
     return true;
+}
+
+bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed)
+{
+    return !slot_of(arenas, binary_id)->place && place_table(arenas, binary_id, table, needed);
+}
+
+void arenas_replace(struct arenas *arenas, uint32_t binary_id, const struct table *table)
+{
+    if (slot_of(arenas, binary_id)->place)
+        place_table(arenas, binary_id, table, true);
 }
 
 void arenas_unload(struct arenas *arenas, uint32_t binary_id)

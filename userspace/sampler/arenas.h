@@ -18,6 +18,9 @@ void arenas_free(struct arenas *arenas);
 
 /* Loads the table if there is room. With @needed, makes room. True if it did so now. */
 bool arenas_load(struct arenas *arenas, uint32_t binary_id, const struct table *table, bool needed);
+/* If the binary has a table here, walks use that until @table is in. Without room for both, it
+ * goes. */
+void arenas_replace(struct arenas *arenas, uint32_t binary_id, const struct table *table);
 void arenas_unload(struct arenas *arenas, uint32_t binary_id);
 /* shared_state.clock when a walk last searched the table; 0 unless it is loaded. */
 uint64_t arenas_last_use(const struct arenas *arenas, uint32_t binary_id);

@@ -107,7 +107,7 @@ static void add_stack_pointers(struct sample_record *sample, const uint32_t *sps
 }
 
 struct file *deferred_walk(const struct deferred_record *record, struct unwinder *unwinder,
-                           struct files *files, bool may_wait, struct sample_record *finished)
+                           struct files *files, bool awaits_rules, struct sample_record *finished)
 {
     struct attempt attempt = {record, files, NULL, false};
     uint32_t sps[MAX_USER_FRAMES];
@@ -126,7 +126,7 @@ struct file *deferred_walk(const struct deferred_record *record, struct unwinder
         .sps = sps,
         .find_code = find_code,
         .find_binary = find_binary,
-        .met_unread = may_wait ? await_rules : NULL,
+        .met_unread = awaits_rules ? await_rules : NULL,
         .context = &attempt,
     };
     const struct sample_record *begun = deferred_sample(record);

@@ -17,8 +17,8 @@
 /* After a shortage, a file is left alone for this long, doubled for each earlier try. */
 #define RETRY_TICKS 10ULL
 #define MAX_RETRY_DOUBLINGS 9
-/* For one worker, which takes a few milliseconds for each. The rest are asked for again. */
-#define MAX_UNREAD_OFFSETS 256
+/* For one worker, which takes a millisecond or two for each. The rest are asked for again. */
+#define MAX_UNREAD_OFFSETS 512
 
 struct files {
     struct program *program;
@@ -244,6 +244,14 @@ static void notice_failure(struct files *files, const struct file_load *load, en
         notice("%s", load->result.error->message);
 }
 
+static bool has_offset(const GArray *offsets, uint32_t file_offset)
+{
+    for (guint i = 0; i < offsets->len; i++)
+        if (g_array_index(offsets, uint32_t, i) == file_offset)
+            return true;
+    return false;
+}
+
 void files_want_rules(struct files *files, struct file *file, const uint32_t *file_offsets,
                       size_t count)
 {
@@ -253,8 +261,9 @@ void files_want_rules(struct files *files, struct file *file, const uint32_t *fi
         file->unread = g_array_new(false, false, sizeof(uint32_t));
         files->to_infer = g_slist_prepend(files->to_infer, file);
     }
-    g_array_append_vals(file->unread, file_offsets,
-                        MIN(count, MAX_UNREAD_OFFSETS - file->unread->len));
+    for (size_t i = 0; i < count && file->unread->len < MAX_UNREAD_OFFSETS; i++)
+        if (!has_offset(file->unread, file_offsets[i]))
+            g_array_append_val(file->unread, file_offsets[i]);
 }
 
 void files_start_inferring(struct files *files)
@@ -268,11 +277,12 @@ void files_start_inferring(struct files *files)
     }
 }
 
-/* The samples that wait will load the new table. */
 static struct file *finish_inference(struct files *files, struct file *file, struct file_load *load)
 {
-    arenas_unload(files->arenas, file->code->id);
+    g_autoptr(GBytes) last = g_bytes_ref(file->code->table);
     binary_entry_update_table(file->code);
+    if (file->code->table != last)
+        arenas_replace(files->arenas, file->code->id, table_of_bytes(file->code->table));
     file->is_inferring = false;
     file_load_free(load);
     return file;

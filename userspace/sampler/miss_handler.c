@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define TIDY_INTERVAL_US (2 * G_TIME_SPAN_SECOND)
+#define MAX_INFERENCES_AWAITED 6
 
 enum job_kind {
     JOB_REPORT,
@@ -21,6 +22,7 @@ struct job {
     void *data;
     size_t size;
     struct file *awaited; /* a sample that is in this file's queue */
+    unsigned inferences;  /* that it has waited for */
 };
 
 struct miss_handler {
@@ -43,7 +45,7 @@ struct miss_handler {
 static void push(struct miss_handler *handler, enum job_kind kind, void *data, size_t size)
 {
     struct job *job = g_new(struct job, 1);
-    *job = (struct job){kind, data, size, NULL};
+    *job = (struct job){kind, data, size, NULL, 0};
     g_mutex_lock(&handler->lock);
     handler->queued_jobs++;
     g_mutex_unlock(&handler->lock);
@@ -52,7 +54,7 @@ static void push(struct miss_handler *handler, enum job_kind kind, void *data, s
 
 struct deferred_attempt {
     struct job *job;
-    bool may_wait;
+    bool awaits_rules;
     struct sample_record finished;
 };
 
@@ -64,9 +66,16 @@ static void attempt_walk(void *data, void *context)
     if (binary_ids_were_reused(handler->ids, &handler->id_generation))
         unwinder_forget(handler->unwinder);
     attempt->job->awaited = deferred_walk(attempt->job->data, handler->unwinder, handler->files,
-                                          attempt->may_wait, &attempt->finished);
+                                          attempt->awaits_rules, &attempt->finished);
     if (shortage_met())
         unwinder_forget(handler->unwinder);
+}
+
+/* Unread code can still be walked by guesses, which is better than losing later samples' stacks. */
+static bool may_await_rules(struct miss_handler *handler, const struct job *job)
+{
+    return job->inferences < MAX_INFERENCES_AWAITED &&
+           miss_handler_held_bytes(handler) <= handler->program->limits.held_bytes / 2;
 }
 
 /* Finishes the sample, unless it @may_wait for a file. */
@@ -74,11 +83,12 @@ static void try_sample(struct miss_handler *handler, struct job *job, bool may_w
 {
     struct deferred_attempt attempt;
     attempt.job = job;
-    attempt.may_wait = may_wait;
+    attempt.awaits_rules = may_wait && may_await_rules(handler, job);
     shortage_outlast(attempt_walk, &attempt, handler, NULL);
     if (job->awaited && !job->awaited->retry_at && may_wait) {
         g_queue_push_tail(&job->awaited->waiting, job);
         g_hash_table_add(handler->waiting, job);
+        job->inferences += job->awaited->entry.state == CODE_HAS_TABLE;
         return;
     }
 

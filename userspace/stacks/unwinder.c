@@ -39,6 +39,7 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
 #define CODE_WORD_BITS 11
 #define MAX_OPEN_FILES 16
 #define MAX_UNREAD_OFFSETS 128
+#define UNREAD_SEARCH_BYTES (32 << 10)
 
 /*
  * Eight bytes of a binary, which saves a system call. The key is a frame word; an entry lasts
@@ -212,10 +213,10 @@ static void report_unread(struct walk *walk)
     struct walk_source *source = &walk->source;
     uint32_t offsets[MAX_UNREAD_OFFSETS] = {source->searched_offset};
     size_t count = 1;
-    uint64_t word;
-    for (uint64_t address = walk->step.regs.value[REG_SP];
-         count < MAX_UNREAD_OFFSETS && stack_read(&source->stack, address, &word);
-         address += sizeof(word)) {
+    uint64_t sp = walk->step.regs.value[REG_SP], word;
+    for (size_t above = 0; above < UNREAD_SEARCH_BYTES && count < MAX_UNREAD_OFFSETS &&
+                           stack_read(&source->stack, sp + above, &word);
+         above += sizeof(word)) {
         uint64_t runtime_pc = arch_strip_pc(word, walk->address_mask) - 1;
         offsets[count] = (uint32_t)(runtime_pc - walk->range.runtime_base);
         count += code_range_has(&walk->range, runtime_pc) &&
