@@ -60,12 +60,12 @@ void main() {
 }
 """
 ERLANG = """#!/usr/bin/env escript
-%%! +JPperf map +S 1 +sbwt none
+%%! +JPperf true +S 1 +sbwt none
 -mode(compile).
 fib(N) when N < 2 -> N;
 fib(N) -> fib(N - 1) + fib(N - 2).
-main(_) -> [{fib(30), length(lists:sort([integer_to_list(X) || X <- lists:seq(1, 20000)]))}
-            || _ <- lists:seq(1, 60)].
+names() -> lists:sort([integer_to_list(X) || X <- lists:seq(1, 500)]).
+main(_) -> [{fib(24), names()} || _ <- lists:seq(1, 900)].
 """
 JULIA = """
 fib(n) = n < 2 ? n : fib(n - 1) + fib(n - 2)
@@ -77,7 +77,8 @@ while os.clock() < 2 do
     local names = {}
     for i = 1, 20000 do names[i] = tostring(i * 7919 % 20000) end
     table.sort(names)
-    fib(28)
+    local sum = fib(28)
+    for i = 1, 1e6 do sum = sum + math.sin(i) * i % 7 end
 end
 """
 NUMBA = """
