@@ -11,7 +11,7 @@
 
 struct waker {
     uint32_t stack_id;
-    string_id process;
+    char process[NAME_BYTES]; /* not yet the profile's: an interrupt may have met any process */
     uint16_t stop;
     uint16_t is_outsider;
     /* All before this is the key. */
@@ -70,8 +70,10 @@ static void deliver_all(const struct waker_table *table, const GArray *waits, ui
 
 void waker_table_add(struct waker_table *table, const struct walked_waker *waker)
 {
-    struct waker row = {waker->stack_id, profile_intern(table->profile, waker->process),
-                        (uint16_t)waker->stop, waker->is_outsider, CAUSE_NOT_JUDGED};
+    struct waker row = {.stack_id = waker->stack_id,
+                        .stop = (uint16_t)waker->stop,
+                        .is_outsider = waker->is_outsider};
+    g_strlcpy(row.process, *waker->process ? waker->process : "?", sizeof(row.process));
     uint32_t id =
         FIRST_WAKER + intern_row(&table->index, table->wakers, &row, offsetof(struct waker, cause));
     *recent_slot(table, waker->number) = (struct recent_waker){waker->number, id};
@@ -137,10 +139,10 @@ void waker_table_resolve(struct waker_table *table, struct profile_sample *wait,
         add_labels(profile, wait, profile_intern(profile, is_interrupt ? "interrupt" : "unknown"),
                    0);
     } else if (waker->is_outsider) {
-        add_labels(profile, wait, waker->process ?: profile_intern(profile, "?"), 0);
+        add_labels(profile, wait, profile_intern(profile, waker->process), 0);
     } else {
         bool is_whole = waker->stop == STOP_COMPLETE || waker->stop == STOP_KERNEL_ONLY;
-        add_labels(profile, wait, waker->process ?: profile_intern(profile, "?"),
+        add_labels(profile, wait, profile_intern(profile, waker->process),
                    is_whole ? 0 : profile_intern(profile, stop_label(waker->stop)));
         wait->waker = stacks[waker->stack_id] + 1;
     }
