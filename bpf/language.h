@@ -135,6 +135,7 @@ ALWAYS_INLINE void language_prepare(struct walk *walk, struct task_struct *task)
     language->key_seed = key_mix(shared.key_secret, source->record.space);
     language->thread_pointer = arch_thread_pointer(task);
     language->entry_sp = walk->entry_sp;
+    language->thread_id = (uint32_t)task->pid;
     language->is_main_thread = task->pid == task->tgid;
 }
 

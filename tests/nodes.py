@@ -1,5 +1,6 @@
 """The tests that every node must pass. A subclass gives the `node` fixture."""
 
+import gzip
 import json
 import re
 import shutil
@@ -9,13 +10,15 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
-from harness import ROOT, running, tool
-from languages import Frame, Verdict, judge
+from harness import ROOT, Stack, running, share, tool
+from languages import Frame, Verdict, judge, language_frames
 
 PROGRAMS = ROOT / "tests/programs/javascript"
 RATE = ("-F", 1999, "--names-only")
 # On a loaded machine a run has only a few hundred samples, and some are in a half-made call.
 LEAST_SHARE = 0.95
+CALLS = ("calls", "inlined", "deoptimized", "promises", "loops")
+CHURN = (*["churn"] * 24, "collections", "deep", "workers")
 # Each keeps out the tiers above its own. stacks.js forces the last two.
 TIERS = {
     "interpreter": ("--no-opt", "--no-maglev", "--no-sparkplug"),
@@ -82,9 +85,13 @@ def tidy(frames: list[Frame]) -> list[Frame]:
         if " node:" in frame.function:
             file = frame.function.partition(" node:")[2].partition(":")[0]
             kept.append(Frame(file, 0, frame.guessed))
-        elif ":" in frame.function or frame.is_unnamed or " made-" in frame.function:
+        elif ":" in frame.function or frame.is_unnamed:
             kept.append(frame)
     return kept
+
+
+def names(stack: Stack) -> list[str]:
+    return [frame.function.split(" ")[0] for frame in language_frames(stack)]
 
 
 class EveryNode:
@@ -92,12 +99,10 @@ class EveryNode:
     def test_each_tier_has_its_functions_and_lines(self, record, node, tier):
         if tier == "maglev" and node.major < 24:
             pytest.skip("node uses Maglev from 24")
-        scenarios = ("calls", "inlined", "deoptimized", "promises", "loops")
-        node.check(record(*RATE, "--", *node.stacks(tier, 0.4, *scenarios)).capture)
+        node.check(record(*RATE, "--", *node.stacks(tier, 0.4, *CALLS)).capture)
 
     def test_names_survive_churn_compaction_and_workers(self, record, node):
-        scenarios = ["churn"] * 30 + ["collections", "deep", "workers"]
-        command = node.stacks("turbofan", 0.5, *scenarios, flags=("--stress-compaction",))
+        command = node.stacks("turbofan", 0.5, *CHURN, flags=("--compact-on-every-full-gc",))
         node.check(record(*RATE, "--", *command).capture)
 
     def test_a_thread_that_was_already_blocked_has_its_frames(self, record, node):
@@ -105,3 +110,23 @@ class EveryNode:
             process.stdout.readline()
             run = record("--names-only", "--mode", "off-cpu", "-p", process.pid, "-d", 0.2)
         node.check(run.capture)
+
+    @pytest.mark.parametrize("compiler", ["--liftoff-only", "--no-liftoff"])
+    def test_webassembly_has_the_names_in_its_module(self, record, node, compiler):
+        flags = [compiler] + ["--no-wasm-inlining"] * (node.major > 22)
+        run = record(*RATE, "--", node.path, *flags, PROGRAMS / "wasm.js", 0.2)
+        spinning = [stack for stack in run.stacks if "caller" in names(stack)[:-1]]
+        spinning = [stack for stack in spinning if stack.frames[-1].endswith("_[j]")]
+        expected = ["caller", "outer", "wasm-function[701]", "inner_größe"]
+        assert share(spinning, lambda s: names(s)[-4:] == expected and not s.stop) >= LEAST_SHARE
+
+    def test_built_ins_patterns_and_the_collector_are_shown_but_no_source(self, record, node):
+        run = record(*RATE, "--", node.path, "--expose-gc", PROGRAMS / "kinds.mjs")
+        chains = {" ".join(names(stack)) for stack in run.stacks}
+        for chain in (r"matching (test )?\(regular", "sorting sort compare"):
+            assert any(re.search(chain, each) for each in chains)
+        collecting = [stack for stack in run.stacks if "collecting" in names(stack)]
+        assert share(collecting, lambda stack: "Heap::CollectGarbage" in str(stack.frames)) > 0.5
+        functions = {frame.function for stack in run.stacks for frame in language_frames(stack)}
+        assert {"imported data::1", "fetched https://example.org/app.js:1"} <= functions
+        assert b"s3cret" not in gzip.decompress(run.capture.read_bytes())

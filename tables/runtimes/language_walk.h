@@ -45,6 +45,7 @@ struct language_walk {
     uint64_t hint;
     uint64_t neighbours_hint; /* that of the thread walked just before, if in this process */
     uint32_t count;           /* of entries */
+    uint32_t thread_id;
     bool is_main_thread;
     bool may_have_generated_code; /* among the native frames */
     bool just_entered;            /* with RUNTIME_ON_STACK, this is a run's first call */

@@ -67,6 +67,14 @@ SCRIPTS = {
         'function {name}() {{ for ($i = $n = 0; $i < 5000; $i++) $n += strlen("$i");'
         " return $n; }}\nwhile (true) f0();\n",
     ),
+    "node": (
+        "node",
+        # The peer loses the functions that are inlined into the leaf.
+        'require("v8").setFlagsFromString("--no-turbo-inlining --no-maglev-inlining");\n',
+        "function {name}() {{ return {callee}() + 1; }}\n",
+        "function {name}() {{ let n = 0; for (let i = 0; i < 50000; i++) n += i % 7; return n; }}\n"
+        "while (true) f0();\n",
+    ),
 }
 JAVA_SOURCE = """class Chain {
     static volatile int count = 5000;
@@ -142,7 +150,7 @@ def script(language: str, folder: Path, interpreter: str | None = None) -> Workl
     """An interpreter, by default Debian's, under a chain of distinct functions."""
     default, start, function, leaf = SCRIPTS[language]
     callers = (function.format(name=f"f{i}", callee=f"f{i + 1}") for i in range(SCRIPT_FRAMES - 1))
-    path = folder / f"chain.{language}"
+    path = folder / f"chain-{language}"
     path.write_text(start + "".join(callers) + leaf.format(name=f"f{SCRIPT_FRAMES - 1}"))
     return Workload(language, on_each_cpu([interpreter or default, path]), None)
 
@@ -221,7 +229,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help="generated, clang, go, postgres, python, ruby, php, java, java-interpreted",
+        help="generated, clang, go, postgres, python, ruby, php, node, java, java-interpreted",
     )
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)

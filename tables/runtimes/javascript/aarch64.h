@@ -53,3 +53,6 @@ ALWAYS_INLINE uint32_t v8_next_checked_point(struct language_walk *walk __attrib
 {
     return 0;
 }
+
+/* Nor are WebAssembly's functions told apart. */
+#define v8_wasm_callee(walk, return_pc, before) 0

@@ -50,13 +50,13 @@ ALWAYS_INLINE bool v8_open_code(struct language_walk *walk)
     return true;
 }
 
-/* The search goes down from state->cursor, which is where a header may be, to state->end. */
+/* The search goes down from state->cursor, which is where a header may be, by state->target. */
 ALWAYS_INLINE enum stop_reason v8_find_code(struct language_walk *walk, uint64_t most_bytes)
 {
     struct v8_state *state = v8_state(walk);
     state->cursor =
         (state->pc & -(uint64_t)V8_CODE_ALIGNMENT) - v8_published(walk)->stream_header_bytes;
-    state->end = state->cursor - most_bytes + V8_SEARCHED_BYTES;
+    state->target = (int32_t)most_bytes - V8_SEARCHED_BYTES;
     return v8_go_to(walk, V8_FINDING_CODE);
 }
 
@@ -73,7 +73,7 @@ OUTLINED enum v8_search v8_search_code(struct language_walk *walk)
     struct v8_state *state = v8_state(walk);
     uint8_t *copy = v8_copy(walk, V8_COPY_CODE);
     uint64_t at = state->cursor % V8_SEARCHED_BYTES;
-    if (state->cursor < state->end ||
+    if (state->pc - state->cursor > (uint32_t)state->target ||
         !language_read(walk, copy, at_most(at + 8, V8_SEARCHED_BYTES), state->cursor - at))
         return V8_FAILED;
 

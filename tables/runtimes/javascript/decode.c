@@ -66,6 +66,14 @@ bool javascript_decode(const struct copied_code *code, const uint32_t *positions
         [V8_WASM] = "(WebAssembly)",
     };
     uint32_t kind = code->numbers[V8_NUMBER_KIND];
+    if (kind == V8_WASM_FUNCTION) {
+        struct span name = code->parts[V8_PART_NAME];
+        g_string_append_len(function->name, (const char *)name.bytes, (gssize)name.size);
+        if (!name.size)
+            g_string_printf(function->name, "wasm-function[%u]",
+                            code->numbers[V8_NUMBER_WASM_FUNCTION]);
+        return true;
+    }
     if (kind >= G_N_ELEMENTS(nameless) ||
         !append_pieces(function->name, code->parts[V8_PART_NAME]) ||
         !append_pieces(function->file, code->parts[V8_PART_FILE]))

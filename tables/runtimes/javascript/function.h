@@ -2,15 +2,21 @@
  * The key of a function, and the copy of its name and its script's.
  *
  * A script's ID is never used again in its isolate, and each function has a number in its script.
- * Addresses in the key tell isolates apart, so an object that moves is only sent again.
+ * The thread and addresses tell isolates apart, so an object that moves is only sent again.
  */
 #pragma once
 
 #include "tables/runtimes/javascript/lines.h"
 
+/* That of the functions by which JavaScript enters a module. They are not shown. */
+#define V8_WASM_SCRIPT_KEY 1
+
 /* Fills in state->function. False if @shared is no SharedFunctionInfo. */
 OUTLINED bool v8_identify(struct language_walk *walk, uint64_t shared)
 {
+    enum {
+        TYPE_WASM = 3
+    };
     if (!POINTERS_OK(walk))
         return false;
     const struct v8_published *published = v8_published(walk);
@@ -35,8 +41,10 @@ OUTLINED bool v8_identify(struct language_walk *walk, uint64_t shared)
         state->last_script = function->script;
         state->last_script_key =
             type == published->type_script
-                ? key_mix(key_mix(walk->key_seed, function->script), v8_field(walk, V8_SCRIPT_ID))
+                ? key_mix(v8_isolate_key(walk, function->script), v8_field(walk, V8_SCRIPT_ID))
                 : 0;
+        if (state->last_script_key && v8_integer(v8_field(walk, V8_SCRIPT_TYPE)) == TYPE_WASM)
+            state->last_script_key = V8_WASM_SCRIPT_KEY;
     }
     function->script_key = state->last_script_key;
     function->key = key_mix(function->script_key ? function->script_key

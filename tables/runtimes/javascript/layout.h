@@ -10,6 +10,7 @@
 
 #define V8_MAX_BYTECODES 256
 #define V8_MAX_OPERATIONS 64
+#define V8_WASM_HOPS 3
 
 struct OVERLAY v8_layout {
     /* From the constants that the binary exports. */
@@ -37,6 +38,10 @@ struct OVERLAY v8_layout {
         /* For each operation in Maglev's translations, a digit: how many operands it has. */
         uint8_t operation_count, first_begin;
         char operand_counts[V8_MAX_OPERATIONS];
+        /* The fields that lead from an instance to what manages its NativeModule; fields of that.
+         */
+        uint16_t wasm_path[V8_WASM_HOPS], wasm_list, wasm_bytes;
+        uint8_t wasm_code_size, wasm_code_number;
     } recipe;
 
     /* Each bytecode's size; and above that, in four bits, how many of its operands can widen. */
@@ -53,6 +58,7 @@ enum {
     V8_SCRIPT_SOURCE = 8,
     V8_SCRIPT_NAME = 16,
     V8_SCRIPT_LINE_OFFSET = 24,
+    V8_SCRIPT_TYPE = 48,
     V8_SCRIPT_ID = 64,
 
     V8_STRING_TYPES = 128,
@@ -79,6 +85,7 @@ enum v8_part {
 enum v8_number {
     V8_NUMBER_KIND, /* enum v8_function_kind */
     V8_NUMBER_FIRST_LINE,
+    V8_NUMBER_WASM_FUNCTION,
 };
 
 enum v8_function_kind {
@@ -86,4 +93,5 @@ enum v8_function_kind {
     V8_BUILT_IN,
     V8_REGEXP,
     V8_WASM,
+    V8_WASM_FUNCTION, /* its name is UTF-8, and not in pieces */
 };

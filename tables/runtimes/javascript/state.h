@@ -31,6 +31,14 @@ enum v8_stage {
     V8_AT_FIRST_LINE,
     V8_COPYING_TEXT,
     V8_AT_LINE,
+    V8_AT_WASM_FRAME,
+    V8_IN_WASM_TREE,
+    V8_IN_WASM_LIST,
+    V8_AT_WASM_CODE,
+    V8_AT_UNKNOWN_WASM,
+    V8_IN_WASM_SECTIONS,
+    V8_IN_WASM_NAMES,
+    V8_AT_WASM_NAME,
     /* The step that comes to one of these does it too. */
     V8_PUSHING, /* what state->memo says */
     V8_LEAVING_FRAME,
@@ -54,6 +62,7 @@ struct OVERLAY v8_state {
     uint8_t unit_bytes; /* of the text */
     uint8_t probes;     /* how many places have been tried for the return address */
     bool is_first;      /* of the run's frames */
+    bool has_function;  /* state->outer is this frame's */
     bool is_frameless;  /* the leaf has not made its frame yet, or has left it */
     bool is_guess;      /* state->pc may not be this frame's */
     bool is_rough;      /* the tables do not say just where state->pc is */
@@ -96,6 +105,7 @@ struct OVERLAY v8_state {
             uint32_t first_exit, deopt_point; /* the second is plus 1 */
             uint64_t basis_cursor;
             uint32_t basis_at, matches, frames_to_skip, literal;
+            uint64_t wasm_module, wasm_code;
         };
         /* Naming a function, and finding a line. */
         struct {
@@ -124,6 +134,12 @@ ALWAYS_INLINE const struct v8_published *v8_published(const struct language_walk
 ALWAYS_INLINE const struct v8_recipe *v8_recipe(const struct language_walk *walk)
 {
     return &v8_layout(walk)->recipe;
+}
+
+/* Each worker has an isolate, which may get the memory of one that has ended. */
+ALWAYS_INLINE uint64_t v8_isolate_key(const struct language_walk *walk, uint64_t object)
+{
+    return key_mix(key_mix(walk->key_seed, walk->thread_id), object);
 }
 
 ALWAYS_INLINE enum stop_reason v8_go_to(struct language_walk *walk, enum v8_stage stage)

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "tables/runtimes/javascript/sites.h"
+#include "tables/runtimes/javascript/wasm.h"
 
 enum {
     V8_FRAME_ENTRY = 1,
@@ -117,7 +117,7 @@ ALWAYS_INLINE enum stop_reason v8_after_search(struct language_walk *walk, uint3
         state->last_closure = state->site_key = 0;
         return v8_go_to(walk, V8_IN_CODE);
     }
-    if (!state->outer.key) {
+    if (!state->has_function) {
         if (result != V8_FOUND || state->code_kind != KIND_REGEXP)
             return v8_not_a_frame(walk);
         return v8_push_kind(walk, V8_REGEXP);
@@ -132,22 +132,25 @@ ALWAYS_INLINE enum stop_reason v8_at_marked_frame(struct language_walk *walk, ui
     const struct v8_published *published = v8_published(walk);
     if (!type || type >= V8_FRAME_TYPES)
         return v8_not_a_frame(walk);
-    if (type == published->frame_wasm || type == published->frame_regexp)
-        return v8_push_kind(walk, type == published->frame_wasm ? V8_WASM : V8_REGEXP);
+    if (type == published->frame_wasm)
+        return v8_go_to(walk, v8_is_builtin(walk, v8_state(walk)->pc) ? V8_AT_UNKNOWN_WASM
+                                                                      : V8_AT_WASM_FRAME);
+    if (type == published->frame_regexp)
+        return v8_push_kind(walk, V8_REGEXP);
     if (type == V8_FRAME_ENTRY || type == V8_FRAME_CONSTRUCT_ENTRY)
         return v8_go_to(walk, V8_LEAVING_ENTRY);
     v8_state(walk)->ends_run = type == published->frame_wasm_entry;
     return v8_go_to(walk, V8_LEAVING_FRAME);
 }
 
-/* Sets state->outer, or its key to 0. */
+/* Sets state->outer. */
 ALWAYS_INLINE bool v8_identify_frame(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
     uint64_t closure = v8_frame_slot(walk, V8_FRAME_FUNCTION);
     if (closure && closure == state->last_closure)
         return true;
-    state->last_closure = state->outer.key = 0;
+    state->last_closure = 0;
     if (!v8_is_object(closure) ||
         !v8_identify(walk, v8_peek_field(walk, closure, v8_published(walk)->function_shared)))
         return false;
@@ -177,6 +180,8 @@ ALWAYS_INLINE enum stop_reason v8_at_function(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
     uint64_t runtime_pc = walk->regs.runtime_pc;
+    if (state->outer.script_key == V8_WASM_SCRIPT_KEY)
+        return v8_go_to(walk, V8_LEAVING_FRAME);
     if (!state->outer.script_key) {
         state->memo = (struct language_memo){{state->outer.key}};
         return language_knows(walk, state->outer.key) ? v8_go_to(walk, V8_PUSHING)
@@ -203,12 +208,14 @@ ALWAYS_INLINE enum stop_reason v8_at_frame(struct language_walk *walk)
     if (size % 8 || size > V8_MAX_FRAME_BYTES)
         return v8_not_a_frame(walk);
     uint64_t marker = size ? v8_frame_slot(walk, V8_FRAME_MARKER) : 0;
+    state->has_function = false;
     if (size && marker % 2 == 0)
         return v8_at_marked_frame(walk, marker / 2);
     /* A built-in function that is making its frame, or has not filled it in. */
     if (size < V8_FRAME_FUNCTION)
         return state->is_first ? v8_go_to(walk, V8_LEAVING_FRAME) : STOP_LANGUAGE_BAD_FRAME;
-    if (v8_identify_frame(walk))
+    state->has_function = v8_identify_frame(walk);
+    if (state->has_function)
         return v8_at_function(walk);
     return state->is_first && !walk->first_file_offset ? v8_find_code(walk, V8_SHORT_CODE_BYTES)
                                                        : v8_not_a_frame(walk);
@@ -239,7 +246,7 @@ ALWAYS_INLINE enum stop_reason v8_enter(struct language_walk *walk)
     if (!(walk->regs.known & REG_BIT(REG_FP)))
         return STOP_COMPLETE;
     state->is_first = true;
-    state->is_guess = state->is_rough = false;
+    state->is_guess = state->is_rough = state->has_function = false;
     state->pc = walk->regs.runtime_pc - !walk->regs.interrupted;
     if (walk->first_file_offset) {
         /* V8 may map them a second time, next to the code that it generates. */
@@ -262,7 +269,7 @@ ALWAYS_INLINE enum stop_reason v8_enter(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason v8_give_up(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
-    bool is_named = state->outer.key && language_knows(walk, state->outer.key);
+    bool is_named = state->has_function && language_knows(walk, state->outer.key);
     state->memo = (struct language_memo){{is_named ? state->outer.key : 0}};
     state->is_guess = true;
     return v8_go_to(walk, V8_PUSHING);
@@ -320,6 +327,22 @@ ALWAYS_INLINE enum stop_reason v8_do_stage(struct language_walk *walk)
         return v8_begin_text(walk);
     case V8_COPYING_TEXT:
         return v8_copy_text(walk);
+    case V8_AT_WASM_FRAME:
+        return v8_at_wasm_frame(walk);
+    case V8_IN_WASM_TREE:
+        return v8_search_wasm_tree(walk);
+    case V8_IN_WASM_LIST:
+        return v8_search_wasm_list(walk);
+    case V8_AT_WASM_CODE:
+        return v8_at_wasm_code(walk);
+    case V8_AT_UNKNOWN_WASM:
+        return v8_push_kind(walk, V8_WASM);
+    case V8_IN_WASM_SECTIONS:
+        return v8_search_wasm_sections(walk);
+    case V8_IN_WASM_NAMES:
+        return v8_search_wasm_names(walk);
+    case V8_AT_WASM_NAME:
+        return v8_send_wasm_name(walk);
     default:
         return v8_at_line(walk);
     }

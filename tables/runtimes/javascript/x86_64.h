@@ -102,3 +102,17 @@ OUTLINED uint32_t v8_next_checked_point(struct language_walk *walk)
     }
     return 0;
 }
+
+/* Where WebAssembly's direct call, which @before is, leads through its table of jumps; or 0. */
+ALWAYS_INLINE uint64_t v8_wasm_callee(struct language_walk *walk, uint64_t return_pc,
+                                      uint64_t before)
+{
+    enum {
+        JUMP = 0xe9,
+        JUMP_BYTES = 5
+    };
+    if (!arch_ends_in_direct_call(before))
+        return 0;
+    uint64_t slot = return_pc + arch_call_distance(before), jump = v8_peek(walk, slot);
+    return (uint8_t)jump == JUMP ? slot + JUMP_BYTES + (int32_t)(jump >> 8) : slot;
+}
