@@ -138,6 +138,8 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest)
     const uint32_t kind[] = {TABLE_VERSION, image.machine, image.pointer_size, image.has_sections};
     XXH3_128bits_update(digest, kind, sizeof(kind));
     XXH3_128bits_update(digest, &image.entry_vaddr, sizeof(image.entry_vaddr));
+    struct span entry = span_slice(image_bytes(&image, image.entry_vaddr), 0, ENTRY_BYTES);
+    digest_region(digest, (struct region){image.entry_vaddr, entry});
     struct region eh_frame = cfi_find_eh_frame(&image);
     digest_cfi(digest, eh_frame);
     struct region greenlet_root = find_greenlet_root(&image);

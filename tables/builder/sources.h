@@ -15,6 +15,8 @@
 #define GAP_MAX_BYTES (4U << 20)
 /* Before a gap or a watched function, so much is digested too: clone() ends there. */
 #define LEAD_BYTES 32
+/* And so much from the entry point on. */
+#define ENTRY_BYTES 128
 
 /* Is @gap shorter than the alignment of the function after it? gold often pads twice to 16. */
 static inline bool gap_could_be_padding(struct region gap)

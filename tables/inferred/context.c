@@ -2,6 +2,8 @@
 
 #define MAX_NODES 192
 #define MAX_BRANCHES 32
+/* Data among the code looks like any given instruction far less often than once in so many. */
+#define SELDOM_NODES 1000
 
 struct search {
     const struct piece *piece;
@@ -69,4 +71,17 @@ struct context find_context(const struct piece *piece, const struct arch *arch, 
     while (search.taken < search.start_count && !search.found.joined)
         follow_path(&search, search.starts[search.taken++]);
     return search.found;
+}
+
+bool steps_frame_pointer(const struct piece *piece, const struct arch *arch)
+{
+    unsigned fp = arch->slot_regs[SLOT_FP];
+    uint32_t steps = 0;
+    for (uint32_t i = 0; i < piece->count; i++) {
+        const struct instruction *instruction = &piece->nodes[i].instruction;
+        const struct effect *effect = instruction->effects;
+        steps += instruction->effect_count == 1 && effect->kind == EFFECT_SET &&
+                 effect->reg == fp && effect->base == fp;
+    }
+    return steps > piece->count / SELDOM_NODES;
 }

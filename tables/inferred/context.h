@@ -14,5 +14,7 @@ struct context {
     bool uses_frame_pointer;
 };
 
+/* Does @piece often add to the frame pointer? Then that is some other pointer, as in GHC's code. */
+bool steps_frame_pointer(const struct piece *piece, const struct arch *arch);
 /* Looks at a bounded number of the instructions that node @index leads to. */
 struct context find_context(const struct piece *piece, const struct arch *arch, uint32_t index);

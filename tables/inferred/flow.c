@@ -18,6 +18,7 @@ struct analysis {
     struct frame_state entry;
     uint32_t origin;
     bool trusts_tail_calls;
+    bool steps_frame_pointer;
     /* Stacks of nodes whose state has yet to go on. Calls wait, since some never return. */
     uint32_t waiting, waiting_calls;
 };
@@ -301,8 +302,9 @@ static void start_unreached(struct analysis *analysis, uint32_t index,
     }
     if (context.uses_frame_pointer && depth == analysis->entry.sp_depth)
         depth = DEPTH_UNKNOWN;
-    bool has_record = depth == DEPTH_UNKNOWN && (analysis->nodes[index].implies_record ||
-                                                 (context.uses_frame_pointer && !dispatch));
+    bool has_record = depth == DEPTH_UNKNOWN &&
+                      (analysis->nodes[index].implies_record ||
+                       (context.uses_frame_pointer && !dispatch && !analysis->steps_frame_pointer));
     if (depth == analysis->entry.sp_depth || starts_with_prologue(analysis, index) ||
         (depth == DEPTH_UNKNOWN && !has_record && !context.uses_frame_pointer &&
          !acts_like_a_case(analysis, index))) {
@@ -344,6 +346,7 @@ void flow_analyze(const struct piece *piece, const struct row_set *rows)
         .piece = piece,
         .nodes = piece->nodes,
         .count = piece->count,
+        .steps_frame_pointer = steps_frame_pointer(piece, rows->arch),
         .entry = frame_state_at_entry(rows->arch),
         .waiting = NO_NODE,
         .waiting_calls = NO_NODE,

@@ -51,6 +51,41 @@ void add_unread(struct row_set *rows, struct region code)
         rows_add(rows, code.elf_vaddr, &(struct unwind_rule){.kind = RULE_UNREAD});
 }
 
+static void infer_gap(struct row_set *rows, struct piece *piece, struct region gap)
+{
+    while (gap.span.size) {
+        (rows->scope ? piece_decode_whole : piece_decode)(piece, rows->arch, gap);
+        flow_analyze(piece, rows);
+        add_piece(rows, piece);
+        size_t size = piece->code.span.size;
+        gap = (struct region){gap.elf_vaddr + size, span_from(gap.span, size)};
+    }
+}
+
+/* The size of @code up to the end of its first call or jump, or 0. */
+static size_t straight_bytes(const struct arch *arch, struct span code)
+{
+    for (size_t size = 0; size < code.size;) {
+        struct instruction next = arch->decode(span_from(code, size));
+        size += next.size;
+        if (next.flow == FLOW_CALL || !instruction_goes_on(&next))
+            return size;
+    }
+    return 0;
+}
+
+/* Every stack of the main thread ends at the entry point, also those that do not wait for rules. */
+static void infer_only_entry(struct row_set *rows, struct piece *piece, struct region gap)
+{
+    uint64_t distance = MIN(rows->image->entry_vaddr - gap.elf_vaddr, gap.span.size);
+    size_t size = straight_bytes(rows->arch, span_slice(gap.span, distance, ENTRY_BYTES));
+    size_t start = size ? distance : 0, end = start + size;
+    add_unread(rows, (struct region){gap.elf_vaddr, span_slice(gap.span, 0, start)});
+    infer_gap(rows, piece,
+              (struct region){gap.elf_vaddr + start, span_slice(gap.span, start, size)});
+    add_unread(rows, (struct region){gap.elf_vaddr + end, span_from(gap.span, end)});
+}
+
 static GArray *list_gaps(const struct row_set *rows, bool with_padding, size_t *total_bytes)
 {
     GArray *gaps = rows_gaps(rows, 1);
@@ -75,16 +110,10 @@ void source_inferred(struct row_set *rows, bool reads_every_gap)
     for (unsigned i = 0; i < gaps->len; i++) {
         struct region gap = g_array_index(gaps, struct region, i);
         if (is_too_much && gap.span.size > MIN(budget, SHORT_GAP_BYTES)) {
-            add_unread(rows, gap);
+            infer_only_entry(rows, &piece, gap);
             continue;
         }
         budget -= gap.span.size;
-        while (gap.span.size) {
-            (rows->scope ? piece_decode_whole : piece_decode)(&piece, rows->arch, gap);
-            flow_analyze(&piece, rows);
-            add_piece(rows, &piece);
-            size_t size = piece.code.span.size;
-            gap = (struct region){gap.elf_vaddr + size, span_from(gap.span, size)};
-        }
+        infer_gap(rows, &piece, gap);
     }
 }

@@ -321,3 +321,13 @@ def test_bad_input_gets_one_line_that_names_the_cause(tmp_path):
     }.items():
         assert cause in refusal("table", "--cache-dir", tmp_path / "cache", tmp_path / name)
     assert "name one ELF file" in refusal("table", status=2)
+
+
+def test_of_much_code_without_cfi_only_the_entry_point_is_inferred_in_advance(tmp_path):
+    path = tmp_path / "program"
+    source = ".globl _start\nbefore: .skip 5000000\n_start: call before\nafter: .skip 5000\n"
+    flags = "--target=x86_64-linux-gnu", "-static", *BARE
+    run("clang-16", *flags, "-x", "assembler", "-", "-o", path, input=source)
+    dump, named = Dump(path), symbols(path)
+    rules = [dump.rule_at(named[name]) for name in ("before", "_start", "after")]
+    assert rules == ["unread", "outermost", "unread"]

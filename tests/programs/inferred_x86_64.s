@@ -158,3 +158,9 @@ inc %eax # expect cfa=rsp+32 ra=[cfa-8] rbp=[cfa-16] rbx=lost r12=lost r13=lost 
 add $16, %rsp
 pop %rbp
 ret
+
+# Apart from the rest: code that has a stack of its own at that register, as Haskell's does.
+.section other, "ax"
+mov 8(%rbp), %rbx # expect unsupported guessed
+add $16, %rbp
+jmp *(%rbp)
