@@ -88,6 +88,13 @@ class Page:
         box = self.box("#strip canvas")
         return box["x"] + 6 + fraction * (box["width"] - 12), box["y"] + box["height"] / 2
 
+    def go(self, fragment):
+        """As if it had been typed into the address bar."""
+        self.evaluate(
+            "new Promise((done) => { addEventListener('hashchange', () => done(), { once: true });"
+            f" location.hash = {json.dumps(fragment)}; }})"
+        )
+
     def fragment(self):
         return self.evaluate("location.hash")
 

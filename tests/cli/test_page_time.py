@@ -4,9 +4,9 @@ import random
 from collections import Counter
 
 import pytest
-from harness import unspool
+from harness import unspool, wait_until
 from pages import ms
-from pprof_files import MS, START_NS, Pprof
+from pprof_files import MS, START_NS, Pprof, message
 from test_query import interval
 
 WALL = (("samples", "count"), ("wall", "nanoseconds"))
@@ -112,8 +112,7 @@ def test_every_figure_of_a_range_is_that_of_its_samples(show):
             leaves[leaf] += part
             lines[str(line)] += part * (leaf == "f")
             processes[process] += part
-        page.evaluate(f"location.hash = 'range={low / 1000}-{high / 1000}&function=f&tab=lines'")
-        page.painted()
+        page.go(f"range={low / 1000}-{high / 1000}&function=f&tab=lines")
         whole = leaves.total()
         assert page.costs() == {"main": (0, whole)} | {f: (n, n) for f, n in leaves.items()}
         assert {row[2]: ms(row[0]) for row in page.table("lines")[1:]} == lines
@@ -121,6 +120,17 @@ def test_every_figure_of_a_range_is_that_of_its_samples(show):
         assert {name: float(share[:-1]) for name, share in shares} == pytest.approx(
             {name: 100 * part / whole for name, part in processes.items()}, abs=0.051
         )
+
+
+def test_the_lists_of_a_large_timeline_follow_the_range_too(show, tmp_path):
+    # Protobuf messages merge when concatenated, so this is 200,000 more waits of a nanosecond.
+    idle = spike().add("main idle", 1, 1, state="asleep", time=START_NS)
+    (tmp_path / "large.pb").write_bytes(idle.encode() + message(idle.samples[-1]) * 200_000)
+    page = show(tmp_path / "large.pb")
+    for fragment, longest in ("range=0-2", "150 ms"), ("range=1.7-2", "101 ms"):
+        page.go(fragment)
+        wait_until(lambda: not page.of("#longest-pane", "it.inert"), "the lists")
+        assert page.table("waits")[0][0] == longest
 
 
 def test_a_result_of_query_has_a_strip_by_interval(show, tmp_path):

@@ -186,9 +186,10 @@ def test_a_diff_shows_changes_and_lists_slower_apart_from_faster(show):
     ]
     red, _, blue, _ = page.colour(0.3, 2)
     assert blue > red + 50
-    name = page.box("#functions tbody .name")
-    assert name["width"] > 150
-    assert name["right"] <= PHONE[0]
+    for width in 1301, 1001, 801, PHONE[0]:
+        page.resize(width, PHONE[1])
+        assert page.of("section:has(#functions)", "it.scrollWidth <= it.clientWidth")
+        assert page.box("#functions tbody .name")["width"] > 140
     for button, listed in ("#more", ["log"]), ("#less", ["hash"]):
         page.tap(button)
         assert list(compared_rows(page)) == listed

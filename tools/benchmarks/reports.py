@@ -120,6 +120,8 @@ def time_page(folder: Path, scale: float, kind: str, runs: int) -> None:
                     act()
                     tab.painted()
                     taken[step].append(time.perf_counter() - start)
+                    # What the page leaves until the view has rested is not the next step's.
+                    tab.evaluate("new Promise((done) => setTimeout(done, 300))")
             if tab.errors:
                 raise SystemExit(f"the page failed: {tab.errors}")
         for step, times in taken.items():

@@ -12,8 +12,11 @@ class NumberReader {
   next() {
     const { bytes } = this;
     let byte = bytes[this.at++];
-    let number = byte & 127;
-    for (let scale = 128; byte & 128; scale *= 128) {
+    if (byte < 128) return byte;
+    let number = (byte & 127) | (((byte = bytes[this.at++]) & 127) << 7);
+    if (byte < 128) return number;
+    number |= ((byte = bytes[this.at++]) & 127) << 14;
+    for (let scale = 1 << 21; byte & 128; scale *= 128) {
       byte = bytes[this.at++];
       number += (byte & 127) * scale;
     }

@@ -12,8 +12,10 @@ const MAX_EPISODES = 50;
 const ABOVE_MEAN = 1.5;
 /* Of a CPU. A thread that is always busy is then one long burst. */
 const MAX_DRAIN = 0.75;
+/* A burst ends once its score has fallen by half, and by more than this many samples. */
+const SLACK_SAMPLES = 4;
 const MIN_BURST_SAMPLES = 3;
-const MAX_SAMPLES_READ = 50000;
+const MAX_SAMPLES_READ = 20000;
 
 /* The heaviest MAX_EPISODES that it is given, heaviest first. */
 class Heaviest {
@@ -29,81 +31,85 @@ class Heaviest {
   }
 }
 
-class BurstFinder {
-  constructor(lane, found) {
-    Object.assign(this, { lane, found });
-    this.sum = this.samples = this.firstTime = this.lastTime = this.drain = this.slack = 0;
-    this.score = this.peak = this.weight = this.count = this.first = this.from = 0;
-    this.peakWeight = this.peakCount = this.last = this.to = 0;
-  }
+/* `kinds` has each entry's lane, or else one of these. */
+const [A_WAIT, NOT_SHOWN] = [-1, -2];
 
-  /* The first pass finds what is usual. */
-  measure(weight, time) {
-    if (!this.samples++) this.firstTime = time;
-    this.lastTime = time;
-    this.sum += weight;
+function findWaits({ time, entry, lane }, { start, end, weights }, kinds, range, perWeight) {
+  const waits = new Heaviest();
+  for (let place = start; place < end; place++) {
+    const weight = weights[place];
+    if (weight <= waits.least || kinds[entry[place]] !== A_WAIT) continue;
+    const from = Math.max(time[place], range[0]);
+    const to = from + Math.max(Math.floor(weight * perWeight), 1);
+    const where = { lane: lane[entry[place]], first: place, last: place };
+    waits.add({ ...where, weight, range: [from, to], isWait: true });
   }
-
-  begin(maxDrain) {
-    this.drain = Math.min(
-      (ABOVE_MEAN * this.sum) / (this.lastTime - this.firstTime || 1),
-      maxDrain,
-    );
-    this.slack = (4 * this.sum) / this.samples;
-  }
-
-  add(place, weight, time) {
-    if (this.count) {
-      this.score -= this.drain * (time - this.lastTime);
-      if (this.score < 0 || this.peak - this.score > Math.max(this.slack, this.peak / 2))
-        this.close();
-    }
-    if (!this.count++) {
-      this.first = place;
-      this.from = time;
-    }
-    this.lastTime = time;
-    this.weight += weight;
-    this.score += weight;
-    if (this.score < this.peak) return;
-    this.peak = this.score;
-    this.peakWeight = this.weight;
-    this.peakCount = this.count;
-    this.last = place;
-    this.to = time + 1;
-  }
-
-  close() {
-    const { lane, first, last, from, to, peakWeight: weight } = this;
-    if (this.peakCount >= MIN_BURST_SAMPLES && weight > this.found.least)
-      this.found.add({ lane, first, last, weight, range: [from, to], isWait: false });
-    this.score = this.peak = this.weight = this.count = this.peakCount = 0;
-  }
+  return waits.episodes;
 }
 
-/* Of the entries that are set in `shown`. Each has its lane, range, weight and first and last place. */
-function findEpisodes(timeline, type, range, shown) {
-  const { entry, isWait, lane } = timeline;
-  const perWeight = timeline.microseconds(type);
-  const [waits, bursts] = [new Heaviest(), new Heaviest()];
-  const finders = timeline.laneNames.map((_, each) => new BurstFinder(each, bursts));
-  timeline.within(type, range, (place, weight, from) => {
-    const of = entry[place];
-    if (!shown[of]) return;
-    if (!isWait[of]) {
-      finders[lane[of]].measure(weight, from);
-    } else if (weight > waits.least) {
-      const range = [from, from + Math.max(Math.floor(weight * perWeight), 1)];
-      waits.add({ lane: lane[of], first: place, last: place, weight, range, isWait: true });
+/* `drains` and `slacks` have each lane's rate, and how far its score may fall in any case. */
+function findBursts({ time, entry }, { start, end, weights }, kinds, drains, slacks) {
+  const bursts = new Heaviest();
+  /* Each lane's open burst, in typed arrays because the loop runs for every sample. */
+  const [scores, peaks, sums, peakSums, lastTimes] = [1, 2, 3, 4, 5].map(
+    () => new Float64Array(drains.length),
+  );
+  const [counts, peakCounts, firsts, lasts] = [1, 2, 3, 4].map(() => new Int32Array(drains.length));
+  const report = (lane) => {
+    const [first, last] = [firsts[lane], lasts[lane]];
+    const range = [time[first], time[last] + 1];
+    bursts.add({ lane, first, last, weight: peakSums[lane], range, isWait: false });
+  };
+  const isListed = (lane) => peakCounts[lane] >= MIN_BURST_SAMPLES && peakSums[lane] > bursts.least;
+
+  for (let place = start; place < end; place++) {
+    const lane = kinds[entry[place]];
+    const weight = weights[place];
+    if (lane < 0 || weight === 0) continue;
+    let score = scores[lane] - drains[lane] * (time[place] - lastTimes[lane]);
+    const fall = peaks[lane] - score;
+    if (counts[lane] === 0 || score < 0 || (fall > slacks[lane] && fall > score)) {
+      if (isListed(lane)) report(lane);
+      score = peaks[lane] = sums[lane] = counts[lane] = 0;
+      firsts[lane] = place;
     }
-  });
-  for (const finder of finders) finder.begin(MAX_DRAIN / perWeight);
-  timeline.within(type, range, (place, weight, from) => {
-    const of = entry[place];
-    if (shown[of] && !isWait[of]) finders[lane[of]].add(place, weight, from);
-  });
-  for (const finder of finders) finder.close();
-  return { waits: waits.episodes, bursts: bursts.episodes };
+    scores[lane] = score += weight;
+    sums[lane] += weight;
+    counts[lane]++;
+    lastTimes[lane] = time[place];
+    if (score < peaks[lane]) continue;
+    peaks[lane] = score;
+    peakSums[lane] = sums[lane];
+    peakCounts[lane] = counts[lane];
+    lasts[lane] = place;
+  }
+  for (const lane of drains.keys()) if (isListed(lane)) report(lane);
+  return bursts.episodes;
+}
+
+/*
+ * Of the entries that are set in `shown`, which have `tallies` in the range. Each has its lane,
+ * range, weight and first and last place.
+ */
+function findEpisodes(timeline, type, range, tallies, shown) {
+  const { isWait, lane, laneNames } = timeline;
+  const kinds = new Int32Array(shown.length);
+  const [sums, counts] = [1, 2].map(() => new Float64Array(laneNames.length));
+  for (let of = 0; of < kinds.length; of++) {
+    kinds[of] = !shown[of] ? NOT_SHOWN : isWait[of] ? A_WAIT : lane[of];
+    if (kinds[of] < 0) continue;
+    sums[lane[of]] += tallies.columns[0][of];
+    counts[lane[of]] += tallies.columns[1][of];
+  }
+  const perWeight = timeline.microseconds(type);
+  const length = range[1] - range[0];
+  const drains = sums.map((sum) => Math.min((ABOVE_MEAN * sum) / length, MAX_DRAIN / perWeight));
+  const slacks = sums.map((sum, each) => (SLACK_SAMPLES * sum) / (counts[each] || Infinity));
+  const cut = timeline.cut(type, range);
+  return {
+    waits: timeline.hasWaits ? findWaits(timeline, cut, kinds, range, perWeight) : [],
+    bursts: findBursts(timeline, cut, kinds, drains, slacks),
+  };
 }
 
 /* The frames that at least half of an episode's samples start with, up to the one that has the self. */

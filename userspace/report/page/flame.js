@@ -113,7 +113,7 @@ class Flame {
     const { frame } = this;
     const height = frame.clientHeight;
     const pen = sizeCanvas(this.canvas, frame.clientWidth, height);
-    this.font = pen.font;
+    this.font = this.fontInUse = pen.font;
     this.characterWidth = pen.measureText("m").width;
 
     const top = Math.round(frame.scrollTop) - MARGIN;
@@ -134,7 +134,7 @@ class Flame {
 
     if (dimmed) pen.fillStyle = palette.dimmed;
     else if (this.comparing) pen.fillStyle = palette.ofChange(tree.total(node));
-    else pen.fillStyle = this.matches ? palette.match : palette.ofFrame(named.name, flags);
+    else pen.fillStyle = this.matches ? palette.match : palette.ofFrame(named, flags);
     pen.globalAlpha = node.row < this.zoomed.row ? 0.55 : 1;
     pen.fillRect(x, y, inner, ROW_HEIGHT - 1);
     pen.globalAlpha = 1;
@@ -152,7 +152,7 @@ class Flame {
     const columns = Math.floor((width - 6) / this.characterWidth);
     if (columns < 3) return;
     const font = flags & FLAG.inlined ? `italic ${this.font}` : this.font;
-    if (pen.font !== font) pen.font = font;
+    if (this.fontInUse !== font) pen.font = this.fontInUse = font;
     pen.fillStyle = dimmed ? palette.faintText : palette.text;
     pen.fillText(fitName(named, columns), x + 3, y + ROW_HEIGHT / 2, width - 6);
   }

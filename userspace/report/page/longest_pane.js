@@ -5,6 +5,9 @@
 
 /* A wait up to this long may stand for several; see docs/waiting-and-events.md. */
 const SAMPLED_WAIT_NS = 20e6;
+/* With this many, the lists wait until the view has rested, so that the rest follows it sooner. */
+const MANY_SAMPLES = 200000;
+const REST_MS = 150;
 const MAX_FRAMES_NAMED = 16;
 
 class LongestPane {
@@ -17,12 +20,31 @@ class LongestPane {
     };
     byId("waits").parentElement.hidden = !timeline.hasWaits;
     byId("bursts").parentElement.hidden = !timeline.hasWork;
-    this.showOnce = memo((type, range, shape, passing, sought) => {
-      this.shown = scene.entriesIn(passing, sought);
-      const found = findEpisodes(timeline, type, range ?? [0, timeline.end], this.shown);
-      for (const kind in this.tables) this.tables[kind].show(found[kind]);
-      this.listed = { shape, type, sought };
+    this.showOnce = memo(() => {
+      cancelAnimationFrame(this.request);
+      clearTimeout(this.timer);
+      if (timeline.time.length < MANY_SAMPLES) return this.list();
+      byId("longest-pane").inert = true;
+      this.request = requestAnimationFrame(() => {
+        this.timer = setTimeout(() => this.list(), REST_MS);
+      });
     });
+  }
+
+  list() {
+    const { scene } = this;
+    const { timeline, type, range, shape, passing, sought } = scene;
+    this.listed = { shape, type, sought };
+    this.shown = scene.entriesIn(passing, sought);
+    const found = findEpisodes(
+      timeline,
+      type,
+      range ?? [0, timeline.end],
+      scene.inRange,
+      this.shown,
+    );
+    for (const kind in this.tables) this.tables[kind].show(found[kind]);
+    byId("longest-pane").inert = false;
   }
 
   makeTable(id, heading) {
@@ -62,7 +84,8 @@ class LongestPane {
   }
 
   spellStack(episode) {
-    const { shape, timeline } = this.scene;
+    const { timeline } = this.scene;
+    const { shape } = this.listed;
     const functions = stackOfEpisode(episode, timeline, shape.paths, this.shown)
       .map((frame) => shape.functionOf(frame))
       .filter(({ isCode }) => isCode);

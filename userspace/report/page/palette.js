@@ -27,12 +27,13 @@ class Palette {
       : `hsl(${hue} ${vivid * (70 + 15 * strength)}% ${94 - 24 * strength}%)`;
   }
 
-  ofFrame(name, flags) {
+  ofFrame(named, flags) {
     if (flags & FLAG.group) return this.plain;
     if (flags & FLAG.stop) return this.tint(335, 1);
     if (flags & FLAG.waker) return this.waker;
-    const shade = (hashOf(name.slice(0, 64)) >>> 24) / 255;
-    const hue = (flags & FLAG.kernel ? 195 : flags & FLAG.jit ? 100 : 18) + 26 * shade;
+    /* Few shades, because the browser keeps the colours that it has parsed lately. */
+    const shade = (named.shade ??= (hashOf(named.name.slice(0, 64)) >>> 28) / 15);
+    const hue = (flags & FLAG.kernel ? 195 : flags & FLAG.jit ? 100 : 18) + Math.round(26 * shade);
     return this.tint(hue, flags & FLAG.inlined ? 0.35 : 1);
   }
 

@@ -38,7 +38,8 @@ class Paths {
         const key = keyOfFrame[frames[i]];
         if (!--depths[key]) spans[open[key] + 2] = path;
       }
-      for (let i = 0; i < shared; i++) frames[at++] = frames[last + i];
+      frames.copyWithin(at, last, last + shared);
+      at += shared;
       for (let rest = numbers.next(); rest > 0; rest--) {
         const key = keyOfFrame[(frames[at++] = numbers.next())];
         if (depths[key]++) continue;
@@ -61,7 +62,8 @@ class Paths {
   }
 
   /* Self and total for each key. A path counts once, however often it recurses. */
-  costs(tallies) {
+  costs(counted) {
+    const tallies = counted.withoutCounts();
     const { spans } = this;
     const total = tallies.running().derive(this.keyCount, (to, running) => {
       for (let i = 0; i < spans.length; i += 3)

@@ -24,7 +24,9 @@ class Scene {
       where: memo((where) => where.filter(([key]) => entries.groupings.includes(key))),
       snap: memo((range) => (range && timeline?.snap(range)) ?? null),
       axis: memo((axis) => timeline && ((axis && timeline.snap(axis)) ?? [0, timeline.end])),
-      inRange: memo((type, range) => (range ? timeline.weigh(type, range) : entries.byType[type])),
+      inRange: memo((type, range) =>
+        range ? timeline.weigh(timeline.cut(type, range)) : entries.byType[type],
+      ),
       passing: memo((where) => entries.passing(where)),
       picked: memo((inRange, passing) => inRange.keep(passing, entries.row)),
       figures: memo((type, picked) => new Figures(names.types[type], picked.sum(), this.comparing)),

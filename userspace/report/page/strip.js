@@ -160,12 +160,13 @@ class Strip {
     const edge = (bin) => Math.round(this.left + (bin * this.span) / this.bins);
     colours.forEach((colour, isMarked) => {
       pen.fillStyle = colour;
+      pen.beginPath();
       for (let bin = 0; bin < this.bins; bin++) {
         const weight = this.binOf(row, kind, bin)[1 - isMarked];
         const height = Math.max(weight * scale, 1);
-        if (weight > 1e-3)
-          pen.fillRect(edge(bin), bottom - height, edge(bin + 1) - edge(bin), height);
+        if (weight > 1e-3) pen.rect(edge(bin), bottom - height, edge(bin + 1) - edge(bin), height);
       }
+      pen.fill();
     });
   }
 
@@ -261,7 +262,8 @@ class Strip {
       return timeline.intervals.find(([from, to]) => from <= moment && moment <= to) ?? null;
     const shown = scene.entriesIn(this.lanes ? this.lanes.passing : scene.passing, null);
     if (lane !== undefined) shown.forEach((_, i) => (shown[i] &= timeline.lane[i] === lane));
-    const { waits, bursts } = findEpisodes(timeline, scene.type, scene.axis, shown);
+    const tallies = timeline.weigh(timeline.cut(scene.type, scene.axis));
+    const { waits, bursts } = findEpisodes(timeline, scene.type, scene.axis, tallies, shown);
     const [hit] = [...waits, ...bursts]
       .filter(({ range: [from, to] }) => from - reach <= moment && moment <= to + reach)
       .filter(({ range: [from, to] }) => to - from < length / 2)

@@ -72,6 +72,7 @@ class Table {
     table.append(element("thead", {}, element("tr", {}, ...this.headings)), this.body);
 
     this.onSelect = onSelect;
+    this.scroller.onscroll = () => (this.isScrolled = this.scroller.scrollTop > 0);
     this.onSort = () => this.show(this.items);
     this.endWatcher = new IntersectionObserver(
       (rows) => rows.some((row) => row.isIntersecting) && this.addRows(),
@@ -89,16 +90,20 @@ class Table {
   show(items) {
     const direction = this.ascending ? 1 : -1;
     const { key, tieKey = () => 0 } = this.sortedBy;
-    const keyed = items.map((item) => ({ item, key: key(item), tie: tieKey(item) }));
-    keyed.sort((a, b) => direction * ((a.key > b.key) - (a.key < b.key) || a.tie - b.tie));
-    this.items = keyed.map(({ item }) => item);
+    const [keys, ties] = [items.map((item) => key(item)), items.map((item) => tieKey(item))];
+    const compare =
+      typeof keys[0] === "number"
+        ? (a, b) => direction * (keys[a] - keys[b] || ties[a] - ties[b])
+        : (a, b) => direction * ((keys[a] > keys[b]) - (keys[a] < keys[b]));
+    this.items = [...items.keys()].sort(compare).map((place) => items[place]);
     this.headings.forEach((heading, i) => {
       const order = this.ascending ? "ascending" : "descending";
       heading.setAttribute("aria-sort", this.columns[i] === this.sortedBy ? order : "none");
     });
 
     const hadFocus = this.body.contains(document.activeElement);
-    this.scroller.scrollTop = 0;
+    /* To scroll, the browser lays the page out at once. */
+    if (this.isScrolled) this.scroller.scrollTop = 0;
     this.body.replaceChildren();
     this.addRows();
     if (hadFocus) (this.body.rows[0] ?? this.headings[0].firstChild).focus();

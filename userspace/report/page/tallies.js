@@ -61,6 +61,11 @@ class Tallies {
     });
   }
 
+  /* For sums whose counts of samples are not shown. */
+  withoutCounts() {
+    return this.noise ? this : new Tallies(this.columns.slice(0, 1), null);
+  }
+
   size(row) {
     return this.columns[0][row] + (this.noise ? this.columns[1][row] : 0);
   }
@@ -82,7 +87,11 @@ class Tallies {
   }
 
   sum() {
-    return this.tally((column) => column.reduce((sum, value) => sum + value, 0));
+    return this.tally((column) => {
+      let sum = 0;
+      for (let i = 0; i < column.length; i++) sum += column[i];
+      return sum;
+    });
   }
 
   tally(read) {

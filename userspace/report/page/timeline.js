@@ -17,6 +17,17 @@ function readColumn(numbers, count) {
   return constant ? column.fill(constant - 1) : numbers.fill(column);
 }
 
+/* A small function that is called often is compiled sooner, and better, than one long loop. */
+const BATCH = 2048;
+
+function addSamples(weightSums, countSums, entry, weights, counts, start, end) {
+  for (let i = start; i < end; i++) {
+    if (weights[i] === 0) continue;
+    weightSums[entry[i]] += weights[i];
+    countSums[entry[i]] += counts[i];
+  }
+}
+
 class Timeline {
   /* Null if the capture tells no times. */
   static of(names, entries, blocks) {
@@ -45,8 +56,8 @@ class Timeline {
 
   readSamples(names, numbers) {
     const count = numbers.next();
-    const time = (this.time = numbers.fill(new Float64Array(count)));
-    for (let i = 1; i < count; i++) time[i] += time[i - 1];
+    const time = (this.time = new Float64Array(count));
+    for (let i = 0, now = 0; i < count; i++) time[i] = now += numbers.next();
     this.entry = numbers.fill(new Uint32Array(count));
     this.counts = readColumn(numbers, count);
     this.weights = this.types.map(() => readColumn(numbers, count));
@@ -102,32 +113,32 @@ class Timeline {
     return touched.length ? [touched[0][0], Math.max(...touched.map(([, end]) => end))] : null;
   }
 
-  /* Calls `visit(place, weight, start)` for each sample, or part of a wait, that is in the range. */
-  within(type, [from, to], visit) {
-    const { time, entry, isWait, lengths } = this;
-    const weights = this.weights[type];
-    const perWeight = this.hasWaits && !lengths ? this.microseconds(type) : 0;
-    const end = this.placeOf(to);
-    for (let i = perWeight ? 0 : this.placeOf(from); i < end; i++) {
-      if (perWeight && isWait[entry[i]]) {
-        const start = Math.max(time[i], from);
-        const left = Math.min(weights[i] - (start - time[i]) / perWeight, (to - start) / perWeight);
-        if (left >= 0.5) visit(i, Math.round(left), start);
-      } else if (time[i] >= from && (!lengths || time[i] + lengths[i] / 2 < to)) {
-        visit(i, weights[i], time[i]);
-      }
+  /* The samples from place `start` to `end` hold all that is in a range, and `weights` how much. */
+  cut(type, [from, to]) {
+    const { time, entry, isWait } = this;
+    const [first, end, whole] = [this.placeOf(from), this.placeOf(to), this.weights[type]];
+    if (this.lengths) {
+      const weights = whole.map((weight, i) => (time[i] + this.lengths[i] / 2 < to ? weight : 0));
+      return { start: first, end, weights };
     }
+    const perWeight = this.microseconds(type);
+    if (!this.hasWaits || !perWeight) return { start: first, end, weights: whole };
+    const weights = whole.slice(0, end).fill(0, 0, first);
+    for (let i = 0; i < end; i++) {
+      if (!isWait[entry[i]] || (i >= first && time[i] + whole[i] * perWeight <= to)) continue;
+      const begin = Math.max(time[i], from);
+      const left = Math.min(whole[i] - (begin - time[i]) / perWeight, (to - begin) / perWeight);
+      weights[i] = Math.max(Math.round(left), 0);
+    }
+    return { start: 0, end, weights };
   }
 
-  /* The entries' tallies in a range. */
-  weigh(type, range) {
+  /* The entries' tallies in a cut. */
+  weigh({ start, end, weights }) {
     const { entry, counts } = this;
     const columns = [0, 1].map(() => new Float64Array(this.entries.count));
-    const [weightSums, countSums] = columns;
-    this.within(type, range, (place, weight) => {
-      weightSums[entry[place]] += weight;
-      countSums[entry[place]] += counts[place];
-    });
+    for (let at = start; at < end; at += BATCH)
+      addSamples(...columns, entry, weights, counts, at, Math.min(at + BATCH, end));
     return new Tallies(columns, null);
   }
 
@@ -137,11 +148,9 @@ class Timeline {
    */
   histogram(type, [from, to], bins, bandOf, bands) {
     const { time, entry, lengths } = this;
-    const [weights, perWeight, scale] = [
-      this.weights[type],
-      this.microseconds(type),
-      bins / (to - from),
-    ];
+    const weights = this.weights[type];
+    const perWeight = this.microseconds(type);
+    const scale = bins / (to - from);
     const sums = new Float64Array(bands * bins);
     const steps = new Float64Array(bands * bins + 1); /* for the bins that a sample covers whole */
     for (let i = 0, end = this.placeOf(to); i < end; i++) {
@@ -149,11 +158,17 @@ class Timeline {
       const start = (time[i] - from) * scale;
       const length = (lengths ? lengths[i] : weights[i] * perWeight) * scale;
       if (base < 0 || start + length < 0) continue;
-      const [left, right] = [Math.max(start, 0), Math.min(start + length, bins - 1e-9)];
-      const [first, last] = [Math.floor(left), Math.floor(right)];
+      const left = start > 0 ? start : 0;
+      const right = start + length < bins ? start + length : bins - 1e-9;
+      const first = left | 0;
+      const last = right | 0;
+      if (first === last && start >= 0 && start + length < bins) {
+        sums[base + last] += weights[i];
+        continue;
+      }
       const perBin = weights[i] / length;
       if (first >= last) {
-        sums[base + last] += length ? perBin * (right - left) : weights[i];
+        sums[base + last] += length ? perBin * Math.max(right - left, 0) : weights[i];
         continue;
       }
       sums[base + first] += perBin * (first + 1 - left);
