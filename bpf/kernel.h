@@ -272,6 +272,12 @@ struct list_head {
 
 struct signal_struct {
     struct list_head thread_head;
+    atomic_t live;
+    uint64_t sum_sched_runtime;
+};
+
+struct sched_entity {
+    uint64_t sum_exec_runtime;
 };
 
 struct cpu_context {
@@ -322,6 +328,8 @@ struct task_struct {
     struct css_set *cgroups;
     char comm[16];
     struct uprobe_task *utask;
+    struct sched_entity se;
+    uint64_t start_time, self_exec_id;
 };
 
 struct timerqueue_node {
@@ -358,6 +366,11 @@ struct bpf_iter_meta {
 struct bpf_iter__task {
     struct bpf_iter_meta *meta;
     struct task_struct *task;
+};
+
+struct bpf_iter__task_vma {
+    struct task_struct *task;
+    struct vm_area_struct *vma;
 };
 
 #pragma clang attribute pop

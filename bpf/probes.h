@@ -1,8 +1,7 @@
-/* What a uprobe does when it is hit. bpf/probe_roles.h explains the marks. */
+/* What a probe that counts calls does. bpf/probe_roles.h explains the marks. */
 #pragma once
 
-#include "bpf/probe_roles.h"
-#include "bpf/sample.h"
+#include "bpf/probe_hit.h"
 
 /* Not the thread: a goroutine can move to another between the jump and the entry. */
 struct probe_mark {
@@ -26,20 +25,19 @@ ALWAYS_INLINE bool take_mark(const struct probe_mark *mark)
 ALWAYS_INLINE void probe_hit(struct saved_regs *regs)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    /* Probes are attached and detached one by one, and are right only all together. */
-    if (!in_scope(task) || !shared.start_ns || shared.stop_ns)
+    union probe_cookie cookie = {.word = bpf_get_attach_cookie(regs)};
+    if (!probe_admits(cookie, task))
         return;
 
-    uint64_t roles = bpf_get_attach_cookie(regs);
-    if (roles & (PROBE_TAKES_MARK | PROBE_LEAVES_MARK)) {
+    bool counts = cookie.roles & PROBE_COUNTS;
+    if (cookie.roles & (PROBE_TAKES_MARK | PROBE_LEAVES_MARK)) {
         struct probe_mark mark = {(uint64_t)task->tgid, regs->sp};
-        if (roles & PROBE_TAKES_MARK && take_mark(&mark))
-            roles &= ~(uint64_t)PROBE_COUNTS;
-        mark.sp -= roles >> PROBE_PUSH_SHIFT;
-        if (roles & PROBE_LEAVES_MARK)
+        if (cookie.roles & PROBE_TAKES_MARK && take_mark(&mark))
+            counts = false;
+        mark.sp -= cookie.pushed_bytes;
+        if (cookie.roles & PROBE_LEAVES_MARK)
             bpf_map_update_elem(&probe_marks, &mark, &(uint8_t){0}, BPF_ANY);
     }
-    if (roles & PROBE_COUNTS)
-        take_sample(regs, task,
-                    &(struct occasion){1, sample_time_ns(), true, NO_KERNEL_FRAMES, false});
+    if (counts)
+        probe_sample(regs, cookie, 1, 0);
 }

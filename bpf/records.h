@@ -4,6 +4,7 @@
 #pragma once
 
 #include "bpf/file_report.h"
+#include "bpf/probe_records.h"
 #include "bpf/sample_record.h"
 #include "tables/code_range.h"
 #include "tables/format.h"

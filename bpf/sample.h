@@ -91,9 +91,14 @@ ALWAYS_INLINE void send_sample(struct walk *walk, bool by_percpu_ring)
         send_walked(walk, by_percpu_ring);
 }
 
-/* Samples the current task. */
-ALWAYS_INLINE void take_sample(void *context, struct task_struct *task,
-                               const struct occasion *occasion)
+/* What a probe adds to its sample. */
+struct probed_call {
+    uint64_t allocation;
+    uint32_t past_entry_bytes; /* the leaf is put back on its function's first instruction */
+};
+
+ALWAYS_INLINE void sample_call(void *context, struct task_struct *task,
+                               const struct occasion *occasion, struct probed_call call)
 {
     struct walk *walk = workspace_claim();
     if (!walk) {
@@ -108,10 +113,20 @@ ALWAYS_INLINE void take_sample(void *context, struct task_struct *task,
         walk_mend_leaf(walk, task, occasion->kernel_origin);
         walk_user_stack(walk, task);
     }
+    record->header.allocation = call.allocation;
+    if (call.past_entry_bytes && record->header.section_words[SECTION_USER_FRAMES])
+        walk_frames(walk)[0] -= call.past_entry_bytes;
     add_kernel_frames(walk, context, task, occasion);
     add_title(record, task);
     send_sample(walk, occasion->interrupt);
     workspace_release(walk);
+}
+
+/* Samples the current task. */
+ALWAYS_INLINE void take_sample(void *context, struct task_struct *task,
+                               const struct occasion *occasion)
+{
+    sample_call(context, task, occasion, (struct probed_call){0});
 }
 
 ALWAYS_INLINE uint64_t sample_time_ns(void)

@@ -13,6 +13,7 @@ enum record_kind {
     RECORD_DEFERRED,
     RECORD_FILE,
     RECORD_CODE,
+    RECORD_HEAP,
 };
 
 #define MAX_KERNEL_FRAMES 127
@@ -85,9 +86,12 @@ struct sample_header {
     uint16_t section_words[SECTION_COUNT];
     uint32_t pid;
     uint32_t tid;
-    uint64_t time_ns;     /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
-    uint64_t weight;      /* in events or nanoseconds */
-    uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
+    uint64_t time_ns; /* CLOCK_MONOTONIC, if asked for; of a wait, its start */
+    uint64_t weight;  /* in events or nanoseconds */
+    union {
+        uint64_t runnable_ns; /* the part of a wait's weight that came after its thread was woken */
+        uint64_t allocation;  /* in a heap profile, its ID: see bpf/probe_records.h */
+    };
     uint64_t lock;        /* of a wait on a futex; it tells an address, so it is never saved */
     uint32_t waker;       /* the wake-up's number, or an enum waker_number */
     uint32_t is_outsider; /* THREAD_WAKING: it is not in the target */

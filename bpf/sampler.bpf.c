@@ -2,6 +2,7 @@
  * The BPF programs. Userspace loads only those that a recording needs.
  */
 #include "bpf/cpu_clock.h"
+#include "bpf/heap.h"
 #include "bpf/probes.h"
 #include "bpf/subsample.h"
 #include "bpf/sweep.h"
@@ -85,6 +86,13 @@ SEC("uprobe")
 int on_probe(void *context)
 {
     probe_hit(context);
+    return 0;
+}
+
+SEC("uprobe")
+int on_allocator(void *context)
+{
+    heap_hit(context);
     return 0;
 }
 

@@ -19,11 +19,21 @@ struct event_context {
     uint64_t sample_period;
 };
 
+#define ARGUMENT_REG(n) (n)
+#define CALL_PUSHES_BYTES 0
+
 ALWAYS_INLINE void arch_frame_regs(const struct saved_regs *saved, struct frame_regs *regs)
 {
     __builtin_memcpy(regs->value, saved->x, sizeof(saved->x));
     regs->value[REG_SP] = saved->sp;
     regs->runtime_pc = saved->pc;
+}
+
+/* No probe has a condition, since the kernel emulates a return instruction. */
+ALWAYS_INLINE bool arch_condition_holds(const struct saved_regs *saved __attribute__((unused)),
+                                        uint64_t condition __attribute__((unused)))
+{
+    return true;
 }
 
 ALWAYS_INLINE bool arch_is_32_bit(const struct saved_regs *saved)

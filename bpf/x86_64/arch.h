@@ -17,6 +17,10 @@ struct event_context {
     uint64_t sample_period;
 };
 
+/* The DWARF numbers of rdi, rsi, rdx and rcx. */
+#define ARGUMENT_REG(n) ((n) == 0 ? 5 : (n) == 1 ? 4 : (n) == 2 ? 1 : 2)
+#define CALL_PUSHES_BYTES 8
+
 ALWAYS_INLINE void arch_frame_regs(const struct saved_regs *saved, struct frame_regs *regs)
 {
     uint64_t *value = regs->value;
@@ -25,6 +29,17 @@ ALWAYS_INLINE void arch_frame_regs(const struct saved_regs *saved, struct frame_
     value[8] = saved->r8, value[9] = saved->r9, value[10] = saved->r10, value[11] = saved->r11;
     value[12] = saved->r12, value[13] = saved->r13, value[14] = saved->r14, value[15] = saved->r15;
     regs->runtime_pc = saved->pc;
+}
+
+/* For @condition as in a probe's cookie. An odd code is the opposite of the one before it. */
+ALWAYS_INLINE bool arch_condition_holds(const struct saved_regs *saved, uint64_t condition)
+{
+    uint64_t flags = saved->flags;
+    uint64_t carry = flags & 1, parity = flags >> 2 & 1, zero = flags >> 6 & 1;
+    uint64_t sign = flags >> 7 & 1, overflow = flags >> 11 & 1, less = sign ^ overflow;
+    uint64_t even_codes = overflow | carry << 1 | zero << 2 | (carry | zero) << 3 | sign << 4 |
+                          parity << 5 | less << 6 | (less | zero) << 7;
+    return !condition || ((even_codes >> (condition >> 1 & 7)) ^ condition) & 1;
 }
 
 ALWAYS_INLINE bool arch_is_32_bit(const struct saved_regs *saved)

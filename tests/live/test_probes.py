@@ -3,10 +3,12 @@
 import shutil
 import subprocess
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, program, refusal, tool, weight
+from harness import IN_GUEST, folded, program, refusal, running, tool, wait_until, weight
+from probed import PIPES, has_breakpoints, probing
 
 CALLS = 20 if IN_GUEST else 200
 ROUNDS = 5  # as in calls/main.c
@@ -14,7 +16,7 @@ ROUNDS = 5  # as in calls/main.c
 
 @pytest.fixture
 def calls(tmp_path):
-    """Copies, because a probe slows every process that runs its file."""
+    """Copies, which no other test's process runs."""
     shutil.copy(program("libcalls.so"), tmp_path)
     return Path(shutil.copy(program("calls"), tmp_path))
 
@@ -94,6 +96,54 @@ def test_go_s_stack_growth_is_no_second_call(record, tmp_path):
     assert weight(record(*probes(copy, "main.handle"), "--", copy, CALLS).stacks) == CALLS
 
 
+@pytest.fixture
+def marked(tmp_path):
+    return Path(shutil.copy(program("marked"), tmp_path))
+
+
+def test_usdt_probes_and_demangled_names_are_counted_in_children_from_their_first_call(
+    record, marked
+):
+    usdt = [f"--probe=usdt:{marked}:shop:{name}" for name in ("order-placed", "guarded")]
+    named = probes(marked, "shop::Cart::add", "shop::total(int)")
+    run = record(*usdt, *named, "--", marked, CALLS, input="\n")
+    assert by_leaf(run) == {  # in a parent and its child
+        "place_order()": 2 * CALLS,
+        "place_again()": 2 * CALLS,
+        "behind_semaphore()": 2 * CALLS,
+        "shop::Cart::add(int)": 2 * CALLS,
+        "shop::Cart::add(char const*)": 2 * CALLS,
+        "shop::total(int)": 2 * CALLS,
+    }
+    assert f"({12 * CALLS} hits)" in run.stderr
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_another_process_that_runs_the_file_is_left_without_probes(is_late, marked, tmp_path):
+    def is_untouched(process):
+        print("?", file=process.stdin, flush=True)
+        return process.stdout.readline() == "0\n" and not has_breakpoints(process.pid, "marked")
+
+    with ExitStack() as stack:
+
+        def start():
+            process = stack.enter_context(running(marked, CALLS, **PIPES))
+            assert process.stdout.readline() == "ready\n"
+            return process
+
+        target, bystander = start(), None if is_late else start()
+        probe = f"usdt:{marked}:shop:guarded"
+        with probing(tmp_path, "--probe", probe, "-p", target.pid) as recorder:
+            if is_late:
+                bystander = start()
+                wait_until(lambda: is_untouched(bystander), "the probes to leave it")
+            assert is_untouched(bystander)
+            for _ in range(3):
+                assert not is_untouched(target)
+        assert weight(folded(recorder.capture)) == 3
+        assert is_untouched(target)
+
+
 def test_calls_that_cannot_be_counted_are_refused(library, libc, tmp_path):
     def cause(file, function):
         return refusal("record", *probes(file, function), "--", "true", cwd=tmp_path)
@@ -102,3 +152,6 @@ def test_calls_that_cannot_be_counted_are_refused(library, libc, tmp_path):
     assert "no function 'versioned@NEWER'" in cause(library, "versioned@NEWER")
     assert "vDSO" in cause(libc, "gettimeofday")
     assert "not an ELF file" in cause(__file__, "main")
+    assert "no USDT probes" in cause(f"usdt:{library}", "shop:guarded")
+    assert "no such USDT probe" in cause(f"usdt:{program('marked')}", "shop:other")
+    assert "usdt:FILE:PROVIDER:NAME" in cause(f"usdt:{library}", "guarded")

@@ -20,5 +20,12 @@ def test_the_programs_load_with_two_more_levels_of_calls_under_a_stepper(capsys)
         print(f"\n{table}")
     _, deeper_calls = load("verifier-deeper")
     assert max(calls.values()) <= 6
-    walkers = ["on_sample", "on_timer_exit", "on_doorbell", "sweep_waits", "on_probe"]
+    walkers = [
+        "on_sample",
+        "on_timer_exit",
+        "on_doorbell",
+        "sweep_waits",
+        "on_probe",
+        "on_allocator",
+    ]
     assert [deeper_calls[name] for name in walkers] == [8] * len(walkers)

@@ -12,3 +12,8 @@ $(BUILD)/tests/programs/calls: tests/programs/calls/main.c $(BUILD)/tests/progra
 
 $(BUILD)/tests/programs/gocalls: tests/programs/calls/main.go
 	CGO_ENABLED=0 GOARCH=$(GO_ARCH_$(ARCH)) $(GO) build -o $@ $<
+
+# A cross build's root has no <sys/sdt.h>.
+test-programs: $(if $(SYSROOT),,$(BUILD)/tests/programs/marked)
+$(BUILD)/tests/programs/marked: tests/programs/calls/marked.cc
+	$(CXX) $(PROGRAM_FLAGS) -o $@ $<

@@ -101,7 +101,9 @@ int main(void)
         {SAMPLE_WALL, SCOPE_CGROUP, TRIGGER_PERIOD},
         {SAMPLE_EVENT, SCOPE_COMMAND, TRIGGER_EACH_EVENT},
         {SAMPLE_EVENT, SCOPE_COMMAND, TRIGGER_TRACEPOINT},
+        {SAMPLE_PROBES, SCOPE_CGROUP, TRIGGER_PROBE},
         {SAMPLE_PROBES, SCOPE_COMMAND, TRIGGER_PROBE},
+        {SAMPLE_HEAP, SCOPE_COMMAND, TRIGGER_ALLOCATOR},
     };
     g_autoptr(GHashTable) described = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     printf("%-22s %12s %5s %5s\n", "program", "instructions", "calls", "stack");

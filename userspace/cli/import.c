@@ -72,7 +72,7 @@ static bool import(int input, const char *name, GError **error)
     if (!results_save_capture(results, profile, error))
         return false;
     if (!quiet)
-        summary_print(profile, ORIGIN_IMPORTED, output_path, stderr);
+        summary_print(profile, ORIGIN_IMPORTED, output_path, NULL, stderr);
     return results_save_stats(results, profile, error);
 }
 

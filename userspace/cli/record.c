@@ -76,7 +76,7 @@ static void show_progress(struct recording *recording)
                      100 * totals_complete_share(&totals), totals.lost);
 }
 
-static struct profile *sample_and_name(struct recording *recording)
+static struct profile *sample_and_name(struct recording *recording, char **probes)
 {
     bool shows_progress = !quiet && isatty(STDERR_FILENO);
     while (recording_wait(recording, shows_progress ? PROGRESS_MS : G_MAXINT, -1))
@@ -88,6 +88,7 @@ static struct profile *sample_and_name(struct recording *recording)
 
     struct profile *profile = sampler_take(recording_sampler(recording));
     struct sampler_memory memory = sampler_memory(recording_sampler(recording));
+    *probes = sampler_describe_probes(recording_sampler(recording));
     recording_close_sampler(recording);
     symbol_options.heap_bytes = memory_share_for_naming(memory);
     profile->is_excerpt = is_excerpt;
@@ -121,13 +122,14 @@ static int record(const struct recording_options *options, GError **error)
     if (!results || !recording_start(recording, error))
         return recording_failure_status(*error, VERB_FAILED);
 
-    autoptr(profile) profile = sample_and_name(recording);
+    g_autofree char *probes = NULL;
+    autoptr(profile) profile = sample_and_name(recording, &probes);
     if (!results_save_capture(results, profile, error)) {
         rescue(profile, error);
         return VERB_FAILED;
     }
     if (!quiet)
-        summary_print(profile, ORIGIN_RECORDED, capture_path, stderr);
+        summary_print(profile, ORIGIN_RECORDED, capture_path, probes, stderr);
     return results_save_stats(results, profile, error) ? recording_finish(recording) : VERB_FAILED;
 }
 

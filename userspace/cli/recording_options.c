@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/times.h"
+#include "bpf/probe_records.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 
@@ -10,6 +11,7 @@
 /* The kernel's timer fires at most every 10 microseconds. */
 #define MAX_HZ 100000
 #define MIN_TABLE_BYTES 4096
+#define DEFAULT_HEAP_INTERVAL_BYTES (64 << 10)
 
 static struct {
     gboolean machine;
@@ -21,6 +23,7 @@ static struct {
     char *mode;
     char *event;
     char **probes;
+    char *heap_interval;
     char *memory;
     char *table_memory;
     gboolean titles;
@@ -40,11 +43,13 @@ const GOptionEntry recording_option_entries[] = {
     {"duration", 'd', 0, G_OPTION_ARG_FILENAME, &given.duration,
      "Stop after this long (default: when the target ends)", "SECONDS"},
     {"mode", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &given.mode,
-     "Measure time on a CPU (the default), off it, or both", "cpu|off-cpu|wall"},
+     "Measure time on a CPU (the default), off it, or both; or memory", "cpu|off-cpu|wall|heap"},
+    {"heap-interval", 0, 0, G_OPTION_ARG_FILENAME, &given.heap_interval,
+     "Bytes allocated between a heap profile's samples (default: 64K)", "SIZE"},
     {"event", 'e', OPTION_ONCE, G_OPTION_ARG_FILENAME, &given.event,
      "Sample an event such as page-faults, cycles or a tracepoint", "EVENT"},
     {"probe", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &given.probes,
-     "Count the calls of a function (repeatable)", "FILE:FUNCTION"},
+     "Count the calls of a function, or usdt:FILE:PROVIDER:NAME (repeatable)", "FILE:FUNCTION"},
     {"titles", 0, 0, G_OPTION_ARG_NONE, &given.titles,
      "Keep the titles that processes set, which can hold secrets", NULL},
     {"memory", 0, 0, G_OPTION_ARG_FILENAME, &given.memory,
@@ -113,6 +118,24 @@ static bool parse_mode(struct sampler_options *options, GError **error)
     return fail_usage(error, "--mode is one of %s, not '%s'", known->str, given.mode);
 }
 
+static bool parse_heap(bool is_live_view, struct sampler_options *options, GError **error)
+{
+    uint64_t *bytes = &options->heap_interval_bytes;
+    *bytes = DEFAULT_HEAP_INTERVAL_BYTES;
+    if (options->mode != SAMPLE_HEAP)
+        return !given.heap_interval || fail_usage(error, "--heap-interval needs --mode heap");
+    if (is_live_view)
+        return fail_usage(error, "only `unspool record` has --mode heap");
+    if (options->scope == SCOPE_MACHINE)
+        return fail_usage(error, "--mode heap slows every allocation, so it takes -p, --cgroup or "
+                                 "a command, and not -a");
+    if (given.frequency)
+        return fail_usage(error, "--mode heap samples by bytes: give --heap-interval, not -F");
+    return (!given.heap_interval || text_parse_size(given.heap_interval, bytes, error)) &&
+           ((*bytes && *bytes <= HEAP_MAX_INTERVAL_BYTES) ||
+            fail_usage(error, "--heap-interval takes a size from 1B to 1G"));
+}
+
 static bool parse_frequency(struct sampler_options *options, GError **error)
 {
     guint64 hz = options->scope == SCOPE_MACHINE ? DEFAULT_MACHINE_HZ : DEFAULT_HZ;
@@ -161,7 +184,9 @@ bool recording_options_get(char **operands, bool machine_by_default,
         .user = given.user,
     };
     return parse_target(machine_by_default, options, error) &&
-           parse_mode(&options->sampler, error) && parse_frequency(&options->sampler, error) &&
+           parse_mode(&options->sampler, error) &&
+           parse_heap(machine_by_default, &options->sampler, error) &&
+           parse_frequency(&options->sampler, error) &&
            (!given.duration || parse_duration(&options->duration_seconds, error)) &&
            (!given.memory || parse_memory(&options->sampler.memory_bytes, error)) &&
            (!given.table_memory || parse_table_memory(&options->sampler.table_memory_bytes, error));

@@ -33,6 +33,28 @@ static bool is_refused(uint32_t word)
            (word & 0x3b200c00) == 0x19000400;   /* cpy, set */
 }
 
+const struct convention convention_aarch64 = {{0, 1, 2, 3}, 0, 3U << 30};
+
+static bool is_emulated(uint32_t word, const struct instruction *decoded)
+{
+    return (decoded->flow >= FLOW_CALL && decoded->flow <= FLOW_RETURN) ||
+           (word & 0x1f000000) == 0x10000000 || /* adr, adrp */
+           (word & 0x3f000000) == 0x18000000;   /* ldr of a literal */
+}
+
+/* An instruction that is not among these few is taken to change everything. */
+static void read_regs(struct operation *operation, uint32_t word)
+{
+    unsigned to = word & 31;
+    bool is_nop_or_bti = word == 0xd503201f || (word & 0xffffff3f) == 0xd503241f;
+    bool computes = (word & 0x1c000000) == 0x10000000 || (word & 0x1e000000) == 0x0a000000;
+    bool compares = (word & 0x3f00001f) == 0x3100001f || (word & 0x3f00001f) == 0x2b00001f ||
+                    (word & 0x7f00001f) == 0x6a00001f || (word & 0x7f80001f) == 0x7200001f;
+    operation->written_regs = is_nop_or_bti || compares ? 0 : computes ? 1U << to : ~0U;
+    if ((word & 0xffe0ffe0) == 0xaa0003e0 && (word >> 16 & 31) != 31) /* mov */
+        operation->copied_reg = 1U << (word >> 16 & 31);
+}
+
 static void read_address(struct operation *operation, uint32_t word, uint32_t clobbers,
                          struct pages *pages)
 {
@@ -65,7 +87,9 @@ void operations_aarch64(struct region code, GArray *operations)
         struct operation operation = {.elf_vaddr = code.elf_vaddr + at,
                                       .size = 4,
                                       .flow = decoded.flow,
-                                      .bears_probe = !in_exclusive && !is_refused(word)};
+                                      .bears_probe = !in_exclusive && !is_refused(word),
+                                      .is_emulated = is_emulated(word, &decoded)};
+        read_regs(&operation, word);
         const struct pages *jumped = g_hash_table_lookup(pages_at, GSIZE_TO_POINTER(at));
         if (!goes_on && jumped)
             pages = *jumped;

@@ -57,6 +57,7 @@ struct code *code_open(Elf *elf, GError **error)
         error_set(error, UNSPOOL_ERROR_FAILED, "it is built for another architecture");
         return NULL;
     }
+    code->convention = machine == EM_AARCH64 ? &convention_aarch64 : &convention_x86_64;
     name_source_find(elf, &code->source);
     add_symbols(code, PART_SYMTAB, PART_STRTAB);
     add_symbols(code, PART_DYNSYM, PART_DYNSTR);
@@ -120,11 +121,17 @@ void code_decode(const struct code *code, struct region region, GArray *operatio
         operations_x86(&code->image, region, operations);
 }
 
-static GHashTable *read_relocations(const struct name_source *source)
+uint64_t code_file_offset(const struct code *code, uint64_t elf_vaddr)
 {
-    GHashTable *values = g_hash_table_new(NULL, NULL);
+    struct span bytes = image_bytes(&code->image, elf_vaddr);
+    return bytes.size ? (uint64_t)(bytes.bytes - code->image.file.bytes) : 0;
+}
+
+static void read_relocations(const struct name_source *source, enum name_part part,
+                             GHashTable *values)
+{
     GElf_Rela relocation;
-    for (int i = 0; gelf_getrela(source->parts[PART_GOT_RELOCATIONS], i, &relocation); i++) {
+    for (int i = 0; gelf_getrela(source->parts[part], i, &relocation); i++) {
         int index = (int)GELF_R_SYM(relocation.r_info);
         GElf_Sym symbol = {0};
         bool is_ours = !index || (gelf_getsym(source->parts[PART_DYNSYM], index, &symbol) &&
@@ -132,13 +139,15 @@ static GHashTable *read_relocations(const struct name_source *source)
         uint64_t value = is_ours ? symbol.st_value + (uint64_t)relocation.r_addend : 0;
         g_hash_table_insert(values, GSIZE_TO_POINTER(relocation.r_offset), GSIZE_TO_POINTER(value));
     }
-    return values;
 }
 
 uint64_t code_pointer_at(struct code *code, uint64_t elf_vaddr)
 {
-    if (!code->relocated)
-        code->relocated = read_relocations(&code->source);
+    if (!code->relocated) {
+        code->relocated = g_hash_table_new(NULL, NULL);
+        read_relocations(&code->source, PART_GOT_RELOCATIONS, code->relocated);
+        read_relocations(&code->source, PART_PLT_RELOCATIONS, code->relocated);
+    }
     void *value;
     if (g_hash_table_lookup_extended(code->relocated, GSIZE_TO_POINTER(elf_vaddr), NULL, &value))
         return GPOINTER_TO_SIZE(value);

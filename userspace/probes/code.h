@@ -22,6 +22,7 @@ struct code {
     struct name_source source;
     GArray *symbols; /* struct code_symbol: the functions of .symtab and .dynsym */
     GStringChunk *names;
+    const struct convention *convention;
     /* Each is made when first needed. */
     GBytes *table;
     GHashTable *relocated;
@@ -40,5 +41,7 @@ const struct code_symbol *code_symbol_at(const struct code *code, uint64_t elf_v
 struct region code_function_at(struct code *code, uint64_t elf_vaddr);
 /* Appends a struct operation for each instruction. */
 void code_decode(const struct code *code, struct region region, GArray *operations);
+/* Where @elf_vaddr lies in the file, or 0. */
+uint64_t code_file_offset(const struct code *code, uint64_t elf_vaddr);
 /* The pointer at @elf_vaddr once the file is loaded with no bias; 0 if it is another file's. */
 uint64_t code_pointer_at(struct code *code, uint64_t elf_vaddr);

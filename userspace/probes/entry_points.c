@@ -1,5 +1,7 @@
 #include "probes/entry_points.h"
 
+#include "symbols/demangle.h"
+
 /* How far to follow a resolver that leaves the choice to other functions. */
 #define MAX_RESOLVER_DEPTH 2
 
@@ -79,9 +81,8 @@ static bool is_clone_suffix(const char *suffix)
         "^(\\.(constprop|isra|lto_priv|llvm|__uniq|specialized)(\\.\\d+)?)+$", suffix, 0, 0);
 }
 
-GArray *entry_points_find(struct code *code, const char *name, GError **error)
+static bool add_symbol(struct code *code, const char *name, GArray *entries, GError **error)
 {
-    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry_point));
     size_t length = strcspn(name, "@");
     const char *version = name + length + strspn(name + length, "@");
     for (guint i = 0; i < code->symbols->len; i++) {
@@ -93,14 +94,50 @@ GArray *entry_points_find(struct code *code, const char *name, GError **error)
         /* With function multiversioning, the plain name is only the default implementation. */
         if ((symbol->is_ifunc && !*suffix) || g_str_equal(suffix, ".resolver")) {
             if (!add_implementations(code, symbol->elf_vaddr, entries, error))
-                return NULL;
+                return false;
         } else if (!*suffix || (*suffix == '.' && is_clone_suffix(suffix))) {
             add_entry(entries, symbol->elf_vaddr, *suffix);
         }
     }
+    return true;
+}
+
+/* Without its parameters, a name stands for every overload. */
+static bool is_shown_as(const char *shown, const char *name)
+{
+    size_t length = strlen(name);
+    return strncmp(shown, name, length) == 0 && (!shown[length] || shown[length] == '(');
+}
+
+static bool add_demangled(struct code *code, const char *name, GArray *entries, GError **error)
+{
+    g_autoptr(GString) shown = g_string_new(NULL);
+    for (guint i = 0; i < code->symbols->len; i++) {
+        const char *symbol = code_symbol(code, i)->name;
+        demangle(symbol, shown);
+        if (g_str_equal(shown->str, symbol) || !is_shown_as(shown->str, name))
+            continue;
+        /* A part or a clone is shown under its function's name. Rust has dots inside names. */
+        const char *dot = strchr(g_str_has_prefix(symbol, "_ZN") && strstr(symbol, "17h")
+                                     ? g_strrstr(symbol, "17h")
+                                     : symbol,
+                                 '.');
+        g_autofree char *whole = dot ? g_strndup(symbol, (gsize)(dot - symbol)) : g_strdup(symbol);
+        if (!add_symbol(code, whole, entries, error))
+            return false;
+    }
+    return true;
+}
+
+GArray *entry_points_find(struct code *code, const char *name, GError **error)
+{
+    g_autoptr(GArray) entries = g_array_new(false, false, sizeof(struct entry_point));
+    if (!add_symbol(code, name, entries, error) ||
+        (!entries->len && !add_demangled(code, name, entries, error)))
+        return NULL;
     if (!entries->len) {
         error_set(error, UNSPOOL_ERROR_FAILED,
-                  "the file defines no function '%s'; give its symbol's name, as `nm` prints it",
+                  "the file defines no function '%s'; give its name as `nm` or a report prints it",
                   name);
         return NULL;
     }

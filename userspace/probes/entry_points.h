@@ -13,6 +13,8 @@ struct entry_point {
     bool is_clone;
 };
 
-/* struct entry_point, at least one and no address twice. @name may end with @VERSION or @@VERSION.
+/*
+ * struct entry_point, at least one and no address twice. @name is a symbol, which may end with
+ * @VERSION or @@VERSION, or else a demangled name.
  */
 GArray *entry_points_find(struct code *code, const char *name, GError **error);

@@ -1,5 +1,6 @@
 #include "probes/placer.h"
 
+#include "probes/allocators.h"
 #include "sandbox/worker.h"
 
 #include <sys/mman.h>
@@ -29,7 +30,9 @@ static bool placer_main(struct channel *parent, GError **error)
     if (bytes == MAP_FAILED)
         return fail_errno(error, "cannot map the file");
     elf_version(EV_CURRENT);
-    g_autoptr(GArray) sites = sites_find(elf_memory(bytes, size), functions, error);
+    Elf *elf = elf_memory(bytes, size);
+    g_autoptr(GArray) sites =
+        *functions ? sites_find(elf, functions, error) : allocator_sites_find(elf, error);
     return sites &&
            channel_send(parent, sites->data, sites->len * sizeof(struct probe_site), -1, error);
 }

@@ -7,15 +7,10 @@
  */
 #pragma once
 
-#include "base/error.h"
+#include "probes/site.h"
 
-#include <libelf.h>
-#include <stdint.h>
-
-struct probe_site {
-    uint32_t file_offset;
-    uint32_t cookie; /* as bpf/probe_roles.h defines it */
-};
+/* Before PROVIDER:NAME, in place of a function. No symbol or demangled name starts so. */
+#define USDT_MARK "\n"
 
 /* struct probe_site, no offset twice. @functions ends with NULL. Runs in a worker. */
 GArray *sites_find(Elf *elf, char **functions, GError **error);

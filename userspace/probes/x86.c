@@ -4,7 +4,8 @@
 #include "tables/x86_64/flow.h"
 
 /*
- * The kernel refuses these prefixes, and says nothing if no process has mapped the file yet. It
+ * The kernel refuses these prefixes, and an operand size on a jump or call, as on that of
+ * __tls_get_addr. It says nothing if no process has mapped the file yet. It
  * judges an AVX instruction by the old one with the same opcode: it refuses vmovd, and would
  * emulate vpbroadcastb as a jump. It also refuses interrupts and hlt.
  */
@@ -12,11 +13,53 @@ static bool bears_probe(const ZydisDecodedInstruction *decoded)
 {
     static const uint8_t refused[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e}; /* lock, es, cs, ss, ds */
     for (unsigned i = 0; i < decoded->raw.prefix_count; i++)
-        if (memchr(refused, decoded->raw.prefixes[i].value, sizeof(refused)))
+        if (memchr(refused, decoded->raw.prefixes[i].value, sizeof(refused)) ||
+            (decoded->raw.prefixes[i].value == 0x66 && x86_flow_of(decoded) >= FLOW_CALL))
             return false;
     return decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
            decoded->meta.category != ZYDIS_CATEGORY_INTERRUPT &&
            decoded->mnemonic != ZYDIS_MNEMONIC_HLT;
+}
+
+const struct convention convention_x86_64 = {{5, 4, 1, 2}, 0, 1U << 7};
+
+static bool is_emulated(const ZydisDecodedInstruction *decoded, const struct operation *operation)
+{
+    bool is_short = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->length <= 2;
+    if (operation->target_vaddr) /* but not xbegin, loop or jrcxz */
+        return decoded->opcode != 0xc7 && (decoded->opcode < 0xe0 || decoded->opcode > 0xe3);
+    return is_short && ((decoded->opcode & 0xf8) == 0x50 || /* push */
+                        (decoded->opcode == 0x90 && decoded->length == 1));
+}
+
+static uint32_t reg_bit(const ZydisDecodedOperand *operand)
+{
+    static const uint8_t dwarf_numbers[] = {0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15};
+    if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
+        return 0;
+    ZydisRegister whole =
+        ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, operand->reg.value);
+    return ZydisRegisterGetClass(whole) == ZYDIS_REGCLASS_GPR64
+               ? 1U << dwarf_numbers[ZydisRegisterGetId(whole)]
+               : 0;
+}
+
+static void read_regs(struct operation *operation, const ZydisDecodedInstruction *decoded,
+                      const ZydisDecodedOperand *operands)
+{
+    for (unsigned i = 0; i < decoded->operand_count; i++)
+        if (operands[i].actions & ZYDIS_OPERAND_ACTION_MASK_WRITE)
+            operation->written_regs |= reg_bit(&operands[i]);
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_MOV && decoded->operand_width == 64)
+        operation->copied_reg = reg_bit(&operands[1]);
+    bool to_sp = decoded->operand_count && reg_bit(operands) == convention_x86_64.return_regs;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_POP && !to_sp)
+        operation->popped_bytes = decoded->operand_width / 8;
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_ADD && to_sp &&
+        operands[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operands[1].imm.value.u <= UINT8_MAX)
+        operation->popped_bytes = (uint8_t)operands[1].imm.value.u;
+    if (operation->flow == FLOW_BRANCH)
+        operation->condition = 16 | (decoded->opcode & 15);
 }
 
 static void read_operand(struct operation *operation, const ZydisDecodedInstruction *decoded,
@@ -64,6 +107,8 @@ void operations_x86(const struct image *image, struct region code, GArray *opera
             operation.pushed_bytes = decoded.stack_width / 8;
         for (unsigned i = 0; i < decoded.operand_count_visible; i++)
             read_operand(&operation, &decoded, &operands[i], is_fixed);
+        read_regs(&operation, &decoded, operands);
+        operation.is_emulated = is_emulated(&decoded, &operation);
         g_array_append_val(operations, operation);
     }
 }

@@ -97,6 +97,7 @@ static bool hold_command(struct recording *recording, GError **error)
     recording->binaries = command_binaries(recording->command);
     options->sampler.pids = &recording->command_pid;
     options->sampler.pid_count = 1;
+    options->sampler.command_files = recording->binaries;
     return true;
 }
 

@@ -4,7 +4,9 @@
 #include "profile/frame_choice.h"
 #include "profile/totals.h"
 #include "profile/wakers.h"
+#include "record/heap_summary.h"
 #include "record/shortfalls.h"
+#include "report/allocations.h"
 #include "report/costs.h"
 #include "report/display_names.h"
 #include "report/units.h"
@@ -41,10 +43,15 @@ static double named_share(const struct profile *profile)
     return frames > 0 ? named / frames : 1;
 }
 
-static void print_hottest(const struct view *view, FILE *stream)
+static int columns_of(FILE *stream)
 {
     struct winsize size = {0};
     ioctl(fileno(stream), TIOCGWINSZ, &size);
+    return size.ws_col ?: DEFAULT_COLUMNS;
+}
+
+static void print_hottest(const struct view *view, FILE *stream)
+{
     int used = fprintf(stream, "\n   Self   Total  %-*s  ", BINARY_COLUMNS, "Binary");
     fputs("Function\n", stream);
 
@@ -55,7 +62,7 @@ static void print_hottest(const struct view *view, FILE *stream)
             break;
         g_autofree char *binary = name_fitted(cost->binary, BINARY_COLUMNS);
         g_autofree char *name =
-            name_fitted(cost->name, MAX((size.ws_col ?: DEFAULT_COLUMNS) - used, BINARY_COLUMNS));
+            name_fitted(cost->name, MAX(columns_of(stream) - used, BINARY_COLUMNS));
         fprintf(stream, "%6.1f%% %6.1f%%  %s%*s  %s\n",
                 view_percent(view, BEFORE, cost->self.weight[BEFORE]),
                 view_percent(view, BEFORE, cost->total.weight[BEFORE]), binary,
@@ -63,7 +70,23 @@ static void print_hottest(const struct view *view, FILE *stream)
     }
 }
 
-static void print_samples(const struct profile *profile, FILE *stream)
+static void print_quality(const struct profile *profile, const char *probes, FILE *stream)
+{
+    const struct profile_totals *totals = &profile->totals;
+    fprintf(stream, "%.1f%% of stacks complete, %.1f%% of frames named, %" PRIu64 " lost.\n%s",
+            percent(totals_complete_share(totals)), percent(named_share(profile)), totals->lost,
+            probes);
+}
+
+static void print_heap(struct profile *profile, const char *probes, FILE *stream)
+{
+    heap_summary_count_samples(profile);
+    heap_summary_print_totals(profile, stream);
+    print_quality(profile, probes, stream);
+    heap_summary_print_callers(profile, columns_of(stream), stream);
+}
+
+static void print_samples(const struct profile *profile, const char *probes, FILE *stream)
 {
     const struct profile_totals *totals = &profile->totals;
     g_autofree char *type = text_printable(profile_string(profile, profile->type));
@@ -72,8 +95,7 @@ static void print_samples(const struct profile *profile, FILE *stream)
     fprintf(stream, "\nRecorded %" PRIu64 " sample%s in %.1f s (%s: %s).\n", totals_samples(totals),
             totals_samples(totals) == 1 ? "" : "s", (double)profile->duration_ns / 1e9, type,
             quantity_of(profile, view->sides[BEFORE].whole_weight).text);
-    fprintf(stream, "%.1f%% of stacks complete, %.1f%% of frames named, %" PRIu64 " lost.\n",
-            percent(totals_complete_share(totals)), percent(named_share(profile)), totals->lost);
+    print_quality(profile, probes, stream);
     print_hottest(view, stream);
 }
 
@@ -90,16 +112,21 @@ static void print_shortfalls(const GArray *shortfalls, FILE *stream)
 }
 
 void summary_print(struct profile *profile, enum profile_origin origin, const char *capture_path,
-                   FILE *stream)
+                   const char *probes, FILE *stream)
 {
+    if (heap_interval_of(profile))
+        heap_summary_count_samples(profile);
     /* A walk can end in any frame, but only the frames that are shown need names. */
     g_autoptr(GArray) shortfalls = shortfalls_find(profile, origin == ORIGIN_IMPORTED);
     profile_keep_frames(profile, FRAMES_MIXED);
     shortfalls_add_unnamed(profile, shortfalls);
-    if (totals_samples(&profile->totals) > 0)
-        print_samples(profile, stream);
+    if (totals_samples(&profile->totals) == 0)
+        fprintf(stream, "\nRecorded no samples in %.1f s.\n%s", (double)profile->duration_ns / 1e9,
+                probes ?: "");
+    else if (heap_interval_of(profile))
+        print_heap(profile, probes ?: "", stream);
     else
-        fprintf(stream, "\nRecorded no samples in %.1f s.\n", (double)profile->duration_ns / 1e9);
+        print_samples(profile, probes ?: "", stream);
     print_shortfalls(shortfalls, stream);
 
     g_autofree char *path = text_printable(capture_path);

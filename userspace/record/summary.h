@@ -8,6 +8,9 @@ enum profile_origin {
     ORIGIN_IMPORTED,
 };
 
-/* Leaves @profile with only its mixed frames, so save it first. */
+/*
+ * Leaves @profile with only its mixed frames, so save it first. @probes is NULL, or lines on what
+ * probes cost.
+ */
 void summary_print(struct profile *profile, enum profile_origin origin, const char *capture_path,
-                   FILE *stream);
+                   const char *probes, FILE *stream);

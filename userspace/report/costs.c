@@ -1,5 +1,6 @@
 #include "report/costs.h"
 
+#include "report/allocations.h"
 #include "report/spread.h"
 
 #include <stddef.h>
@@ -74,12 +75,37 @@ static uint32_t depth_that_waited(const struct view *view, uint32_t path)
     return is_user ? at : leaf;
 }
 
+/* The innermost language frame, or else the innermost function past the allocator. */
+static uint32_t depth_that_allocated(const struct view *view, uint32_t path)
+{
+    const uint32_t *frames = view_path(view, path);
+    uint32_t leaf = view_depth(view, path) - 1;
+    for (uint32_t at = leaf + 1; at-- > 0;)
+        if (view_frame(view, frames[at])->flags & VIEW_JIT)
+            return at;
+    bool is_innermost = true;
+    for (uint32_t at = leaf + 1; at-- > 0;) {
+        const struct view_frame *frame = view_frame(view, frames[at]);
+        const char *name = view_string(view, view_function(view, frame->function)->name);
+        if (frame->flags & VIEW_INLINED)
+            continue;
+        if (frame_is_code(frame->flags) && !passes_allocation_on(name, is_innermost))
+            return at;
+        is_innermost = false;
+    }
+    return leaf;
+}
+
 uint32_t *costs_owner_depths(const struct view *view)
 {
+    const struct profile *profile = view->sides[BEFORE].profile;
+    bool is_heap = heap_interval_of(profile) && !profile->has_foreign_labels;
     g_autofree bool *waits = find_waits(view);
     uint32_t *depths = g_new(uint32_t, view->paths->len);
     for (uint32_t path = 0; path < view->paths->len; path++)
-        depths[path] = waits[path] ? depth_that_waited(view, path) : view_depth(view, path) - 1;
+        depths[path] = is_heap       ? depth_that_allocated(view, path)
+                       : waits[path] ? depth_that_waited(view, path)
+                                     : view_depth(view, path) - 1;
     return depths;
 }
 

@@ -3,7 +3,8 @@
  *
  * Self is the weight of the stacks that end in a function, and total of those that hold it
  * anywhere. A stack counts once towards each, however often it recurses. Every wait ends in the
- * scheduler, so its self goes to the innermost user function. The view must not be inverted.
+ * scheduler, so its self goes to the innermost user function; likewise, an allocation's goes to
+ * the allocator's caller. The view must not be inverted.
  *
  *     autoptr(view) view = view_of(profile, NULL);
  *     g_autoptr(GArray) costs = costs_of_functions(view, ORDER_SELF);

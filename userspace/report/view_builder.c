@@ -2,8 +2,10 @@
 
 #include "profile/filter.h"
 #include "profile/totals.h"
+#include "report/allocations.h"
 #include "report/frame_resolver.h"
 #include "report/spread.h"
+#include "report/units.h"
 
 #include <math.h>
 #include <stddef.h>
@@ -107,10 +109,12 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
 /*
  * Samples arrive roughly as a Poisson process, so n of weight w have a variance of n × w². A wait
  * that is longer than the period is measured, not sampled, and events with a period of 1 are
- * counted.
+ * counted. A heap profile has no count, but each byte adds at most its interval.
  */
 static double sampling_variance(const struct profile *profile, int64_t weight, int64_t count)
 {
+    if (heap_interval_of(profile) && unit_is_bytes(profile))
+        return (double)weight * (double)heap_interval_of(profile);
     if (!count || profile->period == 1)
         return 0;
     double each = (double)weight / (double)count;

@@ -35,7 +35,7 @@ struct events {
     unsigned frequency_hz;
     int sources; /* how many events on each CPU call the program */
     bool has_doorbells;
-    struct probes *probes;   /* NULL unless TRIGGER_PROBE */
+    struct probes *probes;   /* NULL unless there are uprobes */
     struct program *program; /* NULL unless started */
     struct cpu_events *cpus;
     int cpu_count;
@@ -64,9 +64,9 @@ static bool choose_events(struct events *events, const struct sampler_options *o
     *attr = software_event(PERF_COUNT_SW_CPU_CLOCK);
     if (source == SOURCE_NONE)
         return true;
-    if (source == SOURCE_PROBES) {
-        events->trigger = TRIGGER_PROBE;
-        events->probes = probes_new(options->probes, error);
+    if (source == SOURCE_PROBES || source == SOURCE_ALLOCATORS) {
+        events->trigger = source == SOURCE_PROBES ? TRIGGER_PROBE : TRIGGER_ALLOCATOR;
+        events->probes = probes_new(options, error);
         return events->probes;
     }
     if (!named) {
@@ -157,6 +157,11 @@ char **events_probed_files(const struct events *events)
     return events->probes ? probes_files(events->probes) : NULL;
 }
 
+char *events_describe_probes(const struct events *events)
+{
+    return events->probes ? probes_describe(events->probes) : NULL;
+}
+
 /* A counter's rate, a clock's period, or 1 for each event. */
 static uint64_t period_of(const struct events *events, int cpu, int source)
 {
@@ -234,7 +239,7 @@ static bool open_cpus(struct events *events, GError **error)
 bool events_start(struct events *events, struct program *program, GError **error)
 {
     events->program = program;
-    return events->probes ? probes_attach(events->probes, program->trigger, error)
+    return events->probes ? probes_attach(events->probes, program, error)
                           : open_cpus(events, error);
 }
 

@@ -17,6 +17,8 @@ void events_free(struct events *events);
 enum trigger events_trigger(const struct events *events);
 /* The files that hold the probes, ended by NULL. */
 char **events_probed_files(const struct events *events);
+/* After events_stop(): see probes_describe(). NULL if there are no probes. */
+char *events_describe_probes(const struct events *events);
 
 bool events_start(struct events *events, struct program *program, GError **error);
 bool events_set_frequency(struct events *events, unsigned frequency_hz, GError **error);

@@ -2,6 +2,7 @@
 
 #include "binaries/binary_ids.h"
 #include "sampler/clock.h"
+#include "sampler/heap_ledger.h"
 #include "stacks/sent_codes.h"
 #include "tables/runtimes/merge.h"
 
@@ -12,6 +13,7 @@ struct live_profile {
 
     GMutex lock; /* for the rest */
     struct collector *collector;
+    struct heap_ledger *heap; /* or NULL */
     struct cgroup_paths *cgroups;
 };
 
@@ -97,12 +99,17 @@ static char *title_of(const struct sample_record *record)
                  : NULL;
 }
 
+static int64_t unix_time_ns(const struct live_profile *live, uint64_t time_ns)
+{
+    return live->timeline ? (int64_t)time_ns + live->unix_offset_ns : 0;
+}
+
 static void add_part(struct live_profile *live, struct walked_sample *sample,
                      enum thread_state state, uint64_t time_ns, uint64_t weight)
 {
     sample->state = state != THREAD_RUNNING || live->labels_running ? state_names[state] : NULL;
     sample->weight = (int64_t)weight;
-    sample->time_ns = live->timeline ? (int64_t)time_ns + live->unix_offset_ns : 0;
+    sample->time_ns = unix_time_ns(live, time_ns);
     if (weight)
         collector_add(live->collector, sample);
 }
@@ -124,6 +131,8 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
         .collector = collector_new(sources),
         .cgroups = cgroups,
     };
+    if (modes[options->mode].source == SOURCE_ALLOCATORS)
+        live->heap = heap_ledger_new(options->heap_interval_bytes);
     g_mutex_init(&live->lock);
     return live;
 }
@@ -131,6 +140,7 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
 void live_profile_free(struct live_profile *live)
 {
     collector_free(live->collector);
+    g_clear_pointer(&live->heap, heap_ledger_free);
     g_mutex_clear(&live->lock);
     g_free(live);
 }
@@ -164,6 +174,12 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
         .waker = header.waker,
         .cgroup = header.cgroup_id ? cgroup_paths_find(live->cgroups, header.cgroup_id) : NULL,
     };
+    if (live->heap) {
+        sample.time_ns = unix_time_ns(live, header.time_ns);
+        uint32_t row = collector_add_row(live->collector, &sample);
+        heap_ledger_add_sample(live->heap, header.allocation, header.weight, row);
+        return;
+    }
     /* A wait has two parts: until its thread is woken, and until it gets a CPU. */
     uint64_t first_weight = header.weight - header.runnable_ns;
     add_part(live, &sample, header.state, header.time_ns, first_weight);
@@ -171,6 +187,13 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     if (sample.waker == WAKER_UNKNOWN)
         sample.waker = WAKER_NONE;
     add_part(live, &sample, THREAD_RUNNABLE, header.time_ns + first_weight, header.runnable_ns);
+}
+
+void live_profile_add_heap(struct live_profile *live, const struct heap_record *record)
+{
+    LOCK_SCOPE(&live->lock);
+    if (live->heap)
+        heap_ledger_add_record(live->heap, record);
 }
 
 bool live_profile_add_code(struct live_profile *live, const struct code_record *record, size_t size)
@@ -198,6 +221,11 @@ struct profile *live_profile_take(struct live_profile *live)
     g_mutex_lock(&live->lock);
     struct collector *full = live->collector;
     live->collector = fresh;
+    autoptr(heap_ledger) heap = g_steal_pointer(&live->heap);
     g_mutex_unlock(&live->lock);
-    return collector_finish(full);
+    if (!heap)
+        return collector_finish(full);
+    heap_ledger_describe(heap, collector_profile(full));
+    g_autofree int64_t *values = heap_ledger_close(heap);
+    return collector_finish_with(full, values);
 }

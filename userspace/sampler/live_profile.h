@@ -18,6 +18,7 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
 void live_profile_free(struct live_profile *live);
 
 void live_profile_add(struct live_profile *live, const struct sample_record *record, bool deferred);
+void live_profile_add_heap(struct live_profile *live, const struct heap_record *record);
 /* True if the kernel side must now forget which code it has sent. */
 bool live_profile_add_code(struct live_profile *live, const struct code_record *record,
                            size_t size);
@@ -25,5 +26,5 @@ bool live_profile_add_code(struct live_profile *live, const struct code_record *
 struct profile_totals live_profile_totals(struct live_profile *live);
 /* See collector_finishing_bytes(). */
 uint64_t live_profile_finishing_bytes(struct live_profile *live);
-/* Everything since the last take. */
+/* Everything since the last take. A heap profile can be taken only once. */
 struct profile *live_profile_take(struct live_profile *live);

@@ -10,4 +10,5 @@ const struct mode modes[SAMPLE_MODE_COUNT] = {
     [SAMPLE_WALL] = {"wall", "wall", "nanoseconds", SOURCE_CPU_CLOCK, true, 3, 8 * MIB},
     [SAMPLE_EVENT] = {NULL, NULL, "count", SOURCE_NAMED_EVENT, false, 3, 8 * MIB},
     [SAMPLE_PROBES] = {NULL, "calls", "count", SOURCE_PROBES, false, 8, 32 * MIB},
+    [SAMPLE_HEAP] = {"heap", "inuse_space", "bytes", SOURCE_ALLOCATORS, false, 8, 8 * MIB},
 };

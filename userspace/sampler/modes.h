@@ -10,6 +10,7 @@ enum sampler_mode {
     SAMPLE_WALL,
     SAMPLE_EVENT,
     SAMPLE_PROBES,
+    SAMPLE_HEAP,
     SAMPLE_MODE_COUNT,
 };
 
@@ -19,6 +20,7 @@ enum sample_source {
     SOURCE_CPU_CLOCK,
     SOURCE_NAMED_EVENT,
     SOURCE_PROBES,
+    SOURCE_ALLOCATORS,
 };
 
 struct mode {

@@ -15,13 +15,15 @@ enum sampler_scope {
 struct sampler_options {
     enum sampler_mode mode;
     unsigned frequency_hz;
-    const char *event; /* SAMPLE_EVENT */
-    char **probes;     /* SAMPLE_PROBES: FILE:FUNCTION */
+    const char *event;            /* SAMPLE_EVENT */
+    char **probes;                /* SAMPLE_PROBES: FILE:FUNCTION */
+    uint64_t heap_interval_bytes; /* SAMPLE_HEAP: between samples, on average */
 
     enum sampler_scope scope;
     const char *cgroup_path; /* a folder in the cgroup2 file system, or a path below its root */
     const pid_t *pids;
     size_t pid_count;
+    char **command_files; /* SCOPE_COMMAND: the program, then the libraries that it will load */
 
     const char *cache_dir;
     uint64_t memory_bytes, table_memory_bytes; /* 0 for the default */

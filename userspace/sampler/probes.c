@@ -1,123 +1,71 @@
 #include "sampler/probes.h"
 
-#include "binaries/guarded.h"
-#include "probes/placer.h"
+#include "base/text.h"
+#include "base/thread.h"
+#include "sampler/probe_control.h"
+#include "sampler/targets.h"
 
-#include <string.h>
-#include <sys/stat.h>
-#include <sys/utsname.h>
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
 
-/* A file, by however many paths it was named. */
-struct probed_file {
-    const char *path;
-    int fd; /* kept open, so that the probes go into the file that their offsets came from */
-    dev_t device;
-    ino_t inode;
-    GPtrArray *functions;
-    GBytes *sites; /* struct probe_site */
-};
+#define CHECK_US (G_TIME_SPAN_SECOND / 4)
+#define HEAVY_SHARE 0.2
+/* A share of less CPU time than this is only that of a program's start. */
+#define LEAST_JUDGED_CPU_NS 100000000
 
 struct probes {
-    GPtrArray *paths, *files, *links;
+    bool is_heap;
+    enum sampler_scope scope;
+    pid_t command_pid;
+    char **command_files;
+    GPtrArray *files, *paths;
+
+    /* The thread's, while it runs. */
+    struct program *program;
+    struct probe_state *state;
+    struct uprobe_closer *closer;
+    struct targets *targets;
+    struct ring_buffer *notices;
+    GArray *wide_fds;
+    struct trap_prices prices;
+    struct probe_cost cost;
+    bool has_warned, has_exits;
+
+    int quit_fd;
+    GThread *thread;
 };
 
-static void free_file(void *data)
+struct probes *probes_new(const struct sampler_options *options, GError **error)
 {
-    struct probed_file *file = data;
-    guarded_close(&file->fd);
-    g_ptr_array_unref(file->functions);
-    g_bytes_unref(file->sites);
-    g_free(file);
-}
-
-/* A bare name is a file here, or else a library or program in the system's folders. */
-static char *find_file(const char *name)
-{
-    if (strchr(name, '/') || g_file_test(name, G_FILE_TEST_EXISTS))
-        return g_strdup(name);
-    struct utsname system;
-    uname(&system);
-    g_autofree char *list = g_str_has_suffix(name, ".so") || strstr(name, ".so.")
-                                ? g_strdup_printf("%s:/usr/lib64:/usr/lib:/lib/%s-linux-gnu",
-                                                  g_getenv("LD_LIBRARY_PATH") ?: "", system.machine)
-                                : g_strdup_printf("%s:/usr/bin:/usr/sbin", g_getenv("PATH") ?: "");
-    g_auto(GStrv) folders = g_strsplit(list, ":", 0);
-    for (char **folder = folders; *folder; folder++) {
-        g_autofree char *path = g_build_filename(*folder, name, NULL);
-        if (g_file_test(path, G_FILE_TEST_IS_REGULAR))
-            return g_steal_pointer(&path);
-    }
-    return g_strdup(name);
-}
-
-static struct probed_file *open_file(struct probes *probes, const char *name, GError **error)
-{
-    g_autofree char *path = find_file(name);
-    guardedfd int fd = guarded_open(NULL, path, 0);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) != 0) {
-        error_set(error, UNSPOOL_ERROR_FAILED, "cannot probe %s: %s", name,
-                  errno == ENOENT || errno == EINVAL ? "there is no such regular file"
-                                                     : g_strerror(errno));
+    bool is_heap = modes[options->mode].source == SOURCE_ALLOCATORS;
+    GPtrArray *files = is_heap ? probed_files_new() : probed_files_named(options->probes, error);
+    if (!files)
         return NULL;
-    }
-    for (guint i = 0; i < probes->files->len; i++) {
-        struct probed_file *known = probes->files->pdata[i];
-        if (known->device == status.st_dev && known->inode == status.st_ino)
-            return known;
-    }
-    struct probed_file *file = g_new(struct probed_file, 1);
-    *file = (struct probed_file){.path = path,
-                                 .fd = g_steal_fd(&fd),
-                                 .device = status.st_dev,
-                                 .inode = status.st_ino,
-                                 .functions = g_ptr_array_new_null_terminated(1, g_free, true)};
-    g_ptr_array_add(probes->paths, g_steal_pointer(&path));
-    g_ptr_array_add(probes->files, file);
-    return file;
-}
-
-static bool add_probe(struct probes *probes, const char *spec, GError **error)
-{
-    const char *colon = strchr(spec, ':');
-    if (!colon || colon == spec || !colon[1])
-        return fail_usage(error, "the probe '%s' is not of the form FILE:FUNCTION", spec);
-    g_autofree char *name = g_strndup(spec, (gsize)(colon - spec));
-    struct probed_file *file = open_file(probes, name, error);
-    if (file)
-        g_ptr_array_add(file->functions, g_strdup(colon + 1));
-    return file;
-}
-
-static void destroy_link(void *link)
-{
-    bpf_link__destroy(link);
-}
-
-struct probes *probes_new(char **specs, GError **error)
-{
-    autoptr(probes) probes = g_new0(struct probes, 1);
-    probes->paths = g_ptr_array_new_null_terminated(1, g_free, true);
-    probes->files = g_ptr_array_new_with_free_func(free_file);
-    probes->links = g_ptr_array_new_with_free_func(destroy_link);
-    for (; *specs; specs++)
-        if (!add_probe(probes, *specs, error))
-            return NULL;
-    for (guint i = 0; i < probes->files->len; i++) {
-        struct probed_file *file = probes->files->pdata[i];
-        if (!(file->sites = placer_ask(file->fd, (char **)file->functions->pdata, error))) {
-            g_prefix_error(error, "cannot probe %s: ", file->path);
-            return NULL;
-        }
-    }
-    return g_steal_pointer(&probes);
+    struct probes *probes = g_new(struct probes, 1);
+    *probes = (struct probes){
+        .is_heap = is_heap,
+        .scope = options->scope,
+        .command_pid = options->scope == SCOPE_COMMAND ? options->pids[0] : 0,
+        .command_files = g_strdupv(options->command_files),
+        .files = files,
+        .paths = g_ptr_array_new_null_terminated(1, NULL, true),
+        .wide_fds = g_array_new(false, false, sizeof(int)),
+        .quit_fd = -1,
+    };
+    for (guint i = 0; i < files->len; i++)
+        g_ptr_array_add(probes->paths, ((struct probed_file *)files->pdata[i])->path);
+    return probes;
 }
 
 void probes_free(struct probes *probes)
 {
-    g_ptr_array_unref(probes->links);
-    g_ptr_array_unref(probes->files);
+    probes_detach(probes);
+    g_clear_pointer(&probes->closer, uprobe_closer_free);
+    g_array_unref(probes->wide_fds);
     g_ptr_array_unref(probes->paths);
+    g_ptr_array_unref(probes->files);
+    g_strfreev(probes->command_files);
     g_free(probes);
 }
 
@@ -126,34 +74,161 @@ char **probes_files(const struct probes *probes)
     return (char **)probes->paths->pdata;
 }
 
-static bool attach_file(struct probes *probes, const struct probed_file *file,
-                        struct bpf_program *program, GError **error)
+static int on_notice(void *context, void *record, size_t size G_GNUC_UNUSED)
 {
-    g_autofree char *opened = g_strdup_printf("/proc/self/fd/%d", file->fd);
-    gsize size;
-    const struct probe_site *sites = g_bytes_get_data(file->sites, &size);
-    for (size_t i = 0; i < size / sizeof(*sites); i++) {
-        LIBBPF_OPTS(bpf_uprobe_opts, options, .bpf_cookie = sites[i].cookie);
-        /* For every process, and filtered in BPF: a uprobe event cannot follow a fork. */
-        struct bpf_link *link =
-            bpf_program__attach_uprobe_opts(program, -1, opened, sites[i].file_offset, &options);
-        if (!link)
-            return fail_errno(error, "cannot probe %s at offset %#x", file->path,
-                              sites[i].file_offset);
-        g_ptr_array_add(probes->links, link);
+    struct probes *probes = context;
+    const struct target_notice *notice = record;
+    probes->has_exits |= notice->event == TARGET_EXITED;
+    if (notice->event != TARGET_STRAYED)
+        targets_notice(probes->targets, notice);
+    return 0;
+}
+
+static bool add_running(struct probes *probes, GError **error)
+{
+    g_autoptr(GArray) pids = probe_control_list_targets(probes->program, error);
+    for (guint i = 0; pids && i < pids->len; i++)
+        targets_add(probes->targets, g_array_index(pids, pid_t, i));
+    return pids;
+}
+
+/* The phase changes at one instant, so no call counts twice. */
+static void narrow(struct probes *probes)
+{
+    targets_narrow(probes->targets);
+    probes->state->phase = PHASE_NARROWED;
+    uprobe_closer_take(probes->closer, probes->wide_fds);
+}
+
+static void read_cost(struct probes *probes)
+{
+    probe_cost_read(probes->program, &probes->prices, &probes->cost);
+    if (probes->targets)
+        targets_read_times(probes->targets, &probes->cost);
+}
+
+static void check_cost(struct probes *probes)
+{
+    read_cost(probes);
+    double share = probe_cost_share(&probes->cost);
+    probes->has_warned = share > HEAVY_SHARE && probes->cost.target_cpu_ns >= LEAST_JUDGED_CPU_NS;
+    if (probes->has_warned)
+        notice("the probes are taking %.0f%% of the target's CPU time; Ctrl-C stops and saves",
+               100 * share);
+}
+
+static bool is_running(uint64_t pid, void *targets)
+{
+    return targets_have(targets, (pid_t)pid);
+}
+
+static void tidy(struct probes *probes)
+{
+    if (!probes->has_warned)
+        check_cost(probes);
+    if (__atomic_exchange_n(&probes->state->notices_lost, 0, __ATOMIC_RELAXED))
+        add_running(probes, NULL);
+    if (probes->has_exits && probes->state->live_count > HEAP_LIVE_LIMIT / 2) {
+        probes->has_exits = false;
+        probe_control_drop_blocks(probes->program, is_running, probes->targets);
+    }
+}
+
+static void *follow(void *context)
+{
+    struct probes *probes = context;
+    /* A child is running unprobed while we wait for a CPU. targets.c bounds what we use. */
+    sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){1});
+    struct pollfd ready[] = {{probes->quit_fd, POLLIN, 0},
+                             {ring_buffer__epoll_fd(probes->notices), POLLIN, 0}};
+    int64_t check_at_us = g_get_monotonic_time() + CHECK_US;
+    while (!ready[0].revents) {
+        ring_buffer__consume(probes->notices);
+        if (probes->state->strayed && probes->state->phase == PHASE_FILE_WIDE)
+            narrow(probes);
+        if (g_get_monotonic_time() >= check_at_us) {
+            tidy(probes);
+            check_at_us = g_get_monotonic_time() + CHECK_US;
+        }
+        int64_t due_us = targets_work(probes->targets);
+        int64_t wait_us = MAX(MIN(due_us, check_at_us) - g_get_monotonic_time(), 0);
+        ppoll(ready, G_N_ELEMENTS(ready), &(struct timespec){0, wait_us * 1000}, NULL);
+    }
+    return NULL;
+}
+
+static bool attach_wide(struct probes *probes, GError **error)
+{
+    probes->state->phase = PHASE_FILE_WIDE;
+    for (guint i = 0; i < probes->files->len; i++) {
+        struct probed_file *file = probes->files->pdata[i];
+        bool is_machine = probes->scope == SCOPE_MACHINE;
+        file->is_wide = is_machine || !probe_control_find_outsiders(probes->program, file->fd);
+        struct uprobe_request request =
+            probed_file_request(file, bpf_program__fd(probes->program->trigger));
+        request.phase = is_machine ? PHASE_ALWAYS : PHASE_FILE_WIDE;
+        if (file->is_wide && !uprobes_attach(&request, probes->wide_fds, error)) {
+            g_prefix_error(error, "cannot probe %s: ", file->path);
+            return false;
+        }
     }
     return true;
 }
 
-bool probes_attach(struct probes *probes, struct bpf_program *program, GError **error)
+static bool attach_targets(struct probes *probes, GError **error)
 {
-    for (guint i = 0; i < probes->files->len; i++)
-        if (!attach_file(probes, probes->files->pdata[i], program, error))
-            return false;
-    return true;
+    struct program *program = probes->program;
+    probes->targets = targets_new(probes->files, probes->is_heap, bpf_program__fd(program->trigger),
+                                  probes->closer);
+    /* Other processes may have an allocator, but each that --probe is for needs its probes. */
+    if (probes->is_heap)
+        targets_tell_errors(probes->targets);
+    if (!add_running(probes, error))
+        return false;
+    if (probes->command_pid)
+        targets_add_command(probes->targets, probes->command_pid, probes->command_files);
+    if (targets_error(probes->targets))
+        return fail(error, "%s", targets_error(probes->targets)->message);
+    targets_tell_errors(probes->targets);
+
+    probes->notices = ring_buffer__new(probe_control_notices_fd(program), on_notice, probes, NULL);
+    probes->quit_fd = eventfd(0, EFD_CLOEXEC);
+    if (!probes->notices || probes->quit_fd < 0)
+        return fail_errno(error, "cannot follow the target's processes");
+    probes->thread = thread_start("probes", follow, probes, error);
+    return probes->thread;
+}
+
+bool probes_attach(struct probes *probes, struct program *program, GError **error)
+{
+    probes->program = program;
+    probes->state = probe_control_state(program);
+    if (!(probes->closer = uprobe_closer_new(error)))
+        return false;
+    probes->prices = trap_prices_measure(program, probes->is_heap, probes->closer);
+    return probe_control_attach(program, error) && attach_wide(probes, error) &&
+           (probes->scope == SCOPE_MACHINE || attach_targets(probes, error));
 }
 
 void probes_detach(struct probes *probes)
 {
-    g_ptr_array_set_size(probes->links, 0);
+    if (probes->thread) {
+        eventfd_write(probes->quit_fd, 1);
+        g_thread_join(g_steal_pointer(&probes->thread));
+        /* The last exits, for their CPU time. */
+        ring_buffer__consume(probes->notices);
+    }
+    if (probes->program)
+        read_cost(probes);
+    probes->program = NULL;
+    g_clear_pointer(&probes->notices, ring_buffer__free);
+    fd_clear(&probes->quit_fd);
+    g_clear_pointer(&probes->targets, targets_free);
+    if (probes->closer)
+        uprobe_closer_take(probes->closer, probes->wide_fds);
+}
+
+char *probes_describe(const struct probes *probes)
+{
+    return probe_cost_describe(&probes->cost);
 }

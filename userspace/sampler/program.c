@@ -2,6 +2,7 @@
 
 #include "bpf/waker_choice.h"
 #include "sampler/cgroup_paths.h"
+#include "sampler/probe_programs.h"
 #include "stacks/unwinder.h"
 
 #include <bpf/bpf.h>
@@ -142,6 +143,7 @@ static void choose_programs(struct program *program, const struct sampler_option
         [TRIGGER_EACH_EVENT] = bpf->progs.on_each_event,
         [TRIGGER_TRACEPOINT] = bpf->progs.on_tracepoint,
         [TRIGGER_PROBE] = bpf->progs.on_probe,
+        [TRIGGER_ALLOCATOR] = bpf->progs.on_allocator,
     };
     program->trigger = triggers[trigger];
     for (size_t i = TRIGGER_PERIOD; i < G_N_ELEMENTS(triggers); i++)
@@ -232,6 +234,7 @@ struct program *program_load(const struct sampler_options *options, const struct
         configure(program, options, trigger);
         choose_programs(program, options, trigger);
         cgroup_paths_configure(bpf);
+        probe_programs_configure(bpf, program->trigger, options);
     }
     if (!bpf || sampler_bpf__load(bpf) < 0) {
         error_set(
@@ -269,16 +272,13 @@ void program_close(struct program *program)
     g_free(program);
 }
 
-/* The skeleton keeps the link, and destroys it. */
-static bool attach(struct bpf_program *program, struct bpf_link **link, GError **error)
+bool program_attach(struct bpf_program *program, struct bpf_link **link, GError **error)
 {
     if (*link || !bpf_program__autoload(program))
         return true;
     *link = bpf_program__attach(program);
     return *link || fail_errno(error, "cannot attach to %s", bpf_program__section_name(program));
 }
-
-#define ATTACH(bpf, name, error) attach((bpf)->progs.name, &(bpf)->links.name, error)
 
 bool program_follow_scope(struct program *program, GError **error)
 {

@@ -17,6 +17,7 @@ enum trigger {
     TRIGGER_EACH_EVENT,
     TRIGGER_TRACEPOINT,
     TRIGGER_PROBE,
+    TRIGGER_ALLOCATOR,
 };
 
 struct program {
@@ -35,6 +36,10 @@ struct program *program_load(const struct sampler_options *options, const struct
                              enum trigger trigger, GError **error);
 void program_close(struct program *program);
 AUTOPTR_DEFINE(program, program_close)
+
+/* Unless it is attached, or was not loaded. The skeleton keeps the link, and destroys it. */
+bool program_attach(struct bpf_program *program, struct bpf_link **link, GError **error);
+#define ATTACH(bpf, name, error) program_attach((bpf)->progs.name, &(bpf)->links.name, error)
 
 /* Attaches the programs that follow processes. */
 bool program_follow_scope(struct program *program, GError **error);

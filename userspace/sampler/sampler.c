@@ -249,6 +249,11 @@ void sampler_stop(struct sampler *sampler)
     miss_handler_flush(sampler->misses);
 }
 
+char *sampler_describe_probes(struct sampler *sampler)
+{
+    return events_describe_probes(sampler->events);
+}
+
 /* Adds the counters that the collector does not keep, and returns their present values. */
 static struct profile_totals add_counters(struct sampler *sampler, struct profile_totals *totals)
 {
@@ -307,7 +312,8 @@ struct profile *sampler_take(struct sampler *sampler)
     const struct mode *mode = &modes[sampler->options.mode];
     profile->type = profile_intern(profile, sampler->type);
     profile->unit = profile_intern(profile, mode->unit);
-    profile->period = g_str_equal(mode->unit, "count")
+    profile->period = mode->source == SOURCE_ALLOCATORS ? 0
+                      : g_str_equal(mode->unit, "count")
                           ? mean_weight(profile)
                           : (int64_t)sampler->program->shared->period_ns;
     origin_set_here(profile);

@@ -44,6 +44,9 @@ bool sampler_set_frequency(struct sampler *sampler, unsigned frequency_hz, GErro
 /* Stops sampling, and finishes every sample that is under way. */
 void sampler_stop(struct sampler *sampler);
 
+/* After sampler_stop(): lines on what any probes cost the target and missed; or NULL. */
+char *sampler_describe_probes(struct sampler *sampler);
+
 struct sampler_memory {
     uint64_t total_limit_bytes, heap_limit_bytes, worker_limit_bytes; /* see limits.h */
     uint64_t held_bytes;                                              /* of deferred samples, now */

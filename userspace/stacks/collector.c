@@ -20,15 +20,18 @@ struct collector {
     struct intern_index lock_index;
 };
 
+/* A new row is a copy of @sample. */
+static uint32_t row_for(struct collector *collector, const struct profile_sample *sample)
+{
+    return sample->time_ns ? g_array_append_vals(collector->samples, sample, 1)->len - 1
+                           : intern_row(&collector->sample_index, collector->samples, sample,
+                                        offsetof(struct profile_sample, count));
+}
+
 static void add_row(const struct profile_sample *sample, void *context)
 {
     struct collector *collector = context;
-    uint32_t rows = collector->samples->len, row = rows;
-    if (sample->time_ns)
-        g_array_append_vals(collector->samples, sample, 1);
-    else
-        row = intern_row(&collector->sample_index, collector->samples, sample,
-                         offsetof(struct profile_sample, count));
+    uint32_t rows = collector->samples->len, row = row_for(collector, sample);
     if (row == rows)
         return;
     struct profile_sample *merged = &g_array_index(collector->samples, struct profile_sample, row);
@@ -113,6 +116,15 @@ void collector_add(struct collector *collector, const struct walked_sample *samp
         add_row(&row, collector);
 }
 
+uint32_t collector_add_row(struct collector *collector, const struct walked_sample *sample)
+{
+    count(collector, sample);
+    struct profile_sample key = {.stack = sample->stack_id,
+                                 .labels = add_labels(collector, sample),
+                                 .time_ns = sample->time_ns};
+    return row_for(collector, &key);
+}
+
 void collector_add_waker(struct collector *collector, const struct walked_waker *waker)
 {
     waker_table_add(collector->wakers, waker);
@@ -130,15 +142,29 @@ uint64_t collector_finishing_bytes(const struct collector *collector)
            (uint64_t)collector->sample_index.count * INDEX_BYTES_PER_SAMPLE;
 }
 
+struct profile *collector_profile(struct collector *collector)
+{
+    return collector->profile;
+}
+
 struct profile *collector_finish(struct collector *collector)
 {
+    return collector_finish_with(collector, NULL);
+}
+
+struct profile *collector_finish_with(struct collector *collector, const int64_t *values)
+{
+    size_t columns = collector->profile->column_count;
     waker_table_flush(collector->wakers);
     g_autofree uint32_t *stacks = stack_table_resolve(collector->stacks);
     for (guint i = 0; i < collector->samples->len; i++) {
         struct profile_sample sample = g_array_index(collector->samples, struct profile_sample, i);
         sample.stack = stacks[sample.stack];
         waker_table_resolve(collector->wakers, &sample, stacks);
-        profile_add_sample(collector->profile, &sample);
+        if (!values)
+            profile_add_sample(collector->profile, &sample);
+        else if (values[i * columns])
+            profile_add_values(collector->profile, &sample, &values[i * columns]);
     }
     struct profile *profile = g_steal_pointer(&collector->profile);
     collector_free(collector);

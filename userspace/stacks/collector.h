@@ -46,3 +46,10 @@ uint64_t collector_finishing_bytes(const struct collector *collector);
  * but does not read the registry of binaries.
  */
 struct profile *collector_finish(struct collector *collector);
+
+/* For other columns than a count and a weight: set them here, and then finish with their values. */
+struct profile *collector_profile(struct collector *collector);
+/* In place of collector_add(): the row for the sample's stack and labels. Rows count from 0 up. */
+uint32_t collector_add_row(struct collector *collector, const struct walked_sample *sample);
+/* @values has each row's columns in turn. A row whose first is 0 is left out. */
+struct profile *collector_finish_with(struct collector *collector, const int64_t *values);

@@ -1,0 +1,46 @@
+/* The files that a recording probes, and the sites in each. One thread uses them at a time. */
+#pragma once
+
+#include "sampler/uprobes.h"
+
+#include <sys/stat.h>
+
+/* A file, by however many paths it was named. It lives as long as its set. */
+struct probed_file {
+    char *path;
+    struct stat status;
+    int fd; /* kept open if it has sites, so that they go into the file that they came from */
+    GPtrArray *functions;
+    GBytes *sites;   /* struct probe_site */
+    GError *refusal; /* why no process that runs it can have its heap profiled, or NULL */
+    bool is_wide;    /* its probes are in every process */
+};
+
+/* struct probed_file. Each of @specs is FILE:FUNCTION or usdt:FILE:PROVIDER:NAME. */
+GPtrArray *probed_files_named(char **specs, GError **error);
+/* An empty set, for allocators. */
+GPtrArray *probed_files_new(void);
+/*
+ * The file at @path with its allocator's sites, if it has any; NULL if it cannot be opened. The set
+ * keeps each file that it has met, by inode and change time.
+ */
+struct probed_file *probed_files_allocator(GPtrArray *files, const char *path);
+
+static inline bool has_sites(const struct probed_file *file)
+{
+    return file->sites && g_bytes_get_size(file->sites);
+}
+
+/* False once it has been written to: a breakpoint might then land inside an instruction. */
+bool probed_file_is_intact(const struct probed_file *file);
+/* Without its process and phase. */
+struct uprobe_request probed_file_request(const struct probed_file *file, int program_fd);
+
+/* A private mapping of a file's code. */
+struct code_mapping {
+    uint64_t runtime_start, runtime_end, file_offset, inode;
+    bool is_loader;
+    char link[64]; /* its entry in /proc/PID/map_files */
+};
+/* Those of a process: none if it has gone. */
+GArray *code_mappings_of(pid_t pid);
