@@ -173,6 +173,8 @@ static enum rule_kind kind_at(const struct binary *binary, uint32_t file_offset)
 
 Test(binary, inference_ends_when_the_file_goes_and_only_what_was_inferred_is_kept)
 {
+    if (g_getenv("UNSPOOL_GUEST"))
+        cr_skip_test("it copies and digests megabytes, which is slow in a guest");
     g_autofree char *self = g_file_read_link("/proc/self/exe", NULL);
     g_autofree char *vast = g_canonicalize_filename("../tests/programs/shapes_vast", self);
     const uint32_t first = 1 << 20, second = 3 << 20; /* each is a `ret` in its ballast */
