@@ -14,7 +14,7 @@ function hashOf(text, seed = 0) {
 function fitName({ name, short }, columns) {
   if (name.length <= columns) return name;
   if (short.length <= columns) return short;
-  let text = short.replace(/ \S+:\d+$/, "").replace(/\([^()]{0,3}\)( const)?$/, "");
+  let text = short.replace(/ (<frozen \S+|\S+):\d+$/, "").replace(/\([^()]{0,3}\)( const)?$/, "");
   for (let rest; text.length > columns && (rest = /(?:::|\/)(.{3,})/.exec(text));) text = rest[1];
   return text.length <= columns ? text : `${text.slice(0, columns - 1)}…`;
 }

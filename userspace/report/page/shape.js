@@ -32,7 +32,8 @@ class Shape {
       name,
       short: short || name,
       binary,
-      file: files[fileOf[fn]] ?? "",
+      /* A script function has its file in its name. */
+      file: name.includes(` ${files[fileOf[fn]]}:`) ? "" : (files[fileOf[fn]] ?? ""),
       flags: flags | (name.startsWith("[woken by ") ? FLAG.waker : 0),
       noise,
       isCode: !(flags & (FLAG.stop | FLAG.group)),
