@@ -13,8 +13,12 @@ TEMPLATE = (
 )
 
 
-def test_the_table_gives_a_wait_to_the_function_that_waited(show):
-    assert list(show(waits()).costs())[:4] == ["lock", "read_zero", "schedule", "read"]
+def test_a_wait_is_the_self_of_the_function_that_waited(show):
+    page = show(waits())
+    assert list(page.costs())[:4] == ["lock", "read_zero", "schedule", "read"]
+    page.search("lock")
+    page.press("Enter")
+    assert "Self 4.00 ms" in page.text("status")
 
 
 def test_the_table_agrees_with_the_stacks_and_sorts(show):

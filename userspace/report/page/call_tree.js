@@ -104,11 +104,18 @@ class CallTree {
     return this.running.between(node.start, node.end);
   }
 
-  /* The paths that end at a node sort before those that go on. */
-  self(node) {
-    const endsHere = node.start < node.end && this.frameAt(node.start, node.depth) < 0;
-    const end = endsHere ? this.endOfRun(node.start, node.end, node.depth) : node.start;
-    return this.running.between(node.start, end);
+  /* As in the table, a wait's self is that of the frame that waited. Not for an inverted tree. */
+  self({ start, end, depth }) {
+    const { starts, ownerDepths } = this.shape.paths;
+    return this.running.tally((column) => {
+      let sum = 0;
+      for (let place = start; place < end; place++) {
+        const path = this.order[place];
+        if (starts[path] + ownerDepths[path] === this.first[path] + depth - 1)
+          sum += column[place + 1] - column[place];
+      }
+      return sum;
+    });
   }
 
   /* A mask of the paths from place `start` to `end`, or null if that is all there are. */

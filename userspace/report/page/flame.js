@@ -50,7 +50,8 @@ class Flame {
 
   /*
    * A long chain of frames that hold nearly everything would fill the view and say nothing. A merged
-   * graph is about its root, though, and a chain in the kernel about the code that entered it.
+   * graph is about its root, though, and a chain in the kernel or an allocator about the
+   * code that entered it.
    */
   scrollPastTrunk() {
     const { tree, zoomed } = this;
@@ -61,6 +62,8 @@ class Flame {
       node = tree.children(node)[0]
     ) {
       if (node.parent && tree.shape.flagsOf(node.frame) & (FLAG.kernel | FLAG.waker)) break;
+      if (!tree.inverted && tree.shape.paths.ownerDepths[tree.order[node.start]] < node.depth - 1)
+        break;
       trunk.push(node);
     }
     const long = tree.merged === null && trunk.length * ROW_HEIGHT > this.frame.clientHeight / 2;
