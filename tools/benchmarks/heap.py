@@ -25,6 +25,8 @@ ALLOCATORS: dict[str, list[str]] = {
     "tcmalloc": ["-l:libtcmalloc_minimal.so.4"],
     "mimalloc": ["-l:libmimalloc.so.2"],
 }
+# In the working folder. While bcc 0.26 probes a function, nothing else can probe it in that file.
+OWN_LIBC = Path("lib/libc.so.6")
 AS_NOBODY: Command = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 SOURCE = """#include <map>
 #include <string>
@@ -91,7 +93,7 @@ def attached(command: Command) -> Iterator[subprocess.Popen[bytes]]:
 def held(work: Work) -> Iterator[subprocess.Popen[str]]:
     """A process that becomes the work when its input is closed."""
     script = 'read -r _; exec "$@" < "$0" 2>&1'
-    command: Command = [*work.user, "sh", "-c", script, work.stdin, *work.command]
+    command: Command = [*work.user, "env", f"LD_LIBRARY_PATH={OWN_LIBC.resolve().parent}", "sh", "-c", script, work.stdin, *work.command]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
         yield it
 
@@ -127,7 +129,8 @@ def run_under(tool: str, work: Work, folder: Path) -> Result:
         if tool == "alone":
             return release(target)
         unspool: Command = [UNSPOOL, "record", "--mode=heap", "--names-only", "-o", capture]
-        command = unspool if tool == "unspool" else ["memleak-bpfcc", "3600"]
+        memleak: Command = ["memleak-bpfcc", "-O", OWN_LIBC.resolve(), "3600"]
+        command = unspool if tool == "unspool" else memleak
         with attached([*command, "-p", str(target.pid)]) as profiler:
             pids = [profiler.pid, *harness.descendants(profiler.pid)]
             before = cpu_seconds(pids)
@@ -237,6 +240,8 @@ def run(arguments: list[str]) -> None:
         folder = Path(name)
         shutil.chown(folder, 65534)
         os.chdir(folder)
+        OWN_LIBC.parent.mkdir()
+        shutil.copy(f"/lib/{os.uname().machine}-linux-gnu/libc.so.6", OWN_LIBC)
         lend_kernel_headers(folder / "headers")
         if options.only in (None, "pairs"):
             bench_pairs(tools, folder)
