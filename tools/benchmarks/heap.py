@@ -93,7 +93,16 @@ def attached(command: Command) -> Iterator[subprocess.Popen[bytes]]:
 def held(work: Work) -> Iterator[subprocess.Popen[str]]:
     """A process that becomes the work when its input is closed."""
     script = 'read -r _; exec "$@" < "$0" 2>&1'
-    command: Command = [*work.user, "env", f"LD_LIBRARY_PATH={OWN_LIBC.resolve().parent}", "sh", "-c", script, work.stdin, *work.command]
+    command: Command = [
+        *work.user,
+        "env",
+        f"LD_LIBRARY_PATH={OWN_LIBC.resolve().parent}",
+        "sh",
+        "-c",
+        script,
+        work.stdin,
+        *work.command,
+    ]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as it:
         yield it
 

@@ -7,6 +7,9 @@
 #include <string.h>
 #include <sys/utsname.h>
 
+/* A program that is rebuilt can get its old path and inode number again. */
+#define TRUSTED_US (5 * G_TIME_SPAN_SECOND)
+
 static void free_file(void *data)
 {
     struct probed_file *file = data;
@@ -114,6 +117,22 @@ struct probed_file *probed_files_allocator(GPtrArray *files, const char *path)
     return file;
 }
 
+struct probed_file *probed_files_mapped(GPtrArray *files, const struct code_mapping *mapping)
+{
+    int64_t now_us = g_get_monotonic_time();
+    for (guint i = 0; i < files->len; i++) {
+        struct probed_file *known = files->pdata[i];
+        if (known->identity == mapping->identity && now_us - known->opened_at_us < TRUSTED_US)
+            return known;
+    }
+    struct probed_file *file = probed_files_allocator(files, mapping->link);
+    if (file) {
+        file->identity = mapping->identity;
+        file->opened_at_us = g_get_monotonic_time();
+    }
+    return file;
+}
+
 bool probed_file_is_intact(const struct probed_file *file)
 {
     struct stat now;
@@ -146,11 +165,13 @@ GArray *code_mappings_of(pid_t pid)
         if (strlen(at) < strlen(" r-xp ") || at[3] != 'x' || at[4] != 'p')
             continue;
         mapping.file_offset = strtoull(at + strlen(" r-xp"), &at, 16);
-        mapping.inode = strtoull(at + 1 + strcspn(at + 1, " "), &at, 10);
+        guint names = g_str_hash(at);
+        uint64_t inode = strtoull(at + 1 + strcspn(at + 1, " "), &at, 10);
+        mapping.identity = inode ^ (uint64_t)names << 32;
         mapping.is_loader = strstr(at, "/ld-");
         g_snprintf(mapping.link, sizeof(mapping.link), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64,
                    pid, mapping.runtime_start, mapping.runtime_end);
-        if (mapping.inode)
+        if (inode)
             g_array_append_val(mappings, mapping);
     }
     return mappings;

@@ -13,7 +13,10 @@ struct probed_file {
     GPtrArray *functions;
     GBytes *sites;   /* struct probe_site */
     GError *refusal; /* why no process that runs it can have its heap profiled, or NULL */
-    bool is_wide;    /* its probes are in every process */
+    /* How it was last seen mapped, and when it was last opened that way. */
+    uint64_t identity;
+    int64_t opened_at_us;
+    bool is_wide; /* its probes are in every process */
 };
 
 /* struct probed_file. Each of @specs is FILE:FUNCTION or usdt:FILE:PROVIDER:NAME. */
@@ -38,9 +41,12 @@ struct uprobe_request probed_file_request(const struct probed_file *file, int pr
 
 /* A private mapping of a file's code. */
 struct code_mapping {
-    uint64_t runtime_start, runtime_end, file_offset, inode;
+    uint64_t runtime_start, runtime_end, file_offset;
+    uint64_t identity; /* a hash of its device, inode number and path */
     bool is_loader;
     char link[64]; /* its entry in /proc/PID/map_files */
 };
 /* Those of a process: none if it has gone. */
 GArray *code_mappings_of(pid_t pid);
+/* As probed_files_allocator(), but opens a file that many processes map only now and then. */
+struct probed_file *probed_files_mapped(GPtrArray *files, const struct code_mapping *mapping);

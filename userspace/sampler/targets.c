@@ -26,7 +26,7 @@ struct process {
     GPtrArray *wanted; /* struct probed_file */
     guint attached;    /* the first so many of them */
     GArray *fds;
-    GHashTable *seen; /* the inode numbers of the files that it has been seen to map */
+    GHashTable *seen; /* the identities of the files that it has been seen to map */
     bool has_allocator, is_refused;
     bool is_late; /* it has run since its fork, and has no probes yet */
     int64_t began_us, due_us;
@@ -156,10 +156,9 @@ static void attach_wanted(struct targets *targets, struct process *process)
         count_as_late(targets, process, cpu_ns);
 }
 
-static void meet_file(struct targets *targets, struct process *process, const char *path,
+static void meet_file(struct targets *targets, struct process *process, struct probed_file *file,
                       const char *name)
 {
-    struct probed_file *file = probed_files_allocator(targets->files, path);
     if (file && file->refusal) {
         refuse(targets, process, name, file->refusal->message);
     } else if (file && !process->is_refused) {
@@ -178,8 +177,13 @@ static void seek_allocators(struct targets *targets, struct process *process)
     for (guint i = 0; i < mappings->len && !process->is_refused; i++) {
         const struct code_mapping *mapping = &g_array_index(mappings, struct code_mapping, i);
         is_loading |= mapping->is_loader && g_get_monotonic_time() - process->began_us < LOADING_US;
-        if (g_hash_table_add(process->seen, GSIZE_TO_POINTER(mapping->inode)))
-            meet_file(targets, process, mapping->link, NULL);
+        void *identity = GSIZE_TO_POINTER(mapping->identity);
+        struct probed_file *file = g_hash_table_contains(process->seen, identity)
+                                       ? NULL
+                                       : probed_files_mapped(targets->files, mapping);
+        if (file)
+            g_hash_table_add(process->seen, identity);
+        meet_file(targets, process, file, NULL);
     }
     /* One that ended meanwhile showed us no file. */
     if (!process->has_allocator && !process->is_refused && !is_loading &&
@@ -266,14 +270,15 @@ void targets_add_command(struct targets *targets, pid_t pid, char **paths)
     struct process *process = add(targets, pid);
     g_autofree char *name = g_path_get_basename(paths[0]);
     for (char **path = paths; targets->seeks_allocators && *path; path++)
-        meet_file(targets, process, *path, name);
+        meet_file(targets, process, probed_files_allocator(targets->files, *path), name);
     if (targets->seeks_allocators && !process->is_refused) {
         if (!paths[1] && !process->has_allocator && is_elf(paths[0]))
             tell(targets, process, name, NO_ALLOCATOR);
         /* A script's interpreter, or whatever else it goes on to run, most likely uses ours. */
         Dl_info libc;
         if (dladdr((void *)getpid, &libc))
-            meet_file(targets, process, libc.dli_fname, name);
+            meet_file(targets, process, probed_files_allocator(targets->files, libc.dli_fname),
+                      name);
     }
     attach_wanted(targets, process);
     process->first_cpu_ns = cpu_ns_of(pid);
@@ -287,6 +292,14 @@ static void on_fork(struct targets *targets, pid_t pid, const struct process *pa
     struct process *child = add(targets, pid);
     for (guint i = 0; parent && i < parent->wanted->len; i++)
         want(child, parent->wanted->pdata[i]);
+    if (parent) {
+        GHashTableIter each;
+        g_hash_table_iter_init(&each, parent->seen);
+        for (void *identity; g_hash_table_iter_next(&each, &identity, NULL);)
+            g_hash_table_add(child->seen, identity);
+        child->has_allocator = parent->has_allocator;
+        child->is_refused = parent->is_refused;
+    }
     child->is_late = child->wanted->len;
     child->began_us = g_get_monotonic_time();
     if (may_attach(targets))
