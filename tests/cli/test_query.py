@@ -175,7 +175,7 @@ def test_where_selects_by_any_label_and_the_rest_survive_the_merge(state):
     assert "KEY=VALUE" in refusal(*listing, "tenant=")
 
 
-@pytest.mark.parametrize(("minutes", "sharing"), [(3, 1), (120, 1), (250, 3)])
+@pytest.mark.parametrize(("minutes", "sharing"), [(3, 1), (60, 1), (130, 3)])
 def test_samples_say_which_interval_they_are_from(tmp_path, minutes, sharing):
     def moment(minute):
         return f"2025-01-02T{minute // 60:02}:{minute % 60:02}:00"

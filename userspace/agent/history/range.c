@@ -8,7 +8,7 @@
 #define MAX_THREADS 8
 #define MIN_INTERVALS_PER_THREAD 16
 /* A stack is stored once for each value of the label, so in a long range intervals share values. */
-#define MAX_INTERVAL_LABELS 120
+#define MAX_INTERVAL_LABELS 60
 
 GArray *range_select(const GArray *intervals, int64_t since_ms, int64_t until_ms)
 {
