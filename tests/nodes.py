@@ -114,7 +114,7 @@ class EveryNode:
     @pytest.mark.parametrize("compiler", ["--liftoff-only", "--no-liftoff"])
     def test_webassembly_has_the_names_in_its_module(self, record, node, compiler):
         flags = [compiler] + ["--no-wasm-inlining"] * (node.major > 22)
-        run = record(*RATE, "--", node.path, *flags, PROGRAMS / "wasm.js", 0.2)
+        run = record(*RATE, "--", node.path, *flags, PROGRAMS / "wasm.js")
         spinning = [stack for stack in run.stacks if "caller" in names(stack)[:-1]]
         spinning = [stack for stack in spinning if stack.frames[-1].endswith("_[j]")]
         expected = ["caller", "outer", "wasm-function[701]", "inner_größe"]

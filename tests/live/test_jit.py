@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from harness import ROOT, program, share, tool
+from harness import ROOT, program, share
 from nodes import unread_node
 
 SOURCES = ROOT / "tests/programs"

@@ -1,6 +1,6 @@
-// Spends 0.15 s in each kind of code that has a frame of its own kind.
+// Spends 0.1 s of CPU time in each kind of code that has a frame of its own kind.
 const spin = (action) => {
-  for (const end = Date.now() + 150; Date.now() < end; ) action();
+  for (const start = process.cpuUsage(); process.cpuUsage(start).user < 100000; ) action();
 };
 
 const text = "a".repeat(3000);

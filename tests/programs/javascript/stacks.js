@@ -1,4 +1,4 @@
-// Usage: node --allow-natives-syntax stacks.js TRUTHS TIER SECONDS SCENARIO...
+// Usage: node --allow-natives-syntax stacks.js TRUTHS TIER CPU_SECONDS SCENARIO...
 //
 // Each scenario calls hold() from many places. That appends its caller's stack to the file TRUTHS,
 // gives the thread a name that stands for it, and spins. See tests/languages.py.
@@ -225,9 +225,9 @@ const scenarios = {
 };
 
 async function main() {
-  const end = Date.now() + 1000 * seconds;
+  const start = process.cpuUsage();
   do for (const name of chosen) await scenarios[name]();
-  while (Date.now() < end);
+  while (process.cpuUsage(start).user < 1e6 * seconds);
 }
 
 main();

@@ -1,4 +1,4 @@
-// Spins in WebAssembly for the seconds given: `outer` calls a function with no name, and that `inner`.
+// Spins in WebAssembly: `outer` calls a function with no name, and that `inner`.
 "use strict";
 
 const number = (n) => (n < 128 ? [n] : [(n & 127) | 128, ...number(n >> 7)]);
@@ -34,7 +34,7 @@ const bytes = [
 const { run } = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(bytes))).exports;
 
 function caller() {
-  for (const end = Date.now() + 1000 * process.argv[2]; Date.now() < end; ) run(1e6);
+  for (let i = 0; i < 20; i++) run(1e7);
 }
 
 caller();
