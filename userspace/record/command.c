@@ -141,11 +141,27 @@ static void become_user_or_exit(void *user)
         _exit(STATUS_CANNOT_RUN);
 }
 
+/* A JDK's commands open the JVM themselves. For any other program these paths lead nowhere. */
+static void add_jvm(GStrvBuilder *paths, const char *program)
+{
+    static const char *const folders[] = {"lib", "jre/lib/amd64"};
+    static const char *const names[] = {"server/libjvm", "libjava", "libjimage", "libnio"};
+    g_autofree char *real = realpath(program, NULL);
+    g_autofree char *bin = g_path_get_dirname(real ?: program);
+    for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
+        for (size_t j = 0; j < G_N_ELEMENTS(names); j++) {
+            g_autofree char *path = g_strdup_printf("%s/../%s/%s.so", bin, folders[i], names[j]);
+            g_strv_builder_add(paths, path);
+        }
+    }
+}
+
 /* Our own dynamic loader does the search, as the command's user, and runs none of the program. */
 char **command_binaries(const struct command *command)
 {
     g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
     g_strv_builder_add(paths, command->report.path);
+    add_jvm(paths, command->report.path);
 
     Dl_info loader;
     g_autofree char *listing = NULL;
