@@ -28,6 +28,26 @@ while True:
     rows = [{"id": i, "name": str(i) * 5} for i in range(20000)]
     sorted(re.findall(r"[0-9]+", json.dumps(json.loads(json.dumps(rows)))))
 """
+CHURNED_METHODS = 200
+JVM_WORK = """import java.nio.file.*;
+class Many implements Runnable { static int sum; %s public void run() { %s } }
+class Churn extends ClassLoader {
+    public static void main(String[] arguments) throws Exception {
+        Path folder = Path.of(System.getProperty("java.class.path"));
+        Path count = folder.resolve("rounds-" + ProcessHandle.current().pid());
+        String text = new String(Files.readAllBytes(folder.resolve("Many.class")), "latin1");
+        for (int round = 1;; round++) {
+            byte[] code = text.replace("_000000", "_" + (100000 + round)).getBytes("latin1");
+            Class<?> many = new Churn().defineClass("Many", code, 0, code.length);
+            var make = many.getDeclaredConstructor();
+            make.setAccessible(true);
+            ((Runnable) make.newInstance()).run();
+            Files.writeString(count, "" + round);
+            if (round %% 10 == 0) System.gc();
+        }
+    }
+}
+"""
 
 
 def start_in(
@@ -67,6 +87,28 @@ def scripts_workload(folder: Path) -> Iterator[Path]:
             start_in(group, "sh", "-c", walk.script(language, folder).plain)
         start_in(group, sys.executable, "-c", PYTHON_WORK)
         yield group
+
+
+@contextmanager
+def jvm_workload(folder: Path) -> Iterator[Path]:
+    """On each CPU, a JVM that compiles methods, runs them for a moment and unloads them."""
+    methods = range(CHURNED_METHODS)
+    body = "(int x) { for (int i = 0; i < 20000; i++) x = x * 31 + (x >>> 7); return x; }\n"
+    (folder / "Churn.java").write_text(
+        JVM_WORK
+        % (
+            "".join(f"static int m{i}_000000{body}" for i in methods),
+            "".join(f"sum += m{i}_000000(sum);" for i in methods),
+        )
+    )
+    subprocess.run(["javac", folder / "Churn.java"], check=True)
+    flags = ["-Xcomp", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:CompileCommand=quiet"]
+    flags += ["-XX:CompileCommand=compileonly,Many::m*"]
+    with sampling.new_cgroup("work.service") as group:
+        start_in(group, "sh", "-c", walk.on_each_cpu(["java", *flags, "-cp", folder, "Churn"]))
+        yield group
+        rounds = sum(int(path.read_text() or 0) for path in folder.glob("rounds-*"))
+        print(f"{rounds * CHURNED_METHODS:,} methods were compiled and discarded")
 
 
 @contextmanager
@@ -225,6 +267,7 @@ def steady(folder: Path, options: argparse.Namespace) -> None:
     with sampling.bpf_statistics(), ExitStack() as stack:
         url, received = stack.enter_context(sink())
         workload = scripts_workload if options.scripts else mixed_workload
+        workload = jvm_workload if options.jvm else workload
         work = stack.enter_context(workload(folder))
         rates = {f"three-stores-{hz}-Hz": hz for hz in (19, 76, 608)}
         variants: dict[str, list[str]] = {
@@ -323,6 +366,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("part", nargs="?", choices=list(parts), help="default: all three")
     parser.add_argument("--minutes", type=int, default=3, help="of steady state")
     parser.add_argument("--scripts", action="store_true", help="steady: Python, Ruby and PHP")
+    parser.add_argument("--jvm", action="store_true", help="steady: JVMs that discard methods")
     parser.add_argument("--peer", help="a shell command that profiles the cgroup $CGROUP at 19 Hz")
     parser.add_argument("--intervals", type=int, default=1000, help="in the soak")
     parser.add_argument("--history", type=Path, help="a state folder to query, not a new one")
