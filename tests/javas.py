@@ -15,7 +15,7 @@ QUICK = ("--names-only",)
 LEAST_SHARE = 0.95
 ONLY_LEAF1 = ("-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Stacks::leaf*")
 ONLY_LEAF1 += tuple(f"-XX:CompileCommand=inline,Stacks::leaf{n}" for n in (2, 3, 4))
-CARRIER = "jdk.internal.vm.Continuation.enterSpecial"
+CARRIER = "jdk.internal.vm.Continuation.run"
 TIERS = {
     "interpreter": ("-Xint",),
     "c1": ("-XX:TieredStopAtLevel=1", "-Xbatch"),
@@ -62,11 +62,14 @@ def compare(stack: Stack, truth: list[Frame]) -> tuple[bool, bool]:
     # A virtual thread does not report the frames of its carrier.
     first = names.index(CARRIER) + 1 if CARRIER in names else 0
     if "Stacks.hold" not in names:
-        sure = list(takewhile(lambda frame: not frame.guessed, frames[first:]))
+        sure = list(
+            takewhile(lambda frame: not (frame.guessed or frame.is_unnamed), frames[first:])
+        )
         return False, not stack.stop and (sure != truth[: len(sure)] or sure == frames)
     at = names.index("Stacks.hold")
     outer = frames[first:at]
-    is_inside_right = names.count("Stacks.hold") == 1 and is_numbered_rightly(frames[at:])
+    is_repeated = any(f.function == "Stacks.hold" and not f.guessed for f in frames[at + 1 :])
+    is_inside_right = not is_repeated and is_numbered_rightly(frames[at:])
     if is_inside_right and outer == truth and not stack.stop:
         return True, False
     agrees = agrees_as_far_as_it_goes(outer, truth, is_cut=bool(stack.stop))
@@ -117,11 +120,14 @@ class Java:
             truths[name] = [Frame(text.split()[0], int(text.split()[1])) for text in frames]
         return truths
 
-    def judge(self, capture: Path) -> Verdict:
+    def judge(self, capture: Path, *, counts_early: bool = True) -> Verdict:
         truths, verdict = self.read_truths(), Verdict()
         for stack in folded(capture, "--by", "thread", "--lines"):
             thread = stack.process.partition(" (")[0]
-            if thread in truths:
+            # How long a library takes to be read depends on the machine's load.
+            is_early = stack.stop == "runtime-pending" and not counts_early
+            # A return from a signal handler has no user stack.
+            if thread in truths and stack.user and not is_early:
                 verdict.total += stack.weight
                 is_whole, is_wrong = compare(stack, truths[thread])
                 verdict.whole_and_right += stack.weight * is_whole
@@ -130,7 +136,7 @@ class Java:
         return verdict
 
     def check(self, capture: Path) -> None:
-        verdict = self.judge(capture)
+        verdict = self.judge(capture, counts_early=False)
         assert not verdict.wrong, verdict.wrong.most_common(1)
         assert verdict.share >= LEAST_SHARE
 

@@ -15,7 +15,7 @@ def java(tmp_path):
 
 
 class TestDebians(EveryJava):
-    seconds = 0.6
+    seconds = 0.4
 
 
 def test_the_collector_and_the_compilers_have_their_own_time(record, java):

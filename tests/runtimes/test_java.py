@@ -1,9 +1,8 @@
 """Each version of HotSpot that docs/java.md lists."""
 
-import os
-
 import pytest
 from javas import QUICK, RATE, TIERS, EveryJava, Java
+from promises import Promises
 
 COLLECTORS = {
     "Serial": range(8, 26),
@@ -21,8 +20,20 @@ def java(request, release, tmp_path):
     return Java(path, request.param, tmp_path / "truths")
 
 
-class TestReleases(EveryJava):
-    seconds = float(os.environ.get("UNSPOOL_ORACLE_SECONDS", "1.5"))
+@pytest.fixture
+def runtime(java):
+    return java
+
+
+class TestReleases(EveryJava, Promises):
+    def steady(self, runtime, seconds):
+        return runtime.stacks(seconds, "calls", "edges", "intrinsics", "callbacks", "threads")
+
+    def churning(self, runtime, seconds):
+        return runtime.stacks(seconds, "collections", "churn", "deoptimized")
+
+    def brief(self, runtime):
+        return runtime.stacks(0.05, "calls")
 
     @pytest.mark.parametrize("collector", COLLECTORS)
     def test_each_collector_changes_nothing(self, record, java, collector):
@@ -36,13 +47,9 @@ class TestReleases(EveryJava):
         command = java.stacks(1, "edges", "intrinsics", flags=("-XX:+PreserveFramePointer",))
         java.check(record(*RATE, *QUICK, "--", *command).capture)
 
-    def test_a_storm_of_short_processes_is_whole(self, record, java):
-        loop = ["sh", "-c", 'for _ in $(seq 20); do "$@"; done', "sh"]
-        java.check(record(*RATE, *QUICK, "--", *loop, *java.stacks(0.05, "calls")).capture)
-
     @pytest.mark.parametrize("tier", TIERS)
     def test_virtual_threads_are_inside_their_carriers(self, record, java, tier):
         if java.major < 21:
             pytest.skip("virtual threads came with 21")
-        command = java.stacks(self.seconds, "virtual", flags=TIERS[tier])
+        command = java.stacks(self.seconds, "virtual", "resumed", flags=TIERS[tier])
         java.check(record(*RATE, *QUICK, "--", *command).capture)

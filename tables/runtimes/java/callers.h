@@ -28,10 +28,10 @@ enum java_shape {
     JAVA_WHOLE_FRAME,
 };
 
-/* The code cache is at most 2 GiB. */
 ALWAYS_INLINE bool java_may_be_code(struct language_walk *walk, uint64_t address)
 {
-    return address - java_state(walk)->edge.runtime_pc + (1ULL << 31) < 1ULL << 32;
+    return address - java_state(walk)->edge.runtime_pc + JAVA_MAX_CACHE_BYTES <
+           2 * JAVA_MAX_CACHE_BYTES;
 }
 
 OUTLINED int java_offer(struct language_walk *walk, uint64_t runtime_pc, uint64_t sp, uint64_t fp,
@@ -102,12 +102,12 @@ ALWAYS_INLINE enum stop_reason java_search_stack(struct language_walk *walk)
             return STOP_LANGUAGE_BAD_FRAME;
         state->edge.slot += 8;
         uint64_t runtime_pc = java_stack(walk, slot);
-        if (!java_may_be_code(walk, runtime_pc))
+        if (!java_may_be_code(walk, runtime_pc) && !(state->edge.search_trust & JAVA_MAY_BE_NATIVE))
             continue;
         uint64_t saved = java_stack(walk, slot - 8);
         java_move(walk, runtime_pc, slot + 8,
                   saved - slot < JAVA_MAX_FRAME_BYTES ? saved : state->edge.fp,
-                  JAVA_ANY_CALL | JAVA_GUESS | JAVA_SEARCHED);
+                  state->edge.search_trust);
         break;
     }
     return STOP_NONE;

@@ -170,6 +170,12 @@ static void find_threads(struct lookup *lookup, struct java_layout *layout)
         layout->list_length = field(lookup, "ThreadsList::_length");
         layout->list_threads = field(lookup, "ThreadsList::_threads");
     }
+    if (layout->major >= 21) {
+        layout->heap_base =
+            global(lookup, "CompressedOops::_base CompressedOops::_narrow_oop._base");
+        layout->heap_shift =
+            global(lookup, "CompressedOops::_shift CompressedOops::_narrow_oop._shift");
+    }
     layout->thread_stack_base = field(lookup, "JavaThread::_stack_base");
     layout->thread_stack_size = field(lookup, "JavaThread::_stack_size");
     layout->thread_anchor = field(lookup, "JavaThread::_anchor");

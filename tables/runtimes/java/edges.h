@@ -7,9 +7,6 @@
 #include "tables/runtimes/java/aarch64.h"
 #endif
 
-/* A method has at most 255 words of arguments. */
-#define JAVA_MAX_ARGUMENT_BYTES (258 * 8)
-
 OUTLINED int java_offer_for_method(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))
@@ -34,6 +31,9 @@ OUTLINED int java_offer_for_leaf_stub(struct language_walk *walk)
         return 0;
     uint64_t sp = walk->regs.value[REG_SP], trust = JAVA_ANY_CALL | JAVA_MAY_BE_NATIVE;
     uint8_t shape = java_state(walk)->shape;
+    /* Before any Java code can run, the JVM calls a slow stub that asks what the CPU has. */
+    if (!java_global(walk, java_layout(walk)->call_stub_return))
+        java_state(walk)->edge.search_trust |= JAVA_MAY_BE_NATIVE;
     bool has_moved = java_register(walk, JAVA_SENDER_REG) - sp - 9 < JAVA_MAX_ARGUMENT_BYTES;
     if (!java_frame_bytes(walk) && has_moved)
         java_offer_sender(walk, JAVA_GUESS);
@@ -80,6 +80,7 @@ ALWAYS_INLINE enum stop_reason java_list_callers(struct language_walk *walk)
     state->edge.fp = java_register(walk, REG_FP);
     state->edge.slot = walk->regs.value[REG_SP];
     state->edge.count = walk->count;
+    state->edge.search_trust = JAVA_ANY_CALL | JAVA_GUESS | JAVA_SEARCHED;
     state->edge.next = state->edge.callers = 0;
     if (state->site.kind == JAVA_COMPILED) {
         java_offer_for_method(walk);

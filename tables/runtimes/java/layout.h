@@ -24,7 +24,8 @@ struct OVERLAY java_layout {
     uint32_t collected_heap;
     /* Each, if there is one, is set by a collector that unloads classes without counting that. */
     uint32_t uncounted_collectors[2];
-    uint32_t threads; /* up to 11, the first of a chain; later, a list */
+    uint32_t heap_base, heap_shift; /* of compressed references */
+    uint32_t threads;               /* up to 11, the first of a chain; later, a list */
 
     uint16_t major;
     uint16_t bcp_depth;   /* bytes from an interpreted frame's pointer down to its position */

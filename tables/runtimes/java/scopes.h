@@ -25,7 +25,8 @@ OUTLINED enum stop_reason java_find_place(struct language_walk *walk)
     state->is_first_scope = true;
     /* The wrapper of a native method has no places, and one frame at all its calls. */
     if (!count) {
-        state->site.flags |= state->site.flags & JAVA_AFTER_CALL ? JAVA_EXACT : 0;
+        state->site.flags |=
+            JAVA_IN_WRAPPER | (state->site.flags & JAVA_AFTER_CALL ? JAVA_EXACT : 0);
         return java_go(walk, JAVA_FIND_SCOPE);
     }
 

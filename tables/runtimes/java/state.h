@@ -8,6 +8,9 @@
 #define JAVA_MAX_CALLERS 8
 /* Of a frame, and so between any two addresses that belong to one. */
 #define JAVA_MAX_FRAME_BYTES (1 << 20)
+/* A method has at most 255 words of arguments. */
+#define JAVA_MAX_ARGUMENT_BYTES (258 * 8)
+#define JAVA_MAX_CACHE_BYTES (1ULL << 31)
 
 enum java_stage {
     JAVA_RECALL_SITE,
@@ -21,6 +24,7 @@ enum java_stage {
     JAVA_LIST_CALLERS,
     JAVA_TRY_CALLER,
     JAVA_FIND_THREAD,
+    JAVA_FIND_CHUNK,
 };
 
 enum java_site_kind {
@@ -32,7 +36,8 @@ enum java_site_kind {
 
 enum java_site_flag {
     JAVA_AFTER_CALL = 1,
-    JAVA_EXACT = 2, /* the compiler has described this very address */
+    JAVA_EXACT = 2,      /* the compiler has described this very address */
+    JAVA_IN_WRAPPER = 4, /* of a native method */
 };
 
 /* What an address in the code cache is, and its innermost method. Or an outer scope's method. */
@@ -71,6 +76,7 @@ struct OVERLAY java_state {
     uint8_t heap_count;
     bool is_first_scope; /* whose method is a part of the site */
     uint8_t shape;       /* enum java_shape, of this frame */
+    bool is_first_site;  /* of this run */
     bool has_had_run;
     bool is_stray; /* this run was found by an anchor */
     bool knows_epoch;
@@ -94,12 +100,22 @@ struct OVERLAY java_state {
         uint32_t count;          /* of entries, up to that frame's own */
         uint8_t next, callers;
         uint8_t unproven_frames;
+        uint8_t search_trust;
     } edge;
 
     struct {
         uint64_t next; /* the address of a pointer to one */
         uint32_t left;
     } threads;
+
+    /* See continuations.h. */
+    struct {
+        uint64_t entry_fp, chunk;
+        uint64_t end; /* of the chunk's frames; 0 while the walk is on the stack */
+        uint8_t form;
+        bool is_first;
+        bool may_be_changing;
+    } chunks;
 };
 
 /* A step that is taken back writes the same here when it is made again. */

@@ -11,6 +11,7 @@
  */
 #pragma once
 
+#include "tables/runtimes/java/continuations.h"
 #include "tables/runtimes/java/edges.h"
 #include "tables/runtimes/java/methods.h"
 #include "tables/runtimes/java/scopes.h"
@@ -110,12 +111,15 @@ OUTLINED enum stop_reason java_find_blob(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason java_step(struct language_walk *walk, uint64_t record, uint64_t sp)
 {
     struct java_state *state = java_state(walk);
+    if (state->chunks.end && java_ends_chunk(walk, sp))
+        return java_go(walk, JAVA_FIND_CHUNK);
     uint64_t fp, runtime_pc;
     if (!language_stack_word(walk, record, &fp) ||
         !language_stack_word(walk, record + 8, &runtime_pc))
         return java_reject(walk, STOP_STACK_UNREADABLE);
     state->edge.unproven_frames -= state->edge.unproven_frames > 0;
-    java_move(walk, runtime_pc, sp, fp, state->trust & JAVA_SEARCHED ? JAVA_GUESS : 0);
+    java_move(walk, runtime_pc, sp, state->chunks.end ? record + 8 * fp : fp,
+              state->trust & JAVA_SEARCHED ? JAVA_GUESS : 0);
     return STOP_NONE;
 }
 
@@ -140,8 +144,11 @@ ALWAYS_INLINE enum stop_reason java_judge_interpreted(struct language_walk *walk
         return java_go(walk, JAVA_LIST_CALLERS);
     if (!language_stack_word(walk, fp - java_layout(walk)->bcp_depth, &state->bcp) ||
         !language_stack_word(walk, fp - JAVA_METHOD_DEPTH, &state->method) ||
-        !language_stack_word(walk, fp - JAVA_SENDER_DEPTH, &state->sender_sp) ||
-        !java_may_be_interpreted(walk, fp, state->sender_sp))
+        !language_stack_word(walk, fp - JAVA_SENDER_DEPTH, &state->sender_sp))
+        return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
+    if (state->chunks.end)
+        state->sender_sp = fp + 8 * state->sender_sp;
+    else if (!java_may_be_interpreted(walk, fp, state->sender_sp))
         return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
     if (state->trust & JAVA_IS_RUNNING)
         state->bcp = java_register(walk, JAVA_BCP_REG);
@@ -154,7 +161,8 @@ ALWAYS_INLINE enum stop_reason java_judge_compiled(struct language_walk *walk)
     uint8_t flags = state->site.flags;
     bool may_be_here =
         (flags & JAVA_EXACT) || ((state->trust & JAVA_ANY_CALL) && (flags & JAVA_AFTER_CALL));
-    if (!(state->trust & JAVA_GIVEN) && (!may_be_here || walk->regs.value[REG_SP] % 16))
+    if (!(state->trust & JAVA_GIVEN) &&
+        (!may_be_here || (walk->regs.value[REG_SP] % 16 && !state->chunks.end)))
         return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
     if (state->shape == JAVA_WHOLE_FRAME && !(walk->regs.interrupted && java_is_in_prologue(walk)))
         return java_go(walk, JAVA_ADD_FRAME);
@@ -169,8 +177,9 @@ ALWAYS_INLINE enum stop_reason java_judge_stub(struct language_walk *walk)
         ((state->site.flags & JAVA_AFTER_CALL) && !(state->trust & JAVA_GUESS)))
         return java_go(walk, JAVA_LIST_CALLERS);
     /* Only the oldest frame that a virtual thread has taken back returns to a stub's start. */
-    if (!state->trust && java_layout(walk)->major >= 21)
-        return STOP_VIRTUAL_THREAD;
+    if (!(state->trust & (JAVA_ANY_CALL | JAVA_SEARCHED)) && java_layout(walk)->heap_base &&
+        !state->chunks.end)
+        return java_enter_heap(walk);
     return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
 }
 
@@ -179,6 +188,9 @@ ALWAYS_INLINE enum stop_reason java_judge_site(struct language_walk *walk)
     struct java_state *state = java_state(walk);
     state->is_first_scope = false;
     state->shape = JAVA_WHOLE_FRAME;
+    if (state->is_first_site)
+        state->chunks.may_be_changing = java_may_be_parking(walk);
+    state->is_first_site = false;
     if (walk->regs.interrupted) {
         java_read_code(walk);
         state->shape = java_shape(walk, java_frame_bytes(walk));
@@ -202,7 +214,8 @@ ALWAYS_INLINE bool java_find_position(struct language_walk *walk)
     uint64_t size = java_code_size(walk);
     uint64_t position = state->bcp - state->method - java_layout(walk)->constant_bytes;
     /* A native method may have 0. During a collection, 8 has the position itself. */
-    if (state->bcp <= size && !(state->trust & JAVA_IS_RUNNING))
+    bool is_plain = state->bcp <= size && (state->bcp ? java_layout(walk)->major == 8 : !size);
+    if (is_plain && !(state->trust & JAVA_IS_RUNNING))
         position = state->bcp;
     state->site.position = (uint16_t)position;
     return position <= size;
@@ -230,10 +243,14 @@ ALWAYS_INLINE enum stop_reason java_add_frame(struct language_walk *walk)
         return java_go(walk, JAVA_JUDGE_SITE);
 
     bool is_exact = site->flags & JAVA_EXACT;
-    bool is_guess =
-        (state->trust & JAVA_GUESS) || (site->outer_scope && (walk->regs.interrupted || !is_exact));
-    if (language_push(walk, site->method_key, site->position, is_guess ? LANGUAGE_GUESSED : 0) !=
-        STOP_NONE)
+    bool is_guess = (state->trust & JAVA_GUESS) ||
+                    (state->chunks.end && state->chunks.may_be_changing) ||
+                    (site->outer_scope && (walk->regs.interrupted || !is_exact));
+    /* One wrapper calls Java code: a virtual thread's entry, which is passed by once it resumes. */
+    bool is_entry =
+        (site->flags & JAVA_IN_WRAPPER) && !(state->trust & (JAVA_GIVEN | JAVA_ANY_CALL));
+    if (!is_entry && language_push(walk, site->method_key, site->position,
+                                   is_guess ? LANGUAGE_GUESSED : 0) != STOP_NONE)
         return STOP_TOO_DEEP;
     if (site->kind == JAVA_INTERPRETED)
         return java_step(walk, walk->regs.value[REG_FP], state->sender_sp);
@@ -278,6 +295,8 @@ ALWAYS_INLINE enum stop_reason java_run_stages(struct language_walk *walk)
         return java_try_caller(walk);
     case JAVA_FIND_THREAD:
         return java_find_thread(walk);
+    case JAVA_FIND_CHUNK:
+        return java_find_chunk(walk);
     case JAVA_FIND_SCOPE:
         stop = java_find_scope(walk);
         break;
@@ -307,6 +326,7 @@ OUTLINED enum stop_reason java_next(struct language_walk *walk)
     struct java_state *state = java_state(walk);
     if (walk->just_entered) {
         state->first_count = walk->count;
+        state->is_first_site = true;
         state->edge.unproven_frames = 0;
         state->is_stray = !walk->regs.runtime_pc;
         if (state->is_stray)

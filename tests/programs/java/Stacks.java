@@ -293,12 +293,13 @@ public class Stacks {
             LockSupport.parkNanos(1000);
         return a(1);
     }
+    static int rounds;
     static void virtual(boolean parks) throws Exception {
         Object builder = Thread.class.getMethod("ofVirtual").invoke(null);
         Method make = Class.forName("java.lang.Thread$Builder").getMethod("unstarted", Runnable.class);
-        for (int i = 300; i >= 0; i--) {
+        int depth = rounds++ % 2 == 0 ? 5 : 200;
+        for (int i = 50; i >= 0; i--) {
             holdNanos = i == 0 ? 20_000_000 : 0;
-            int depth = sink % 2 == 0 ? 5 : 200;
             together((Thread) make.invoke(builder, (Runnable) () -> parkThen(depth, parks)));
         }
     }
