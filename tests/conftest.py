@@ -24,8 +24,23 @@ for number in (signal.SIGQUIT, signal.SIGHUP):
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "guest: also runs in the QEMU guests")
-    config.addinivalue_line("markers", "guest_only: changes or samples the whole machine")
+    for marker in (
+        "guest(*names): also runs in the QEMU guests; by default, only in those that it names",
+        "guest_only(*names): the same, and changes or samples the whole machine",
+        "alone: needs the machine's CPUs to itself",
+    ):
+        config.addinivalue_line("markers", marker)
+
+
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    if name := os.environ.get("UNSPOOL_NAMED_GUEST"):
+        items[:] = [
+            item
+            for item in items
+            if any(
+                mark.name.startswith("guest") and name in mark.args for mark in item.iter_markers()
+            )
+        ]
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:

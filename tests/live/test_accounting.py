@@ -24,6 +24,8 @@ from harness import (
     weight,
 )
 
+pytestmark = pytest.mark.alone
+
 PERIOD_US = 1e6 / 997
 
 
@@ -71,7 +73,7 @@ def test_cpu_time_is_what_the_program_measured(record, scenario):
     assert not weight(run.stacks, lambda stack: "hrtimer_run_softirq" in stack.kernel) > 20
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_the_stand_in_clock_gives_whole_stacks_without_its_own_frames(record):
     run = record("-F", 199, "--names-only", "--", program("accounted"), "timeouts", 0.5)
     handled = [stack for stack in run.stacks if stack.has("on_timeout")]
@@ -119,7 +121,7 @@ def test_an_idle_cpu_is_not_reported_as_throttled(record):
     assert "paused" not in run.stderr
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_throttling_is_reported_when_it_hits_the_target(record):
     limit = Path("/proc/sys/kernel/perf_event_max_sample_rate")
     before = limit.read_text()
@@ -198,7 +200,7 @@ def recording(capture, cache, *options):
         assert recorder.wait() == 0
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_a_sleeper_counts_only_while_it_is_in_the_cgroup(tmp_path, cgroup, shared_cache):
     capture, least, most = tmp_path / "capture", 0, 0
     with (

@@ -71,7 +71,7 @@ def test_many_cgroups_with_long_paths_keep_their_own(labels, cgroup):
     assert found("cgroup") == {f"{own_path('')}/{cgroup.name}/{path}" for path in paths}
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_a_machine_with_only_version_1_has_labels_too(labels, tmp_path):
     mount, listing = tmp_path / "pids", tmp_path / "listing"
     mount.mkdir()

@@ -21,7 +21,7 @@ def counted(tmp_path):
     return copy
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_probe_hits_are_exact_while_another_record_samples_the_same_cpus(
     record, counted, cgroup, shared_cache, tmp_path
 ):
@@ -58,7 +58,7 @@ def test_page_faults_are_counted_where_they_happen(record):
     assert count(run, "main", "touch_pages") == 1000
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_a_tracepoint_is_counted_under_its_caller(record):
     run = record("-e", "syscalls:sys_enter_getppid", "--", program("counted"), 1)
     assert count(run, "main", "ask_parent", "getppid") == run.stats["samples"] == 500

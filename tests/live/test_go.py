@@ -47,7 +47,7 @@ def assert_all_begin(paths, *beginnings):
     assert all(any(re.match(beginning, path) for path in paths) for beginning in beginnings)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_stacks_go_from_go_to_c_and_back_after_the_goroutine_has_moved(recording):
     assert_all_begin(paths_with(recording, "main.goCallback"), ON_GOROUTINE, ON_C_THREAD)
     assert_all_begin(

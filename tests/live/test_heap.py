@@ -36,7 +36,7 @@ def assert_exact(capture, text):
     assert measured(capture, expected) == expected
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 def test_every_function_of_glibc_s_family_is_counted_once(record):
     run = record(*EXACTLY, "--", program("ledger"), ROUNDS, "throw")
     assert_exact(run.capture, run.stdout)

@@ -36,7 +36,7 @@ def unheard(text):
     return f"kill -STOP $PPID; trap 'kill -CONT $PPID' EXIT; {text}"
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_short_processes_that_are_gone_before_userspace_hears_have_whole_stacks(script):
     recording = script(unheard("./life storm 40 0.002 ./a ./b"))
     assert_whole(recording.stacks, "ab")
@@ -148,7 +148,7 @@ def test_a_chroot_has_whole_stacks(script, tmp_path):
     assert_whole(script(unheard(f"{tool('chroot')} jail /app 0.05")).stacks, "a")
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_btrfs_subvolumes_with_equal_inode_numbers_are_told_apart(script):
     btrfs, mkfs = tool("btrfs"), tool("mkfs.btrfs")
     stacks = script(
@@ -212,7 +212,7 @@ def test_a_leafs_caller_is_marked_if_its_call_can_no_longer_be_read(script, tmp_
     assert callers == {("main", "outer_a", "inner_a_[?]")}
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_a_cpu_is_sampled_after_it_comes_online_and_again_after_it_was_offline(script):
     online = Path("/sys/devices/system/cpu/cpu1/online")
     online.write_text("0")

@@ -52,7 +52,7 @@ def is_right(stack, entry, size, depth):
     return stack.has(*frames) and path[:1] in ([], [0]) and is_path(path, size)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_every_edge_of_a_random_deep_chain_is_a_real_call(record):
     run = record("--", program("maze-251"), 0.4, 200)
     inside = [stack for stack in run.stacks if links(stack)]

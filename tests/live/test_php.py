@@ -27,7 +27,7 @@ class TestDebians(EveryPhp):
         return request.param
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 def test_functions_and_lines_are_right_on_each_kernel(record, php):
     scenes = "methods,callbacks,generators,fibers"
     for tier in ("tracing-jit", "plain"):

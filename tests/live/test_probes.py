@@ -45,7 +45,7 @@ def by_leaf(run):
     return counts
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_a_jump_back_to_the_entry_is_no_call_but_recursion_is(record, calls, library):
     once = ("loops", "loops_twice", "loops_when_cold", "loops_by_table", "starts_oddly")
     expected = dict.fromkeys(once, CALLS) | dict.fromkeys(("recurses", "ping"), ROUNDS * CALLS)

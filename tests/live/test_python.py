@@ -21,7 +21,7 @@ class TestDebians(EveryPython):
     pass
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 def test_functions_and_lines_are_right_on_each_kernel(record, python):
     scenarios = ("calls", "generators", "churn", "threads") if IN_GUEST else CALLS + CHURN
     python.check(record(*RATE, "--", *python.stacks(1, *scenarios)).capture)

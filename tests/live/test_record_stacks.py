@@ -34,7 +34,7 @@ def test_check_samples_itself(shared_cache):
     assert re.search(r"^ok +trial", unspool("check", "--cache-dir", shared_cache).stdout, re.M)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 def test_chains_through_libc_callbacks_and_threads_are_exact(record):
     recording = record("--names-only", program("callbacks"), 0.4)
     on_main = r"_start;(__libc_\w+;|libc\S+?;)+main;searcher;lfind;compare;spin"
@@ -97,7 +97,7 @@ def test_a_cgroup_is_recorded_with_its_labels(record, cgroup):
     assert folded(recording.capture, "--by", "cgroup")[0].process.endswith(container.name)
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_the_whole_machine_includes_every_process(record):
     with running("nice", program("chain"), 600), running("nice", program("callbacks"), 600):
         recording = record("--names-only", "-a", "-d", 1)
@@ -146,7 +146,7 @@ def test_kernel_frames_are_named_and_no_address_is_revealed(record):
     assert not re.search(rb"0x[0-9a-f]{12}", capture)
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_cached_kernel_stacks_equal_the_kernels_own(record):
     if " __start_orc_unwind\n" not in Path("/proc/kallsyms").read_text():
         pytest.skip("this kernel has no ORC tables, and walks its stacks itself")

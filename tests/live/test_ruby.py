@@ -28,7 +28,7 @@ class TestDebians(EveryRuby):
     pass
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1", "arm64")
 def test_functions_and_lines_are_right_on_each_kernel(record, ruby):
     if IN_GUEST:
         scenarios = ("calls", "callbacks", "fibers", "threads", "churn")

@@ -72,7 +72,7 @@ def test_an_unusual_frame_has_its_whole_chain(shapes, case):
     assert_chain(shapes, "main", case, *CHAINS[case])
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_the_vdso_is_whole_and_named(shapes):
     stacks = under(shapes, "calls_vdso")
     assert all(stack.has("main", "calls_vdso") and not stack.stop for stack in stacks)
@@ -122,7 +122,7 @@ def test_a_file_without_section_headers_is_whole(record, tmp_path):
     assert share(recording.stacks, lambda stack: len(stack.user) == 7) > 0.5
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_compiled_code_without_cfi_is_whole_and_marked(record):
     recording = record("--", program("shapes_no_cfi"), SECONDS, "ends_in_call", "calls_leaf")
     assert_chain(recording.stacks, "main_[?]", "ends_in_call_[?]", "never_returns_[?]", "spin")

@@ -14,7 +14,7 @@ def time_in(stacks, *chain):
     return weight(stacks, lambda stack: stack.has(*chain))
 
 
-@pytest.mark.guest
+@pytest.mark.guest("arm64")
 def test_wall_mode_gives_each_phase_its_share_of_the_elapsed_time(record, tmp_path):
     run = record("--mode", "wall", "--", program("waiter"), tmp_path / "file")
     truth = {name: int(time) for name, time in map(str.split, run.stdout.splitlines())}
@@ -44,7 +44,7 @@ def test_off_cpu_mode_labels_waits_by_state_and_leaves_out_computing(record, tmp
     assert "schedule" not in run.stderr, "the closing screen shows who waited"
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_threads_blocked_from_start_to_end_are_counted_with_their_stacks(record):
     with running(program("hung"), 20, stdout=subprocess.PIPE) as hung:
         hung.stdout.readline()
@@ -86,7 +86,7 @@ def test_new_threads_are_not_taken_to_have_waited_since_the_start(record):
     assert weight(run.stacks, lambda stack: stack.frames[-1].startswith("ret_from_fork")) < 300_000
 
 
-@pytest.mark.guest_only
+@pytest.mark.guest_only("6.1")
 def test_a_process_that_hangs_with_its_mappings_locked_does_not_hang_the_recording(
     record, tmp_path
 ):

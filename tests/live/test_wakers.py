@@ -71,7 +71,7 @@ def test_the_holder_is_still_found_when_few_waits_are_walked(record):
     assert share(requests, is_in("slow_under_a", "woken")) > 0.6
 
 
-@pytest.mark.guest
+@pytest.mark.guest("6.1")
 def test_wakers_are_followed_into_other_processes_of_the_target(record):
     capture = record("--mode=wall", "--wakers", "--", program("woken"), "family", 8).capture
     assert share(wakers_of(capture, "from_pipe"), is_in("to_pipe", "child")) > 0.7
