@@ -17,6 +17,8 @@ def chains_to_spin(stacks, start):
 
 def test_a_walk_follows_described_switches_and_ends_at_a_stacks_top(record):
     stacks = record("--", program("other_stacks"), SECONDS).stacks
+    # A deferred sample has one stack's bytes.
+    stacks = [stack for stack in stacks if stack.stop not in ("stack-unreadable", "stack-cut")]
     assert chains_to_spin(stacks, "thread_main") == {
         (None, ("thread_main", "plain_switch", "switched")),
         (None, ("thread_main", "linked_switch", "down_again", "marked_switch", "switched")),
