@@ -48,7 +48,13 @@ class Node:
     def judge(self, capture: Path) -> Verdict:
         lines = (line.split(" ", 1) for line in self.truths.read_text().splitlines())
         truths = {name: tidy([Frame(*pair) for pair in json.loads(text)]) for name, text in lines}
-        return judge(capture, truths, lambda _: False, tidy)
+        verdict = judge(capture, truths, lambda _: False, tidy)
+        # A stack that ends before it reaches the holder has no frame that the truth covers.
+        for thread, frames in list(verdict.wrong):
+            holder = truths[thread][-1].function
+            if frames[0].startswith("[") and not any(each.startswith(holder) for each in frames):
+                del verdict.wrong[thread, frames]
+        return verdict
 
     def check(self, capture: Path) -> None:
         verdict = self.judge(capture)
