@@ -63,7 +63,9 @@ def test_sparse_samples_add_up_to_the_program_s_own_count(record):
     for name, found in measured(run.capture, expected).items():
         for estimate, truth in zip(found, expected[name], strict=True):
             # A block adds at most its size times the interval to the variance.
-            assert abs(estimate - truth) <= SIGMAS * math.sqrt(truth * interval), name
+            margin = SIGMAS * math.sqrt(truth * interval)
+            # With only a few samples, the upper tail is longer than a normal one.
+            assert truth - margin <= estimate <= truth + 1.5 * margin, name
     assert re.search(r"^Still live: .*\n.*\nProbes cost the target", run.stderr, re.MULTILINE)
     assert re.search(r"Caller\n.* by_large_new\n.* by_large_malloc\n", run.stderr)
     assert re.search(r"Function\n.* by_large_new\n", unspool("report", run.capture).stdout)

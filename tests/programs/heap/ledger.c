@@ -201,11 +201,15 @@ static void across_fork(void)
     wait(NULL);
 }
 
+/* It pauses, so that a busy machine still drains the samples. */
 #define HOARDER(name)                          \
     CALLER name(void)                          \
     {                                          \
-        for (size_t i = 0; i < rounds; i++)    \
+        for (size_t i = 0; i < rounds; i++) {  \
             sink = malloc(24);                 \
+            if (i % 2048 == 0)                 \
+                usleep(10000);                 \
+        }                                      \
         tell(#name, rounds * 24, rounds * 24); \
     }
 HOARDER(hoard_first)
