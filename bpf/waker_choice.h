@@ -22,7 +22,11 @@
 /* A time during which one thread kept others waiting. */
 struct hold {
     uint64_t from_ns, until_ns;
-    uint32_t waker; /* the number of the wake-up that ended it, or an enum waker_number */
+    /*
+     * The number of the wake-up that ended it, or an enum waker_number. A whole word, or clang may
+     * fill the padding from a register that was never set, which every verifier refuses.
+     */
+    uint64_t waker;
 };
 
 /* One thread's last wake-up. */

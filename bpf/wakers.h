@@ -102,5 +102,5 @@ ALWAYS_INLINE void wakers_note(void *context, struct task_struct *task)
     waking->hold = hold_to_blame(earlier_waking(waker, waking->futex), since_ns, now_ns);
     if (waking->hold.waker == WAKER_UNKNOWN && wants_waker(wait, budget, now_ns - since_ns, now_ns))
         waking->hold.waker = walk_waker(context, waker, ended, budget);
-    waking->waker = waking->hold.waker;
+    waking->waker = (uint32_t)waking->hold.waker;
 }
