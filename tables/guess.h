@@ -140,9 +140,11 @@ OUTLINED enum hidden_frame guess_own_return(struct walk *walk)
     if (!POINTERS_OK(walk) || !code_range_has(&walk->range, walk->step.value))
         return HIDDEN_NONE;
     uint64_t return_pc = walk->step.value;
-    if (walk->range.state == CODE_GENERATED || guess_read_before(walk, return_pc) != STOP_NONE ||
-        arch_ends_in_indirect_call(walk->code))
+    if (guess_read_before(walk, return_pc) != STOP_NONE || arch_ends_in_indirect_call(walk->code))
         return HIDDEN_POSSIBLE;
+    /* An exception handler's record also has a frame pointer and an address, but after no call. */
+    if (walk->range.state == CODE_GENERATED)
+        return arch_ends_in_direct_call(walk->code) ? HIDDEN_POSSIBLE : HIDDEN_NONE;
     return arch_ends_in_direct_call(walk->code) &&
                    guess_past_callee(walk, return_pc) < GUESS_FUNCTION_BYTES
                ? HIDDEN_LIKELY
@@ -241,6 +243,21 @@ ALWAYS_INLINE bool guess_chain_holds(struct walk *walk)
     enum hidden_frame hidden = guess_hidden_frame(walk);
     walk->step.rule.flags |= hidden ? RULE_GUESSED : 0;
     return hidden != HIDDEN_LIKELY;
+}
+
+/*
+ * After a chain from generated code. CFI that reads its frame pointer through the frame pointer
+ * expects a record that the function made. If its callee shared that, the chain has popped it.
+ */
+ALWAYS_INLINE void guess_shared_record(struct step *step)
+{
+    struct unwind_rule *rule = &step->rule;
+    if (rule->kind == RULE_DEREF && rule->cfa_reg == REG_FP && rule->cfa_offset == 0 &&
+        !rule->index_scale && step->regs.value[REG_FP] != step->regs.value[REG_SP]) {
+        rule->kind = RULE_OFFSET;
+        rule->cfa_offset = rule->cfa_addend;
+        rule->flags |= RULE_GUESSED;
+    }
 }
 
 /*

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "tables/frame_size.h"
 #include "tables/go/step.h"
 #include "tables/roots.h"
 #include "tables/tail_call.h"
@@ -55,6 +56,8 @@ ALWAYS_INLINE enum stop_reason step_by_table(struct walk *walk)
 {
     if (step_quickly(walk))
         return STOP_NONE;
+    if (walk->step.regs.doubts & DOUBT_CHAINED)
+        guess_shared_record(&walk->step);
     enum stop_reason stop = step_frame(&walk->step, &walk->source.stack, walk->all_regs);
     return stop == STOP_NONE && step_closes_loop(walk) ? STOP_BAD_FRAME
                                                        : take_step(&walk->step, stop);
@@ -102,6 +105,11 @@ ALWAYS_INLINE enum stop_reason step_by_guess(struct walk *walk)
         return take_step(step, STOP_NONE);
     if (root_ends_chain(walk))
         return STOP_COMPLETE;
+    if (walk->range.state == CODE_GENERATED) {
+        sizing_note_frame(walk);
+        if (sizing_led_here(walk))
+            return STOP_JIT_NO_FRAME_POINTER;
+    }
     bool held = guess_rule(walk) && (step->rule.cfa_reg != REG_FP || guess_chain_holds(walk)) &&
                 step_frame(step, &walk->source.stack, false) == STOP_NONE &&
                 !step_closes_loop(walk);

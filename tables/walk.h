@@ -19,6 +19,7 @@ ALWAYS_INLINE void walk_rewind(struct walk *walk, bool all_regs)
     walk->stop = STOP_NONE;
     walk->all_regs = all_regs;
     walk->descents.count = 0;
+    walk->sizing.depth = walk->sizing.sure_depth = walk->sizing.turns = 0;
     walk->runtime.has_begun = walk->runtime.in_run = false;
     walk->runtime.declined_depth = 0;
 }
@@ -224,7 +225,7 @@ ALWAYS_INLINE bool walk_distrusts_leaf(struct walk *walk, enum stop_reason stop)
 }
 
 /* At most this many calls of walk_next() end a walk. */
-#define WALK_MAX_STEPS (2 * (MAX_USER_FRAMES + MAX_DIVERTED_RETURNS + 4))
+#define WALK_MAX_STEPS (2 * (2 * MAX_USER_FRAMES + MAX_DIVERTED_RETURNS + 4))
 
 /*
  * Advances by one frame. False once walk->stop is set. After STOP_NO_TABLE, walk->step.regs has
@@ -233,13 +234,13 @@ ALWAYS_INLINE bool walk_distrusts_leaf(struct walk *walk, enum stop_reason stop)
 ALWAYS_INLINE bool walk_next(struct walk *walk)
 {
     enum stop_reason stop = walk_frame(walk);
-    if (stop == STOP_NONE)
+    if (stop == STOP_NONE || (stop == STOP_JIT_NO_FRAME_POINTER && step_by_frame_size(walk)))
         return true;
     if (((stop == STOP_REGISTER_LOST || stop == STOP_NO_TABLE) && !walk->all_regs) ||
         walk_distrusts_leaf(walk, stop)) {
         walk_rewind(walk, true);
         return true;
     }
-    walk->stop = stop;
+    walk->stop = sizing_settle(walk, stop);
     return false;
 }

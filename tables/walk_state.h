@@ -7,6 +7,7 @@
 #pragma once
 
 #include "tables/code_range.h"
+#include "tables/frame_size_state.h"
 #include "tables/quick.h"
 #include "tables/runtimes/descriptor.h"
 
@@ -34,6 +35,7 @@ struct walk {
     bool all_regs;
     bool leaf_only; /* a 32-bit process */
     struct descents descents;
+    struct sizing sizing;
     struct walk_runtime runtime;
     struct step step;
     struct frame_regs first_regs;

@@ -42,9 +42,10 @@ FRAME static void called_back(void)
 
 static caller generate(const char *bytes, size_t size)
 {
+    /* A shared mapping does not merge with its neighbours. */
     char *page =
-        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return (caller)memcpy(page, bytes, size);
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return (caller)memcpy(page + 64, bytes, size);
 }
 
 #define GENERATED(name, batch, bytes)                                                  \
@@ -62,6 +63,8 @@ GENERATED(leaf_with_prologue, 100000, "\x55\x48\x89\xe5\x90\x5d\xc3")
 GENERATED(trampoline, 1, "\x48\x83\xec\x08\xff\xd7\x48\x83\xc4\x08\xc3")
 /* push %rbx; call *%rdi; xor %eax, %eax; pop %rbx; ret */
 GENERATED(keeps_no_frame_pointer, 1, "\x53\xff\xd7\x31\xc0\x5b\xc3")
+/* The same, but it leaves by pop %rbx; pop %rcx; jmp *%rcx */
+GENERATED(shows_no_frame_size, 1, "\x53\xff\xd7\x31\xc0\x5b\x59\xff\xe1")
 
 /*
  * Runs on a stack of its own, whose first frame is planted, and calls C on the thread's.
@@ -109,5 +112,6 @@ FRAME int main(int argc, char **argv)
     leaf_with_prologue();
     trampoline();
     keeps_no_frame_pointer();
+    shows_no_frame_size();
     return 0;
 }

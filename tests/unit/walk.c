@@ -255,6 +255,103 @@ Test(walk, a_direct_call_leads_to_generated_code_unless_its_callee_has_called_th
     expect_walk(STOP_JIT_NO_FRAME_POINTER, FRAME_OF(1), generated);
 }
 
+Test(walk, a_record_that_generated_code_shares_with_its_caller_is_popped_once)
+{
+    uint64_t *words = walk.source.stack.words;
+    walk.source.rules[2] = framed(0);
+    walk.source.rules[2].kind = RULE_DEREF;
+    walk.source.rules[2].cfa_reg = REG_FP;
+    walk.source.rules[2].cfa_addend = 16;
+    walk.first_regs.runtime_pc = GENERATED_START + 8;
+    walk.first_regs.interrupted = false;
+    walk.first_regs.value[REG_FP] = WORD_AT(0);
+    uint64_t generated = frame_make(FRAME_JIT, GENERATED_START + 7);
+    words[0] = words[2] = WORD_AT(4);
+    expect_walk(STOP_COMPLETE, generated, FRAME_OF(2), FRAME_OF(3) | FRAME_GUESSED);
+    words[0] = WORD_AT(2);
+    expect_walk(STOP_COMPLETE, generated, FRAME_OF(2), FRAME_OF(3));
+}
+
+Test(walk, handlers_records_in_a_generated_frame_are_no_hidden_frames)
+{
+    uint64_t *words = walk.source.stack.words;
+    uint64_t generated = frame_make(FRAME_JIT, GENERATED_START + 7);
+    words[0] = words[2] = words[4] = WORD_AT(8);
+    words[1] = GENERATED_START + 8;
+    words[3] = words[5] = GENERATED_START + 2 * FUNCTION_BYTES;
+    words[9] = RETURN_INTO(3);
+    expect_walk(STOP_COMPLETE, FRAME_OF(1), generated, FRAME_OF(3));
+    words[3] = words[5] = GENERATED_START + 2 * FUNCTION_BYTES + 8;
+    expect_walk(STOP_JIT_NO_FRAME_POINTER, FRAME_OF(1), generated);
+}
+
+#ifdef UNSPOOL_ARCH_x86_64
+static uint8_t *emit(uint8_t *at, uint64_t bytes, size_t size)
+{
+    return (uint8_t *)memcpy(at, &bytes, size) + size;
+}
+
+/* A push or a pop of the register that instructions know as @number. */
+static uint8_t *emit_register(uint8_t *at, unsigned opcode, int number)
+{
+    return number < 8 ? emit(at, opcode + number, 1)
+                      : emit(at, (opcode + number - 8) << 8 | 0x41, 2);
+}
+
+static uint8_t *emit_sp_change(uint8_t *at, uint64_t operation, uint64_t bytes)
+{
+    return bytes < 128 ? emit(at, bytes << 24 | operation << 16 | 0x8348, 4)
+                       : emit(at, bytes << 24 | operation << 16 | 0x8148, 7);
+}
+
+Test(walk, generated_code_without_a_frame_pointer_is_sized_by_its_epilogue_or_its_prologue)
+{
+    g_autoptr(GRand) random = g_rand_new_with_seed(4);
+    uint8_t *code = walk.source.code + CODE_BYTES;
+    uint64_t *words = walk.source.stack.words;
+    /* Function 2 is found only by the right frame pointer. */
+    walk.source.rules[2] = framed(2);
+    walk.source.rules[2].cfa_reg = REG_FP;
+    for (int round = 0; round < 2000; round++) {
+        int saved[] = {3, 12, 13, 14, 15}, count = g_rand_int_range(random, 1, 6);
+        int fp_index = g_rand_int_range(random, 0, count);
+        saved[fp_index] = 5;
+        int locals = 2 * g_rand_int_range(random, 1, 30) + (count % 2 == 0);
+        bool returns = g_rand_boolean(random);
+        int arguments = returns ? 2 * g_rand_int_range(random, 0, 3) : 0;
+
+        memset(code, 0x90, CODE_BYTES);
+        uint8_t *at = code + g_rand_int_range(random, 8, 24);
+        for (int i = 0; i < count; i++)
+            at = emit_register(at, 0x50, saved[i]);
+        at = emit_sp_change(at, 0xec, 8UL * locals) + g_rand_int_range(random, 0, 70);
+        /* Two moves that end in the bytes which the search looks for, and a call. */
+        at = emit(at, 0xd0ffc38948ec8949, 8);
+        uint64_t return_pc = GENERATED_START + (at - code);
+        at = arguments ? emit_sp_change(at, 0xc4, 8UL * arguments) : at;
+        at = emit(at, 0xc38948, 3) + g_rand_int_range(random, 0, 70);
+        if (returns) {
+            at = emit_sp_change(at, 0xc4, 8UL * locals);
+            for (int i = count; i-- > 0;)
+                at = emit_register(at, 0x58, saved[i]);
+            emit(at, g_rand_boolean(random) ? 0xc3 : 0xc377f8c5, 4);
+        }
+
+        int top = 2 + arguments + locals + count;
+        memset(words, 0, sizeof(walk.source.stack.words));
+        words[1] = return_pc;
+        words[top - 1 - fp_index] = WORD_AT(top + 3);
+        words[top] = RETURN_INTO(2);
+        words[top + 4] = RETURN_INTO(3);
+        uint64_t generated = frame_make(FRAME_JIT, return_pc - 1);
+        expect_walk(STOP_COMPLETE, FRAME_OF(1), generated, FRAME_OF(2) | FRAME_GUESSED,
+                    FRAME_OF(3));
+        words[top + 4] = 1;
+        expect_walk(STOP_JIT_NO_FRAME_POINTER, FRAME_OF(1), generated);
+    }
+}
+#endif
+
 #ifdef UNSPOOL_ARCH_aarch64
 Test(walk, the_size_of_a_new_frame_record_is_a_guess)
 {

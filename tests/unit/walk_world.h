@@ -22,8 +22,13 @@ struct stack_reader {
     uint64_t words[STACK_WORDS];
 };
 
+/* As in BPF, the stack's reader also reaches generated code. */
+static const uint8_t *generated_code;
+
 ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint64_t *word)
 {
+    if (generated_code && address - GENERATED_START <= CODE_BYTES - sizeof(*word))
+        return memcpy(word, generated_code + (address - GENERATED_START), sizeof(*word));
     if (address - STACK_START > sizeof(stack->words) - sizeof(*word))
         return false;
     memcpy(word, (const char *)stack->words + (address - STACK_START), sizeof(*word));
@@ -97,6 +102,7 @@ ALWAYS_INLINE uint64_t *walk_frames(struct walk *walk)
 static inline enum stop_reason walk_all(struct walk *walk, bool all_regs)
 {
     walk->address_mask = (1ULL << 48) - 1;
+    generated_code = walk->source.code + CODE_BYTES;
     walk_begin(walk, 0);
     walk->all_regs = all_regs;
     for (int step = 0; step < WALK_MAX_STEPS && walk_next(walk); step++)
