@@ -34,11 +34,21 @@ OUTLINED uint64_t user_word(uint64_t address)
     return word;
 }
 
-/* The runtime.m of @g, or 0 if that is no runtime.g. An m starts with its system stack's g. */
-OUTLINED uint64_t go_thread_of(uint64_t g)
+/* As user_word(), for what may be anything: even a device's register, which a read could disturb.
+ */
+OUTLINED uint64_t memory_word(struct vma_search *search, uint64_t mm, uint64_t address)
 {
-    uint64_t m = user_word(g + GO_G_M), system_g = user_word(m);
-    return system_g && user_word(system_g + GO_G_M) == m &&
+    if (!search || address < SMALLEST_PAGE_BYTES || !maple_find(search, mm, address) ||
+        !search->entry || !vma_agrees(search, mm))
+        return 0;
+    return VMA_FIELD(search, vm_flags) & (VM_IO | VM_PFNMAP) ? 0 : user_word(address);
+}
+
+/* The runtime.m of @g, or 0 if that is no runtime.g. An m starts with its system stack's g. */
+OUTLINED uint64_t go_thread_of(struct vma_search *search, uint64_t mm, uint64_t g)
+{
+    uint64_t m = memory_word(search, mm, g + GO_G_M), system_g = memory_word(search, mm, m);
+    return system_g && memory_word(search, mm, system_g + GO_G_M) == m &&
                    user_word(system_g + GO_G_STACK_HIGH) > user_word(system_g)
                ? m
                : 0;
@@ -47,10 +57,11 @@ OUTLINED uint64_t go_thread_of(uint64_t g)
 /* Go code has its g in a register. For C code and signals it is in thread-local storage. */
 ALWAYS_INLINE uint64_t go_find_thread(struct walk *walk, struct task_struct *task)
 {
-    uint64_t m = go_thread_of(walk->first_regs.value[ARCH_GO_G_REG]);
+    struct walk_source *source = &walk->source;
+    uint64_t m = go_thread_of(&source->search, source->mm, walk->first_regs.value[ARCH_GO_G_REG]);
     uint64_t storage = arch_thread_pointer(task) + ARCH_FIRST_TLS_WORDS_AT;
     for (uint64_t i = 0; !m && i < ARCH_FIRST_TLS_WORDS; i++)
-        m = go_thread_of(user_word(storage + 8 * i));
+        m = go_thread_of(&source->search, source->mm, user_word(storage + 8 * i));
     return m;
 }
 

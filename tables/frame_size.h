@@ -109,7 +109,8 @@ OUTLINED quick_rule sizing_edge_rule(struct walk *walk, bool forward)
     return quick_make(false, (int32_t)frame_bytes, (int32_t)sizing->edge.fp_depth_bytes);
 }
 
-/* Takes a round of turns. True once it has set sizing.edge, or sizing.next_pc is 0 for a failure. */
+/* Takes a round of turns. True once it has set sizing.edge, or sizing.next_pc is 0 for a failure.
+ */
 OUTLINED bool sizing_search_round(struct walk *walk, bool forward)
 {
     if (!POINTERS_OK(walk))
