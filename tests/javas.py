@@ -13,7 +13,7 @@ from languages import Frame, Verdict, agrees_as_far_as_it_goes
 RATE = ("-F", 199 if IN_GUEST else 4999)
 QUICK = ("--names-only",)
 LEAST_SHARE = 0.95
-ONLY_LEAF1 = ("-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Stacks::leaf*")
+ONLY_LEAF1 = ("-XX:CompileCommand=compileonly,Stacks::leaf*",)
 ONLY_LEAF1 += tuple(f"-XX:CompileCommand=inline,Stacks::leaf{n}" for n in (2, 3, 4))
 CARRIER = "jdk.internal.vm.Continuation.run"
 TIERS = {
@@ -29,6 +29,9 @@ ORACLE_FLAGS = (
     "-XX:MaxJavaStackTraceDepth=4096",
     "-XX:-UsePerfData",
     "-Xmx64m",
+    # The truth is then all at calls. In the innermost compiled method, lines are approximate.
+    "-XX:CompileCommand=quiet",
+    "-XX:CompileCommand=dontinline,Stacks::hold",
 )
 
 

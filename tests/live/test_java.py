@@ -1,12 +1,15 @@
 """Java's methods, on Debian's JDK."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
 import pytest
 from harness import folded, share, tool
 from javas import QUICK, RATE, TIERS, EveryJava, Java, having, is_in_order, java_frames
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64's JVM is read")
 
 
 @pytest.fixture
