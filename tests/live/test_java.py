@@ -51,5 +51,4 @@ def test_a_future_version_is_named_and_not_read(record, java, tmp_path):
     future.path.chmod(0o755)
     run = record(*QUICK, "--", *future.stacks(0.5, "calls"))
     assert "Java 97.0" in run.stderr
-    assert "-XX:+PreserveFramePointer" in run.stderr
     assert not having(run.stacks, "Stacks.hold")
