@@ -27,13 +27,13 @@ class Frame:
 
 
 def language_frames(stack: Stack) -> list[Frame]:
-    """Outermost first, from a report with --lines."""
+    """Outermost first, from a report with --lines. V8's columns are dropped."""
     frames = []
     for text in stack.frames:
         name = text.replace("_[?]", "")
         if name.endswith("_[j]") and name != "unknown JIT code_[j]":
             name = name.removesuffix("_[j]")
-            placed = re.fullmatch(r"(.* (.+):\d+) \2:(\d+)", name)
+            placed = re.fullmatch(r"(.* (.+?):\d+)(?::\d+)? \2:(\d+)", name)
             function, line = (placed[1], int(placed[3])) if placed else (name, 0)
             frames.append(Frame(function, line, "_[?]" in text))
     return frames

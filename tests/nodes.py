@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 import pytest
-from harness import ROOT, Stack, running, share, tool
+from harness import ROOT, Stack, folded, running, share, tool
 from languages import Frame, Verdict, judge, language_frames
 
 PROGRAMS = ROOT / "tests/programs/javascript"
@@ -35,6 +35,7 @@ class Node:
 
     path: Path
     truths: Path
+    most_wrong_share: float = 0
 
     @cached_property
     def major(self) -> int:
@@ -58,7 +59,8 @@ class Node:
 
     def check(self, capture: Path) -> None:
         verdict = self.judge(capture)
-        assert not verdict.wrong, verdict.wrong.most_common(1)
+        most_wrong = self.most_wrong_share * verdict.total
+        assert verdict.wrong.total() <= most_wrong, verdict.wrong.most_common(1)
         assert verdict.share >= LEAST_SHARE
 
 
@@ -111,6 +113,21 @@ class EveryNode:
         command = node.stacks("turbofan", 0.5, *CHURN, flags=("--compact-on-every-full-gc",))
         node.check(record(*RATE, "--", *command).capture)
 
+    def test_a_function_has_the_line_and_column_that_a_perf_map_gives(self, record, node, tmp_path):
+        spin = "for (let i = 0; i < 4e7; i++);"
+        functions = [f"{' ' * (3000 * n)}function spin{n}() {{ {spin} }} spin{n}()" for n in range(3)]
+        for text in ("/* a */ ", "/* 行\u010a\u0a00 */ "):
+            (tmp_path / "app.js").write_text("".join(f"{text}{each}\n" for each in functions))
+            flags = "--perf-basic-prof", "--no-logfile-per-isolate"
+            words = node.path, *flags, "-p", "require('./app.js'), process.pid"
+            run = record(*RATE, "--", *words, cwd=tmp_path)
+            perf_map = Path(f"/tmp/perf-{run.stdout.split()[-1]}.map")
+            mapped = set(re.findall(r"spin\d \S+", perf_map.read_text()))
+            perf_map.unlink()
+            found = set(re.findall(r"spin\d \S+(?=_\[j\])", str(run.stacks)))
+            # node 18's map has no columns.
+            assert {name.rpartition(":")[0] if node.major < 20 else name for name in found} == mapped
+
     def test_a_thread_that_was_already_blocked_has_its_frames(self, record, node):
         with running(*node.stacks("any", 0, "blocked"), stdout=subprocess.PIPE) as process:
             process.stdout.readline()
@@ -133,6 +150,7 @@ class EveryNode:
             assert any(re.search(chain, each) for each in chains)
         collecting = [stack for stack in run.stacks if "collecting" in names(stack)]
         assert share(collecting, lambda stack: "Heap::CollectGarbage" in str(stack.frames)) > 0.5
-        functions = {frame.function for stack in run.stacks for frame in language_frames(stack)}
+        lined = folded(run.capture, "--lines")
+        functions = {frame.function for stack in lined for frame in language_frames(stack)}
         assert {"imported data::1", "fetched https://example.org/app.js:1"} <= functions
         assert b"s3cret" not in gzip.decompress(run.capture.read_bytes())

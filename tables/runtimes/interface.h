@@ -20,6 +20,7 @@ struct decoded_function {
     GString *name; /* qualified */
     GString *file; /* empty for a function that has no source */
     uint32_t first_line;
+    uint32_t first_column; /* 0 unless it is part of the name */
 };
 
 /*

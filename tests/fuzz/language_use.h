@@ -30,7 +30,7 @@ static inline void language_use_code(GBytes *record, const struct language_walk 
     for (size_t i = 0; i < MIN(4, walk->count); i++)
         positions[i] = walk->source.entries[i].position;
     g_autoptr(GString) name = g_string_new(NULL), file = g_string_new(NULL);
-    struct decoded_function function = {name, file, 0};
+    struct decoded_function function = {.name = name, .file = file};
     check(&function, runtime_decode(&code, positions, G_N_ELEMENTS(positions), &function, lines));
 }
 

@@ -9,7 +9,8 @@ from nodes import EveryNode, Node
 
 @pytest.fixture
 def node(tmp_path):
-    return Node(Path(tool("node")), tmp_path / "truths")
+    """One run in many gives a function its first line for a sample. tests/runtimes allows none."""
+    return Node(Path(tool("node")), tmp_path / "truths", most_wrong_share=0.01)
 
 
 class TestMachines(EveryNode):

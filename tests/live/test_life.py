@@ -207,7 +207,7 @@ def test_a_leafs_caller_is_marked_if_its_call_can_no_longer_be_read(script, tmp_
         stacks = script(unheard(f"{app} 0.05"), "--names-only").stacks
     callers = {stack.user[-4:-1] for stack in stacks if stack.user[-1:] == ("spin",)}
     # A sample from deeper down proves the address, for those that come after it.
-    if any("spin" in stack.user[:-1] for stack in stacks):
+    if any({"spin", "spin_[?]"} & set(stack.user[:-1]) for stack in stacks):
         callers = {(*frames[:2], frames[2].removesuffix("_[?]") + "_[?]") for frames in callers}
     assert callers == {("main", "outer_a", "inner_a_[?]")}
 

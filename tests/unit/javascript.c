@@ -114,7 +114,7 @@ static char *walk_world(enum stop_reason *stop)
         const struct language_entry *entry = &walk.source.entries[i];
         GBytes *record = g_hash_table_lookup(codes, GSIZE_TO_POINTER(entry->key));
         g_autoptr(GString) name = g_string_new(NULL), file = g_string_new(NULL);
-        struct decoded_function function = {name, file, 0};
+        struct decoded_function function = {.name = name, .file = file};
         struct copied_code code;
         uint32_t line = 0;
         if (record) {

@@ -22,7 +22,7 @@ static uint32_t decode(struct span owner, uint32_t words_done, uint32_t flags)
                   {(const uint8_t *)entries, sizeof(entries)}},
     };
     uint32_t position = (CODE + 8 * words_done) | flags, line = 0;
-    function = (struct decoded_function){g_string_new(NULL), g_string_new(NULL), 0};
+    function = (struct decoded_function){.name = g_string_new(NULL), .file = g_string_new(NULL)};
     cr_assert(ruby_decode(&code, &position, 1, &function, &line));
     return line;
 }

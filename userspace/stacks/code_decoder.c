@@ -7,7 +7,7 @@
 #include <string.h>
 
 #define QUESTIONS "a(ayau)"
-#define ANSWERS "a(ssuau)"
+#define ANSWERS "a(ssuuau)"
 #define BATCH_CODES 256
 #define MAX_MESSAGE_BYTES (256 << 20)
 #define MAX_TEXT_BYTES 1024
@@ -45,7 +45,7 @@ static void decode(GVariant *question, GVariantBuilder *answers)
     const uint32_t *positions = g_variant_get_fixed_array(asked, &count, sizeof(uint32_t));
     g_autofree uint32_t *lines = g_new0(uint32_t, count);
     g_autoptr(GString) name = g_string_new(NULL), file = g_string_new(NULL);
-    struct decoded_function function = {name, file, 0};
+    struct decoded_function function = {.name = name, .file = file};
     struct copied_code code;
     if (!copied_code_open((struct span){g_variant_get_data(bytes), g_variant_get_size(bytes)},
                           &code) ||
@@ -55,7 +55,7 @@ static void decode(GVariant *question, GVariantBuilder *answers)
         g_utf8_make_valid(name->str, (gssize)MIN(name->len, MAX_TEXT_BYTES));
     g_autofree char *valid_file =
         g_utf8_make_valid(file->str, (gssize)MIN(file->len, MAX_TEXT_BYTES));
-    g_variant_builder_add(answers, "(ssu@au)", valid_name, valid_file, function.first_line,
+    g_variant_builder_add(answers, "(ssuu@au)", valid_name, valid_file, function.first_line, function.first_column,
                           words_new(lines, count));
 }
 
@@ -80,7 +80,7 @@ static void take_answer(struct code_question *question, GVariant *answers, size_
 {
     const char *name, *file;
     g_autoptr(GVariant) found = NULL;
-    g_variant_get_child(answers, index, "(&s&su@au)", &name, &file, &question->first_line, &found);
+    g_variant_get_child(answers, index, "(&s&suu@au)", &name, &file, &question->first_line, &question->first_column, &found);
     size_t count;
     const uint32_t *lines = g_variant_get_fixed_array(found, &count, sizeof(uint32_t));
     if (!*name || count != question->count)

@@ -10,7 +10,7 @@ struct code_question {
     uint32_t count;
     /* The answer. The name stays NULL if the code is malformed. */
     char *name, *file;
-    uint32_t first_line;
+    uint32_t first_line, first_column;
     uint32_t *lines; /* the asker's, for each position */
 };
 

@@ -133,15 +133,17 @@ static uint32_t runtime_mapping(struct profile *profile, uint32_t kind)
 /* Two functions of one name stay apart by where they are defined. */
 static uint32_t add_function(struct profile *profile, const struct code_question *code)
 {
-    g_autofree char *full =
-        *code->file && code->first_line != NAME_NEEDS_NO_PLACE
-            ? g_strdup_printf("%s %s:%u", code->name, code->file, code->first_line)
-            : g_strdup(code->name);
+    bool has_place = *code->file && code->first_line != NAME_NEEDS_NO_PLACE;
+    g_autoptr(GString) full = g_string_new(code->name);
+    if (has_place)
+        g_string_append_printf(full, " %s:%u", code->file, code->first_line);
+    if (has_place && code->first_column)
+        g_string_append_printf(full, ":%u", code->first_column);
     struct profile_function function = {
-        .name = profile_intern(profile, full),
-        .system_name = profile_intern(profile, full),
+        .name = profile_intern(profile, full->str),
+        .system_name = profile_intern(profile, full->str),
         .file = profile_intern(profile, code->file),
-        .start_line = code->first_line,
+        .start_line = has_place ? code->first_line : 0,
     };
     return profile_add_function(profile, &function);
 }

@@ -206,6 +206,7 @@ bool java_describe(const struct image *image, struct runtime_descriptor *descrip
 {
     if (!image_export(image, "gHotSpotVMStructs").elf_vaddr)
         return false;
+    descriptor->flags = RUNTIME_ON_STACK;
     unsigned major = find_version(image, descriptor);
     const struct release *release = releases, *end = releases + G_N_ELEMENTS(releases);
     while (release < end && (release->major != major || release->machine != image->machine))
@@ -226,6 +227,6 @@ bool java_describe(const struct image *image, struct runtime_descriptor *descrip
     if (lookup.failed)
         memset(layout, 0, sizeof(*layout));
     else
-        descriptor->flags = RUNTIME_READABLE | RUNTIME_ON_STACK;
+        descriptor->flags |= RUNTIME_READABLE;
     return true;
 }

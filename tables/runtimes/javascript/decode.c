@@ -87,6 +87,7 @@ bool javascript_decode(const struct copied_code *code, const uint32_t *positions
     if (!function->file->len)
         g_string_assign(function->file, "<anonymous>");
     function->first_line = code->numbers[V8_NUMBER_FIRST_LINE];
+    function->first_column = code->numbers[V8_NUMBER_FIRST_COLUMN];
     for (size_t i = 0; i < count; i++)
         lines[i] = positions[i];
     return true;

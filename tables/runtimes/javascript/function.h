@@ -136,6 +136,7 @@ ALWAYS_INLINE enum stop_reason v8_begin_text(struct language_walk *walk)
     language_begin_code(walk);
     walk->code.numbers[V8_NUMBER_KIND] = state->function.script_key ? V8_IN_SCRIPT : V8_BUILT_IN;
     walk->code.numbers[V8_NUMBER_FIRST_LINE] = state->line;
+    walk->code.numbers[V8_NUMBER_FIRST_COLUMN] = state->line ? state->column : 0;
     state->part = V8_PART_NAME;
     return v8_go_to(walk, V8_COPYING_TEXT);
 }

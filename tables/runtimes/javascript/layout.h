@@ -58,6 +58,7 @@ enum {
     V8_SCRIPT_SOURCE = 8,
     V8_SCRIPT_NAME = 16,
     V8_SCRIPT_LINE_OFFSET = 24,
+    V8_SCRIPT_COLUMN_OFFSET = 32,
     V8_SCRIPT_TYPE = 48,
     V8_SCRIPT_ID = 64,
 
@@ -86,6 +87,7 @@ enum v8_number {
     V8_NUMBER_KIND, /* enum v8_function_kind */
     V8_NUMBER_FIRST_LINE,
     V8_NUMBER_WASM_FUNCTION,
+    V8_NUMBER_FIRST_COLUMN,
 };
 
 enum v8_function_kind {

@@ -1,5 +1,5 @@
 /*
- * From an offset in a script to its line.
+ * From an offset in a script to its line and column.
  *
  * V8 lists a script's line ends only once it has needed them, so we count the newlines here, and
  * no source text leaves the kernel. The count at the start of each block goes into a memo, so a
@@ -46,12 +46,15 @@ OUTLINED enum stop_reason v8_open_source(struct language_walk *walk)
     if (!POINTERS_OK(walk))
         return STOP_LANGUAGE_BAD_FRAME;
     struct v8_state *state = v8_state(walk);
-    if (language_recall(walk, v8_line_key(state), &state->memo))
+    if (language_recall(walk, v8_line_key(state), &state->memo)) {
+        state->column = (uint32_t)state->memo.words[1];
         return v8_give_line(walk, (uint32_t)state->memo.words[0]);
-    if (v8_open(walk, state->function.script, V8_SCRIPT_LINE_OFFSET + 8) !=
+    }
+    if (v8_open(walk, state->function.script, V8_SCRIPT_COLUMN_OFFSET + 8) !=
         v8_published(walk)->type_script)
         return v8_give_line(walk, 0);
     state->line = 1 + (uint32_t)v8_integer(v8_field(walk, V8_SCRIPT_LINE_OFFSET));
+    state->column = 1 + (uint32_t)v8_integer(v8_field(walk, V8_SCRIPT_COLUMN_OFFSET));
     enum v8_string form = v8_open_string(walk, v8_field(walk, V8_SCRIPT_SOURCE), true);
     uint64_t before_bytes = (uint64_t)state->source_offset * state->unit_bytes;
     if (form != V8_FLAT_STRING || before_bytes > state->text_bytes)
@@ -74,6 +77,7 @@ OUTLINED enum stop_reason v8_seek_block(struct language_walk *walk)
             return v8_go_to(walk, V8_COUNTING_LINES);
         if (language_recall(walk, v8_block_key(state), &state->memo)) {
             state->line = (uint32_t)state->memo.words[0];
+            state->column = (uint32_t)state->memo.words[1];
             return v8_go_to(walk, V8_COUNTING_LINES);
         }
     }
@@ -81,7 +85,7 @@ OUTLINED enum stop_reason v8_seek_block(struct language_walk *walk)
 }
 
 /* In V8_COUNTED_BYTES of the scratch. Each character of a word is a lane of the arithmetic. */
-OUTLINED uint32_t v8_count_newlines(struct language_walk *walk, uint64_t at)
+OUTLINED int v8_count_newlines(struct language_walk *walk, uint64_t at)
 {
     if (!POINTERS_OK(walk))
         return 0;
@@ -93,7 +97,40 @@ OUTLINED uint32_t v8_count_newlines(struct language_walk *walk, uint64_t at)
         uint64_t other = words[i] ^ newlines;
         lanes = opaque(lanes + (~(((other & low) + low) | other | low) >> top_bit));
     }
-    return (uint32_t)(lanes * 0x0101010101010101 >> 56);
+    v8_state(walk)->line += (uint32_t)(lanes * 0x0101010101010101 >> 56);
+    if (lanes)
+        v8_state(walk)->last_with_newline = (uint32_t)at + 1;
+    return 0;
+}
+
+/* The offset in the scratch that follows the last newline among those bytes, which have one. */
+OUTLINED uint64_t v8_after_newline(struct language_walk *walk, uint64_t at)
+{
+    if (!POINTERS_OK(walk))
+        return 0;
+    uint64_t unit_bytes = v8_state(walk)->unit_bytes, is_wide = opaque(unit_bytes >> 1) & 1;
+    const uint8_t *bytes =
+        (const uint8_t *)walk->scratch + at_most(at, V8_BLOCK_BYTES - V8_COUNTED_BYTES);
+    /* One test for each byte, for the verifier: a wide newline is at an even place, before a 0. */
+    for (uint64_t i = V8_COUNTED_BYTES; i-- > 0;)
+        if (!opaque((bytes[i] ^ '\n') | (bytes[i | 1] & -is_wide)))
+            return at + i + unit_bytes;
+    return at;
+}
+
+/* Moves state->line and state->column past the first @size bytes of the scratch. */
+ALWAYS_INLINE void v8_pass_text(struct language_walk *walk, uint64_t size)
+{
+    struct v8_state *state = v8_state(walk);
+    state->last_with_newline = 0;
+    for (uint64_t at = 0; at < V8_BLOCK_BYTES && at < size; at += V8_COUNTED_BYTES)
+        v8_count_newlines(walk, at);
+    uint64_t is_wide = state->unit_bytes >> 1 & 1;
+    if (state->last_with_newline)
+        state->column =
+            1 + (uint32_t)((size - v8_after_newline(walk, state->last_with_newline - 1)) >> is_wide);
+    else
+        state->column += (uint32_t)(size >> is_wide);
 }
 
 OUTLINED enum stop_reason v8_count_block(struct language_walk *walk)
@@ -112,11 +149,10 @@ OUTLINED enum stop_reason v8_count_block(struct language_walk *walk)
     __builtin_memset(&walk->scratch[last * V8_COUNTED_BYTES / 8], 0, V8_COUNTED_BYTES);
     if (size && !language_read(walk, walk->scratch, size, state->text + start))
         return v8_give_line(walk, 0);
-    for (uint64_t at = 0; at < V8_BLOCK_BYTES && at < size; at += V8_COUNTED_BYTES)
-        state->line += v8_count_newlines(walk, at);
+    v8_pass_text(walk, size);
 
     state->block++;
-    state->memo = (struct language_memo){{state->line}};
+    state->memo = (struct language_memo){{state->line, state->column}};
     bool is_last = size < V8_BLOCK_BYTES;
     language_remember(walk, is_last ? v8_line_key(state) : v8_block_key(state), &state->memo);
     return is_last ? v8_give_line(walk, state->line) : STOP_NONE;

@@ -109,7 +109,8 @@ struct OVERLAY v8_state {
         };
         /* Naming a function, and finding a line. */
         struct {
-            uint32_t source_offset, block, line;
+            uint32_t source_offset, block, line, column;
+            uint32_t last_with_newline; /* 1 + the start of that part of the block, or 0 */
             uint64_t text, text_bytes;
             uint64_t pending[V8_PENDING_STRINGS];
         };
