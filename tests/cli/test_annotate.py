@@ -82,7 +82,8 @@ def test_source_as_windows_saves_it_is_listed_alike(annotate):
 
 
 def test_a_file_that_cannot_be_the_one_that_ran_is_not_shown(annotate):
-    result = annotate(parser(), "parse", source="another\n" * 20)
+    profile = parser().add([("parse(char*)@5", "near@2")], 1)
+    result = annotate(profile, "parse", source="another\n" * 20)
     assert "another" not in result.stdout
     assert "app.c has no line 40" in result.stderr
 

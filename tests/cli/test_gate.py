@@ -88,6 +88,10 @@ def test_bad_runs_and_limits_are_refused_by_name(runs, tmp_path):
     assert "no capture" in refusal("diff", good, runs("empty", []))
     assert "takes a percentage" in refusal("diff", good, good, "--fail-above", "five", status=2)
     assert "nobody" in refusal("diff", good, good, "--process", "nobody", "--fail-above", 5)
+    gate = "--fail-above", 5
+    assert "--focus or --ignore" in refusal("diff", good, good, *gate, "--normalize", "total")
+    assert status(good, good, *gate, "--focus", "typo", "--by", "process") == 1
+    assert status(good, Pprof().save(tmp_path / "died.pb.gz"), *gate) == 1
     (good / "cut.pb.gz").write_bytes((good / "0.pb.gz").read_bytes()[:20])
     assert "cut.pb.gz" in refusal("diff", good, good)
 

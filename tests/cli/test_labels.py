@@ -182,7 +182,7 @@ def test_an_applications_label_called_time_is_not_the_timelines(tmp_path):
 def test_titles_are_grouped_by_role_or_by_activity_and_never_by_client(tmp_path):
     titles = ["app shop 10.0.0.7(51234) UPDATE", "app shop ::1(40000) idle", "checkpointer"]
     titles += ["app shop [local] UPDATE", "parallel worker for PID 77"]
-    profile = Pprof()
+    profile = Pprof().add("main", 1, title=" [local]")
     for title in titles:
         profile.add("main", 1, title=f"postgres: {title}")
     capture = profile.save(tmp_path / "a.pb.gz")
@@ -191,6 +191,6 @@ def test_titles_are_grouped_by_role_or_by_activity_and_never_by_client(tmp_path)
         stacks = folded(capture, "--by", key)
         return {stack.process.removeprefix("postgres: "): stack.weight for stack in stacks}
 
-    others = {"checkpointer": 1, "parallel worker": 1}
+    others = {"checkpointer": 1, "parallel worker": 1, "(none)": 1}
     assert groups("title") == {"app shop": 3, **others}
     assert groups("activity") == {"app shop UPDATE": 2, "app shop idle": 1, **others}

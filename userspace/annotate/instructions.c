@@ -143,7 +143,7 @@ static void write_unplaced(const struct listing *listing, const struct piece *pi
     struct row_cost cost = {0};
     for (guint i = 0; i < piece->visits->len; i++) {
         const struct visit *visit = &g_array_index(piece->visits, struct visit, i);
-        row_cost_add(&cost, visit, visit_is_self(listing->subject, visit));
+        row_cost_add(&cost, visit, visit->is_self);
     }
     listing_write_row(listing, &cost, "%8s  (code whose start the binary does not tell)", "-");
 }

@@ -42,7 +42,7 @@ static GArray *count_rows(const struct subject *subject)
         struct row row = {function->file, line->line, .start_line = function->start_line};
         uint32_t at = intern_row(&index, rows, &row, offsetof(struct row, start_line));
         row_cost_add(&g_array_index(rows, struct row, at).cost, visit,
-                     visit_is_self(subject, visit));
+                     visit->is_self);
 
         uint32_t innermost = profile_location(profile, visit->location)->first_line;
         if (innermost == visit->line)
@@ -63,14 +63,15 @@ static const char *text_of(const struct source_file *file, uint32_t line)
 }
 
 static void write_inlined(const struct listing *listing, struct source_folder *folder,
-                          const struct row *row)
+                          const struct source_file *own, const struct row *row)
 {
     const struct profile *profile = listing->subject->profile;
     const struct profile_function *function = profile_function(profile, row->inlined - 1);
     const char *path = profile_string(profile, function->file);
     g_autofree char *name = name_printable(profile_string(profile, function->name));
     g_autofree char *short_name = name_fitted(name, 40), *file = name_printable(name_of_file(path));
-    const char *text = text_of(source_folder_find(folder, path), row->inlined_line);
+    const char *text = text_of(function->file == row->file ? own : source_folder_find(folder, path),
+                               row->inlined_line);
     listing_write_row(listing, &row->cost, "%8s└ %s %s:%u  %s", "", short_name, file,
                       row->inlined_line, text + strspn(text, " "));
 }
@@ -112,7 +113,7 @@ static void write_file(const struct listing *listing, struct source_folder *fold
     uint64_t next = 0; /* the line after the last that was written */
     for (const struct row *row = rows; row < end; row++) {
         if (row->inlined) {
-            write_inlined(listing, folder, row);
+            write_inlined(listing, folder, file, row);
             continue;
         }
         uint64_t first = row->line - MIN(row->line - 1, CONTEXT_LINES);

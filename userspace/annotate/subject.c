@@ -1,7 +1,6 @@
 #include "annotate/subject.h"
 
 #include "profile/intern.h"
-#include "profile/labels.h"
 #include "report/costs.h"
 #include "report/display_names.h"
 #include "report/view_builder.h"
@@ -33,11 +32,8 @@ static enum likeness likeness_of(const char *name, const char *typed)
     return HAS_PART;
 }
 
-static char *choose_name(const struct profile *profile, const GArray *samples, const char *typed,
-                         GError **error)
+static char *choose_name(const struct view *view, const char *typed, GError **error)
 {
-    autoptr(view) view =
-        view_new((struct selection[SIDE_COUNT]){{profile, (GArray *)samples, 1}}, NULL);
     g_autoptr(GArray) costs = costs_of_functions(view, ORDER_TOTAL);
     g_autoptr(GPtrArray) likest = g_ptr_array_new();
     enum likeness best = HAS_PART;
@@ -65,33 +61,26 @@ static char *choose_name(const struct profile *profile, const GArray *samples, c
     return NULL;
 }
 
-/* As in a report, a wait is that of the innermost user function. */
-static uint32_t leaf_depth(const struct profile *profile, const struct profile_sample *sample)
-{
-    const uint32_t *frames = profile_frames(profile, sample->stack);
-    uint32_t depth = profile_stack(profile, sample->stack)->depth;
-    for (uint32_t i = 0; labels_are_of_wait(profile, sample->labels) && i < depth; i++)
-        if (profile_mapping(profile, profile_location(profile, frames[i])->mapping)->kind !=
-            CODE_KERNEL)
-            return i;
-    return 0;
-}
-
+/* @owner is the frame that has the sample's self time. */
 static void add_visits(struct subject *subject, const bool *is_subject, uint32_t number,
-                       const struct profile_sample *sample)
+                       const struct profile_sample *sample, const struct view_frame *owner)
 {
     const struct profile *profile = subject->profile;
-    uint32_t known = subject->visits->len, leaf = leaf_depth(profile, sample);
+    uint32_t known = subject->visits->len;
+    bool met_owner = false;
     for (uint32_t depth = 0; depth < profile_stack(profile, sample->stack)->depth; depth++) {
         uint32_t at = profile_frames(profile, sample->stack)[depth];
         const struct profile_location *location = profile_location(profile, at);
+        bool is_leaf = !met_owner && at == owner->location;
+        met_owner |= is_leaf;
+        uint32_t own = owner->flags & VIEW_INLINED ? 0 : location->line_count - 1;
         for (uint32_t i = 0; i < location->line_count; i++) {
-            struct visit visit = {number, at, location->first_line + i, depth == leaf,
-                                  sample->weight};
+            struct visit visit = {number,  at, location->first_line + i, is_leaf,
+                                  is_leaf && i == own, sample->weight};
             if (!is_subject[profile_line(profile, visit.line)->function])
                 continue;
             g_array_append_val(subject->visits, visit);
-            subject->self += visit_is_self(subject, &visit) ? sample->weight : 0;
+            subject->self += visit.is_self ? sample->weight : 0;
         }
     }
     subject->total += subject->visits->len > known ? sample->weight : 0;
@@ -101,7 +90,9 @@ static void add_visits(struct subject *subject, const bool *is_subject, uint32_t
 struct subject *subject_find(const struct profile *profile, const GArray *samples,
                              const char *typed, GError **error)
 {
-    char *name = choose_name(profile, samples, typed, error);
+    autoptr(view) view = view_new((struct selection[SIDE_COUNT]){{profile, (GArray *)samples, 1}},
+                                  &(struct view_options){.keep_locations = true});
+    char *name = choose_name(view, typed, error);
     if (!name)
         return NULL;
     struct subject *subject = g_new(struct subject, 1);
@@ -112,9 +103,14 @@ struct subject *subject_find(const struct profile *profile, const GArray *sample
             name_printable(profile_string(profile, profile_function(profile, i)->name));
         is_subject[i] = g_str_equal(shown, name);
     }
-    for (guint i = 0; i < samples->len; i++)
+    g_autofree uint32_t *owners = costs_owner_depths(view);
+    for (guint i = 0; i < samples->len; i++) {
+        uint32_t entry = g_array_index(view->sides[BEFORE].sample_entries, uint32_t, i);
+        uint32_t path = view_entry(view, entry)->path;
         add_visits(subject, is_subject, i,
-                   profile_sample(profile, g_array_index(samples, uint32_t, i)));
+                   profile_sample(profile, g_array_index(samples, uint32_t, i)),
+                   view_frame(view, view_path(view, path)[owners[path]]));
+    }
     return subject;
 }
 

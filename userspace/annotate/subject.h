@@ -8,7 +8,8 @@ struct visit {
     uint32_t sample;   /* its number among the chosen ones */
     uint32_t location; /* in the profile, as is the line */
     uint32_t line;
-    bool is_leaf; /* no call is under way from this location, though one may be inlined at it */
+    bool is_leaf; /* the location has the sample's self time, as in a report */
+    bool is_self; /* and so does this line, not one that is inlined at it */
     int64_t weight;
 };
 
@@ -27,9 +28,3 @@ struct subject *subject_find(const struct profile *profile, const GArray *sample
                              const char *typed, GError **error);
 void subject_free(struct subject *subject);
 AUTOPTR_DEFINE(subject, subject_free)
-
-static inline bool visit_is_self(const struct subject *subject, const struct visit *visit)
-{
-    return visit->is_leaf &&
-           visit->line == profile_location(subject->profile, visit->location)->first_line;
-}

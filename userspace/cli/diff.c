@@ -133,12 +133,25 @@ static bool parse_gate(double *percent, GError **error)
            fail_usage(error, "--fail-above takes a percentage, such as 5");
 }
 
+static bool check_gate(const struct view_options *options, GError **error)
+{
+    bool totals_are_equal = normalize && g_ascii_strcasecmp(normalize, "total") == 0;
+    return !fail_above || !totals_are_equal || options->focus || options->ignore ||
+           fail_usage(error, "--normalize total makes the totals equal, so --fail-above needs "
+                             "--focus or --ignore with it");
+}
+
 /* The exit status. */
 static int judge(const struct selection sides[SIDE_COUNT], const struct view_options *options,
-                 double percent)
+                 double percent, GError **error)
 {
     autoptr(view) view = view_new(sides, options);
     const struct tally *total = &view->shown;
+    if (!tally_size(total) || !sides[AFTER].samples->len) {
+        error_set(error, UNSPOOL_ERROR_FAILED, "the gate has nothing to compare: %s",
+                  tally_size(total) ? "AFTER has no samples" : "no sample passes the filters");
+        return VERB_FAILED;
+    }
     bool fails = tally_grew_by(total, percent);
     double base = (double)total->weight[BEFORE] / 100;
     if (base)
@@ -162,7 +175,7 @@ static int run(char **operands, GError **error)
     double percent = 0;
     if ((fail_above && !parse_gate(&percent, error)) ||
         !report_options_prepare(&publication, FORMAT_COMPARES, error) ||
-        !read_sides(operands, &both, error))
+        !check_gate(&publication.view, error) || !read_sides(operands, &both, error))
         return VERB_FAILED;
 
     struct selection sides[] = {{both.profiles[BEFORE], both.samples[BEFORE], 1},
@@ -174,7 +187,7 @@ static int run(char **operands, GError **error)
     publication.report.fail_above = fail_above ? &percent : NULL;
     if (!choose_scale(sides, error) || !report_publish(&publication, sides, error))
         return VERB_FAILED;
-    return fail_above ? judge(sides, &publication.view, percent) : 0;
+    return fail_above ? judge(sides, &publication.view, percent, error) : 0;
 }
 
 const struct verb verb_diff = {

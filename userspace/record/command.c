@@ -151,7 +151,8 @@ static void add_jvm(GStrvBuilder *paths, const char *program)
     for (size_t i = 0; i < G_N_ELEMENTS(folders); i++) {
         for (size_t j = 0; j < G_N_ELEMENTS(names); j++) {
             g_autofree char *path = g_strdup_printf("%s/../%s/%s.so", bin, folders[i], names[j]);
-            g_strv_builder_add(paths, path);
+            if (access(path, F_OK) == 0)
+                g_strv_builder_add(paths, path);
         }
     }
 }

@@ -73,7 +73,7 @@ static char *shorten_title(char *title, bool keeps_activity)
     /* The matches lie between the parts. */
     for (guint i = 2; keeps_activity && i < g_strv_length(parts); i += 2)
         g_string_append(kept, parts[i]);
-    return g_string_free(kept, false);
+    return g_string_free(kept, !kept->len);
 }
 
 char *group_name(const struct grouping *grouping, uint32_t source)
