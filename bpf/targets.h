@@ -67,6 +67,8 @@ int on_target_move(uint64_t *context)
     struct task_struct *task = (void *)context[2];
     if (in_scope(task))
         notify_of_target(TARGET_FOUND, task);
+    else if (settings.scope == IN_CGROUP && task->pid == task->tgid)
+        notify_of_target(TARGET_EXITED, task);
     return 0;
 }
 

@@ -115,7 +115,9 @@ class EveryNode:
 
     def test_a_function_has_the_line_and_column_that_a_perf_map_gives(self, record, node, tmp_path):
         spin = "for (let i = 0; i < 4e7; i++);"
-        functions = [f"{' ' * (3000 * n)}function spin{n}() {{ {spin} }} spin{n}()" for n in range(3)]
+        functions = [
+            f"{' ' * (3000 * n)}function spin{n}() {{ {spin} }} spin{n}()" for n in range(3)
+        ]
         for text in ("/* a */ ", "/* 行\u010a\u0a00 */ "):
             (tmp_path / "app.js").write_text("".join(f"{text}{each}\n" for each in functions))
             flags = "--perf-basic-prof", "--no-logfile-per-isolate"
@@ -126,7 +128,9 @@ class EveryNode:
             perf_map.unlink()
             found = set(re.findall(r"spin\d \S+(?=_\[j\])", str(run.stacks)))
             # node 18's map has no columns.
-            assert {name.rpartition(":")[0] if node.major < 20 else name for name in found} == mapped
+            assert {
+                name.rpartition(":")[0] if node.major < 20 else name for name in found
+            } == mapped
 
     def test_a_thread_that_was_already_blocked_has_its_frames(self, record, node):
         with running(*node.stacks("any", 0, "blocked"), stdout=subprocess.PIPE) as process:

@@ -41,8 +41,7 @@ static GArray *count_rows(const struct subject *subject)
         const struct profile_function *function = profile_function(profile, line->function);
         struct row row = {function->file, line->line, .start_line = function->start_line};
         uint32_t at = intern_row(&index, rows, &row, offsetof(struct row, start_line));
-        row_cost_add(&g_array_index(rows, struct row, at).cost, visit,
-                     visit->is_self);
+        row_cost_add(&g_array_index(rows, struct row, at).cost, visit, visit->is_self);
 
         uint32_t innermost = profile_location(profile, visit->location)->first_line;
         if (innermost == visit->line)

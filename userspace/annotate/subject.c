@@ -75,8 +75,8 @@ static void add_visits(struct subject *subject, const bool *is_subject, uint32_t
         met_owner |= is_leaf;
         uint32_t own = owner->flags & VIEW_INLINED ? 0 : location->line_count - 1;
         for (uint32_t i = 0; i < location->line_count; i++) {
-            struct visit visit = {number,  at, location->first_line + i, is_leaf,
-                                  is_leaf && i == own, sample->weight};
+            struct visit visit = {
+                number, at, location->first_line + i, is_leaf, is_leaf && i == own, sample->weight};
             if (!is_subject[profile_line(profile, visit.line)->function])
                 continue;
             g_array_append_val(subject->visits, visit);

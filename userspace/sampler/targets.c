@@ -371,10 +371,9 @@ int64_t targets_work(struct targets *targets)
     }
     if (!first || first->due_us > now_us)
         return targets->due_us = first ? first->due_us : INT64_MAX;
-    if (may_attach(targets))
-        look_at(targets, first);
-    else
-        schedule(targets, first, now_us + TURN_US);
+    if (!may_attach(targets))
+        return targets->due_us = now_us + TURN_US;
+    look_at(targets, first);
     return targets->due_us = now_us;
 }
 

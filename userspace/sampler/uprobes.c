@@ -122,19 +122,17 @@ static bool attach_events(const struct uprobe_request *request, const char *path
 
 /*
  * On x86-64, a return probe ends in a system call from 6.11 on, and until 6.12.14 and 6.13.3 a
- * seccomp filter could refuse that, which kills the process. Only the version tells.
+ * seccomp filter could refuse that, which kills the process. Only the version tells, and a process
+ * can add a filter at any time.
  */
-static bool returns_would_kill(pid_t pid)
+static bool returns_could_kill(void)
 {
     struct utsname kernel;
     uname(&kernel);
     const char *release = kernel.release;
-    if (!g_str_equal(kernel.machine, "x86_64") || strverscmp(release, "6.11") < 0 ||
-        (strverscmp(release, "6.12.14") >= 0 && strverscmp(release, "6.13") < 0) ||
-        strverscmp(release, "6.13.3") >= 0)
-        return false;
-    g_autofree char *path = g_strdup_printf("/proc/%d/status", pid), *status = NULL;
-    return g_file_get_contents(path, &status, NULL, NULL) && strstr(status, "\nSeccomp:\t2");
+    return g_str_equal(kernel.machine, "x86_64") && strverscmp(release, "6.11") >= 0 &&
+           strverscmp(release, "6.13.3") < 0 &&
+           (strverscmp(release, "6.12.14") < 0 || strverscmp(release, "6.13") >= 0);
 }
 
 bool uprobes_attach(const struct uprobe_request *request, GArray *fds, GError **error)
@@ -142,9 +140,9 @@ bool uprobes_attach(const struct uprobe_request *request, GArray *fds, GError **
     bool has_returns = false;
     for (size_t i = 0; i < request->site_count; i++)
         has_returns |= request->sites[i].cookie.trap == TRAP_RETURN;
-    if (has_returns && returns_would_kill(request->pid)) {
+    if (has_returns && returns_could_kill()) {
         error_set(error, UNSPOOL_ERROR_FAILED,
-                  "on this kernel its seccomp filter could kill it at a return probe; "
+                  "on this kernel a seccomp filter could kill it at a return probe; "
                   "Linux 6.12.14 and 6.13.3 mend that");
         errno = EPERM;
         return false;

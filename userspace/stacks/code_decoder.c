@@ -55,8 +55,8 @@ static void decode(GVariant *question, GVariantBuilder *answers)
         g_utf8_make_valid(name->str, (gssize)MIN(name->len, MAX_TEXT_BYTES));
     g_autofree char *valid_file =
         g_utf8_make_valid(file->str, (gssize)MIN(file->len, MAX_TEXT_BYTES));
-    g_variant_builder_add(answers, "(ssuu@au)", valid_name, valid_file, function.first_line, function.first_column,
-                          words_new(lines, count));
+    g_variant_builder_add(answers, "(ssuu@au)", valid_name, valid_file, function.first_line,
+                          function.first_column, words_new(lines, count));
 }
 
 static bool decoder_main(struct channel *parent, GError **error)
@@ -80,7 +80,8 @@ static void take_answer(struct code_question *question, GVariant *answers, size_
 {
     const char *name, *file;
     g_autoptr(GVariant) found = NULL;
-    g_variant_get_child(answers, index, "(&s&suu@au)", &name, &file, &question->first_line, &question->first_column, &found);
+    g_variant_get_child(answers, index, "(&s&suu@au)", &name, &file, &question->first_line,
+                        &question->first_column, &found);
     size_t count;
     const uint32_t *lines = g_variant_get_fixed_array(found, &count, sizeof(uint32_t));
     if (!*name || count != question->count)

@@ -115,8 +115,13 @@ static void search_map(struct process *process)
 
     autofd int map = queries->len ? perf_map_file_open_map(process->file) : -1;
     bool is_fleeting = perf_map_file_is_fleeting(process->file);
-    if (map < 0 && is_fleeting)
+    if (map < 0 && is_fleeting) {
+        /* The map went with its process, and may have given these addresses to other code. */
+        g_hash_table_iter_init(&each, process->sightings);
+        while (g_hash_table_iter_next(&each, NULL, (void **)&sighting))
+            sighting->name.is_in_doubt |= !sighting->answered;
         return;
+    }
     perf_map_search(map, (void *)queries->data, queries->len);
     for (unsigned i = 0; i < queries->len; i++) {
         struct perf_map_query *query = &g_array_index(queries, struct perf_map_query, i);

@@ -128,7 +128,8 @@ ALWAYS_INLINE void v8_pass_text(struct language_walk *walk, uint64_t size)
     uint64_t is_wide = state->unit_bytes >> 1 & 1;
     if (state->last_with_newline)
         state->column =
-            1 + (uint32_t)((size - v8_after_newline(walk, state->last_with_newline - 1)) >> is_wide);
+            1 +
+            (uint32_t)((size - v8_after_newline(walk, state->last_with_newline - 1)) >> is_wide);
     else
         state->column += (uint32_t)(size >> is_wide);
 }

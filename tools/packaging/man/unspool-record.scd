@@ -4,7 +4,7 @@ Samples one target, with its threads and its descendants, until it ends, the dur
 Ctrl-C or SIGTERM arrives. It then saves a capture and prints a summary: how many stacks are
 complete and named, the hottest functions, and the remedy for any shortfall.
 
-Python, Ruby and PHP functions are recorded with no flags. The summary names a runtime or a version
+Python, Ruby, PHP, Java and JavaScript functions are recorded with no flags. The summary names a runtime or a version
 whose functions cannot be read.
 
 A command keeps its standard streams. Under *sudo*(8) it runs as the invoking user, who also owns
