@@ -122,7 +122,7 @@ def sink() -> Iterator[tuple[str, Counter[str]]]:
         def do_POST(self) -> None:
             body = self.rfile.read(int(self.headers["Content-Length"]))
             received[self.path.split("/")[1]] += len(body)
-            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+            self.wfile.write(b"HTTP/1.1 204 No Content\r\n\r\n")
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -250,7 +250,7 @@ bool report_read(const char *path, struct profile **profile, const char *second_
         return false;
     }
     symbol_options.show_progress = isatty(STDERR_FILENO);
-    for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].path; side++) {
+    for (enum side side = BEFORE; side < SIDE_COUNT && sides[side].profile; side++) {
         if (symbolizes)
             symbolize_profile(sides[side].profile, &symbol_options);
         if (!options.keeps_every_frame)

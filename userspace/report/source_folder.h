@@ -1,8 +1,8 @@
 /*
  * Source files, read only from under one folder.
  *
- * A capture's paths are untrusted, and are those of the machine that built the program. So a file is
- * looked for under the folder by ever shorter ends of its path: for /build/app/src/a.c, that is
+ * A capture's paths are untrusted, and are those of the machine that built the program. So a file
+ * is looked for under the folder by ever shorter ends of its path: for /build/app/src/a.c, that is
  * build/app/src/a.c, then app/src/a.c, src/a.c and a.c. No link or `..` leads out of the folder.
  */
 #pragma once
@@ -24,5 +24,6 @@ struct source_file {
     int64_t modified_ns;
 };
 
-/* It belongs to the folder. NULL unless there is such a regular file of at most MAX_SOURCE_BYTES. */
+/* It belongs to the folder. NULL unless there is such a regular file of at most MAX_SOURCE_BYTES.
+ */
 const struct source_file *source_folder_find(struct source_folder *folder, const char *path);

@@ -29,8 +29,9 @@ struct symbol_query {
 enum resolver_message {
     /*
      * Answers, in 32-bit words: a query's index and its number of frames, then a function, a file,
-     * a line and a start line for each. A function or file is its number within the batch, from 0. The next
-     * unused number is followed by two strings: as in the binary, and as shown if that differs.
+     * a line and a start line for each. A function or file is its number within the batch, from 0.
+     * The next unused number is followed by two strings: as in the binary, and as shown if that
+     * differs.
      */
     RESOLVER_ANSWERS,
     RESOLVER_DONE, /* the same, and the last */
