@@ -75,12 +75,11 @@ ALWAYS_INLINE bool copied_pages_missed(void)
     return pages && pages->wanted;
 }
 
-/* Those in memory or on a disk. A JVM maps its own classes from an archive, which is no binary. */
+/* Those on a disk. */
 ALWAYS_INLINE bool is_local_file_system(uint64_t magic)
 {
-    return magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC || magic == EXT4_SUPER_MAGIC ||
-           magic == XFS_SUPER_MAGIC || magic == BTRFS_SUPER_MAGIC || magic == F2FS_SUPER_MAGIC ||
-           magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC_V1;
+    return magic == EXT4_SUPER_MAGIC || magic == XFS_SUPER_MAGIC || magic == BTRFS_SUPER_MAGIC ||
+           magic == F2FS_SUPER_MAGIC || magic == SQUASHFS_MAGIC || magic == EROFS_SUPER_MAGIC_V1;
 }
 
 /*
@@ -88,7 +87,8 @@ ALWAYS_INLINE bool is_local_file_system(uint64_t magic)
  * read, a copy brings pages in. So it keeps off devices, which a read could disturb, and off files
  * that could make it wait for ever, while it holds the target's mmap_lock.
  */
-OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_t address)
+OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_t address,
+                                 bool for_runtime)
 {
     if (!search || !maple_find(search, mm, address) || !search->entry || !vma_agrees(search, mm) ||
         (VMA_FIELD(search, vm_flags) & (VM_IO | VM_PFNMAP)))
@@ -97,7 +97,10 @@ OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_
                                                                   : 2 * SMALLEST_PAGE_BYTES;
     uint64_t inode = (uint64_t)KERNEL_READ(file, VMA_FIELD(search, vm_file), f_inode);
     uint64_t magic = KERNEL_READ(inode, inode, i_sb, s_magic);
-    if (!inode || is_local_file_system(magic))
+    if (!inode || magic == TMPFS_MAGIC || magic == HUGETLBFS_MAGIC)
+        return bytes;
+    /* A JVM maps its classes from a file. A native guess may follow a pointer to any data. */
+    if (for_runtime && is_local_file_system(magic))
         return bytes;
     /* A binary's code and data that its thread is using are in memory already. */
     read_file_key(inode, &search->mapping.key);
@@ -108,9 +111,10 @@ OUTLINED uint64_t copyable_bytes(struct vma_search *search, uint64_t mm, uint64_
 }
 
 ALWAYS_INLINE void copied_pages_fetch(struct copied_pages *pages, struct task_struct *task,
-                                      struct vma_search *search, uint64_t mm)
+                                      struct vma_search *search, uint64_t mm, bool for_runtime)
 {
-    uint64_t size = at_most(copyable_bytes(search, mm, pages->wanted), 2 * SMALLEST_PAGE_BYTES);
+    uint64_t size =
+        at_most(copyable_bytes(search, mm, pages->wanted, for_runtime), 2 * SMALLEST_PAGE_BYTES);
     uint64_t i = opaque(pages->copied++) % COPIED_PAGES;
     pages->addresses[i] = pages->wanted;
     long failed =

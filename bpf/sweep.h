@@ -39,7 +39,7 @@ ALWAYS_INLINE bool copy_would_block(struct task_struct *task)
 ALWAYS_INLINE bool may_copy(struct walk *walk, struct task_struct *task, uint64_t address)
 {
     return !copy_would_block(task) &&
-           copyable_bytes(&walk->source.search, walk->source.mm, address);
+           copyable_bytes(&walk->source.search, walk->source.mm, address, false);
 }
 
 struct blocked_walk {
@@ -96,7 +96,8 @@ static long blocked_walk_loop(uint32_t index __attribute__((unused)), struct blo
         walk->stop = STOP_MAPPINGS_CHANGED;
         return 1;
     }
-    copied_pages_fetch(pages, blocked->task, &walk->source.search, walk->source.mm);
+    copied_pages_fetch(pages, blocked->task, &walk->source.search, walk->source.mm,
+                       walk->runtime.in_run);
     return 0;
 }
 

@@ -88,7 +88,9 @@ def test_a_runtimes_disk_is_not_held_in_any_way(tmp_path, recorder, disk, shared
 @NAMESPACES
 def test_a_runtime_with_its_tmp_on_a_disk_has_names(tmp_path, recorder, disk, shared):
     stacks = in_namespace(tmp_path, recorder, jailed_runtime(tmp_path, disk), shared=shared)
-    assert any(stack.has("hot_[j]", "called_back") for stack in stacks)
+    # A foreign map goes with its process, so it cannot vouch for the last samples.
+    names = ["hot_[j]"] + ["hot_[j]_[?]"] * (not shared)
+    assert any(stack.has(name, "called_back") for stack in stacks for name in names)
 
 
 @pytest.mark.parametrize("padding", [0, 20 << 20], ids=["small", "large"])
