@@ -13,14 +13,17 @@ from . import harness
 RUNS = 5
 COMPARISONS = 100
 GATE_FAILED = 3
-BASE_BYTES = 200_000_000
+# Each is longer than gzip's window, so the work grows with their number.
+BASE_BLOCKS, BLOCK_BYTES = 100, 100_000
 
 
 def record(capture: Path, scale: float) -> float:
-    """Records a hash of so much data, and returns the CPU time that it was found to take."""
-    work = ["sh", "-c", f"head -c {round(BASE_BYTES * scale)} /dev/zero | sha256sum >/dev/null"]
+    """Records gzip on so much data, and returns the number of samples."""
+    data = capture.with_name("data")
+    data.write_bytes(harness.UNSPOOL.read_bytes()[:BLOCK_BYTES] * round(BASE_BLOCKS * scale))
+    work: harness.Command = ["gzip", "--stdout", data]
     command: harness.Command = [harness.UNSPOOL, "record", "-q", "-o", capture, "--", *work]
-    subprocess.run(command, check=True)
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     folded = subprocess.check_output(
         [harness.UNSPOOL, "report", capture, "-f", "folded"], text=True
     )
