@@ -61,7 +61,7 @@ class Node:
         verdict = self.judge(capture)
         most_wrong = self.most_wrong_share * verdict.total
         assert verdict.wrong.total() <= most_wrong, verdict.wrong.most_common(1)
-        assert verdict.share >= LEAST_SHARE
+        assert verdict.share >= LEAST_SHARE - self.most_wrong_share
 
 
 def unread_node(folder: Path) -> list[object]:

@@ -218,7 +218,7 @@ def test_a_moved_binary_is_found_by_its_build_id_now_or_later(
 ):
     source = """#include <time.h>
     __attribute__((noipa)) void leaf(void) { for (volatile int i = 0; i < 1000000; i++); }
-    int main(void) { while (clock() < CLOCKS_PER_SEC / 25) leaf(); }"""
+    int main(void) { for (clock_t end = 3 * clock() + 40000; clock() < end;) leaf(); }"""
     app = build_c(tmp_path / "app", source, "-g", "-Wl,--build-id", layout)
     identity, data = build_id(app), perf_record(*DWARF, app)
     (tmp_path / "moved").mkdir()

@@ -41,6 +41,7 @@ def pprof_totals(bodies):
     return totals
 
 
+@pytest.mark.alone
 def test_waits_are_kept_queried_and_uploaded_beside_cpu_time(tmp_path, cgroup, shared_cache):
     agent = Agent(tmp_path, cgroup, shared_cache)
     shutil.copytree(OLD_STATE, agent.state)

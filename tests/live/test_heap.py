@@ -121,6 +121,7 @@ def test_only_the_target_has_breakpoints_and_a_kill_leaves_none(tmp_path):
         assert target.wait() == 0
 
 
+@pytest.mark.alone
 def test_a_script_s_functions_are_the_callers(record):
     script = (
         "def hoard():\n for _ in range(50): kept.append(bytearray(1 << 20))\nkept = []\nhoard()"

@@ -35,6 +35,7 @@ def test_check_samples_itself(shared_cache):
 
 
 @pytest.mark.guest("6.1", "arm64")
+@pytest.mark.alone
 def test_chains_through_libc_callbacks_and_threads_are_exact(record):
     recording = record("--names-only", program("callbacks"), 0.4)
     on_main = r"_start;(__libc_\w+;|libc\S+?;)+main;searcher;lfind;compare;spin"

@@ -20,6 +20,7 @@ def assert_own_frames(stacks):
         assert {s.process[0] for s in stacks if f"inner_{twin}" in s.frames} == {twin}
 
 
+@pytest.mark.alone
 def test_a_storm_on_a_cold_cache_loses_nothing_and_builds_each_table_once(record, tmp_path):
     cache = tmp_path / "cache"
     storm = [program("life"), "storm", 200, 0.002, *distinct_twins(tmp_path, 20)]
@@ -49,6 +50,7 @@ def test_a_quarter_of_the_table_memory_costs_no_stack(record, tmp_path):
     assert tight.complete_share > 0.95
 
 
+@pytest.mark.alone
 def test_an_overflowing_ring_is_counted_printed_and_stored(record):
     # The ring grows with the number of CPUs.
     seconds = 0.26 * os.cpu_count()

@@ -102,6 +102,7 @@ def test_progress_stays_out_of_a_commands_output_and_ctrl_c_saves(terminal, shar
     assert (tmp_path / "capture").exists()
 
 
+@pytest.mark.alone
 def test_top_shows_one_second_a_second_for_each_blocked_thread(terminal, shared_cache):
     with running(program("hung"), 1, stdout=subprocess.PIPE) as deadlocked:
         deadlocked.stdout.readline()

@@ -45,6 +45,7 @@ def test_off_cpu_mode_labels_waits_by_state_and_leaves_out_computing(record, tmp
 
 
 @pytest.mark.guest("6.1")
+@pytest.mark.alone
 def test_threads_blocked_from_start_to_end_are_counted_with_their_stacks(record):
     with running(program("hung"), 20, stdout=subprocess.PIPE) as hung:
         hung.stdout.readline()
