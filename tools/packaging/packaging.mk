@@ -22,15 +22,18 @@ $(BUILD)/man/%.1: $(PACKAGING)/man/%.scd $(PACKAGING)/manual.awk $(BUILD)/unspoo
 	awk -v page=$* -v version=$(VERSION) -f $(PACKAGING)/manual.awk $(@:.1=.help) $< > $(@:.1=.scd)
 	scdoc < $(@:.1=.scd) > $@
 
+# $(call install_shared,DATA FOLDER,UNIT FOLDER,PROGRAM FOLDER AT RUN TIME): what a bundle has too.
+define install_shared
+install -D -m 644 -t $1/doc/unspool *.md
+install -D -m 644 -t $1/doc/unspool/docs docs/*.md
+install -D -m 644 $(PACKAGING)/unspool.bash $1/bash-completion/completions/unspool
+sed 's|@BINDIR@|$3|' $(PACKAGING)/unspool.service.in | install -D -m 644 /dev/stdin $2/unspool.service
+endef
+
 install: all man
 	install -D $(BUILD)/unspool $(DESTDIR)$(BINDIR)/unspool
 	install -D -m 644 -t $(DESTDIR)$(DATADIR)/man/man1 $(MANUALS)
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/unspool *.md
-	install -D -m 644 -t $(DESTDIR)$(DATADIR)/doc/unspool/docs docs/*.md
-	install -D -m 644 $(PACKAGING)/unspool.bash \
-		$(DESTDIR)$(DATADIR)/bash-completion/completions/unspool
-	sed 's|@BINDIR@|$(BINDIR)|' $(PACKAGING)/unspool.service.in | \
-		install -D -m 644 /dev/stdin $(DESTDIR)$(UNITDIR)/unspool.service
+	$(call install_shared,$(DESTDIR)$(DATADIR),$(DESTDIR)$(UNITDIR),$(BINDIR))
 	test -e $(AGENT_CONFIG) || install -D -m 644 $(PACKAGING)/agent.conf $(AGENT_CONFIG)
 
 # The configuration and the agent's captures stay.

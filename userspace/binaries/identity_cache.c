@@ -1,5 +1,7 @@
 #include "binaries/identity_cache.h"
 
+#include "base/self.h"
+
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -22,15 +24,19 @@ static struct inode_facts facts_of(const struct statx *status)
 
 struct identity_cache_key identity_cache_key(const struct cache *cache, int fd)
 {
-    struct statx file, program;
+    const struct self *self = self_facts();
+    struct statx file;
     /* Images have made-up times: no birth, or whole seconds. FUSE and NFS have no disk. */
     if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, WANTED, &file) != 0 ||
         (file.stx_mask & WANTED) != WANTED || file.stx_dev_major == 0 ||
         file.stx_ctime.tv_nsec == 0 || file.stx_ctime.tv_sec > time(NULL) - SETTLED_SECONDS ||
-        statx(AT_FDCWD, "/proc/self/exe", AT_STATX_DONT_SYNC, WANTED, &program) != 0)
+        self->build_id_size == 0)
         return (struct identity_cache_key){0};
-    struct inode_facts facts[] = {facts_of(&file), facts_of(&program)};
-    return (struct identity_cache_key){true, XXH3_128bits_withSecret(facts, sizeof(facts),
+    struct {
+        struct inode_facts file;
+        XXH128_hash_t program;
+    } facts = {facts_of(&file), XXH3_128bits(self->build_id, self->build_id_size)};
+    return (struct identity_cache_key){true, XXH3_128bits_withSecret(&facts, sizeof(facts),
                                                                      cache_secret(cache),
                                                                      sizeof(struct cache_secret))};
 }

@@ -1,9 +1,9 @@
 /*
  * The identities of files that have been parsed before, to be had with no worker and no reading.
  *
- * Key: the inode and its times, and the same for this program, whose formats the identity depends
- * on. Any write moves the change time, which no user can set. That holds only on a local disk, and
- * once the file is older than the clock's tick, so no other file has a key.
+ * Key: the inode and its times, and the build ID of this program, whose formats the identity
+ * depends on. Any write moves the change time, which no user can set. That holds only on a local
+ * disk, and once the file is older than the clock's tick, so no other file has a key.
  */
 #pragma once
 

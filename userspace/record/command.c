@@ -1,12 +1,11 @@
 #include "record/command.h"
 
+#include "base/self.h"
 #include "base/shortage.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -157,21 +156,18 @@ static void add_jvm(GStrvBuilder *paths, const char *program)
     }
 }
 
-/* Our own dynamic loader does the search, as the command's user, and runs none of the program. */
+/* The machine's dynamic loader does the search, as the command's user, and runs none of the
+ * program. */
 char **command_binaries(const struct command *command)
 {
     g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
     g_strv_builder_add(paths, command->report.path);
     add_jvm(paths, command->report.path);
 
-    Dl_info loader;
     g_autofree char *listing = NULL;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the auxiliary vector holds addresses as numbers
-    if (dladdr((void *)getauxval(AT_BASE), &loader)) {
-        const char *argv[] = {loader.dli_fname, "--list", command->report.path, NULL};
-        g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_STDERR_TO_DEV_NULL, become_user_or_exit,
-                     (void *)command->user, &listing, NULL, NULL, NULL);
-    }
+    const char *argv[] = {self_facts()->host_loader, "--list", command->report.path, NULL};
+    g_spawn_sync(NULL, (char **)argv, NULL, G_SPAWN_STDERR_TO_DEV_NULL, become_user_or_exit,
+                 (void *)command->user, &listing, NULL, NULL, NULL);
 
     /* Each line is "NAME => /PATH (0xADDRESS)" or "/PATH (0xADDRESS)". */
     g_auto(GStrv) lines = g_strsplit(listing ?: "", "\n", 0);

@@ -1,5 +1,6 @@
 #include "sandbox/confine.h"
 
+#include "base/self.h"
 #include "sandbox/syscall_filter.h"
 
 #include <fcntl.h>
@@ -7,7 +8,6 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/capability.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -30,8 +30,8 @@ static void wipe_arguments_and_environment(void)
         network_values[i] = g_strdup(getenv(network_variables[i]));
     clearenv();
 
-    /* The kernel lays out the arguments, then the environment, then the program's file name. */
-    uintptr_t end = getauxval(AT_EXECFN);
+    /* The kernel lays out the arguments, then the environment. */
+    uintptr_t end = (uintptr_t)self_facts()->environment_end;
     uintptr_t start = (uintptr_t)program_invocation_name;
     if (start < end) {
         explicit_bzero(program_invocation_name, end - start);

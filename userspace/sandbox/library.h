@@ -2,7 +2,8 @@
  * Libraries that are loaded when first needed, in a worker.
  *
  * libcurl and the HTTP server bring some thirty more, with two TLS stacks. Linked in, they would
- * slow the start of every command, and run their constructors as root.
+ * slow the start of every command, and run their constructors as root. A bundle carries those
+ * that ON_DEMAND names, in tools/packaging/bundle.py.
  *
  *   #define FUNCTIONS(X) X(first) X(second)
  *   static struct { FUNCTIONS(LIBRARY_POINTER) } lib;

@@ -1,5 +1,6 @@
 #include "sandbox/template.h"
 
+#include "base/self.h"
 #include "sandbox/channel_setup.h"
 #include "sandbox/confine.h"
 
@@ -43,7 +44,10 @@ static void keep_only(int fd)
 {
     if (dup2(fd, KEPT_FD) < 0)
         _exit(1);
-    closefrom(KEPT_FD + 1);
+    int last = MAX(KEPT_FD, self_facts()->library_folder);
+    for (int other = KEPT_FD + 1; other < last; other++)
+        close(other);
+    closefrom(last + 1);
 }
 
 /* GLib ends a process that cannot allocate through here. */

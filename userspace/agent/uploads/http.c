@@ -89,6 +89,23 @@ static struct curl_blob *blob(struct curl_blob *storage, const char *pem)
     return pem ? storage : NULL;
 }
 
+/* The file of the host's TLS roots, or NULL. A bundle's libcurl knows only where Debian has it. */
+static const char *host_roots(struct http *http)
+{
+    char *built_in = NULL;
+    GET(http, CAINFO, &built_in);
+    const char *files[] = {
+        built_in,
+        "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", /* RHEL, Fedora, Amazon Linux */
+        "/etc/pki/tls/certs/ca-bundle.crt",                  /* their older name for it */
+        "/etc/ssl/ca-bundle.pem",                            /* SUSE */
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(files); i++)
+        if (files[i] && g_file_test(files[i], G_FILE_TEST_EXISTS))
+            return files[i];
+    return NULL;
+}
+
 /* False if this libcurl cannot do as it is told. */
 static bool set_connection(struct http *http, GVariant *access, const char *url)
 {
@@ -103,14 +120,13 @@ static bool set_connection(struct http *http, GVariant *access, const char *url)
 
     struct curl_blob storage;
     const char *ca = lookup(access, "ca"), *cert = lookup(access, "cert");
-    /* libcurl parses the system's bundle again for each connection, unless it is the only source.
+    /* libcurl parses the host's roots again for each connection, unless they are its only source.
      */
-    char *bundle = NULL;
-    GET(http, CAINFO, &bundle);
-    if (ca || bundle)
+    const char *roots = ca ? NULL : host_roots(http);
+    if (ca || roots) {
         SET(http, CAPATH, NULL);
-    if (ca)
-        SET(http, CAINFO, NULL);
+        SET(http, CAINFO, roots);
+    }
     return (!ca || SET(http, CAINFO_BLOB, blob(&storage, ca)) == CURLE_OK) &&
            (!cert || (SET(http, SSLCERT_BLOB, blob(&storage, cert)) == CURLE_OK &&
                       SET(http, SSLKEY_BLOB, blob(&storage, lookup(access, "key"))) == CURLE_OK));
