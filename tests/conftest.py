@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness", "javas", "languages", "leaks", "pages"
 
 import harness  # noqa: E402
 from pages import browser, show  # noqa: E402, F401
+from terminals import terminal  # noqa: E402, F401
 
 # The tests must not depend on how they were started, nor reach the network.
 for variable in list(os.environ):

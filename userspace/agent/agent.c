@@ -116,6 +116,8 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
         .frequency_hz = config->frequency_hz,
         .scope = config->cgroup ? SCOPE_CGROUP : SCOPE_MACHINE,
         .cgroup_path = config->cgroup,
+        .container_logs = config->container_logs,
+        .node_name = g_tree_lookup(config->labels, "host"),
         .cache_dir = config->cache_dir,
         .table_memory_bytes = config->table_memory_bytes,
         .continuous = true,
@@ -126,6 +128,7 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
 static bool needs_new_sampler(const struct config *old, const struct config *new)
 {
     return g_strcmp0(old->cgroup, new->cgroup) != 0 || old->off_cpu != new->off_cpu ||
+           g_strcmp0(old->container_logs, new->container_logs) != 0 ||
            g_strcmp0(old->cache_dir, new->cache_dir) != 0 ||
            old->table_memory_bytes != new->table_memory_bytes;
 }

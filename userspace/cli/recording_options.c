@@ -5,6 +5,7 @@
 #include "bpf/probe_records.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
+#include "stacks/pod_labels.h"
 
 #define DEFAULT_HZ 997
 #define DEFAULT_MACHINE_HZ 99
@@ -26,6 +27,7 @@ static struct {
     char *heap_interval;
     char *memory;
     char *table_memory;
+    char *container_logs;
     gboolean titles;
 } given;
 
@@ -52,6 +54,8 @@ const GOptionEntry recording_option_entries[] = {
      "Count the calls of a function, or usdt:FILE:PROVIDER:NAME (repeatable)", "FILE:FUNCTION"},
     {"titles", 0, 0, G_OPTION_ARG_NONE, &given.titles,
      "Keep the titles that processes set, which can hold secrets", NULL},
+    {"container-logs", 0, 0, G_OPTION_ARG_FILENAME, &given.container_logs, CONTAINER_LOGS_HELP,
+     "DIR"},
     {"memory", 0, 0, G_OPTION_ARG_FILENAME, &given.memory,
      "The most memory to use in all (default: 4G, or less if less is free)", "SIZE"},
     {"table-memory", 0, 0, G_OPTION_ARG_FILENAME, &given.table_memory,
@@ -177,6 +181,7 @@ bool recording_options_get(char **operands, bool machine_by_default,
         .sampler = {.event = given.event,
                     .probes = given.probes,
                     .cgroup_path = given.cgroup,
+                    .container_logs = given.container_logs,
                     .cache_dir = symbol_options.cache_dir,
                     .titles = given.titles},
         .is_default_mode = !given.mode && !given.event && !given.probes,
@@ -188,6 +193,7 @@ bool recording_options_get(char **operands, bool machine_by_default,
            parse_heap(machine_by_default, &options->sampler, error) &&
            parse_frequency(&options->sampler, error) &&
            (!given.duration || parse_duration(&options->duration_seconds, error)) &&
+           (!given.container_logs || pod_labels_check(given.container_logs, error)) &&
            (!given.memory || parse_memory(&options->sampler.memory_bytes, error)) &&
            (!given.table_memory || parse_table_memory(&options->sampler.table_memory_bytes, error));
 }

@@ -13,10 +13,13 @@
 #define NAMING_POLL_MS 20
 
 static int window_seconds = 5;
+static char *by;
 
 static const GOptionEntry entries[] = {
     {"window", 0, 0, G_OPTION_ARG_INT, &window_seconds,
      "Show the samples of this many seconds (default: 5)", "SECONDS"},
+    {"by", 0, OPTION_ONCE, G_OPTION_ARG_FILENAME, &by,
+     "List the values of a label, such as pod or unit, in place of processes", "KEY"},
     {0},
 };
 
@@ -75,11 +78,17 @@ static void linger(struct top *top)
     }
 }
 
+static enum label_key listed_key(void)
+{
+    g_autofree char *lower = g_ascii_strdown(by ?: "pid", -1);
+    return label_key_named(lower);
+}
+
 static bool show(struct recording *recording, bool has_duration, GError **error)
 {
     autoptr(screen) screen = screen_open(error);
     autoptr(window) window = window_new((unsigned)window_seconds, &symbol_options);
-    autoptr(browser) browser = browser_new();
+    autoptr(browser) browser = browser_new(listed_key());
     struct top top = {.recording = recording, .window = window, .browser = browser};
     bool lingers = screen && follow_target(&top) && !has_duration;
     recording_stop(recording);
@@ -92,6 +101,8 @@ static bool check_options(GError **error)
 {
     if (window_seconds < 1 || window_seconds > MAX_WINDOW_SECONDS)
         return fail_usage(error, "--window is from 1 to %d seconds", MAX_WINDOW_SECONDS);
+    if (!(label_info(listed_key())->traits & LABEL_ALWAYS_SOUGHT))
+        return fail_usage(error, "--by takes a label's key, such as pod or unit, not '%s'", by);
     return (isatty(STDIN_FILENO) && isatty(STDOUT_FILENO)) ||
            fail(error, "top needs a terminal; `unspool record -a -d 5` does not");
 }

@@ -36,6 +36,13 @@ enum label_trait {
     X(UNIT, "unit", LABEL_ALWAYS_SOUGHT, NONE, "unit", "systemd.unit", "The systemd unit")         \
     X(CONTAINER, "container", LABEL_ALWAYS_SOUGHT, NONE, "container", "container.id",              \
       "The container's ID")                                                                        \
+    X(NAMESPACE, "namespace", LABEL_ALWAYS_SOUGHT, NONE, "namespace", "k8s.namespace.name",        \
+      "The Kubernetes namespace")                                                                  \
+    X(WORKLOAD, "workload", LABEL_ALWAYS_SOUGHT, NONE, "workload", "k8s.workload.name",            \
+      "The pod's name without its generated ending")                                               \
+    X(POD, "pod", LABEL_ALWAYS_SOUGHT, NONE, "pod", "k8s.pod.name", "The pod's name")              \
+    X(CONTAINER_NAME, "container_name", LABEL_ALWAYS_SOUGHT, NONE, "container_name",               \
+      "k8s.container.name", "The container's name in its pod")                                     \
     X(STATE, "state", LABEL_ALWAYS_SOUGHT, NONE, "thread_state", "thread.state",                   \
       "running, runnable, asleep or uninterruptible")                                              \
     X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \
@@ -70,6 +77,14 @@ struct label_info {
 const struct label_info *label_info(uint32_t key);
 /* LABEL_NONE if @name is not in the table. */
 enum label_key label_key_named(const char *name);
+
+/* A set of known keys. */
+#define LABEL_BIT(key) (UINT64_C(1) << (key))
+
+static inline bool label_is_of_pod(uint32_t key)
+{
+    return key >= LABEL_NAMESPACE && key <= LABEL_CONTAINER_NAME;
+}
 
 static inline bool label_is_of_trace(uint32_t key)
 {

@@ -25,6 +25,7 @@ struct sampler_options {
     size_t pid_count;
     char **command_files; /* SCOPE_COMMAND: the program, then the libraries that it will load */
 
+    const char *container_logs, *node_name; /* NULL for the defaults: see stacks/pod_labels.h */
     const char *cache_dir;
     uint64_t memory_bytes, table_memory_bytes; /* 0 for the default */
     bool continuous; /* it runs for months, so it should cost little: see limits.c */

@@ -12,6 +12,7 @@
 #include "sandbox/worker.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
+#include "stacks/pod_labels.h"
 #include "stacks/sent_codes.h"
 
 #include <fcntl.h>
@@ -29,6 +30,7 @@ struct sampler {
     char *type;
     struct cgroups *cgroups;
     struct cgroup_paths *cgroup_paths;
+    struct pod_labels *pods;
     struct program *program;
     struct binary_store *store;
     struct binary_ids *binary_ids;
@@ -157,6 +159,7 @@ struct sampler *sampler_open(const struct sampler_options *options, GError **err
     sampler->options = *options;
     sampler->type = g_strdup(modes[options->mode].type ?: options->event);
     sampler->cgroups = cgroups_new();
+    sampler->pods = pod_labels_new(options->container_logs, options->node_name);
     sampler->kernel_symbols = kernel_symbols_new();
     sampler->jit_symbols = jit_symbols_new(limits.drain_period_ms);
     sampler->sent_codes = sent_codes_new(limits.code_bytes);
@@ -180,6 +183,7 @@ void sampler_close(struct sampler *sampler)
     sent_codes_free(sampler->sent_codes);
     jit_symbols_free(sampler->jit_symbols);
     kernel_symbols_free(sampler->kernel_symbols);
+    pod_labels_free(sampler->pods);
     cgroups_free(sampler->cgroups);
     g_mutex_clear(&sampler->events_lock);
     g_free(sampler->type);
@@ -308,6 +312,7 @@ struct profile *sampler_take(struct sampler *sampler)
     drain_now(sampler->drain);
     struct profile *profile = live_profile_take(sampler->live);
     sampler->taken = add_counters(sampler, &profile->totals);
+    pod_labels_add(sampler->pods, profile);
 
     const struct mode *mode = &modes[sampler->options.mode];
     profile->type = profile_intern(profile, sampler->type);

@@ -8,7 +8,7 @@
  * An OCI runtime's folder is "ID", "RUNTIME-ID", "RUNTIME-ID.scope" or "SLICE:RUNTIME:ID". conmon
  * is a container's monitor, and runs outside it.
  */
-static char *oci_container(const char *folder)
+char *cgroup_oci_container(const char *folder)
 {
     size_t end = strlen(folder) - (g_str_has_suffix(folder, ".scope") ? strlen(".scope") : 0);
     if (end < CONTAINER_ID_DIGITS || strstr(folder, "-conmon-"))
@@ -53,7 +53,8 @@ void cgroup_labels_set(struct profile *profile, const char *cgroup_path,
         if (!container &&
             (g_str_has_suffix(folder, ".service") || g_str_has_suffix(folder, ".scope")))
             unit = folder;
-        char *inner = oci_container(folder) ?: named_container(i ? folders[i - 1] : "", folder);
+        char *inner =
+            cgroup_oci_container(folder) ?: named_container(i ? folders[i - 1] : "", folder);
         if (inner) {
             g_free(container);
             container = inner;

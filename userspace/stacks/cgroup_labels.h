@@ -12,3 +12,6 @@
  */
 void cgroup_labels_set(struct profile *profile, const char *cgroup_path,
                        struct label labels[CGROUP_LABEL_COUNT]);
+
+/* The ID of the container that one @folder of such a path stands for, or NULL. */
+char *cgroup_oci_container(const char *folder);

@@ -9,9 +9,10 @@ static void row_clear(void *data)
     g_free(((struct row *)data)->name);
 }
 
-struct browser *browser_new(void)
+struct browser *browser_new(enum label_key by)
 {
     struct browser *browser = g_new0(struct browser, 1);
+    browser->by = by;
     for (enum pane pane = 0; pane < PANE_COUNT; pane++) {
         browser->lists[pane].rows = array_of(struct row);
         g_array_set_clear_func(browser->lists[pane].rows, row_clear);
@@ -94,20 +95,34 @@ static void view_chosen_process(struct browser *browser)
     list_functions(browser);
 }
 
+static char *row_name(const struct browser *browser, const struct group *group)
+{
+    const struct profile *profile = browser->profile;
+    const GArray *samples = group->sides[BEFORE].samples;
+    uint32_t set =
+        profile_sample(profile, g_array_index(samples, uint32_t, samples->len - 1))->labels;
+    const char *pod = labels_text(profile, set, LABEL_POD);
+    if (browser->by != LABEL_PID || !*pod)
+        return name_printable(group->name);
+    g_autofree char *name = g_strdup_printf("%s in %s/%s", group->name,
+                                            labels_text(profile, set, LABEL_NAMESPACE), pod);
+    return name_printable(name);
+}
+
 void browser_show(struct browser *browser, struct profile *profile)
 {
     drop_profile(browser);
     browser->profile = profile;
     g_autoptr(GArray) samples = profile_select(profile, NULL);
     browser->groups = groups_split((struct selection[SIDE_COUNT]){{profile, samples, 1}},
-                                   label_info(LABEL_PID)->name, false);
+                                   label_info(browser->by)->name, false);
 
     struct list *list = &browser->lists[PANE_PROCESSES];
     g_array_set_size(list->rows, 0);
     g_array_append_vals(list->rows, &(struct row){.name = g_strdup("all processes")}, 1);
     for (guint i = 0; i < browser->groups->len; i++) {
         const struct group *group = &g_array_index(browser->groups, struct group, i);
-        struct row row = {.name = name_printable(group->name), .total = group->weight};
+        struct row row = {.name = row_name(browser, group), .total = group->weight};
         g_array_append_val(list->rows, row);
         list_row(list, 0)->total += group->weight;
     }

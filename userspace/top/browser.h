@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "profile/label_keys.h"
 #include "report/costs.h"
 
 enum pane {
@@ -28,6 +29,7 @@ struct list {
 };
 
 struct browser {
+    enum label_key by;       /* what the first pane lists: LABEL_PID for processes */
     struct profile *profile; /* NULL until there is one */
     struct list lists[PANE_COUNT];
     enum pane focus;
@@ -41,7 +43,7 @@ struct browser {
 
 #define list_row(list, i) (&g_array_index((list)->rows, struct row, i))
 
-struct browser *browser_new(void);
+struct browser *browser_new(enum label_key by);
 void browser_free(struct browser *browser);
 AUTOPTR_DEFINE(browser, browser_free)
 

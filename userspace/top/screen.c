@@ -144,7 +144,8 @@ void screen_draw(const struct browser *browser, const char *state)
     g_autofree char *title = describe_window(browser->profile, state);
     erase();
     draw_line(0, A_NORMAL, title, "");
-    draw_line(1, A_BOLD | A_UNDERLINE, "  Share  A second  Process", "");
+    draw_line(1, A_BOLD | A_UNDERLINE, "  Share  A second  ",
+              browser->by == LABEL_PID ? "Process" : label_info(browser->by)->name);
     draw_rows(browser, PANE_PROCESSES, 2, process_rows);
     draw_function_heading(browser, functions_y);
     draw_rows(browser, PANE_FUNCTIONS, functions_y + 1, LINES - functions_y - 2);

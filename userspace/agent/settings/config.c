@@ -49,6 +49,7 @@ void config_free(struct config *config)
     g_free(config->state_dir);
     g_ptr_array_unref(config->destinations);
     g_tree_unref(config->labels);
+    g_free(config->container_logs);
     g_free(config->metrics_address);
     g_free(config->cache_dir);
     g_free(config);
@@ -59,7 +60,7 @@ static bool set_label(struct config *config, const char *name, const char *value
     if (!g_regex_match_simple("^(?!__)[A-Za-z_][A-Za-z0-9_]{0,127}$", name, G_REGEX_RAW, 0))
         return fail_usage(error, "'%s' is not a label's name: use letters, digits and '_'", name);
     for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++)
-        if (g_strcmp0(name, label_info(key)->series_name) == 0)
+        if (g_strcmp0(name, label_info(key)->series_name) == 0 && !label_is_of_pod(key))
             return fail_usage(error, "the agent sets the label '%s' itself", name);
     if (!*value || strlen(value) > MAX_LABEL_BYTES || !g_utf8_validate(value, -1, NULL))
         return fail_usage(error, "a label's value is 1 to %d bytes of UTF-8", MAX_LABEL_BYTES);
@@ -74,6 +75,31 @@ static bool set_label_pair(struct config *config, const char *pair, GError **err
     if (g_strv_length(halves) != 2)
         return fail_usage(error, "'%s' is not NAME=VALUE", pair);
     return set_label(config, halves[0], halves[1], error);
+}
+
+static bool drop_label(struct config *config, const char *name, GError **error)
+{
+    g_autoptr(GString) known = g_string_new(NULL);
+    for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++) {
+        const char *sent_as = label_info(key)->series_name;
+        if (!sent_as || key == LABEL_STATE)
+            continue;
+        if (g_ascii_strcasecmp(name, sent_as) == 0) {
+            config->dropped_labels |= LABEL_BIT(key);
+            return true;
+        }
+        g_string_append_printf(known, "%s%s", known->len ? ", " : "", sent_as);
+    }
+    return fail_usage(error, "'%s' is not one of %s", name, known->str);
+}
+
+static bool drop_labels(struct config *config, const char *list, GError **error)
+{
+    g_auto(GStrv) names = g_strsplit_set(list, ",; \t", 0);
+    for (char **name = names; *name; name++)
+        if (**name && !drop_label(config, *name, error))
+            return false;
+    return true;
 }
 
 static struct destination *find_destination(const struct config *config, const char *name)
@@ -151,6 +177,10 @@ static bool set(struct config *config, enum setting setting, const char *value, 
         return add_destination(config, destination_parse(value, error), error);
     case SETTING_LABEL:
         return set_label_pair(config, value, error);
+    case SETTING_DROP_LABELS:
+        return drop_labels(config, value, error);
+    case SETTING_CONTAINER_LOGS:
+        return set_path(&config->container_logs, value, error);
     case SETTING_METRICS:
         return set_metrics(config, value, error);
     case SETTING_CACHE_DIR:
@@ -288,6 +318,11 @@ void config_print(const struct config *config, FILE *stream)
     for (GTreeNode *node = g_tree_node_first(config->labels); node; node = g_tree_node_next(node))
         fprintf(stream, "label: %s=%s\n", (char *)g_tree_node_key(node),
                 (char *)g_tree_node_value(node));
+    for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++)
+        if (config->dropped_labels & LABEL_BIT(key))
+            fprintf(stream, "dropped label: %s\n", label_info(key)->series_name);
+    if (config->container_logs)
+        fprintf(stream, "container-logs: %s\n", config->container_logs);
 }
 
 static bool note_state_dir(const char *section, const char *key, const char *value, void *context,

@@ -8,6 +8,7 @@
 
 #include "agent/settings/destination.h"
 #include "base/scope.h"
+#include "stacks/pod_labels.h"
 
 #include <stdio.h>
 
@@ -24,6 +25,8 @@
     X(RETENTION_SIZE, "retention-size", 0, "SIZE", "The most disk for history (default 1G)")       \
     X(PUSH, "push", 0, "KIND=URL", "Upload to a pyroscope, otlp or parca server; repeatable")      \
     X(LABEL, "label", 0, "NAME=VALUE", "A label for every upload; repeatable")                     \
+    X(DROP_LABELS, "drop-labels", 0, "KEY[,KEY]", "Labels to leave out of uploads, such as pod")   \
+    X(CONTAINER_LOGS, "container-logs", 0, "DIR", CONTAINER_LOGS_HELP)                             \
     X(METRICS, "metrics", 0, "[ADDRESS:]PORT", "Serve Prometheus metrics, by default on loopback") \
     X(CACHE_DIR, "cache-dir", 0, "DIR", "Where unwind tables and names are cached")                \
     X(TABLE_MEMORY, "table-memory", 0, "SIZE", "The most kernel memory for unwind tables")         \
@@ -54,6 +57,8 @@ struct config {
     uint64_t retention_bytes;
     GPtrArray *destinations; /* struct destination */
     GTree *labels;           /* name to value; always has "host" */
+    uint64_t dropped_labels; /* a LABEL_BIT for each key that is not uploaded */
+    char *container_logs;    /* NULL for the default */
     char *metrics_address;   /* numeric; NULL when metrics are off */
     uint16_t metrics_port;
     char *cache_dir;

@@ -179,18 +179,22 @@ static void add_label(struct builder *builder, Otlp__Resource *resource, const c
     attribute->value = text_value(builder, text);
 }
 
+static const char *default_service(const struct profile *profile, uint32_t set)
+{
+    const char *workload = labels_text(profile, set, LABEL_WORKLOAD);
+    const char *unit = labels_text(profile, set, LABEL_UNIT);
+    return *workload ? workload : *unit ? unit : labels_text(profile, set, LABEL_PROCESS);
+}
+
 static Otlp__Resource *resource_of(struct builder *builder, uint32_t set, GTree *labels)
 {
     const struct profile *profile = builder->profile;
     struct label_span own = labels_in(profile, set);
-    const char *unit = labels_text(profile, set, LABEL_UNIT);
     Otlp__Resource *resource = NEW(builder, resource);
     REPEAT(builder, resource, attributes, key_value, g_tree_nnodes(labels) + own.count + 1);
     resource->n_attributes = 0;
     add_label(builder, resource, "service.name",
-              g_tree_lookup(labels, "service_name")
-                  ?: *unit ? unit
-                           : labels_text(profile, set, LABEL_PROCESS));
+              g_tree_lookup(labels, "service_name") ?: default_service(profile, set));
     for (uint32_t i = 0; i < own.count; i++) {
         g_autofree char *value = labels_spell(profile, (struct label_span){&own.at[i], 1});
         add_label(builder, resource, label_info(own.at[i].key)->otlp_name, value);

@@ -14,6 +14,7 @@
 
 #include <inttypes.h>
 #include <json.h>
+#include <string.h>
 
 /* Past this, Pyroscope drops the innermost frames, and so gives the time to a caller. */
 #define PYROSCOPE_MAX_DEPTH 1000
@@ -56,24 +57,39 @@ static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, stri
     return profile_add_stack(profile, frames, depth + 1);
 }
 
-static int compare_series(const void *a, const void *b)
+static const char *workload_of(const struct profile *profile, const struct profile_sample *sample)
+{
+    return labels_text(profile, sample->labels, LABEL_WORKLOAD);
+}
+
+static int compare_series(const void *a, const void *b, void *profile)
 {
     const struct profile_sample *left = a, *right = b;
     if (measure_of(left) != measure_of(right))
         return (int)measure_of(left) - (int)measure_of(right);
-    return (left->labels > right->labels) - (left->labels < right->labels);
+    return strcmp(workload_of(profile, left), workload_of(profile, right))
+               ?: (left->labels > right->labels) - (left->labels < right->labels);
+}
+
+/* Without its pod's name, a sample loses the other labels that are new with each pod. */
+static uint64_t keys_to_drop(const struct profile *profile, uint32_t set, uint64_t dropped)
+{
+    bool loses_pod = dropped & LABEL_BIT(LABEL_POD) && *labels_text(profile, set, LABEL_POD);
+    return loses_pod ? dropped | LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_UNIT) : dropped;
 }
 
 /* Pyroscope reads its labels from the samples, so there they get its names. */
 static void keep_store_labels(struct profile *profile, struct profile_sample *sample,
-                              enum store_kind kind)
+                              const struct payload_request *request)
 {
+    enum store_kind kind = request->kind;
+    uint64_t dropped = keys_to_drop(profile, sample->labels, request->dropped_labels);
     struct label kept[LABEL_KEY_COUNT];
     uint32_t count = 0;
     for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++) {
         const char *name =
             kind == STORE_OTLP ? label_info(key)->otlp_name : label_info(key)->series_name;
-        if (!name)
+        if (!name || dropped & LABEL_BIT(key) || g_tree_lookup(request->labels, name))
             continue;
         struct label_span values = labels_find(profile, sample->labels, key);
         if (!values.count)
@@ -86,8 +102,8 @@ static void keep_store_labels(struct profile *profile, struct profile_sample *sa
 
 static bool prepare_sample(struct profile *interval, struct profile_sample *sample, void *context)
 {
-    enum store_kind kind = *(enum store_kind *)context;
-    uint32_t max_depth = kind == STORE_PYROSCOPE ? PYROSCOPE_MAX_DEPTH : UINT32_MAX;
+    const struct payload_request *request = context;
+    uint32_t max_depth = request->kind == STORE_PYROSCOPE ? PYROSCOPE_MAX_DEPTH : UINT32_MAX;
     const char *stop = labels_stop(interval, sample->labels);
     if (stop_from_label(stop) == STOP_KERNEL_ONLY)
         stop = "";
@@ -96,18 +112,18 @@ static bool prepare_sample(struct profile *interval, struct profile_sample *samp
     if (*stop)
         sample->stack =
             stack_under_reason(interval, sample->stack, profile_intern(interval, stop), max_depth);
-    keep_store_labels(interval, sample, kind);
+    keep_store_labels(interval, sample, request);
     return true;
 }
 
-void payload_prepare(struct profile *interval, enum store_kind kind)
+void payload_prepare(struct profile *interval, const struct payload_request *request)
 {
     profile_keep_frames(interval, FRAMES_MIXED);
     for (uint32_t i = 0; i < interval->locations->len; i++)
         if (profile_location(interval, i)->marks & LOCATION_GUESSED)
             mark_guess(interval, i);
-    profile_edit_samples(interval, prepare_sample, &kind);
-    g_array_sort(interval->samples, compare_series);
+    profile_edit_samples(interval, prepare_sample, (void *)request);
+    g_array_sort_with_data(interval->samples, compare_series, interval);
 }
 
 static struct profile *slice(const struct profile *profile, uint32_t first, uint32_t count)
@@ -155,9 +171,20 @@ static GBytes *compress(GBytes *plain, struct payload *payload)
     return g_byte_array_free_to_bytes(out);
 }
 
+/* Pyroscope takes one service in a request. "" leaves it to the host's labels or the default. */
+static const char *pyroscope_service(const struct profile *profile, uint32_t sample, GTree *labels)
+{
+    return g_tree_lookup(labels, "service_name")
+               ? ""
+               : workload_of(profile, profile_sample(profile, sample));
+}
+
 static void encode_pyroscope(const struct profile *part, GTree *labels, struct payload *payload)
 {
     g_autoptr(GString) name = g_string_new("unspool{");
+    g_autofree char *service = g_strdup(pyroscope_service(part, 0, labels));
+    if (*service)
+        g_string_append_printf(name, "service_name=%s,", g_strdelimit(service, ",{}", '_'));
     for (GTreeNode *node = g_tree_node_first(labels); node; node = g_tree_node_next(node))
         g_string_append_printf(name, "%s=%s%c", (char *)g_tree_node_key(node),
                                (char *)g_tree_node_value(node), g_tree_node_next(node) ? ',' : '}');
@@ -255,19 +282,29 @@ static struct payload encode(const struct profile *prepared, const struct payloa
     return payload;
 }
 
+static bool can_share_request(const struct profile *prepared, const struct payload_request *request,
+                              uint32_t sample)
+{
+    uint32_t first = request->first_sample;
+    return sample < prepared->samples->len &&
+           measure_of(profile_sample(prepared, sample)) ==
+               measure_of(profile_sample(prepared, first)) &&
+           (request->kind != STORE_PYROSCOPE ||
+            g_str_equal(pyroscope_service(prepared, sample, request->labels),
+                        pyroscope_service(prepared, first, request->labels)));
+}
+
 /* Most frames take two bytes and bring a share of the names, so more than these seldom fit. */
 static uint32_t count_worth_trying(const struct profile *prepared,
                                    const struct payload_request *request)
 {
-    uint32_t most = MIN(request->max_samples, prepared->samples->len - request->first_sample);
     uint32_t count = 0;
-    enum measure measure = measure_of(profile_sample(prepared, request->first_sample));
-    for (uint64_t frames = 0; count < most && frames * 4 < request->max_bytes; count++) {
-        const struct profile_sample *sample =
-            profile_sample(prepared, request->first_sample + count);
-        if (measure_of(sample) != measure)
+    for (uint64_t frames = 0; count < request->max_samples && frames * 4 < request->max_bytes;
+         count++) {
+        uint32_t sample = request->first_sample + count;
+        if (!can_share_request(prepared, request, sample))
             break;
-        frames += profile_stack(prepared, sample->stack)->depth;
+        frames += profile_stack(prepared, profile_sample(prepared, sample)->stack)->depth;
     }
     return count;
 }
@@ -277,6 +314,7 @@ struct payload payload_encode(const struct profile *prepared, const struct paylo
     uint32_t count = count_worth_trying(prepared, request);
     for (;;) {
         struct payload payload = encode(prepared, request, count);
+        payload.ends_run = !can_share_request(prepared, request, request->first_sample + count);
         if (payload.plain_bytes <= request->max_bytes || count == 1)
             return payload;
         /* Samples share their names, so the size falls more slowly than the count. */

@@ -9,11 +9,11 @@
 #include <sys/stat.h>
 
 /* The access, the labels, then the other fields of struct payload_request. */
-#define ORDER_TYPE "(a{sv}a{ss}uuutu)"
+#define ORDER_TYPE "(a{sv}a{ss}uuutut)"
 #define MAX_ORDER_BYTES (8 << 20)
 #define MAX_RETRY_AFTER_MS HOUR_MS
 
-static struct profile *read_interval(int fd, enum store_kind kind, GError **error)
+static struct profile *read_interval(int fd, const struct payload_request *request, GError **error)
 {
     g_autoptr(GMappedFile) file = g_mapped_file_new_from_fd(fd, false, error);
     if (!file)
@@ -21,7 +21,7 @@ static struct profile *read_interval(int fd, enum store_kind kind, GError **erro
     struct profile *interval = capture_decode(g_mapped_file_get_contents(file) ?: "",
                                               g_mapped_file_get_length(file), NULL, error);
     if (interval)
-        payload_prepare(interval, kind);
+        payload_prepare(interval, request);
     return interval;
 }
 
@@ -56,12 +56,14 @@ static void send_part(struct http *http, GVariant *access, struct payload_reques
     request->max_samples = MIN(request->max_samples, held->fitting_samples);
     struct payload payload = payload_encode(held->prepared, request);
     bool had_room = payload.plain_bytes < request->max_bytes / 2;
-    held->fitting_samples = payload.sample_count * (had_room ? 2 : 1);
+    if (!payload.ends_run)
+        held->fitting_samples = payload.sample_count * (had_room ? 2 : 1);
     post(http, access, request->kind, &payload, receipt);
     payload_clear(&payload);
 }
 
-static bool hold(struct held_interval *held, int capture, enum store_kind kind, GError **error)
+static bool hold(struct held_interval *held, int capture, const struct payload_request *request,
+                 GError **error)
 {
     struct stat file;
     if (fstat(capture, &file) != 0)
@@ -69,7 +71,7 @@ static bool hold(struct held_interval *held, int capture, enum store_kind kind, 
     if (held->prepared && held->inode == file.st_ino)
         return true;
     g_clear_pointer(&held->prepared, profile_free);
-    *held = (struct held_interval){file.st_ino, read_interval(capture, kind, error), UINT32_MAX};
+    *held = (struct held_interval){file.st_ino, read_interval(capture, request, error), UINT32_MAX};
     return held->prepared != NULL;
 }
 
@@ -81,15 +83,15 @@ static struct receipt deliver(struct http *http, struct held_interval *held, GBy
     g_autoptr(GVariantIter) pairs = NULL;
     g_autoptr(GTree) labels = g_tree_new((GCompareFunc)strcmp);
     struct payload_request request = {.labels = labels};
-    g_variant_get(order, "(@a{sv}a{ss}uuutu)", &access, &pairs, &request.kind,
+    g_variant_get(order, "(@a{sv}a{ss}uuutut)", &access, &pairs, &request.kind,
                   &request.first_sample, &request.max_samples, &request.max_bytes,
-                  &request.earlier_parts);
+                  &request.earlier_parts, &request.dropped_labels);
     for (char *name, *value; g_variant_iter_next(pairs, "{&s&s}", &name, &value);)
         g_tree_insert(labels, name, value);
 
     g_autoptr(GError) error = NULL;
     struct receipt receipt = {.reply = REPLY_ACCEPTED};
-    if (hold(held, capture, request.kind, &error)) {
+    if (hold(held, capture, &request, &error)) {
         send_part(http, access, &request, held, &receipt);
     } else {
         receipt.reply = REPLY_REJECTED;
@@ -139,9 +141,10 @@ bool upload_worker_dispatch(struct channel *worker, const struct destination *de
         return false;
     g_autoptr(GVariantBuilder) pairs = g_variant_builder_new(G_VARIANT_TYPE("a{ss}"));
     g_tree_foreach(request->labels, add_pair, pairs);
-    g_autoptr(GVariant) order = g_variant_new(
-        "(@a{sv}a{ss}uuutu)", g_variant_dict_end(access), pairs, request->kind,
-        request->first_sample, request->max_samples, request->max_bytes, request->earlier_parts);
+    g_autoptr(GVariant) order =
+        g_variant_new("(@a{sv}a{ss}uuutut)", g_variant_dict_end(access), pairs, request->kind,
+                      request->first_sample, request->max_samples, request->max_bytes,
+                      request->earlier_parts, request->dropped_labels);
     return channel_send(worker, g_variant_get_data(order), g_variant_get_size(order), capture,
                         error);
 }

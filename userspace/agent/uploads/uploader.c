@@ -104,6 +104,7 @@ static bool consult_worker(struct uploader *uploader, const struct queue_entry *
         .max_samples = uploader->queue.max_samples,
         .max_bytes = uploader->destination->request_bytes,
         .earlier_parts = entry->requests_done,
+        .dropped_labels = uploader->config->dropped_labels,
     };
     return (uploader->worker || (uploader->worker = upload_worker_start(error))) &&
            upload_worker_dispatch(uploader->worker, uploader->destination, &request, capture,
@@ -205,6 +206,18 @@ static int64_t backoff_ms(const struct uploader *uploader, int64_t retry_after_m
     return retry_after_ms + (int64_t)((double)delay_ms * g_random_double_range(0.5, 1));
 }
 
+/*
+ * Even a backlog goes at a pace that spares this machine and the server. The parts of an interval
+ * share one rest, since a node can have a hundred services.
+ */
+static int64_t pace_ms(const struct uploader *uploader, const struct receipt *receipt)
+{
+    int64_t rest_ms = MIN(uploader->config->interval_ms / 100, 200);
+    bool is_part =
+        receipt->reply == REPLY_ACCEPTED && receipt->sample_count < receipt->sample_total;
+    return is_part ? rest_ms * receipt->sample_count / receipt->sample_total : rest_ms;
+}
+
 /* Makes one request. Returns how long to rest afterwards, or NEVER if there is nothing to send. */
 static int64_t step(struct uploader *uploader)
 {
@@ -245,9 +258,7 @@ static int64_t step(struct uploader *uploader)
         uploader->failures++;
     else if (settled)
         uploader->failures = 0;
-    /* Even a backlog goes at a pace that spares this machine and the server. */
-    return goes_on ? MIN(uploader->config->interval_ms / 100, 200)
-                   : backoff_ms(uploader, receipt.retry_after_ms);
+    return goes_on ? pace_ms(uploader, &receipt) : backoff_ms(uploader, receipt.retry_after_ms);
 }
 
 static void *run(void *context)
