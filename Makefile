@@ -2,8 +2,9 @@
 
 VERSION := 0.2.0
 BUILD ?= build
-CLANG ?= $(firstword $(shell command -v clang-16) clang)
-LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-16) llvm-strip)
+-include tools/releases/$(shell . /etc/os-release; echo $${VERSION_CODENAME:-other})
+CLANG ?= $(firstword $(shell command -v clang-$(llvm)) clang)
+LLVM_STRIP ?= $(firstword $(shell command -v llvm-strip-$(llvm)) llvm-strip)
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 PKG_CONFIG ?= pkg-config
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
@@ -25,9 +26,9 @@ WERROR ?= $(if $(filter 12,$(shell $(CC) -dumpversion)),-Werror)
 WARNINGS := -Wall -Wextra $(WERROR) -Wshadow -Wmissing-prototypes
 ALL_CPPFLAGS := -I. -Iuserspace -isystem $(BUILD)/generated -D_GNU_SOURCE \
 	-DUNSPOOL_VERSION='"$(VERSION)"' \
-	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES))) $(CPPFLAGS)
+	$(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null)) $(CPPFLAGS)
 ALL_CFLAGS := $(SYSROOT:%=--sysroot=%) -std=gnu11 -pthread $(WARNINGS) $(CFLAGS)
-LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -liberty -lZydis -lm
+LIBS := -Wl,--as-needed $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -liberty -lZydis -lm
 BPF_CFLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra $(WERROR) -I. \
 	-DUNSPOOL_ARCH_$(ARCH) -ffreestanding \
 	-idirafter $(SYSROOT)/usr/include/$(shell $(CC) -print-multiarch)
@@ -63,14 +64,19 @@ $(BUILD)/%.o: %.c Makefile | $(PROTO_SOURCES) $(SKELETONS)
 # The assembler embeds the page, so the compiler cannot list it as a dependency.
 $(BUILD)/userspace/report/formats/html.o: $(wildcard userspace/report/page/*)
 
-$(BUILD)/generated/%.pb-c.c: userspace/%.proto
+$(BUILD)/requirements-met: tools/libraries.txt
+	@CC='$(CC) $(SYSROOT:%=--sysroot=%) $(CPPFLAGS)' CLANG='$(CLANG)' LLVM_STRIP='$(LLVM_STRIP)' \
+		BPFTOOL='$(BPFTOOL)' PKG_CONFIG='$(PKG_CONFIG)' tools/requirements
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/generated/%.pb-c.c: userspace/%.proto | $(BUILD)/requirements-met
 	@mkdir -p $(@D)
 	protoc-c -Iuserspace --c_out=$(BUILD)/generated $<
 
 $(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c | $(PROTO_SOURCES)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -w -c -o $@ $<
 
-$(BUILD)/%.bpf.o: %.bpf.c
+$(BUILD)/%.bpf.o: %.bpf.c | $(BUILD)/requirements-met
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CFLAGS) -MMD -MP -c -o $@ $<
 	$(LLVM_STRIP) -g $@

@@ -18,6 +18,7 @@ from terminals import terminal  # noqa: E402, F401
 for variable in list(os.environ):
     if variable.startswith(("SUDO_", "PKEXEC_", "DOAS_", "DEBUGINFOD_URLS")):
         del os.environ[variable]
+os.environ["PATH"] = f"/usr/lib/llvm-{harness.debian_release()['llvm']}/bin:{os.environ['PATH']}"
 # A shell starts background jobs with these ignored, and our children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for number in (signal.SIGQUIT, signal.SIGHUP):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import resource
 import shutil
 import subprocess
@@ -22,6 +23,13 @@ SANITIZED = "UNSPOOL_SANITIZED" in os.environ
 UNSPOOL = BUILD / ("fuzz/unspool" if SANITIZED else "unspool")
 IN_GUEST = "UNSPOOL_GUEST" in os.environ
 TIMEOUT_SECONDS = 300 if IN_GUEST else 120
+
+
+def debian_release() -> dict[str, str]:
+    """The versions that this machine's Debian has, from tools/releases."""
+    name = platform.freedesktop_os_release()["VERSION_CODENAME"]
+    lines = (ROOT / "tools/releases" / name).read_text().splitlines()
+    return dict(line.split("=") for line in lines if not line.startswith("#"))
 
 
 def program(name: str) -> Path:

@@ -11,6 +11,15 @@ export PATH=$PATH:/usr/sbin:/sbin:$UNSPOOL_DEV_CACHE/prometheus/usr/bin
 # Debian's login shells set this, and libdw and gdb then go to the network.
 unset DEBUGINFOD_URLS
 
+# The versions that this release of Debian has. Tests and scripts name LLVM's tools without one.
+llvm='' php='' python='' mimalloc_package='' tcmalloc_package=''
+release=tools/releases/$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+if [[ -f $release ]]; then
+    # shellcheck source=tools/releases/bookworm
+    source "$release"
+    PATH=/usr/lib/llvm-$llvm/bin:$PATH
+fi
+
 fail() {
     echo "${0##*/}: $*" >&2
     exit 1

@@ -192,7 +192,7 @@ def arm64(tmp_path_factory):
     """An arm64 debug file, its build ID and an address in fill(). Its code is mapped from 0."""
     folder = tmp_path_factory.mktemp("arm64")
     path = build_inlined(folder, "aarch64-linux-gnu-gcc", "-fno-exceptions")
-    run("llvm-objcopy-16", "--only-keep-debug", path)
+    run("llvm-objcopy", "--only-keep-debug", path)
     return path, build_id(path), function(path, "IiE4fill").start
 
 
@@ -221,9 +221,9 @@ def test_addresses_that_are_not_the_files_own_get_no_names(tmp_path, arm64):
     assert "does not match the file's code segment" in messages
 
 
-@pytest.mark.parametrize(("flags", "bias"), [(["-no-pie"], 0), (["-fuse-ld=lld-16"], 1 << 40)])
+@pytest.mark.parametrize(("flags", "bias"), [(["-no-pie"], 0), (["-fuse-ld=lld"], 1 << 40)])
 def test_a_foreign_profile_is_named_where_offsets_are_not_addresses(tmp_path, flags, bias):
-    path = build_inlined(tmp_path, "clang++-16", *flags)
+    path = build_inlined(tmp_path, "clang++", *flags)
     rows = (line.split() for line in run("readelf", "-lW", path).splitlines())
     (code,) = (row for row in rows if row[:1] == ["LOAD"] and "E" in row)
     offset, start, size = (int(code[column], 16) for column in (1, 2, 5))

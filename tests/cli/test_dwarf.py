@@ -20,7 +20,7 @@ from elves import (
 from harness import program
 
 GOLD = "-fuse-ld=gold"
-LLD = "-fuse-ld=lld-16"
+LLD = "-fuse-ld=lld"
 
 
 def own_code(path, parts=("Box", "repeat", "Local", "main", "second_unit")):
@@ -30,7 +30,7 @@ def own_code(path, parts=("Box", "repeat", "Local", "main", "second_unit")):
 
 def expected(path, addresses):
     options = ["--output-style=GNU", "--addresses", "--inlines", "--no-demangle"]
-    text = run("llvm-symbolizer-16", *options, "-e", path, input=listing(addresses))
+    text = run("llvm-symbolizer", *options, "-e", path, input=listing(addresses))
     # With no row for an address, it falls back on the symbol table's file name.
     answers = [
         [(name, place if "/" in place else "??:0") for name, place in frames]
@@ -66,9 +66,9 @@ def test_inlined_frames_come_innermost_first_with_the_lines_of_their_calls(inlin
         "g++ -gdwarf-5 -gz=zlib",
         "g++ -fdebug-types-section",
         "g++ -flto -flto-partition=max",
-        "clang++-16 -gdwarf-4 -ffunction-sections " + LLD,
-        "clang++-16 -gdwarf-5 -gdwarf64",
-        "clang++-16 -flto " + LLD,
+        "clang++ -gdwarf-4 -ffunction-sections " + LLD,
+        "clang++ -gdwarf-5 -gdwarf64",
+        "clang++ -flto " + LLD,
         "aarch64-linux-gnu-gcc -fno-exceptions",
     ],
 )
@@ -134,7 +134,7 @@ def test_dwz_supplements_are_found_and_missed_aloud(tmp_path, form):
     assert answers(path, addresses, "--debug-dir", tmp_path / "away") == before
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++-16"])
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("version", ["-gdwarf-4", "-gdwarf-5"])
 def test_split_dwarf_gives_the_answers_of_the_unsplit_build(tmp_path, compiler, version):
     path = build_inlined(tmp_path, compiler, version)
@@ -144,7 +144,7 @@ def test_split_dwarf_gives_the_answers_of_the_unsplit_build(tmp_path, compiler, 
     assert answers(path, addresses) == before
 
     parts = sorted(tmp_path.glob("*.dwo"))
-    run("llvm-dwp-16", *parts, "-o", tmp_path / "inlined.dwp")
+    run("llvm-dwp", *parts, "-o", tmp_path / "inlined.dwp")
     for part in parts:
         part.unlink()
     assert answers(path, addresses) == before

@@ -25,7 +25,7 @@ def library_of_symbols(path, symbols):
 
 
 def call_targets(path):
-    code = run("llvm-objdump-16", "--disassemble-symbols=caller", path)
+    code = run("llvm-objdump", "--disassemble-symbols=caller", path)
     return [int(target, 16) for target in re.findall(r"\t(?:callq|bl)\t0x(\w+)", code)]
 
 
@@ -78,8 +78,8 @@ def test_a_32_bit_file_has_names(tmp_path):
         *SHARED[:3],
         "-g",
         "--target=i386-linux-gnu",
-        "-fuse-ld=lld-16",
-        compiler="clang-16",
+        "-fuse-ld=lld",
+        compiler="clang",
     )
     assert names(path, [functions(path)["before"][1]]) == ["before"]
 
@@ -91,9 +91,9 @@ def test_a_32_bit_file_has_names(tmp_path):
         "x86_64-linux-gnu-gcc -fcf-protection -Wl,-z,ibtplt",
         "x86_64-linux-gnu-gcc -Wl,-z,now",
         "x86_64-linux-gnu-gcc -fuse-ld=mold",
-        "clang-16 --target=x86_64-linux-gnu -fuse-ld=lld-16",
+        "clang --target=x86_64-linux-gnu -fuse-ld=lld",
         "aarch64-linux-gnu-gcc",
-        "clang-16 --target=aarch64-linux-gnu -fuse-ld=lld-16 -Wl,-z,force-bti,-z,pac-plt",
+        "clang --target=aarch64-linux-gnu -fuse-ld=lld -Wl,-z,force-bti,-z,pac-plt",
     ],
 )
 def test_a_call_through_the_plt_lands_in_name_at_plt(tmp_path, command):

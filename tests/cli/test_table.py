@@ -11,7 +11,7 @@ from harness import BUILD, ROOT, program, refusal, tool, unspool
 
 PROGRAMS = ROOT / "tests/programs"
 COMPARER = BUILD / "compare-table"
-BARE = ("-nostdlib", "-fuse-ld=lld-16")
+BARE = ("-nostdlib", "-fuse-ld=lld")
 
 
 def run(name, *arguments, **options):
@@ -40,7 +40,7 @@ def figures(path, cache):
 
 
 def symbols(path):
-    found = re.findall(r"(?m)^(\w+) \w (\S+)$", run("llvm-nm-16", path))
+    found = re.findall(r"(?m)^(\w+) \w (\S+)$", run("llvm-nm", path))
     return {name: int(address, 16) for address, name in found}
 
 
@@ -54,7 +54,7 @@ def assemble(folder, arch, *flags, preamble="", name="rules"):
     path = folder / "rules"
     target = f"--target={arch}-linux-gnu"
     source = "\n".join(lines) + "\n"
-    run("clang-16", target, *BARE, *flags, "-x", "assembler", "-", "-o", path, input=source)
+    run("clang", target, *BARE, *flags, "-x", "assembler", "-", "-o", path, input=source)
     addresses = symbols(path)
     assert rules
     return path, {addresses[f"at_{number}"]: rule for number, rule in enumerate(rules)}
@@ -80,7 +80,7 @@ def test_each_form_of_rule_is_what_the_source_declares(tmp_path, arch, layout):
 def test_a_file_without_section_headers_has_the_same_rules(tmp_path, header):
     path, expected = assemble(tmp_path, "x86_64", "-static", f"-Wl,{header}")
     assert ("GNU_EH_FRAME" in run("readelf", "-l", path)) == (header == "--eh-frame-hdr")
-    run("llvm-objcopy-16", "--strip-sections", path)
+    run("llvm-objcopy", "--strip-sections", path)
     assert_rules(path, expected)
 
 
@@ -89,7 +89,7 @@ def test_debug_frame_serves_where_there_is_no_eh_frame(tmp_path, compression):
     path = tmp_path / "library.so"
     source = "".join(f"void f{i}(void (*g)(void)) {{ g(); g(); }}\n" for i in range(50))
     common = ("-O2", "-g", "-shared", *BARE, "-x", "c", "-", "-o", path)
-    run("clang-16", *common, "-fno-asynchronous-unwind-tables", input=source)
+    run("clang", *common, "-fno-asynchronous-unwind-tables", input=source)
     run("objcopy", f"--compress-debug-sections={compression}", path)
     flags = re.search(r"\.debug_frame.* 00 +(C?)", run("readelf", "-SW", path))
     assert bool(flags[1]) == (compression != "none")
@@ -101,7 +101,7 @@ def test_debug_frame_serves_where_there_is_no_eh_frame(tmp_path, compression):
 def test_debug_frame_is_read_from_a_separate_debug_file(tmp_path):
     path, debug = tmp_path / "chain", tmp_path / "chain.debug"
     flags = ("-O2", "-g", "-D_GNU_SOURCE", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
-    run("clang-16", *flags, PROGRAMS / "chain.c", "-o", path)
+    run("clang", *flags, PROGRAMS / "chain.c", "-o", path)
     run("objcopy", "--only-keep-debug", "--compress-debug-sections", path, debug)
     run("strip", path)
     assert ".debug_frame" not in run("readelf", "-SW", path)
@@ -123,9 +123,7 @@ def test_code_in_several_segments_keeps_its_addresses(tmp_path):
 def plt_depths(path):
     """Follows each PLT path through the disassembly: address -> bytes pushed since the call."""
     sections = [f"--section={name}" for name in (".plt", ".plt.sec", ".plt.got", ".iplt")]
-    text = run(
-        "llvm-objdump-16", "-d", "--no-show-raw-insn", *sections, path, stderr=subprocess.PIPE
-    )
+    text = run("llvm-objdump", "-d", "--no-show-raw-insn", *sections, path, stderr=subprocess.PIPE)
     code = [(int(a, 16), rest) for a, rest in re.findall(r"(?m)^ +(\w+):\s+(.*)$", text)]
     code = [(address, rest) for address, rest in code if not re.match("nop|int3|brk|udf", rest)]
     depths, depth, on_entry = {}, 0, {}
@@ -142,11 +140,11 @@ def plt_depths(path):
 @pytest.mark.parametrize(
     ("arch", "linker"),
     [
-        ("x86_64", ["-fuse-ld=lld-16"]),
-        ("x86_64", ["-fuse-ld=lld-16", "-fcf-protection", "-Wl,-z,force-ibt"]),
+        ("x86_64", ["-fuse-ld=lld"]),
+        ("x86_64", ["-fuse-ld=lld", "-fcf-protection", "-Wl,-z,force-ibt"]),
         ("x86_64", ["-fuse-ld=mold"]),
-        ("aarch64", ["-fuse-ld=lld-16"]),
-        ("aarch64", ["-fuse-ld=lld-16", "-mbranch-protection=standard", "-Wl,-z,pac-plt"]),
+        ("aarch64", ["-fuse-ld=lld"]),
+        ("aarch64", ["-fuse-ld=lld", "-mbranch-protection=standard", "-Wl,-z,pac-plt"]),
         ("aarch64", ["-fuse-ld=mold"]),
     ],
     ids=str,
@@ -159,7 +157,7 @@ def test_a_plt_without_cfi_has_exact_rules(tmp_path, arch, linker):
         void f(void) { a(); b(); c(); chosen(); }"""
     path = tmp_path / "library.so"
     flags = (f"--target={arch}-linux-gnu", "-fPIC", "-shared", "-nostdlib", *linker)
-    run("clang-16", *flags, "-x", "c", "-", "-o", path, input=source, stderr=subprocess.PIPE)
+    run("clang", *flags, "-x", "c", "-", "-o", path, input=source, stderr=subprocess.PIPE)
     depths = plt_depths(path)
     assert len(depths) > 8
     assert max(depths.values()) == 16
@@ -176,7 +174,7 @@ def test_code_without_cfi_has_the_rules_that_its_instructions_imply(tmp_path, ar
 def test_an_entry_point_is_outermost_only_where_a_process_can_start(tmp_path, kind):
     """The code shows no return, so only the kind of file can tell."""
     path, needed = tmp_path / "file", tmp_path / "needed.so"
-    link = ["clang-16", "--target=x86_64-linux-gnu", *BARE, "-x", "assembler", "-", "-x", "none"]
+    link = ["clang", "--target=x86_64-linux-gnu", *BARE, "-x", "assembler", "-", "-x", "none"]
     run(*link, "-shared", "-o", needed, input="")
     flags = {"program": ["-static"], "library": ["-shared", needed]}.get(kind, ["-shared"])
     source = ".globl start\nstart: push %rbp; mov %rsp, %rbp; call *%rax; jmp *%rcx\n"
@@ -193,7 +191,7 @@ def test_a_32_bit_program_has_function_starts_and_no_rules(tmp_path):
     path = tmp_path / "program"
     flags = ("--target=i386-linux-gnu", "-static", "-funwind-tables", *BARE)
     source = "void leaf(void) {} void _start(void) { leaf(); }"
-    run("clang-16", *flags, "-x", "c", "-", "-o", path, input=source)
+    run("clang", *flags, "-x", "c", "-", "-o", path, input=source)
     rows, named = Dump(path).rows, symbols(path)
     assert [(start, rule) for start, _, _, rule in rows] == [
         (named["leaf"], "unsupported"),
@@ -239,8 +237,8 @@ def test_the_census_fails_when_readelf_reads_another_rule(tmp_path):
 def test_a_go_program_without_section_headers_has_the_same_rules(tmp_path):
     if not (BUILD / "tests/programs/gostacks").exists():
         pytest.skip("Go is not installed")
-    run("llvm-objcopy-16", program("gostacks"), tmp_path / "with")
-    run("llvm-objcopy-16", "--strip-sections", program("gostacks"), tmp_path / "without")
+    run("llvm-objcopy", program("gostacks"), tmp_path / "with")
+    run("llvm-objcopy", "--strip-sections", program("gostacks"), tmp_path / "without")
     with_headers = Dump(tmp_path / "with").declared()
     switches = {"go-system-stack", "go-growing-stack", "go-in-c"}
     assert switches <= {rule for *_, rule in with_headers}
@@ -327,7 +325,7 @@ def test_of_much_code_without_cfi_only_the_entry_point_is_inferred_in_advance(tm
     path = tmp_path / "program"
     source = ".globl _start\nbefore: .skip 5000000\n_start: call before\nafter: .skip 5000\n"
     flags = "--target=x86_64-linux-gnu", "-static", *BARE
-    run("clang-16", *flags, "-x", "assembler", "-", "-o", path, input=source)
+    run("clang", *flags, "-x", "assembler", "-", "-o", path, input=source)
     dump, named = Dump(path), symbols(path)
     rules = [dump.rule_at(named[name]) for name in ("before", "_start", "after")]
     assert rules == ["unread", "outermost", "unread"]

@@ -28,9 +28,9 @@ class Program:
 
     def __init__(self, folder):
         self.path = folder / "program"
-        flags = ["--target=x86_64-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld-16"]
+        flags = ["--target=x86_64-linux-gnu", "-nostdlib", "-static", "-fuse-ld=lld"]
         source = ".cfi_sections .eh_frame, .debug_frame" + SOURCE
-        run("clang-16", *flags, "-x", "assembler", "-", "-o", self.path, input=source)
+        run("clang", *flags, "-x", "assembler", "-", "-o", self.path, input=source)
         self.bytes = bytearray(self.path.read_bytes())
         (offset,) = struct.unpack_from("<Q", self.bytes, 40)
         self.headers = list(SECTION_HEADER.iter_unpack(self.bytes[offset:]))

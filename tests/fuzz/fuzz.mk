@@ -28,4 +28,4 @@ $(FUZZ_BUILD)/libunspool.a: $(FUZZ_OBJECTS)
 	$(AR) rcsT $@ $^
 
 $(FUZZ_BUILD)/%.fuzzer: $(FUZZ_BUILD)/tests/fuzz/%.o $(FUZZ_BUILD)/libunspool.a
-	$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -fuse-ld=lld-16 -o $@ $^ $(LIBS)
+	$(CLANG) $(FUZZ_CFLAGS) -fsanitize=fuzzer -fuse-ld=lld-$(llvm) -o $@ $^ $(LIBS)

@@ -5,16 +5,17 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import folded, program, running, share, tool, wait_until, weight
+from harness import debian_release, folded, program, running, share, tool, wait_until, weight
 from languages import language_frames
 from phps import RATE, SOURCES, EveryPhp, Php, name_of, names
 
-LIBPHP = "/usr/lib/libphp8.2.so"
+VERSION = debian_release()["php"]
+LIBPHP = f"/usr/lib/libphp{VERSION}.so"
 
 
 @pytest.fixture
 def php(tmp_path):
-    return Php(Path(tool("php8.2")), tmp_path / "truths")
+    return Php(Path(tool(f"php{VERSION}")), tmp_path / "truths")
 
 
 def shell(command):
@@ -78,7 +79,10 @@ def test_a_forger_spoils_only_its_own_stacks(record, php):
 
 @pytest.mark.parametrize(
     ("known", "unknown", "title"),
-    [(b"By: PHP/8.2.", b"By: PHP/9.9.", "PHP 9.9."), (b",NTS\0", b",NTS,", "PHP 8.2.")],
+    [
+        (f"By: PHP/{VERSION}.".encode(), b"By: PHP/9.9.", "PHP 9.9."),
+        (b",NTS\0", b",NTS,", f"PHP {VERSION}."),
+    ],
     ids=["future", "debug"],
 )
 def test_an_unknown_build_is_named_and_not_read(record, php, tmp_path, known, unknown, title):

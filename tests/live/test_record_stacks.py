@@ -59,7 +59,7 @@ def test_chains_through_libc_callbacks_and_threads_are_exact(record):
     assert recording.capture.stat().st_mode & 0o777 == 0o600
 
 
-@pytest.mark.parametrize("compiler", ["g++", "clang++-16"])
+@pytest.mark.parametrize("compiler", ["g++", "clang++"])
 def test_a_stock_compilers_stacks_are_complete(record, tmp_path, compiler):
     source = tmp_path / "maps.cc"
     source.write_text(

@@ -114,7 +114,7 @@ def test_every_layout_has_whole_certain_stacks(record, layout):
 def test_a_file_without_section_headers_is_whole(record, tmp_path):
     bare = tmp_path / "bare"
     subprocess.run(
-        [tool("llvm-strip-16"), "--strip-sections", program("shapes"), "-o", bare], check=True
+        [tool("llvm-strip"), "--strip-sections", program("shapes"), "-o", bare], check=True
     )
     recording = record("--", bare, 0.1, "wide")
     assert recording.complete_share == 1

@@ -2,7 +2,7 @@
 
 LEDGER := $(BUILD)/tests/programs/ledger
 LEDGER_LIBS_tcmalloc := -l:libtcmalloc_minimal.so.4
-LEDGER_LIBS_mimalloc := -l:libmimalloc.so.2
+LEDGER_LIBS_mimalloc := -l:$(mimalloc_library)
 LEDGER_LIBS_jemalloc-inside := -l:libjemalloc_pic.a
 
 test-programs: $(LEDGER) $(if $(SYSROOT),,$(addprefix $(LEDGER)-,tcmalloc mimalloc jemalloc-inside musl))

@@ -11,11 +11,11 @@ SHAPES_debug_frame := -fno-asynchronous-unwind-tables -fno-unwind-tables
 SHAPES_no_cfi := $(SHAPES_debug_frame) -g0
 SHAPES_vast := $(SHAPES_no_cfi) tests/programs/ballast.s
 SHAPES_ibt := -fcf-protection=full -Wl,-z,ibtplt
-SHAPES_lld := -fuse-ld=lld -B/usr/lib/llvm-16/bin
+SHAPES_lld := -fuse-ld=lld -B/usr/lib/llvm-$(llvm)/bin
 SHAPES_mold := -fuse-ld=mold
 SHAPES_NAMES := static no_pie segments debug_frame no_cfi vast
 ifeq ($(ARCH),x86_64)
-SHAPES_NAMES += ibt $(if $(shell command -v ld.lld-16),lld) $(if $(shell command -v mold),mold)
+SHAPES_NAMES += ibt $(if $(shell command -v ld.lld-$(llvm)),lld) $(if $(shell command -v mold),mold)
 test-programs: $(if $(shell command -v musl-gcc),$(BUILD)/tests/programs/gauntlet_musl \
 	$(BUILD)/tests/programs/gauntlet_vast)
 endif

@@ -5,4 +5,4 @@ sanitized: $(FUZZ_BUILD)/unspool
 
 $(FUZZ_BUILD)/unspool: $(FUZZ_BUILD)/userspace/cli/main.o $(FUZZ_BUILD)/tests/sanitized/limits.o \
 		$(FUZZ_OBJECTS)
-	$(CLANG) $(FUZZ_CFLAGS) -fuse-ld=lld-16 -Wl,--wrap=setrlimit -o $@ $^ $(LIBS)
+	$(CLANG) $(FUZZ_CFLAGS) -fuse-ld=lld-$(llvm) -Wl,--wrap=setrlimit -o $@ $^ $(LIBS)

@@ -17,7 +17,8 @@ from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 CACHE = Path(os.environ.get("UNSPOOL_DEV_CACHE", "/var/cache/unspool-dev"))
-SUITE = "bookworm"
+# Roots are of the host's release, whose compilers build what runs in them.
+SUITE = platform.freedesktop_os_release()["VERSION_CODENAME"]
 HOST_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
 # Unpacking only these saves most of the time and space.
@@ -28,7 +29,7 @@ MODULES += ["drivers/char"]
 ROOT_PACKAGES = """
     bash bpftool btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod
     libc-bin libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed
-    php8.2-cli php8.2-opcache ruby util-linux
+    php{php}-cli php{php}-opcache ruby util-linux
 """
 
 
@@ -38,6 +39,12 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
     if done.returncode:
         sys.exit(f"guest: {command[0]} failed:\n{done.stderr}")
     return done.stdout
+
+
+def table(name: str) -> list[str]:
+    """The lines of a file in tools/, but for its comments."""
+    lines = (CHECKOUT / "tools" / name).read_text().splitlines()
+    return [line for line in lines if not line.startswith("#")]
 
 
 def cached(name: str, recipe: Sequence[str], fill: Callable[[Path], None]) -> Path:
@@ -65,7 +72,7 @@ def sources(suite: str) -> list[str]:
     lines = [
         f"deb {mirrors[SUITE + part]} {suite}{part} main"
         for part in ("", "-security")
-        if SUITE + part in mirrors
+        if SUITE + part in mirrors and (suite != "sid" or not part)
     ]
     return lines or sys.exit(f"guest: apt has no source for Debian {SUITE}")
 
@@ -135,8 +142,9 @@ def root(architecture: str) -> Path:
     """Where a guest's /usr and /etc come from. A foreign one is also the cross build's sysroot."""
     if architecture == HOST_ARCHITECTURE:
         return Path("/")
-    lines = (CHECKOUT / "tools/libraries.txt").read_text().splitlines()
-    packages = ROOT_PACKAGES.split() + [line for line in lines if not line.startswith("#")]
+    versions = dict(line.split("=") for line in table(f"releases/{SUITE}"))
+    packages = ROOT_PACKAGES.format_map(versions).split()
+    packages += [line.split()[0] for line in table("libraries.txt")]
 
     def fill(folder: Path) -> None:
         bootstrap(folder, architecture, "extract", ["base-passwd", *packages])

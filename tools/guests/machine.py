@@ -43,7 +43,7 @@ class Guest:
 
     architecture: str
     metapackage: str
-    suite: str = debian.SUITE
+    suite: str = "bookworm"
     steady_clock: bool = True
 
     def kernel(self) -> Path:

@@ -9,10 +9,10 @@ struct named_frame {
     uint32_t flags, frame;
 };
 
-static int compare_frames(const void *left, const void *right, G_GNUC_UNUSED void *context)
+static int compare_frames(const void *left, const void *right)
 {
     const struct named_frame *a = left, *b = right;
-    return strcmp(a->name, b->name) ?: (int)a->flags - (int)b->flags;
+    return strcmp(a->name, b->name) ?: (int)a->flags - (int)b->flags ?: (int)(a->frame - b->frame);
 }
 
 /* Each frame's place in alphabetical order, from 1. */
@@ -22,7 +22,8 @@ static uint32_t *rank_frames(const struct view *view)
     g_autofree struct named_frame *frames = g_new(struct named_frame, count);
     for (uint32_t i = 0; i < count; i++)
         frames[i] = (struct named_frame){view_frame_name(view, i), view_frame(view, i)->flags, i};
-    g_qsort_with_data(frames, (int)count, sizeof(*frames), compare_frames, NULL);
+    if (count)
+        qsort(frames, count, sizeof(*frames), compare_frames);
     for (uint32_t i = 0; i < count; i++)
         ranks[frames[i].frame] = i + 1;
     return ranks;
