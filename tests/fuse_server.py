@@ -1,8 +1,8 @@
 """A mock FUSE server that serves one program, and fails the profiler.
 
 It takes one kind of request from the profiler and never answers: "open", which no signal can then
-interrupt, a worker's "read", or a "reread" of the file once it has been loaded. It prints the PID
-that it leaves waiting. All others are served.
+interrupt, a worker's "read", a "reread" of the file once it has been loaded, or a "far read" past
+its first MiB. It prints the PID that it leaves waiting. All others are served.
 """
 
 import ctypes
@@ -49,7 +49,9 @@ def is_profiler(pid: int) -> bool:
     return False
 
 
-def is_withheld(request: str, opcode: int, pid: int, opens: int) -> bool:
+def is_withheld(request: str, opcode: int, pid: int, opens: int, body: bytes) -> bool:
+    if request == "far read":
+        return opcode == READ and struct.unpack_from("<QQ", body)[1] > 1 << 20
     if request == "reread":
         return opcode == READ and opens >= OPENS_TO_REREAD and is_profiler(pid)
     with suppress(OSError):
@@ -73,7 +75,7 @@ def serve(folder: str, file: str, request: str) -> None:
         if opcode in (FORGET, BATCH_FORGET, INTERRUPT):
             continue
         opens += opcode == OPEN and is_profiler(pid)
-        if is_withheld(request, opcode, pid, opens):
+        if is_withheld(request, opcode, pid, opens, message[40:]):
             print(pid, flush=True)
             continue
         reply = answer(opcode, node, message[40:], content)

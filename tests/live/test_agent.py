@@ -6,13 +6,16 @@ import os
 import random
 import signal
 import socket
+import struct
 import subprocess
 import time
+from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from agents import CHAIN, Agent, fetch, free_port
+from fuse_server import failing_mount
 from harness import in_cgroup, program, refusal, running, share, tool, unspool, wait_until, weight
 from leaks import family
 
@@ -268,3 +271,24 @@ def test_setting_the_clock_years_ahead_and_back_costs_no_interval(agent):
     assert max(starts) - min(starts) > 1.9 * years
     assert max(lengths) < 600
     assert weight(agent.query(), lambda stack: stack.has(*CHAIN)) > 0
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/fuse"), reason="this kernel has no FUSE")
+def test_large_files_that_are_slow_to_load_cost_other_programs_no_stack(agent, tmp_path):
+    large = tmp_path / "large"
+    # The section headers move to the far end, where only the profiler reads.
+    elf = bytearray(program("chain").read_bytes())
+    (headers_at,) = struct.unpack_from("<Q", elf, 0x28)
+    struct.pack_into("<Q", elf, 0x28, 16 << 20)
+    large.write_bytes(elf.ljust(16 << 20, b"\0") + elf[headers_at:])
+    with agent.run("-F", 9973, "--names-only"), ExitStack() as mounts:
+        # One for each loader, and more samples than can wait.
+        for name in "ab":
+            server, app = mounts.enter_context(failing_mount(tmp_path / name, large, "far read"))
+            subprocess.run(in_cgroup(agent.cgroup, *app.split(), "0.5"), check=True)
+            server.stdout.readline()
+        spin(agent.cgroup, 0.2)
+        mounts.close()
+        agent.stop()
+    assert share(agent.query("--process", "app"), lambda stack: stack.stop == "no-table") > 0.1
+    assert share(agent.query("--process", "chain"), lambda stack: stack.has(*CHAIN)) > 0.9

@@ -9,8 +9,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Few files are so large, and samples would pile up while one loads, so it starts at once. */
-#define LARGE_FILE_BYTES (16 << 20)
 #define MAX_NOTICES 20
 /* Processes that share a file which we may not read would otherwise take turns for ever. */
 #define MAX_TRIES 64
@@ -27,14 +25,14 @@ struct files {
     unsigned id_generation; /* of the kernel side's rule cache */
     struct arenas *arenas;
     GHashTable *by_key;
-    struct pool *loaders;
+    struct pool *loaders, *spare_loader;
     file_loaded loaded;
     void *context;
     GQueue parked;    /* of loads, oldest first */
     GQueue postponed; /* the same, after a shortage: these are not preloaded */
     GSList *to_infer; /* the files that have unread offsets, and no job for them */
     bool preloads;
-    unsigned loading, notices;
+    unsigned loading, large_loading, notices;
 };
 
 static guint hash_key(const void *key)
@@ -79,6 +77,7 @@ struct files *files_new(struct program *program, struct binary_store *store, str
         .by_key = g_hash_table_new_full(hash_key, equal_keys, NULL, free_file),
         .loaders = pool_new("loader", program->limits.loaders,
                             (struct pool_work){attempt_load, end_load, files}),
+        .spare_loader = pool_new("loader", 1, (struct pool_work){attempt_load, end_load, files}),
         .loaded = loaded,
         .context = context,
         .preloads = program->limits.preloads,
@@ -89,6 +88,7 @@ struct files *files_new(struct program *program, struct binary_store *store, str
 void files_free(struct files *files)
 {
     pool_free(files->loaders, (GDestroyNotify)file_load_free);
+    pool_free(files->spare_loader, (GDestroyNotify)file_load_free);
     g_hash_table_unref(files->by_key);
     arenas_free(files->arenas);
     g_free(files);
@@ -180,8 +180,12 @@ bool files_add_vdso(struct files *files, GError **error)
 static void start_load(struct files *files, struct file *file, struct file_load *load)
 {
     file->entry.tried_pid = ++file->tries < MAX_TRIES ? load->seen.pid : EVERY_PID;
+    const struct limits *limits = &files->program->limits;
+    bool overtakes =
+        limits->has_spare_loader && !file_is_large(file) && files->large_loading >= limits->loaders;
     files->loading++;
-    pool_push(files->loaders, load);
+    files->large_loading += file_is_large(file);
+    pool_push(overtakes ? files->spare_loader : files->loaders, load);
 }
 
 static GQueue *queue_of(struct files *files, const struct file *file)
@@ -230,7 +234,7 @@ void files_report(struct files *files, const struct file_report *report)
     file->entry = (struct file_entry){.state = CODE_PENDING};
     file->other_pid = 0;
     park(files, file, load);
-    if (file->key.size >= LARGE_FILE_BYTES)
+    if (file_is_large(file))
         unpark(files, file);
     preload(files);
 }
@@ -296,6 +300,7 @@ struct file *files_finish(struct files *files, struct file_load *load)
     enum code_state state = load_result_state(&load->result);
     notice_failure(files, load, state);
     files->loading--;
+    files->large_loading -= file_is_large(file);
     if (state == CODE_PENDING) {
         load->was_noticed = true;
         file->retry_at = files->program->shared->clock +
@@ -371,7 +376,10 @@ static bool is_worth_keeping(const struct files *files, const struct file *file)
     bool got_no_slot = !file->code && file->entry.state == CODE_BAD_BINARY;
     const struct limits *limits = &files->program->limits;
     uint64_t ticks = file->parked.data ? limits->unloaded_file_ticks : limits->loaded_file_ticks;
-    return !got_no_slot && last_use(files, file) + ticks >= files->program->shared->clock;
+    /* A sample that waits for one file may go on to need this one. */
+    bool may_be_next = file->parked.data && files->large_loading;
+    return !got_no_slot &&
+           (may_be_next || last_use(files, file) + ticks >= files->program->shared->clock);
 }
 
 void files_forget_unused(struct files *files)

@@ -28,6 +28,12 @@ struct file {
     bool is_inferring;
 };
 
+/* Few files are so large, and samples would pile up while one loads, so it starts at once. */
+static inline bool file_is_large(const struct file *file)
+{
+    return file->key.size >= 16 << 20;
+}
+
 struct files;
 
 /* Called on a loader's thread. It must get @load to files_finish(), on the owner's. */

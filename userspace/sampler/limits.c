@@ -37,6 +37,7 @@ static const struct limits continuous = {
     .held_bytes = 16 * MIB,
     .code_bytes = 3 * MIB,
     .loaders = 2,
+    .has_spare_loader = true,  /* its worker fits in the heap's share, which stays unused */
     .loaded_file_ticks = 6000, /* ten minutes */
     /* Sooner, because the process that led to the file may be gone. */
     .unloaded_file_ticks = 100,

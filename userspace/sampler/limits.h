@@ -31,6 +31,7 @@ struct limits {
     uint64_t worker_bytes;      /* for each worker */
     uint64_t lone_worker_bytes; /* for one that tries again alone, if that much is free then */
     unsigned loaders;
+    bool has_spare_loader; /* for small files, while large ones keep all the others busy */
 
     /* Otherwise a table is loaded only once a sample needs it, unless its file is large. */
     bool preloads;

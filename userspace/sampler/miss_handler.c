@@ -78,14 +78,23 @@ static bool may_await_rules(struct miss_handler *handler, const struct job *job)
            miss_handler_held_bytes(handler) <= handler->program->limits.held_bytes / 2;
 }
 
+/* Samples that wait long for a large file must leave room for those of every other program. */
+static bool has_room_to_wait(struct miss_handler *handler, const struct file *file)
+{
+    return !file_is_large(file) ||
+           miss_handler_held_bytes(handler) <= handler->program->limits.held_bytes / 8 * 7;
+}
+
 /* Finishes the sample, unless it @may_wait for a file. */
 static void try_sample(struct miss_handler *handler, struct job *job, bool may_wait)
 {
     struct deferred_attempt attempt;
     attempt.job = job;
     attempt.awaits_rules = may_wait && may_await_rules(handler, job);
+    bool has_waited = job->awaited;
     shortage_outlast(attempt_walk, &attempt, handler, NULL);
-    if (job->awaited && !job->awaited->retry_at && may_wait) {
+    if (job->awaited && !job->awaited->retry_at && may_wait &&
+        (has_waited || has_room_to_wait(handler, job->awaited))) {
         g_queue_push_tail(&job->awaited->waiting, job);
         g_hash_table_add(handler->waiting, job);
         job->inferences += job->awaited->entry.state == CODE_HAS_TABLE;
