@@ -5,8 +5,8 @@
  * slack. That is often ours, and never one before ours, so the thread starts just after a tick and
  * may be gone before the next. No timer that was set before the wake can see it. So a thread woken
  * like that is sampled by a stand-in: a BPF timer that starts after the wake, with random gaps. The
- * CPU's own ticks pass over the thread until it sleeps again, or for a few periods. The same goes,
- * more briefly, for any other thread on that CPU, since the sleeper may hand its work on.
+ * CPU's own ticks pass over the thread for a few periods. The same goes, more briefly, for any
+ * other thread on that CPU, since the sleeper may hand its work on.
  *
  * The kernel also drops a tick that lands in a BPF map's system call, or in another BPF program.
  * The stand-in takes that sample at once. A real-time kernel allows no BPF timers, so there such
@@ -30,19 +30,34 @@
 #define DISTRUST_NS 1000000000
 #define MOST_CPUS 8192
 #define TIMER_WAKES 1024
-#define LARGEST_KERNEL_STACK_BYTES (64 << 10)
+#define TIMER_WORDS 12 /* hold a struct hrtimer */
+/* A kernel stack is at least this large, and aligned to it. */
+#define KERNEL_STACK_BYTES (16 << 10)
 
-/* A thread's last wake by a timer. Threads share these by ID: the later wake stays. */
+/*
+ * A thread's last wake by a timer. A timer that has fired no longer says whom it woke, but it is on
+ * that thread's kernel stack, so the stack is the key. Of two that collide, the later wake stays.
+ */
 struct timer_wake {
     uint64_t stand_in_until_ns; /* 0 if the CPU's ticks can see the thread */
-    uint64_t sleeps;            /* the thread's count of them; it rises when it sleeps again */
-    uint32_t tid;
+    uint32_t stack;
     bool early;
 };
 static struct timer_wake timer_wakes[TIMER_WAKES];
 
+ALWAYS_INLINE uint32_t stack_around(uint64_t address)
+{
+    return (uint32_t)(address / KERNEL_STACK_BYTES);
+}
+
+ALWAYS_INLINE struct timer_wake *timer_wake_of(uint32_t stack)
+{
+    return &timer_wakes[stack % TIMER_WAKES];
+}
+
 struct cpu_clock {
     uint64_t timers[CLOCKS_PER_CPU]; /* the addresses of its events' hrtimers, once each has run */
+    uint64_t exact_timer;            /* the last other one with no slack: mostly the scheduler's */
     uint64_t all_until_ns;           /* the stand-in samples every thread */
     uint64_t runs_until_ns;          /* it goes on, whomever it finds */
     uint64_t distrusted_until_ns;
@@ -81,9 +96,9 @@ ALWAYS_INLINE bool is_on_stand_in(const struct cpu_clock *clock, struct task_str
         return false;
     if (now_ns < clock->all_until_ns)
         return true;
-    const struct timer_wake *wake = &timer_wakes[(uint32_t)task->pid % TIMER_WAKES];
-    return wake->tid == (uint32_t)task->pid && wake->sleeps == task->nvcsw &&
-           now_ns < wake->stand_in_until_ns;
+    uint32_t stack = stack_around(address_of((void *)bpf_task_pt_regs(task)));
+    const struct timer_wake *wake = timer_wake_of(stack);
+    return wake->stack == stack && now_ns < wake->stand_in_until_ns;
 }
 
 /* Is a tick of the CPU's own clock, which found @task running or idle, a sample? */
@@ -107,42 +122,37 @@ ALWAYS_INLINE bool clock_tick(uint64_t event, struct task_struct *task)
     if (timer != clock->timers[0] && timer != clock->timers[1]) {
         clock->timers[1] = clock->timers[0];
         clock->timers[0] = timer;
+        clock->exact_timer = 0;
     }
     clock->ticked = true;
     return tick_counts(clock, task);
 }
 
-/* The thread that sleeps on @timer, or 0. Such a timer is on its thread's stack. */
-ALWAYS_INLINE uint64_t sleeper_of(uint64_t timer)
+/*
+ * After another's @timer has run. Its function may have freed it, so a probe reads it; a sleeper
+ * waits for its own to finish. Hardly any timer but a sleeper's has slack.
+ */
+ALWAYS_INLINE void note_wake(struct cpu_clock *clock, uint64_t timer)
 {
-    uint64_t task = (uint64_t)KERNEL_READ(hrtimer_sleeper, timer, task);
-    return timer - (uint64_t)KERNEL_READ(task_struct, task, stack) < LARGEST_KERNEL_STACK_BYTES
-               ? task
-               : 0;
-}
-
-/* Before any timer's function runs. */
-ALWAYS_INLINE void clock_timer_expires(struct hrtimer *timer)
-{
-    uint64_t latest_ns = (uint64_t)timer->node.expires;
-    uint64_t slack_ns = latest_ns - (uint64_t)timer->_softexpires;
+    uint64_t copy[TIMER_WORDS];
+    bpf_probe_read_kernel(copy, sizeof(copy), (void *)timer);
+    uint64_t latest_ns = copy[bpf_core_field_offset(struct hrtimer, node.expires) / 8];
+    uint64_t slack_ns = latest_ns - copy[bpf_core_field_offset(struct hrtimer, _softexpires) / 8];
+    if (!slack_ns)
+        clock->exact_timer = timer;
     /* A soft timer is in another queue than ours, and so does not wait for it. */
-    if (!slack_ns || timer->is_soft || settings.real_time)
-        return;
-    struct cpu_clock *clock = this_cpu_clock();
-    uint64_t task = sleeper_of(address_of(timer));
-    if (!clock || !task)
+    if (!slack_ns || ((const uint8_t *)copy)[bpf_core_field_offset(struct hrtimer, is_soft)])
         return;
 
-    uint32_t tid = (uint32_t)KERNEL_READ(task_struct, task, pid);
-    struct timer_wake *wake = &timer_wakes[tid % TIMER_WAKES];
+    uint32_t stack = stack_around(timer);
+    struct timer_wake *wake = timer_wake_of(stack);
     uint64_t now_ns = bpf_ktime_get_ns();
     bool early = now_ns < latest_ns;
     bool hidden = slack_ns > HARMLESS_SLACK_NS ||
                   slack_ns * HARMLESS_SLACKS_PER_PERIOD > shared.period_ns ||
-                  (early && wake->early && wake->tid == tid);
-    *wake = (struct timer_wake){hidden ? now_ns + STAND_IN_PERIODS * shared.period_ns : 0,
-                                KERNEL_READ(task_struct, task, nvcsw), tid, early};
+                  (early && wake->early && wake->stack == stack);
+    *wake = (struct timer_wake){hidden ? now_ns + STAND_IN_PERIODS * shared.period_ns : 0, stack,
+                                early};
     if (!hidden || now_ns < clock->distrusted_until_ns)
         return;
     uint64_t most_ns = HANDED_ON_PERIODS * shared.period_ns;
@@ -229,13 +239,9 @@ static int stand_in_tick(void *map __attribute__((unused)), uint32_t *cpu,
     return 0;
 }
 
-/* Did the kernel drop a sample in the timer that has just run? */
-ALWAYS_INLINE bool tick_was_dropped(struct cpu_clock *clock, uint64_t timer)
+/* After a timer of ours whose tick the kernel dropped. Would that have been a sample? */
+ALWAYS_INLINE bool note_dropped_tick(struct cpu_clock *clock)
 {
-    bool ticked = clock->ticked;
-    clock->ticked = false;
-    if (ticked || (timer != clock->timers[0] && timer != clock->timers[1]))
-        return false;
     struct task_struct *task = bpf_get_current_task_btf();
     if (shared.stop_ns || !tick_counts(clock, task) || !in_scope(task))
         return false;
@@ -245,13 +251,25 @@ ALWAYS_INLINE bool tick_was_dropped(struct cpu_clock *clock, uint64_t timer)
     return true;
 }
 
-/* After any timer's function has run, so that a thread which it woke keeps this CPU from idling. */
+/*
+ * After any timer's function has run, so that a thread which it woke keeps this CPU from idling.
+ * This runs for each of the scheduler's ticks too, with cold caches, so the usual case ends at
+ * once.
+ */
 ALWAYS_INLINE void clock_timer_expired(uint64_t timer)
 {
     struct cpu_clock *clock = this_cpu_clock();
-    if (!clock)
+    if (!clock || timer == clock->exact_timer)
         return;
-    bool dropped = tick_was_dropped(clock, timer);
+    if (clock->ticked) {
+        clock->ticked = false;
+        return;
+    }
+    bool dropped = false;
+    if (timer == clock->timers[0] || timer == clock->timers[1])
+        dropped = note_dropped_tick(clock);
+    else if (!settings.real_time)
+        note_wake(clock, timer);
     if (settings.real_time)
         stand_in_give_up(clock);
     if (settings.real_time || (!dropped && !clock->stand_in_wanted))

@@ -51,11 +51,14 @@ struct futex_call {
         BPF_CORE_READ(object_, __VA_ARGS__);                                           \
     })
 
-/* A typed kernel pointer as a plain number, which is all that a global function accepts on 6.1. */
+/*
+ * A typed kernel pointer as a plain number, which is all that a global function accepts on 6.1. The
+ * verifier forgets the type of what is negated, if the program may see addresses at all.
+ */
 ALWAYS_INLINE uint64_t address_of(const void *pointer)
 {
-    uint64_t number;
-    bpf_probe_read_kernel(&number, sizeof(number), &pointer);
+    uint64_t number = (uint64_t)pointer;
+    __asm__("%0 = -%0; %0 = -%0" : "+r"(number));
     return number;
 }
 
@@ -340,10 +343,6 @@ struct hrtimer {
     struct timerqueue_node node;
     int64_t _softexpires;
     uint8_t is_soft;
-};
-
-struct hrtimer_sleeper {
-    struct task_struct *task;
 };
 
 struct hw_perf_event {

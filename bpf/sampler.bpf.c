@@ -40,17 +40,10 @@ int on_sample(struct event_context *event)
     return 0;
 }
 
-SEC("tp_btf/hrtimer_expire_entry")
-int on_timer_entry(uint64_t *context)
-{
-    clock_timer_expires((struct hrtimer *)context[0]);
-    return 0;
-}
-
 SEC("tp_btf/hrtimer_expire_exit")
 int on_timer_exit(uint64_t *context)
 {
-    clock_timer_expired(context[0]);
+    clock_timer_expired(address_of((void *)context[0]));
     return 0;
 }
 

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from . import harness, sampling
+from . import harness, sampling, scatter
 from .harness import BUILD, UNSPOOL, Command
 
 BASELINE = "tools/benchmarks/frame_pointers/baseline"
@@ -84,6 +84,21 @@ JAVA_SOURCE = """class Chain {
 }
 """
 JAVA_FLAGS = {"java": "-XX:-Inline", "java-interpreted": "-Xint"}
+# Twenty programs that never end. The scheduler gives them turns.
+TURNS = [
+    *(f"{name} </dev/urandom" for name in ("gzip", "xz", "bzip2", "zstd -19 -c", "od", "base32")),
+    *(f"{name} </dev/zero" for name in ("md5sum", "sha512sum", "b2sum", "wc")),
+    "seq -f %g 1e99",
+    "shuf -r -i 1-999999",
+    "openssl speed -seconds 999 rsa2048",
+    "awk 'BEGIN { for (;;) seen[sprintf(\"%d\", i++ % 9999)]++ }'",
+    "perl -e '$seen{$i++ % 9999} = join(\",\", sort 1..50) while 1'",
+    "bash -c 'f() { x=${1//1/2}; }; while :; do f $RANDOM; done'",
+    "dash -c 'while :; do x=$((x + 1)); done'",
+    "echo | sed ':a; s/x*/xx/; ba'",
+    "/usr/bin/python3 -c 'import json\nwhile 1: json.loads(json.dumps([{}] * 99))'",
+    "/usr/bin/php -r 'while (1) md5(serialize(range(1, 99)));'",
+]
 # Enough that one compiler process outlasts the stretch: the peer drops a new process's samples.
 LONG_COMPILE_COPIES = 6
 
@@ -108,6 +123,16 @@ def maze() -> Workload:
         on_each_cpu([BUILD / f"tests/programs/maze-4001{suffix}", "1000"]) for suffix in ("", "-fp")
     )
     return Workload("generated", plain, with_frame_pointers)
+
+
+def scattered(folder: Path) -> Workload:
+    plain = scatter.build(folder / "scatter")
+    with_frame_pointers = scatter.build(folder / "scatter-fp", "-fno-omit-frame-pointer")
+    return Workload("scattered", on_each_cpu([plain]), on_each_cpu([with_frame_pointers]))
+
+
+def turns() -> Workload:
+    return Workload("turns", "".join(f"{command} & " for command in TURNS) + "wait", None)
 
 
 def clang_command(copies: int, folder: Path) -> Command:
@@ -229,7 +254,8 @@ def run(arguments: list[str]) -> None:
     parser.add_argument(
         "workloads",
         nargs="*",
-        help="generated, clang, go, postgres, python, ruby, php, node, java, java-interpreted",
+        help="generated, scattered, turns, clang, go, postgres, python, ruby, php, node, java, "
+        "java-interpreted",
     )
     parser.add_argument("--hz", type=int, action="append")
     parser.add_argument("--seconds", type=float, default=4)
@@ -248,6 +274,8 @@ def run(arguments: list[str]) -> None:
         folder = Path(name)
         makers: dict[str, Callable[[], Workload]] = {
             "generated": maze,
+            "scattered": lambda: scattered(folder),
+            "turns": turns,
             "clang": lambda: clang(folder),
             "go": lambda: go_compiler(folder),
             "postgres": lambda: postgres(folder, options.postgres),

@@ -152,7 +152,6 @@ static void choose_programs(struct program *program, const struct sampler_option
     bool waits = modes[options->mode].times_waits;
     choose_wait_programs(bpf, waits);
     bpf_program__set_autoload(bpf->progs.set_up, trigger == TRIGGER_PERIOD || waits);
-    bpf_program__set_autoload(bpf->progs.on_timer_entry, bpf->rodata->settings.by_cpu_clock);
     bpf_program__set_autoload(bpf->progs.on_timer_exit, bpf->rodata->settings.by_cpu_clock);
     bpf_program__set_autoload(bpf->progs.on_new_task, bpf->rodata->settings.scope == IN_PROCESSES);
     bpf_program__set_autoload(bpf->progs.on_cgroup_removed, options->scope == SCOPE_CGROUP);
@@ -291,11 +290,10 @@ bool program_follow_scope(struct program *program, GError **error)
 bool program_follow_scheduler(struct program *program, GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
-    return ATTACH(bpf, on_timer_exit, error) && ATTACH(bpf, on_timer_entry, error) &&
-           ATTACH(bpf, on_doorbell, error) && ATTACH(bpf, on_waking, error) &&
-           ATTACH(bpf, on_wakeup, error) && ATTACH(bpf, on_switch, error) &&
-           ATTACH(bpf, on_first_wakeup, error) && ATTACH(bpf, on_cgroup_move, error) &&
-           ATTACH(bpf, sweep_waits, error);
+    return ATTACH(bpf, on_timer_exit, error) && ATTACH(bpf, on_doorbell, error) &&
+           ATTACH(bpf, on_waking, error) && ATTACH(bpf, on_wakeup, error) &&
+           ATTACH(bpf, on_switch, error) && ATTACH(bpf, on_first_wakeup, error) &&
+           ATTACH(bpf, on_cgroup_move, error) && ATTACH(bpf, sweep_waits, error);
 }
 
 static ssize_t advance_pass(struct program *program, int fd)
