@@ -32,8 +32,8 @@ def fetch(url: str, body: bytes | None = None) -> bytes:
         return bytes(reply.read())
 
 
-def read_metrics(port: int) -> dict[str, float]:
-    lines = fetch(f"http://127.0.0.1:{port}/metrics").decode().splitlines()
+def read_metrics(port: int, address: str = "127.0.0.1") -> dict[str, float]:
+    lines = fetch(f"http://{address}:{port}/metrics").decode().splitlines()
     pairs = (line.removeprefix("unspool_").split() for line in lines if line[0] != "#")
     return {name: float(value) for name, value in pairs}
 
@@ -137,13 +137,13 @@ def success(request: Request, _: object = None) -> tuple[int, bytes]:
 class Store(ThreadingHTTPServer):
     """Holds its port from the start, but refuses connections until serving()."""
 
-    def __init__(self, behave: Behaviour = success) -> None:
-        super().__init__(("127.0.0.1", 0), StoreHandler, bind_and_activate=False)
+    def __init__(self, behave: Behaviour = success, address: str = "127.0.0.1") -> None:
+        super().__init__((address, 0), StoreHandler, bind_and_activate=False)
         self.server_bind()
         self.behave = behave
         self.requests: list[Request] = []
         self.reply_headers: dict[str, str] = {}
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"http://{address}:{self.server_port}"
 
     @contextmanager
     def serving(self, tls: ssl.SSLContext | None = None) -> Iterator["Store"]:

@@ -85,6 +85,13 @@ def test_the_changelogs_newest_release_is_this_version():
     )
 
 
+def test_the_installed_manifest_runs_this_versions_image(prefix):
+    version = unspool("--version").stdout.split()[1]
+    assert (
+        f" image: unspool:{version}\n" in (prefix / "share/doc/unspool/kubernetes.yaml").read_text()
+    )
+
+
 def test_completion_offers_every_command_and_option():
     assert complete("") == {*verbs(), "--help", "--version"}
     for verb in verbs():

@@ -12,6 +12,7 @@ import time
 from contextlib import ExitStack
 from itertools import pairwise
 from pathlib import Path
+from urllib.error import HTTPError
 
 import pytest
 from agents import CHAIN, Agent, fetch, free_port
@@ -211,6 +212,21 @@ def test_metrics_count_the_samples_and_are_served_on_loopback_without_privileges
     assert metrics["table_bytes"] > 0
     for line in ("Uid:\t65534", "CapEff:\t0000000000000000", "Seccomp:\t2"):
         assert line in status
+
+
+def test_the_health_check_fails_while_the_agent_is_stuck(agent):
+    def status():
+        try:
+            return fetch(f"http://127.0.0.1:{agent.port}/healthz")
+        except HTTPError as error:
+            return error.code
+
+    with agent.run("--metrics", f"[127.0.0.1]:{agent.port}"):
+        agent.metrics()
+        agent.process.send_signal(signal.SIGSTOP)
+        agent.wait(lambda: status() == 503, "the check to fail")
+        agent.process.send_signal(signal.SIGCONT)
+        agent.wait(lambda: status() == b"ok\n", "the check to pass")
 
 
 def test_metrics_come_back_after_their_worker_dies(agent):

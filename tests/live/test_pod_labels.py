@@ -1,46 +1,20 @@
 """Kubernetes names, from cgroups and links that are made as kubelet makes them."""
 
-import gzip
-import hashlib
-import json
+import os
+import re
 import subprocess
-import uuid
-from urllib.parse import parse_qs, urlsplit
 
 import pytest
-from agents import Agent, Store, fields
-from harness import UNSPOOL, folded, in_cgroup, program, refusal, running
+from agents import Agent, Store
+from harness import UNSPOOL, folded, refusal, running
+from pods import MockNode, series
 
 WEB = ["web-7d4b9c8f5d-x7k2p", "web-7d4b9c8f5d-m4v8t"]
 
 
-class Node:
-    def __init__(self, cgroup, logs):
-        self.cgroup, self.logs = cgroup, logs
-        logs.mkdir()
-
-    def container(self, pod, name, seconds):
-        """The link to its log, the link's target, and a command that runs in its cgroup."""
-        uid = str(uuid.uuid5(uuid.NAMESPACE_DNS, pod))
-        identity = hashlib.sha256(f"{pod}{name}".encode()).hexdigest()
-        folder = self.cgroup / f"kubepods-pod{uid.replace('-', '_')}.slice"
-        folder /= f"cri-containerd-{identity}.scope"
-        folder.mkdir(parents=True)
-        link = self.logs / f"{pod}_shop_{name}-{identity}.log"
-        target = f"/var/log/pods/shop_{pod}_{uid}/{name}/0.log"
-        return link, target, in_cgroup(folder, program("chain"), seconds)
-
-    def run(self, pod, name):
-        """The link comes after the last sample, and goes at once."""
-        link, target, command = self.container(pod, name, 0.05)
-        subprocess.run(map(str, command), check=True)
-        link.symlink_to(target)
-        link.unlink()
-
-
 @pytest.fixture
 def node(cgroup, tmp_path):
-    return Node(cgroup, tmp_path / "containers")
+    return MockNode(cgroup, tmp_path / "containers")
 
 
 def groups(capture, key, *options):
@@ -65,6 +39,22 @@ def test_a_missing_folder_is_named(node, record):
     assert f"pods will have no names: cannot read {node.logs}" in recording.stderr
 
 
+def test_check_and_the_agent_say_what_a_pod_lacks(node, tmp_path, shared_cache):
+    in_pod = {**os.environ, "KUBERNETES_SERVICE_HOST": "127.0.0.1"}
+    check = ["unshare", "--pid", "--fork", "--mount-proc", UNSPOOL, "check"]
+    check += ["--cache-dir", shared_cache, "--container-logs", "/no/such"]
+    rows = subprocess.run(check, env=in_pod, text=True, capture_output=True).stdout
+    assert re.search("^limited +pod names .*/no/such.* mount the node's", rows, re.M)
+    assert re.search("^limited +processes .* set hostPID: true", rows, re.M)
+
+    agent = Agent(tmp_path, node.cgroup, shared_cache)
+    with agent.run("--container-logs", "/no/such", env=in_pod):
+        said = agent.log.read_text()
+    assert "mount the node's /var/log/containers" in said
+    on_root = subprocess.check_output(["findmnt", "-no", "TARGET", "-T", tmp_path]) == b"/\n"
+    assert (f"the history in {agent.state} would go with this container" in said) == on_root
+
+
 @pytest.mark.parametrize(
     ("options", "row"), [([], rf"chain \(\d+\) in shop/{WEB[0]}"), (["--by", "workload"], "web")]
 )
@@ -75,28 +65,6 @@ def test_top_shows_pods(node, terminal, shared_cache, options, row):
     with running(*command):
         terminal.run(UNSPOOL, "top", "--cgroup", node.cgroup, *options)
         terminal.await_text(rf"% .* {row}$")
-
-
-def series(request):
-    """The labels of each series in a request, under the store's own names."""
-    if "/ingest" in request.path:
-        name = parse_qs(urlsplit(request.path).query)["name"][0]
-        shared = dict(pair.split("=") for pair in name[len("unspool{") : -1].split(","))
-        profile = fields(gzip.decompress(request.body))
-        strings = [each.decode() for each in profile[6]]
-        for sample in map(fields, profile[2]):
-            own = {strings[each[1][0]]: strings[each[2][0]] for each in map(fields, sample[3])}
-            assert not own.keys() & shared.keys()
-            yield own | shared
-    elif "/writeraw" in request.path:
-        for each in json.loads(request.body)["series"]:
-            pairs = [(label["name"], label["value"]) for label in each["labels"]["labels"]]
-            assert len(pairs) == len(dict(pairs))
-            yield dict(pairs)
-    else:
-        for resource in map(fields, fields(gzip.decompress(request.body))[1]):
-            attributes = map(fields, fields(resource[1][0])[1])
-            yield {each[1][0].decode(): fields(each[2][0])[1][0].decode() for each in attributes}
 
 
 @pytest.fixture

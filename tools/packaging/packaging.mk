@@ -24,7 +24,7 @@ $(BUILD)/man/%.1: $(PACKAGING)/man/%.scd $(PACKAGING)/manual.awk $(BUILD)/unspoo
 
 # $(call install_shared,DATA FOLDER,UNIT FOLDER,PROGRAM FOLDER AT RUN TIME): what a bundle has too.
 define install_shared
-install -D -m 644 -t $1/doc/unspool *.md
+install -D -m 644 -t $1/doc/unspool *.md $(PACKAGING)/kubernetes.yaml
 install -D -m 644 -t $1/doc/unspool/docs docs/*.md
 install -D -m 644 $(PACKAGING)/unspool.bash $1/bash-completion/completions/unspool
 sed 's|@BINDIR@|$3|' $(PACKAGING)/unspool.service.in | install -D -m 644 /dev/stdin $2/unspool.service

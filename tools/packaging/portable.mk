@@ -17,7 +17,7 @@ $(BUILD)/launcher: $(PACKAGING)/launcher.c
 	$(CC) -D_GNU_SOURCE $(ALL_CFLAGS) $(LDFLAGS) -static-pie -s -o $@ $<
 
 $(BUILD)/$(BUNDLE_NAME).tar.gz: $(BUILD)/unspool $(BUILD)/launcher $(wildcard *.md docs/*.md) \
-		$(addprefix $(PACKAGING)/,portable.mk bundle.py agent.conf unspool.bash unspool.service.in)
+		$(addprefix $(PACKAGING)/,portable.mk bundle.py agent.conf kubernetes.yaml unspool.bash unspool.service.in)
 	$(RM) -r $(BUILD)/bundle
 	install -D $(BUILD)/launcher $(BUNDLE)/bin/unspool
 	install -D $(BUILD)/unspool $(BUNDLE)/lib/unspool

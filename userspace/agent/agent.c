@@ -4,6 +4,7 @@
 #include "agent/metrics/exporter.h"
 #include "agent/metrics/metrics.h"
 #include "agent/notify.h"
+#include "agent/pod_needs.h"
 #include "base/text.h"
 #include "base/times.h"
 #include "profile/totals.h"
@@ -275,11 +276,21 @@ static bool catch_signals(struct agent *agent, GError **error)
     return agent->signals >= 0 || fail_errno(error, "cannot catch signals");
 }
 
+static void tell_what_is_missing(const struct config *config)
+{
+    g_autoptr(GArray) findings = pod_needs_judge(config->container_logs, config->state_dir);
+    for (unsigned i = 0; i < findings->len; i++)
+        if (g_array_index(findings, struct finding, i).verdict != VERDICT_OK)
+            notice("%s", g_array_index(findings, struct finding, i).text);
+}
+
 static bool start(struct agent *agent, GError **error)
 {
     if (!workers_init(error) || !catch_signals(agent, error) ||
-        !(agent->config = config_load(agent->flags, error)) ||
-        !(agent->sampler = open_sampler(agent->config, error)) ||
+        !(agent->config = config_load(agent->flags, error)))
+        return false;
+    tell_what_is_missing(agent->config);
+    if (!(agent->sampler = open_sampler(agent->config, error)) ||
         !(agent->history = history_open(agent->config->state_dir, error)) ||
         !serve_metrics(agent, agent->config, error) || !sampler_start(agent->sampler, error))
         return false;

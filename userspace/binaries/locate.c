@@ -1,5 +1,6 @@
 #include "binaries/locate.h"
 
+#include "base/host.h"
 #include "base/scope.h"
 #include "binaries/guarded.h"
 
@@ -93,14 +94,16 @@ static bool try_neighbours(struct search *search)
     return false;
 }
 
-/* Tries @path in @layer, a folder of the file system on the device, at each of its mounts. */
-static bool try_device(struct search *search, const char *layer, const char *path)
+/* Tries @path in @layer, a folder of the device's file system, wherever @process has it mounted. */
+static bool try_mounts_of(struct search *search, const char *process, const char *layer,
+                          const char *path)
 {
+    g_autofree char *listing = g_strconcat("/proc/", process, "/mountinfo", NULL);
     g_autofree char *whole = g_strconcat(layer, path, NULL);
     g_autofree char *device =
         g_strdup_printf("%u:%u", search->seen->device >> 20, search->seen->device & 0xfffff);
     g_autofree char *mounts = NULL;
-    if (!g_file_get_contents("/proc/self/mountinfo", &mounts, NULL, NULL))
+    if (!g_file_get_contents(listing, &mounts, NULL, NULL))
         return false;
 
     for (char *rest = mounts, *line; (line = strsep(&rest, "\n"));) {
@@ -113,13 +116,20 @@ static bool try_device(struct search *search, const char *layer, const char *pat
         const char *below = path_below(whole, mounted);
         if (!below)
             continue;
-        g_autofree char *root = g_strconcat(mount_point, below, NULL);
+        g_autofree char *root = g_strconcat("/proc/", process, "/root", mount_point, below, NULL);
         size_t inside = MIN(strlen(path), strlen(below));
         root[strlen(root) - inside] = '\0';
-        if (try_path(search, root, whole + strlen(whole) - inside))
+        if (try_path_of(search, process, root, whole + strlen(whole) - inside))
             return true;
     }
     return false;
+}
+
+/* If we are in a container, only the host has the layers of another that has gone. */
+static bool try_device(struct search *search, const char *layer, const char *path)
+{
+    return try_mounts_of(search, "self", layer, path) ||
+           (host_has_other_namespace("mnt") && try_mounts_of(search, "1", layer, path));
 }
 
 bool sighting_is_ours(const struct sighting *seen)

@@ -1,3 +1,5 @@
+#include "agent/pod_needs.h"
+#include "agent/settings/config.h"
 #include "base/text.h"
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
@@ -12,6 +14,13 @@
 #define TRIAL_HZ 997
 #define TRIAL_CPU_MS 100
 
+static char *container_logs;
+
+static const GOptionEntry entries[] = {
+    {"container-logs", 0, 0, G_OPTION_ARG_FILENAME, &container_logs, CONTAINER_LOGS_HELP, "DIR"},
+    {0},
+};
+
 static void print_row(const char *subject, enum verdict verdict, const char *text)
 {
     static const char *const words[] = {
@@ -19,6 +28,16 @@ static void print_row(const char *subject, enum verdict verdict, const char *tex
     g_autofree char *printable = text_printable(text);
     printf("%-8s %-12s %s\n", words[verdict], subject, printable);
     fflush(stdout);
+}
+
+static void print_pod_needs(void)
+{
+    g_autofree char *state_dir = config_default_state_dir();
+    g_autoptr(GArray) findings = pod_needs_judge(container_logs, state_dir);
+    for (unsigned i = 0; i < findings->len; i++) {
+        const struct finding *finding = &g_array_index(findings, struct finding, i);
+        print_row(finding->subject, finding->verdict, finding->text);
+    }
 }
 
 static void use_cpu(void)
@@ -87,6 +106,7 @@ static int run(char **operands, GError **error)
         print_row(findings[i].subject, findings[i].verdict, findings[i].text);
         can_sample &= findings[i].verdict != VERDICT_FAILED;
     }
+    print_pod_needs();
     can_sample = can_sample && run_trial();
     puts(can_sample ? "\nunspool can record here."
                     : "\nunspool cannot record until that is fixed. Reports work regardless.");
@@ -96,6 +116,6 @@ static int run(char **operands, GError **error)
 const struct verb verb_check = {
     .name = "check",
     .summary = "Say whether this machine can record, and how to fix what is wrong",
-    .options = VERB_OPTIONS(cache_option_entries),
+    .options = VERB_OPTIONS(entries, cache_option_entries),
     .run = run,
 };

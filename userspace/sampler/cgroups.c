@@ -1,5 +1,6 @@
 #include "sampler/cgroups.h"
 
+#include "base/host.h"
 #include "base/scope.h"
 
 #include <fcntl.h>
@@ -8,8 +9,11 @@
 #include <string.h>
 #include <sys/vfs.h>
 
+#define HOST_ROOT "/proc/1/root"
+
 struct cgroups {
-    char *mount_point; /* or NULL */
+    char *mount_point;      /* or NULL */
+    char *host_mount_point; /* in HOST_ROOT; NULL unless our own shows only a part of the tree */
 };
 
 /* A cgroup's file handle is its ID. */
@@ -18,21 +22,30 @@ union cgroup_handle {
     uint8_t bytes[sizeof(struct file_handle) + sizeof(uint64_t)];
 };
 
+static char *find_mount_point(const char *listing)
+{
+    g_autoptr(FILE) mounts = fopen(listing, "re");
+    struct mntent mount;
+    char line[8192];
+    while (mounts && getmntent_r(mounts, &mount, line, sizeof(line)))
+        if (g_str_equal(mount.mnt_type, "cgroup2"))
+            return g_strdup(mount.mnt_dir);
+    return NULL;
+}
+
 struct cgroups *cgroups_new(void)
 {
     struct cgroups *cgroups = g_new0(struct cgroups, 1);
-    g_autoptr(FILE) mounts = fopen("/proc/self/mounts", "re");
-    struct mntent mount;
-    char line[8192];
-    while (mounts && !cgroups->mount_point && getmntent_r(mounts, &mount, line, sizeof(line)))
-        if (g_str_equal(mount.mnt_type, "cgroup2"))
-            cgroups->mount_point = g_strdup(mount.mnt_dir);
+    cgroups->mount_point = find_mount_point("/proc/self/mounts");
+    if (host_has_other_namespace("cgroup"))
+        cgroups->host_mount_point = find_mount_point("/proc/1/mounts");
     return cgroups;
 }
 
 void cgroups_free(struct cgroups *cgroups)
 {
     g_free(cgroups->mount_point);
+    g_free(cgroups->host_mount_point);
     g_free(cgroups);
 }
 
@@ -45,16 +58,27 @@ static int open_folder(const char *path)
     return g_steal_fd(&fd);
 }
 
+/* @path is a folder in @root, or is below the mount there. */
+static int open_in(const char *root, const char *mount_point, const char *path)
+{
+    g_autofree char *folder = g_build_filename(root, path, NULL);
+    g_autofree char *below_mount = g_build_filename(root, mount_point, path, NULL);
+    int fd = open_folder(folder);
+    return fd < 0 && *path ? open_folder(below_mount) : fd;
+}
+
 int cgroups_open(struct cgroups *cgroups, const char *path, GError **error)
 {
+    int fd = cgroups->host_mount_point ? open_in(HOST_ROOT, cgroups->host_mount_point, path) : -1;
+    if (fd >= 0)
+        return fd;
     if (!cgroups->mount_point) {
         error_set(error, UNSPOOL_ERROR_FAILED,
                   "cgroup version 2 is not mounted, so --cgroup cannot be used");
         return -1;
     }
-    g_autofree char *below_root = g_build_filename(cgroups->mount_point, path, NULL);
-    int fd = open_folder(path);
-    if (fd < 0 && (!*path || (fd = open_folder(below_root)) < 0))
+    fd = open_in("", cgroups->mount_point, path);
+    if (fd < 0)
         error_set(error, UNSPOOL_ERROR_FAILED, "'%s' is no cgroup: it is not a folder in %s", path,
                   cgroups->mount_point);
     return fd;

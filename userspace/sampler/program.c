@@ -1,5 +1,6 @@
 #include "sampler/program.h"
 
+#include "base/host.h"
 #include "bpf/waker_choice.h"
 #include "sampler/cgroup_paths.h"
 #include "sampler/probe_programs.h"
@@ -17,7 +18,6 @@
 #define MAX_WAITING_THREADS 65536
 /* Enough to go around a million threads twice. */
 #define MAX_HIDDEN_RUNS 32768
-#define INITIAL_PID_NAMESPACE_INODE 0xeffffffcU
 
 static bool is_debugging(void)
 {
@@ -51,12 +51,6 @@ static void size_percpu_rings(struct program *program, enum trigger trigger)
     bpf_map__set_max_entries(bpf->maps.percpu_rings, program->percpu_ring_count);
 }
 
-static bool in_initial_pid_namespace(void)
-{
-    struct stat status;
-    return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == INITIAL_PID_NAMESPACE_INODE;
-}
-
 static bool is_real_time(void)
 {
     struct utsname kernel;
@@ -84,7 +78,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->kernel_check_mask = is_debugging() ? 0 : 255;
     settings->times = options->timeline;
     settings->titles = options->titles;
-    settings->initial_pid_namespace = in_initial_pid_namespace();
+    settings->initial_pid_namespace = host_shares_pids();
 
     size_rings(bpf, &program->limits);
     size_percpu_rings(program, trigger);

@@ -14,6 +14,8 @@
 #define IDLE_SECONDS 10
 #define MAX_METRICS_BYTES (1 << 20)
 #define PATIENCE_MS 1000
+/* More than the patience, so that a short job fails no health check. */
+#define STALLED_MS 2000
 /* However hard we are scraped, the agent is asked no more often than this. */
 #define FRESH_MS 100
 
@@ -35,7 +37,7 @@ struct exporter {
 struct server {
     struct channel *agent;
     GBytes *metrics;
-    int64_t received_ms;
+    int64_t asked_ms, received_ms;
     bool asked;
 };
 
@@ -54,9 +56,17 @@ static void refresh(struct server *server)
     collect_answer(server, 0);
     if (server->asked || times_steady_ms() < server->received_ms + FRESH_MS)
         return;
+    server->asked_ms = times_steady_ms();
     server->asked = channel_send(server->agent, "", 0, -1, NULL);
     collect_answer(server, server->metrics ? PATIENCE_MS : IDLE_SECONDS * 1000);
     server->received_ms = times_steady_ms();
+}
+
+/* The agent answers between its other jobs, so a question stays open for as long as one lasts. */
+static bool is_stalled(struct server *server)
+{
+    refresh(server);
+    return server->asked && times_steady_ms() - server->asked_ms > STALLED_MS;
 }
 
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *text)
@@ -80,6 +90,10 @@ static enum MHD_Result handle(void *context, struct MHD_Connection *connection, 
     struct server *server = context;
     if (!g_str_equal(method, "GET") && !g_str_equal(method, "HEAD"))
         return respond(connection, MHD_HTTP_NOT_IMPLEMENTED, "Use GET.\n");
+    if (g_str_equal(path, "/healthz"))
+        return is_stalled(server) ? respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+                                            "The agent is busy or stuck.\n")
+                                  : respond(connection, MHD_HTTP_OK, "ok\n");
     if (!g_str_equal(path, "/metrics"))
         return respond(connection, MHD_HTTP_NOT_FOUND, "See /metrics.\n");
     refresh(server);

@@ -1,5 +1,5 @@
 /*
- * The exporter: an unprivileged worker that serves GET /metrics.
+ * The exporter: an unprivileged worker that serves GET /metrics and /healthz.
  *
  * It asks the agent for fresh figures when it is scraped, and falls back on the last ones while
  * the agent is busy. The agent keeps the listening socket, so a worker that dies is replaced.

@@ -136,7 +136,9 @@ static bool set_metrics(struct config *config, const char *value, GError **error
     struct in6_addr parsed;
     guint64 port;
     if (!g_ascii_string_to_unsigned(colon ? colon + 1 : value, 10, 1, UINT16_MAX, &port, NULL) ||
-        !inet_pton(*value == '[' ? AF_INET6 : AF_INET, address, &parsed))
+        /* Brackets may hold either kind, so that a template need not know which it will get. */
+        !(inet_pton(AF_INET, address, &parsed) ||
+          (*value == '[' && inet_pton(AF_INET6, address, &parsed))))
         return fail_usage(error, "'%s' is not PORT, IPV4:PORT, [IPV6]:PORT or off", value);
     config->metrics_port = (uint16_t)port;
     return ini_set_string(&config->metrics_address, address);
