@@ -1,6 +1,7 @@
 """Writes pprof files with known contents, sharing no code with the program under test."""
 
 import gzip
+import re
 from dataclasses import dataclass, field
 
 MS = 1_000_000
@@ -87,8 +88,10 @@ class Pprof:
         """`name@12` is on line 12, and `file+0x10` has no name."""
         name, _, line = name.partition("@") if isinstance(name, str) else (name, "", "")
         system_name = "" if isinstance(name, str) and "+0x" in name else name
-        names = (2, self.string(name)), (3, self.string(system_name)), (4, self.string("app.c"))
-        return 4, message((1, self.entry(5, *names)), (2, int(line or 0)))
+        place = re.search(r" (\S+):(\d+)$", name) if isinstance(name, str) else None
+        file, start = (place[1], int(place[2])) if place else ("app.c", 0)
+        names = (2, self.string(name)), (3, self.string(system_name)), (4, self.string(file))
+        return 4, message((1, self.entry(5, *names, (5, start))), (2, int(line or 0)))
 
     def location(self, frame):
         """A frame is a location's ID, a name, or a tuple: a function, then those inlined in it.

@@ -1,6 +1,7 @@
 """--frames: language frames, the frames that ran them, and the native frames between."""
 
 import gzip
+import json
 from collections import Counter
 
 import pytest
@@ -80,8 +81,8 @@ def test_a_wait_belongs_to_the_innermost_user_frame_that_is_shown(tmp_path, choi
 def test_lines_are_those_that_were_running(capture):
     found = paths(capture, "--lines", "--frames", "language", "--focus", "work")
     assert found == {
-        "run a.py:1 app.c:2_[j];work a.py:5 app.c:6_[j]": 40,
-        "run a.py:1 app.c:2_[j];work a.py:5 app.c:7_[j]": 20,
+        "run a.py:1 a.py:2_[j];work a.py:5 a.py:6_[j]": 40,
+        "run a.py:1 a.py:2_[j];work a.py:5 a.py:7_[j]": 20,
     }
 
 
@@ -155,3 +156,19 @@ def test_a_hidden_functions_time_goes_to_its_caller(tmp_path):
     profile.add(["main", ("wrap", "work")], 4).add("wrap", 1)
     stacks = folded(profile.save(tmp_path / "a.pb.gz"), "--hide", "^wrap$")
     assert {stack.frames: stack.weight for stack in stacks} == {("main", "work"): 7, (): 1}
+
+
+def test_diff_follows_a_function_that_a_patch_moved_unless_it_could_be_another(tmp_path):
+    def save(name, functions):
+        profile = Pprof()
+        for function in functions:
+            profile.add([f"{function}_[python]"], 10)
+        return profile.save(tmp_path / name)
+
+    apart = ["<lambda> a.py:{}", "init a.py:{}0", "init a.py:{}5", "load {}.py:1"]
+    before = save("before.pb.gz", ["save a.py:7", *(each.format(1) for each in apart)])
+    after = save("after.pb.gz", ["save a.py:9", *(each.format(2) for each in apart)])
+    rows = json.loads(unspool("diff", before, after, "-f", "json").stdout)["functions"]
+    both = [row["name"] for row in rows if row["self"]["before"] and row["self"]["after"]]
+    assert both == ["save a.py:9"]
+    assert len(rows) == 1 + 2 * len(apart)

@@ -4,6 +4,7 @@
 #include "cli/symbol_options.h"
 #include "cli/verb.h"
 #include "profile/merge.h"
+#include "profile/moved_functions.h"
 #include "report/units.h"
 #include "report/view_builder.h"
 
@@ -114,6 +115,7 @@ static bool read_sides(char **paths, struct comparison *both, GError **error)
     if (!(repeated ? read_runs : read_pair)(paths, both, &unmatched, error) ||
         !profile_check_alike(both->profiles[BEFORE], both->profiles[AFTER], error))
         return false;
+    profile_follow_moved_functions(both->profiles[BEFORE], both->profiles[AFTER]);
     bool has_before = both->samples[BEFORE]->len, has_after = both->samples[AFTER]->len;
     if (unmatched && !has_before && !has_after) {
         g_propagate_error(error, g_steal_pointer(&unmatched));

@@ -21,7 +21,8 @@ static const GOptionEntry entries[] = {
      "FILE"},
     {"event", 'e', OPTION_ONCE, G_OPTION_ARG_STRING, &event,
      "Import this event, of several that were recorded (default: the first)", "EVENT"},
-    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep the time of each sample, to find spikes",
+     NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no summary", NULL},
     {0},
 };

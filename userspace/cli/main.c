@@ -24,8 +24,16 @@ static int print_help(FILE *stream)
     fputs("Usage: unspool COMMAND [OPTIONS]\n\nCommands:\n", stream);
     for (size_t i = 0; i < G_N_ELEMENTS(verbs); i++)
         fprintf(stream, "  %-10s %s\n", verbs[i]->name, verbs[i]->summary);
-    fputs("\n`unspool COMMAND --help` lists a command's options. --version prints the version.\n",
-          stream);
+    fputs(
+        "\nExamples:\n"
+        "  $ sudo unspool record -- make               # what uses the CPU?\n"
+        "  $ sudo unspool record --mode wall -p 1234   # why is it slow or hung?\n"
+        "  $ sudo unspool record --wakers -p 1234      # who holds the lock?\n"
+        "  $ sudo unspool record --mode heap -p 1234   # where is the leak?\n"
+        "  $ unspool report -o profile.html            # the newest capture, as a flame graph\n"
+        "\nA capture is the file that `record` saves. `unspool COMMAND --help` lists a command's\n"
+        "options, and --version prints the version.\n",
+        stream);
     return stream == stdout ? 0 : 2;
 }
 

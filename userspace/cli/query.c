@@ -43,7 +43,7 @@ static const GOptionEntry entries[] = {
     {"where", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, &options.filter.where,
      "Only the samples whose label KEY is exactly VALUE; may be repeated", "KEY=VALUE"},
     {"frames", 0, 0, G_OPTION_ARG_FILENAME, &options.frames,
-     "Of scripts' stacks, keep only the mixed, language or native frames (default: all)", "WHICH"},
+     "For Python, Java and the like: keep only mixed, language or native frames", "WHICH"},
     {"state-dir", 0, 0, G_OPTION_ARG_FILENAME, &options.state_dir,
      "The agent's state folder (default: as the agent's settings have it)", "DIR"},
     {"list", 0, 0, G_OPTION_ARG_NONE, &options.list, "List the intervals instead of merging them",

@@ -25,12 +25,14 @@ static gboolean quiet;
 static const GOptionEntry entries[] = {
     {"output", 'o', 0, G_OPTION_ARG_FILENAME, &capture_path,
      "Write the capture here (default: a new, dated unspool-*.pb.gz)", "FILE"},
-    {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path, "Write the totals here, as JSON", "FILE"},
+    {"stats", 0, 0, G_OPTION_ARG_FILENAME, &stats_path,
+     "Write the counts of samples, complete stacks and losses here, as JSON", "FILE"},
     {"delay", 0, 0, G_OPTION_ARG_FILENAME, &delay,
      "Let the target run this long before sampling begins", "SECONDS"},
-    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep each sample's time", NULL},
+    {"timeline", 0, 0, G_OPTION_ARG_NONE, &timeline, "Keep the time of each sample, to find spikes",
+     NULL},
     {"wakers", 0, 0, G_OPTION_ARG_NONE, &wakers,
-     "Keep the stack that ends each wait; the default mode is then off-cpu", NULL},
+     "Also record who ended each wait, such as the holder of a lock; implies off-cpu", NULL},
     {"quiet", 'q', 0, G_OPTION_ARG_NONE, &quiet, "Print no progress and no summary", NULL},
     {0},
 };
@@ -148,7 +150,7 @@ static int run(char **operands, GError **error)
 const struct verb verb_record = {
     .name = "record",
     .operands = "(-a | -p PID[,PID] | --cgroup PATH | -- COMMAND...)",
-    .summary = "Sample whole stacks, and save them as a capture",
+    .summary = "Profile a command, a process or the machine, and save a capture",
     .options =
         VERB_OPTIONS(recording_option_entries, entries, cache_option_entries, debug_option_entries),
     .runs_command = true,

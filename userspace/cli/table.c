@@ -93,7 +93,7 @@ static int run(char **operands, GError **error)
 const struct verb verb_table = {
     .name = "table",
     .operands = "ELF",
-    .summary = "Build a binary's unwind table, and print its figures or rows",
+    .summary = "Build the unwind table of a binary, and print its size or its rows",
     .options = VERB_OPTIONS(entries, cache_option_entries),
     .run = run,
 };

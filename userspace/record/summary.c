@@ -111,6 +111,22 @@ static void print_shortfalls(const GArray *shortfalls, FILE *stream)
     }
 }
 
+static void print_next_steps(const struct profile *profile, const char *path, FILE *stream)
+{
+    const char *wakers = profile_has_wakers(profile) ? " --wakers" : "";
+    fprintf(stream, "\nSaved %s\n", path);
+    bool has_language = false;
+    for (guint i = 0; i < profile->mappings->len; i++)
+        has_language |= profile_mapping_is_language(profile, i);
+    if (has_language)
+        fprintf(stream, "Without native frames: unspool report %s%s --frames language\n", path,
+                wakers);
+    if (*wakers || g_str_equal(profile_string(profile, profile->type), "off-cpu"))
+        fprintf(stream, "To tell idle threads from stuck ones: unspool report %s --by thread\n",
+                path);
+    fprintf(stream, "For a flame graph: unspool report %s%s -o profile.html\n", path, wakers);
+}
+
 void summary_print(struct profile *profile, enum profile_origin origin, const char *capture_path,
                    const char *probes, FILE *stream)
 {
@@ -131,6 +147,5 @@ void summary_print(struct profile *profile, enum profile_origin origin, const ch
 
     g_autofree char *path = text_printable(capture_path);
     if (!g_str_equal(path, "-"))
-        fprintf(stream, "\nSaved %s\nFor a flame graph: unspool report %s%s -o profile.html\n",
-                path, path, profile_has_wakers(profile) ? " --wakers" : "");
+        print_next_steps(profile, path, stream);
 }

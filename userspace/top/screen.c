@@ -16,7 +16,7 @@
 #define ESCAPE 27
 #define ESCAPE_WAIT_MS 50
 #define MAX_HELD_MESSAGES 20
-#define KEYS "q quit  Tab pane  Enter callers  Esc back  s sort  Space pause"
+#define KEYS "q quit  Tab other list  Enter callers  Esc back  s sort  Space pause"
 
 struct screen {
     SCREEN *terminal;
@@ -85,7 +85,7 @@ static char *process_figures(const struct browser *browser, const struct row *ro
     const struct profile *profile = browser->profile;
     int64_t whole = list_row(&browser->lists[PANE_PROCESSES], 0)->total;
     double per_second = (double)row->total * 1e9 / (double)MAX(profile->duration_ns, 1);
-    return g_strdup_printf("%6.1f%% %9s  ", whole ? 100.0 * (double)row->total / (double)whole : 0,
+    return g_strdup_printf("%6.1f%% %11s  ", whole ? 100.0 * (double)row->total / (double)whole : 0,
                            quantity_of(profile, (int64_t)per_second).text);
 }
 
@@ -144,7 +144,7 @@ void screen_draw(const struct browser *browser, const char *state)
     g_autofree char *title = describe_window(browser->profile, state);
     erase();
     draw_line(0, A_NORMAL, title, "");
-    draw_line(1, A_BOLD | A_UNDERLINE, "  Share  A second  ",
+    draw_line(1, A_BOLD | A_UNDERLINE, "  Share  Per second  ",
               browser->by == LABEL_PID ? "Process" : label_info(browser->by)->name);
     draw_rows(browser, PANE_PROCESSES, 2, process_rows);
     draw_function_heading(browser, functions_y);
