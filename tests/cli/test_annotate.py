@@ -54,7 +54,7 @@ def test_lines_have_their_own_time_and_that_of_what_they_call_or_inline(annotate
 
 def test_an_inlined_function_and_a_scripts_are_listed(annotate):
     assert rows(annotate(parser(), "next").stdout) == [("30.0ms", "30.0ms", "70 text 70")]
-    profile = Pprof().add(["eval_[interpreter]", "work a.py:5@7_[python]"], 20)
+    profile = Pprof().add(["eval_[interpreter]", "work app.c:5@7_[python]"], 20)
     assert rows(annotate(profile, "work").stdout) == [("20.0ms", "20.0ms", "7 text 7")]
 
 
