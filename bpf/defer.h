@@ -10,9 +10,9 @@
 #define MAX_LISTED_RANGES 2048
 #define MAX_REPORTED_RANGES 65536
 #define CHANGING_STEP_BYTES (16 << 10)
-/* Each CPU may defer this much in each 2^27 ns: 64 MB a second. */
-#define BUDGET_WINDOW_SHIFT 27
-#define BUDGET_BYTES (8 << 20)
+/* Each CPU earns a byte to defer in this time, which is 62 MB a second, and can save up a burst. */
+#define BUDGET_NS_PER_BYTE 16
+#define BUDGET_BURST_BYTES (64 << 20)
 
 /*
  * Lists the mapping at @address if it is code, and reports its file if that is new. Sets
@@ -86,8 +86,14 @@ ALWAYS_INLINE void report_mappings(struct walk *walk, struct miss_space *space)
     bpf_loop(MAX_REPORTED_RANGES, list_loop, &(struct listing){walk, space, true}, 0);
 }
 
-/* Fills space->deferred, but for its mappings. The stack ends with its VMA, or where it began. */
-OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
+/*
+ * Fills space->deferred, but for its mappings. The stack ends with its VMA, where the process began
+ * it, or at the thread's own record, which the C library puts on top of it.
+ *
+ * A stack that is too large to copy mostly has one huge frame near its root, as rustc's has. The
+ * walk reads only that frame's ends, so it can go on in the stack's outermost chunks.
+ */
+OUTLINED int measure_stack(struct walk *walk, struct miss_space *space, uint64_t thread_pointer)
 {
     if (!walk || !space)
         return 0;
@@ -99,16 +105,19 @@ OUTLINED int measure_stack(struct walk *walk, struct miss_space *space)
         last = space->search.last;
     if (sp <= walk->entry_sp && walk->entry_sp < last)
         last = walk->entry_sp;
+    if (sp <= thread_pointer && thread_pointer < last)
+        last = thread_pointer;
     uint64_t chunks = (last - start) / STACK_CHUNK_BYTES + 1;
+    uint64_t skipped = chunks > MAX_STACK_CHUNKS ? chunks - MAX_STACK_CHUNKS : 0;
+    const uint64_t inner = MAX_STACK_CHUNKS - OUTER_STACK_CHUNKS;
 
     deferred->kind = RECORD_DEFERRED;
     deferred->leaf_only = walk->leaf_only;
-    deferred->stack_cut = chunks > MAX_STACK_CHUNKS;
-    deferred->chunk_count = deferred->stack_cut ? MAX_STACK_CHUNKS : (uint16_t)chunks;
-    deferred->own_chunk_count = deferred->chunk_count;
+    deferred->stack_cut = skipped;
+    deferred->chunk_count = (uint16_t)(chunks - skipped);
+    deferred->own_chunk_count = (uint16_t)(skipped ? inner : chunks);
     for (uint64_t i = 0; i < MAX_STACK_CHUNKS; i++)
-        deferred->chunk_starts[i] = start + i * STACK_CHUNK_BYTES;
-    deferred->unreadable_chunks = 0;
+        deferred->chunk_starts[i] = start + (i < inner ? i : i + skipped) * STACK_CHUNK_BYTES;
     deferred->entry_sp = walk->entry_sp;
     deferred->trampoline_pc = walk->trampoline_pc;
     list_diversions(walk->source.task, deferred);
@@ -125,13 +134,12 @@ ALWAYS_INLINE bool misses_have_room(void)
 /* At start-up every sample can miss, on every CPU. */
 ALWAYS_INLINE bool within_budget(struct miss_space *space)
 {
-    uint64_t window = bpf_ktime_get_ns() >> BUDGET_WINDOW_SHIFT;
-    if (space->budget_window != window) {
-        space->budget_window = window;
-        space->budget_used_bytes = 0;
-    }
-    space->budget_used_bytes += (uint64_t)space->deferred.chunk_count * STACK_CHUNK_BYTES;
-    return space->budget_used_bytes <= BUDGET_BYTES;
+    uint64_t earned = bpf_ktime_get_ns() / BUDGET_NS_PER_BYTE;
+    uint64_t spent = space->budget_spent_bytes > earned ? space->budget_spent_bytes : earned;
+    if (spent >= earned + BUDGET_BURST_BYTES)
+        return false;
+    space->budget_spent_bytes = spent + (uint64_t)space->deferred.chunk_count * STACK_CHUNK_BYTES;
+    return true;
 }
 
 /* A task that is off its CPU. */
@@ -169,10 +177,10 @@ ALWAYS_INLINE bool send_deferred(struct walk *walk, struct miss_space *space,
             other ? bpf_copy_from_user_task(chunk, STACK_CHUNK_BYTES, address, other->task, 0)
                   : bpf_probe_read_user(chunk, STACK_CHUNK_BYTES, address);
         /* The sign bit, not a test: a branch here would double the verifier's work. */
-        deferred->unreadable_chunks |= (uint64_t)result >> 63 << i;
+        deferred->unreadable_chunks[i] = (uint64_t)result >> 63;
     }
     if (other && task_switches(other->task) != other->switches)
-        deferred->unreadable_chunks = ~0ULL;
+        __builtin_memset(deferred->unreadable_chunks, 1, MAX_STACK_CHUNKS);
     bpf_dynptr_write(&out, 0, deferred, sizeof(*deferred), 0);
     bpf_ringbuf_submit_dynptr(&out, BPF_RB_FORCE_WAKEUP);
     return true;
@@ -187,8 +195,9 @@ OUTLINED bool defer_sample(struct walk *walk)
     struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
     if (!space || !misses_have_room())
         return false;
-    measure_stack(walk, space);
-    go_add_stacks(&space->deferred, go_find_thread(walk, bpf_get_current_task_btf()));
+    struct task_struct *task = bpf_get_current_task_btf();
+    measure_stack(walk, space, arch_thread_pointer(task));
+    go_add_stacks(&space->deferred, go_find_thread(walk, task));
     if (!within_budget(space))
         return false;
     list_mappings(walk, space);

@@ -15,8 +15,7 @@ struct miss_space {
     struct mapping mappings[MAX_DEFERRED_MAPPINGS];
     struct vma_search search;
     uint64_t listed_from;
-    uint64_t budget_window;
-    uint64_t budget_used_bytes;
+    uint64_t budget_spent_bytes; /* see within_budget() */
     /* A path that is being read. Without a mount, it ends at the root of its file system. */
     uint64_t dentry, mount, path_length;
     struct file_record file;

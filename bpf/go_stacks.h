@@ -74,7 +74,7 @@ OUTLINED int add_far_chunk(struct deferred_record *deferred, uint64_t address)
     for (uint64_t i = 0; i < MAX_STACK_CHUNKS && i < deferred->chunk_count; i++)
         if (deferred->chunk_starts[i] == start)
             return 0;
-    deferred->chunk_starts[opaque(deferred->chunk_count++) % MAX_STACK_CHUNKS] = start;
+    deferred->chunk_starts[at_most(deferred->chunk_count++, MAX_STACK_CHUNKS - 1)] = start;
     return 0;
 }
 

@@ -160,7 +160,9 @@ ALWAYS_INLINE uint64_t percpu_ring_size(uint64_t ring_bytes)
 }
 
 #define STACK_CHUNK_BYTES 4096
-#define MAX_STACK_CHUNKS 64
+#define MAX_STACK_CHUNKS 80
+/* Of a stack that has more, this many are from its outer end. */
+#define OUTER_STACK_CHUNKS 16
 #define MAX_DEFERRED_MAPPINGS 256
 
 /* The first of a deferred sample's mappings. */
@@ -176,14 +178,14 @@ enum {
 struct deferred_record {
     uint8_t kind;
     bool leaf_only;
-    bool stack_cut;    /* the stack goes on past the chunks */
+    bool stack_cut;    /* the chunks are not all of the stack */
     bool mappings_cut; /* the process has more than are listed */
     uint16_t chunk_count;
     uint16_t own_chunk_count; /* the first chunks, which follow each other up the stack */
     uint16_t mapping_count;
     uint8_t diverted_count;
     uint64_t chunk_starts[MAX_STACK_CHUNKS];
-    uint64_t unreadable_chunks; /* a bit for each */
+    uint8_t unreadable_chunks[MAX_STACK_CHUNKS];
     uint64_t entry_sp;
     uint64_t trampoline_pc;
     struct diverted_return diverted_returns[MAX_DIVERTED_RETURNS];

@@ -148,7 +148,7 @@ ALWAYS_INLINE bool defer_blocked(struct walk *walk, struct task_struct *task, ui
     struct miss_space *space = bpf_map_lookup_elem(&miss_spaces, &workspace);
     if (!space || !misses_have_room() || !may_copy(walk, task, walk->step.regs.value[REG_SP]))
         return false;
-    measure_stack(walk, space);
+    measure_stack(walk, space, arch_thread_pointer(task));
     list_mappings(walk, space);
     return send_deferred(walk, space, &(struct other_task){task, switches});
 }

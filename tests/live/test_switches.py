@@ -15,6 +15,17 @@ def chains_to_spin(stacks, start):
     }
 
 
+def test_a_deferred_sample_is_walked_past_a_frame_larger_than_its_copy(tmp_path):
+    # So few samples all fit the ring while nothing empties it.
+    options = ["-F", 97, "--cache-dir", tmp_path / "cache"]
+    recording = record_into(tmp_path, *options, "--", *unheard(program("huge_frame"), 0.06))
+    assert recording.stats["deferred"] > 0.7 * recording.stats["samples"]
+    ends = {
+        (s.stop, s.user[: s.user.index("spin")][-2:]) for s in recording.stacks if "spin" in s.user
+    }
+    assert ends == {(None, ("main", "huge")), (None, ("thread_main", "huge"))}
+
+
 def test_a_walk_follows_described_switches_and_ends_at_a_stacks_top(record):
     stacks = record("--", program("other_stacks"), SECONDS).stacks
     # A deferred sample has one stack's bytes.

@@ -28,7 +28,7 @@ ALWAYS_INLINE bool stack_read(struct stack_reader *stack, uint64_t address, uint
         offset = far_offset(copy, address);
     bool outside = offset == SIZE_MAX;
     uint64_t chunk = offset / STACK_COPY_CHUNK_BYTES;
-    if (outside || (chunk < 64 && (copy->unreadable_chunks >> chunk & 1))) {
+    if (outside || (copy->unreadable_chunks && copy->unreadable_chunks[chunk])) {
         stack->passed_end = outside;
         return false;
     }

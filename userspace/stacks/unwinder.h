@@ -20,8 +20,8 @@ struct stack_copy {
     uint64_t runtime_start;
     const uint8_t *bytes;
     size_t size;
-    uint64_t unreadable_chunks; /* a bit for each of the first 64 chunks */
-    bool cut;                   /* the stack goes on past the copy */
+    const uint8_t *unreadable_chunks; /* a flag for each, or NULL if all were read */
+    bool cut;                         /* the copy is not all of the stack */
     /* Chunks from elsewhere, which follow those @size bytes, and are counted after their chunks. */
     const uint64_t *far_starts;
     size_t far_count;
