@@ -22,7 +22,7 @@ enum rule_kind {
     RULE_GO_GROWING,  /* the caller is curg->sched; its link register is *(curg + cfa_addend) */
     RULE_GO_IN_C,     /* cfa = (*(sp + cfa_offset))->stack.hi - SLOT_SP's value + cfa_addend */
     RULE_GO_INJECTED, /* cfa = sp + cfa_offset; the caller was interrupted at cfa + cfa_addend */
-    /* Code without CFI that has yet to be inferred; see table_extend(). No stepper sees this. */
+    /* Code whose rules have yet to be found; see table_extend(). No stepper sees this. */
     RULE_UNREAD,
     RULE_LINKED, /* cfa = *(*(cfa_reg + cfa_offset) + 8 * link_words) + cfa_addend */
     RULE_KIND_COUNT,

@@ -22,6 +22,11 @@ void table_digest(Elf *elf, Elf *debug_elf, XXH3_state_t *digest);
 /* @debug_elf may be NULL. An ELF program with no unwind information gives an empty table. */
 GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error);
 
+/* Is the file large, and can .eh_frame_hdr lead to all of its unwind information? */
+bool table_can_be_outlined(Elf *elf);
+/* For such a file: a table that takes little time, since nearly all of it is RULE_UNREAD. */
+GBytes *table_outline(Elf *elf, GError **error);
+
 /*
  * A copy of @table, which was built from @elf, with rules for the functions around those of
  * @file_offsets that are RULE_UNREAD. Unlike table_build(), it reads code that was not digested.

@@ -207,3 +207,58 @@ GBytes *table_build(Elf *elf, Elf *debug_elf, GError **error)
     add_sources(&rows, debug_elf);
     return encode_unless_excess(&rows, error);
 }
+
+bool table_can_be_outlined(Elf *elf)
+{
+    struct image image;
+    struct cfi_index index;
+    return image_open(&image, elf, NULL) && arch_of(&image) && !code_is_small(&image) &&
+           cfi_index_open(&index, &image, cfi_find_eh_frame(&image)) && cfi_index_count(&index) &&
+           index.eh_frame.span.size <= CFI_MAX_BYTES && !cfi_find_debug_frame(&image).handle &&
+           !go_pclntab_find(&image, &(struct go_pclntab){0});
+}
+
+/* The PLT, and all that lies outside the code sections, which is never left unread. */
+static GArray *list_code_read_first(const struct image *image)
+{
+    GArray *list = g_array_new(false, false, sizeof(struct region));
+    struct region between = {0};
+    for (struct image_section section = {0}; image_next_code_section(image, &section);) {
+        if (section_is_plt(&section))
+            continue;
+        between.span.size = section.region.elf_vaddr - between.elf_vaddr;
+        if (between.span.size)
+            g_array_append_val(list, between);
+        between.elf_vaddr = section.region.elf_vaddr + section.region.span.size;
+    }
+    between.span.size = ~between.elf_vaddr;
+    if (image->has_sections)
+        g_array_append_val(list, between);
+    return list;
+}
+
+/* The sources that cannot be asked about one address go first, and are whole. */
+GBytes *table_outline_image(const struct image *image, GError **error)
+{
+    __attribute__((cleanup(rows_clear))) struct row_set rows;
+    rows_init(&rows, image, arch_of(image));
+    if (!rows.arch)
+        return encode_unless_excess(&rows, error);
+    source_greenlet(&rows);
+    rows_end_source(&rows);
+    g_autoptr(GArray) first = list_code_read_first(image);
+    source_indexed_fdes(&rows, first);
+    rows_end_source(&rows);
+    source_plt(&rows);
+    rows_end_source(&rows);
+    source_unread(&rows);
+    rows_end_source(&rows);
+    mark_hazards(&rows);
+    return encode_unless_excess(&rows, error);
+}
+
+GBytes *table_outline(Elf *elf, GError **error)
+{
+    struct image image;
+    return image_open(&image, elf, error) ? table_outline_image(&image, error) : NULL;
+}

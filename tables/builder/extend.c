@@ -1,4 +1,4 @@
-/* A table with more of its unread code inferred: its own rows are the first source. */
+/* A table with rules for more of its unread code: its own rows are the first source. */
 #include "tables/builder/encode.h"
 #include "tables/builder/sources.h"
 #include "tables/error.h"
@@ -47,10 +47,41 @@ static void copy_row(const struct table_row *row, void *context)
         copy_function(copy);
 }
 
-static int compare_offsets(const void *left, const void *right)
+static int compare_regions(const void *left, const void *right)
 {
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    const struct region *a = left, *b = right;
+    return (a->elf_vaddr > b->elf_vaddr) - (a->elf_vaddr < b->elf_vaddr);
+}
+
+static GArray *new_regions(void)
+{
+    return g_array_new(false, false, sizeof(struct region));
+}
+
+static void add_fdes_at(struct row_set *rows, GArray *addresses)
+{
+    g_array_sort(addresses, compare_regions);
+    source_indexed_fdes(rows, addresses);
+    rows_end_source(rows);
+}
+
+static void add_wanted(struct row_set *rows, const GArray *unread, GArray *addresses)
+{
+    add_fdes_at(rows, addresses);
+    rows->scope = unread;
+    g_autoptr(GArray) left = rows_gaps(rows, 1);
+    g_autoptr(GArray) wanted = new_regions();
+    g_autoptr(GArray) rest = new_regions();
+    g_autoptr(GArray) exits = new_regions();
+    part_unread(rows, left, addresses, &(struct unread_parts){wanted, rest, exits});
+    /* Inference goes by the rules of the code that a function jumps to. */
+    add_fdes_at(rows, exits);
+    rows->scope = rest;
+    source_unread(rows);
+    rows_end_source(rows);
+    rows->scope = wanted;
+    add_sources_of_gaps(rows, true);
+    rows->scope = NULL;
 }
 
 GBytes *table_extend_image(const struct table *table, const struct image *image,
@@ -63,7 +94,7 @@ GBytes *table_extend_image(const struct table *table, const struct image *image,
         return NULL;
     }
     g_autoptr(GArray) function = g_array_new(false, false, sizeof(struct table_row));
-    g_autoptr(GArray) unread = g_array_new(false, false, sizeof(struct region));
+    g_autoptr(GArray) unread = new_regions();
     struct copy copy = {&rows, table, function, unread};
     table_visit_rows(table, copy_row, &copy);
     copy_function(&copy);
@@ -72,13 +103,13 @@ GBytes *table_extend_image(const struct table *table, const struct image *image,
     /* Their hazards are marked already. */
     g_array_set_size(rows.watched, 0);
 
-    g_autofree uint32_t *sorted = g_memdup2(file_offsets, count * sizeof(*file_offsets));
-    if (count)
-        qsort(sorted, count, sizeof(*sorted), compare_offsets);
-    g_autoptr(GArray) wanted = source_unwanted(&rows, unread, sorted, count);
-    rows_end_source(&rows);
-    rows.scope = wanted;
-    add_sources_of_gaps(&rows, true);
+    g_autoptr(GArray) addresses = new_regions();
+    for (size_t i = 0; i < count; i++) {
+        struct region address = {.span.size = 1};
+        if (table_elf_vaddr(table, file_offsets[i], &address.elf_vaddr))
+            g_array_append_val(addresses, address);
+    }
+    add_wanted(&rows, unread, addresses);
     return encode_unless_excess(&rows, error);
 }
 

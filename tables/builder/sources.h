@@ -32,6 +32,11 @@ void source_greenlet(struct row_set *rows);
 void source_eh_frame(struct row_set *rows);
 /* Only the few FDEs whose rows may depend on their code: signal frames, and watched functions. */
 void source_peculiar_fdes(struct row_set *rows);
+/*
+ * Only the FDEs that .eh_frame_hdr lists for @code, which has struct region, in order; and the next
+ * after each, so that code which has none is left between two functions.
+ */
+void source_indexed_fdes(struct row_set *rows, const GArray *code);
 void source_go(struct row_set *rows);
 /* @holder is the binary or its debug file. */
 void source_debug_frame(struct row_set *rows, const struct image *holder);
@@ -52,15 +57,21 @@ void mark_hazards(struct row_set *rows);
 /* The sources that read the gaps which CFI and the PLT leave, and then mark_hazards(). */
 void add_sources_of_gaps(struct row_set *rows, bool reads_every_gap);
 
-/*
- * For table_extend(). @unread lists the code that is left, as struct region, in order. Returns such
- * a list of the whole functions around @file_offsets, which rise, and adds the rest as RULE_UNREAD.
- */
-GArray *source_unwanted(struct row_set *rows, const GArray *unread, const uint32_t *file_offsets,
-                        size_t count);
+/* Unread code, parted for table_extend(). Each lists struct region; the first two are in order. */
+struct unread_parts {
+    GArray *wanted; /* the whole functions around the addresses */
+    GArray *rest;
+    GArray *exits; /* where those functions may jump to, a byte each */
+};
+/* @unread and @addresses list struct region, in order. */
+void part_unread(const struct row_set *rows, const GArray *unread, const GArray *addresses,
+                 const struct unread_parts *parts);
 /* @code may be empty. */
 void add_unread(struct row_set *rows, struct region code);
-/* table_extend(), for an image that is open. */
+/* All the gaps that the sources so far leave. */
+void source_unread(struct row_set *rows);
+/* table_outline() and table_extend(), for an image that is open. */
+GBytes *table_outline_image(const struct image *image, GError **error);
 GBytes *table_extend_image(const struct table *table, const struct image *image,
                            const uint32_t *file_offsets, size_t count, GError **error);
 

@@ -1,6 +1,7 @@
 /* Rows from the CIEs and FDEs of .eh_frame and .debug_frame, which libdw splits for us. */
+#include "tables/cfi/entries.h"
+
 #include "tables/builder/sources.h"
-#include "tables/cfi/interpreter.h"
 #include "tables/cfi/sections.h"
 #include "tables/packed_section.h"
 
@@ -9,18 +10,26 @@
 
 /* Linkers leave a few. Past this, FDEs that need another are left without rows. */
 #define MAX_CIES (1U << 18)
+#define MAX_CIE_READINGS 8
 /* A signal trampoline makes its system call at once, after at most a few bytes of padding. */
 #define TRAMPOLINE_MAX_BYTES 32
 
-struct entries {
-    struct row_set *rows;
-    const struct image *holder;
-    struct region section;
-    bool is_eh_frame;
-    /* Section offset → struct cie, for those met so far. A CIE comes before its FDEs. */
-    GHashTable *cies;
-    bool only_peculiar;
-};
+void entries_clear(struct entries *entries)
+{
+    g_clear_pointer(&entries->cies, g_hash_table_unref);
+}
+
+/* As dwarf_next_cfi(). */
+static int read_entry(const struct entries *entries, Dwarf_Off offset, Dwarf_Off *next,
+                      Dwarf_CFI_Entry *entry)
+{
+    struct span bytes = entries->section.span;
+    Elf_Data data = {.d_buf = (void *)bytes.bytes, .d_size = bytes.size};
+    *next = offset;
+    return offset < bytes.size ? dwarf_next_cfi(entries->holder->file.bytes, &data,
+                                                entries->is_eh_frame, offset, next, entry)
+                               : -1;
+}
 
 static bool read_augmentation(const struct entries *entries, const Dwarf_CIE *entry,
                               struct cie *cie)
@@ -47,8 +56,19 @@ static bool read_augmentation(const struct entries *entries, const Dwarf_CIE *en
     return !data.failed;
 }
 
-static void add_cie(struct entries *entries, Dwarf_Off offset, const Dwarf_CIE *entry)
+/* NULL if it is of no use. */
+static struct cie *read_cie(struct entries *entries, Dwarf_Off offset)
 {
+    Dwarf_CFI_Entry either;
+    const Dwarf_CIE *entry = &either.cie;
+    Dwarf_Off next;
+    /* CIEs that lie inside each other would take time by the square of the section's size. */
+    if (entries->cie_bytes > MAX_CIE_READINGS * entries->section.span.size)
+        return NULL;
+    int status = read_entry(entries, offset, &next, &either);
+    entries->cie_bytes += next <= entries->section.span.size ? next - offset : 0;
+    if (status != 0 || !dwarf_cfi_cie_p(&either))
+        return NULL;
     struct cie cie = {
         .code_alignment = entry->code_alignment_factor,
         .data_alignment = entry->data_alignment_factor,
@@ -57,13 +77,27 @@ static void add_cie(struct entries *entries, Dwarf_Off offset, const Dwarf_CIE *
         .is_signal_frame = strchr(entry->augmentation, 'S'),
     };
     if (entry->initial_instructions > entry->initial_instructions_end ||
-        g_hash_table_size(entries->cies) == MAX_CIES || !read_augmentation(entries, entry, &cie))
-        return;
+        !read_augmentation(entries, entry, &cie))
+        return NULL;
     if (entries->rows->arch)
         cie_run(&cie, entries->rows->arch,
                 (struct span){entry->initial_instructions,
                               entry->initial_instructions_end - entry->initial_instructions});
-    g_hash_table_insert(entries->cies, GSIZE_TO_POINTER(offset), g_memdup2(&cie, sizeof(cie)));
+    return g_memdup2(&cie, sizeof(cie));
+}
+
+static const struct cie *find_cie(struct entries *entries, Dwarf_Off offset)
+{
+    if (entries->last_cie && entries->last_cie_offset == offset)
+        return entries->last_cie;
+    if (!entries->cies)
+        entries->cies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
+    void *key = GSIZE_TO_POINTER(offset), *cie = NULL;
+    if (!g_hash_table_lookup_extended(entries->cies, key, NULL, &cie) &&
+        g_hash_table_size(entries->cies) < MAX_CIES)
+        g_hash_table_insert(entries->cies, key, cie = read_cie(entries, offset));
+    entries->last_cie_offset = offset;
+    return entries->last_cie = cie;
 }
 
 /* Runtimes also put 'S' where they switch stacks. RULE_SIGNAL is only for the kernel's frames. */
@@ -74,60 +108,70 @@ static bool is_kernel_trampoline(const struct row_set *rows, uint64_t start_vadd
            find_sigreturn(rows->arch, (struct region){start_vaddr, code}).span.size;
 }
 
-static void add_fde(struct entries *entries, const Dwarf_FDE *entry)
+static struct fde decode_fde(struct entries *entries, const Dwarf_FDE *entry)
 {
-    struct row_set *rows = entries->rows;
-    const struct cie *cie =
-        g_hash_table_lookup(entries->cies, GSIZE_TO_POINTER(entry->CIE_pointer));
-    if (!cie || entry->start > entry->end)
-        return;
+    struct fde fde = {.cie = find_cie(entries, entry->CIE_pointer)};
+    if (!fde.cie || entry->start > entry->end)
+        return fde;
 
     struct cursor cursor = {entry->start, entry->end, false};
-    uint8_t encoding = cie->address_encoding, pointer_size = entries->holder->pointer_size;
-    uint64_t start_vaddr = cfi_read_pointer(&cursor, encoding, &entries->section, pointer_size);
-    uint64_t size = cfi_read_pointer(&cursor, encoding & 0x0f, &entries->section, pointer_size);
-    if (cie->has_augmentation_size)
+    uint8_t encoding = fde.cie->address_encoding, pointer_size = entries->holder->pointer_size;
+    fde.start_vaddr = cfi_read_pointer(&cursor, encoding, &entries->section, pointer_size);
+    fde.size = cfi_read_pointer(&cursor, encoding & 0x0f, &entries->section, pointer_size);
+    if (fde.cie->has_augmentation_size)
         cursor_span(&cursor, cursor_uleb(&cursor));
-    struct span instructions = cursor_span(&cursor, cursor_left(&cursor));
-    if (cursor.failed ||
-        (entries->only_peculiar && !cie->is_signal_frame && !fde_may_be_watched(cie, instructions)))
-        return;
+    fde.instructions = cursor_span(&cursor, cursor_left(&cursor));
     /* A function that the linker discarded keeps its FDE, at address 0. */
-    if (start_vaddr == 0 || !rows_begin_function(rows, start_vaddr, size))
-        return;
+    if (cursor.failed || fde.start_vaddr == 0)
+        fde.size = 0;
+    fde.is_trampoline = fde.cie->is_understood && fde.cie->is_signal_frame &&
+                        is_kernel_trampoline(entries->rows, fde.start_vaddr, fde.size);
+    return fde;
+}
 
-    bool is_trampoline =
-        cie->is_understood && cie->is_signal_frame && is_kernel_trampoline(rows, start_vaddr, size);
-    if (cie->is_understood && !is_trampoline)
-        return fde_run(cie, instructions, start_vaddr, rows);
-    rows_add(rows, start_vaddr,
-             &(struct unwind_rule){.kind = is_trampoline ? RULE_SIGNAL : RULE_UNSUPPORTED});
+struct fde entries_read_fde(struct entries *entries, uint64_t offset)
+{
+    Dwarf_CFI_Entry entry;
+    bool is_fde =
+        read_entry(entries, offset, &(Dwarf_Off){0}, &entry) == 0 && !dwarf_cfi_cie_p(&entry);
+    return is_fde ? decode_fde(entries, &entry.fde) : (struct fde){0};
+}
+
+bool fde_is_peculiar(const struct fde *fde)
+{
+    return fde->size &&
+           (fde->cie->is_signal_frame || fde_may_be_watched(fde->cie, fde->instructions));
+}
+
+void fde_add(const struct fde *fde, struct row_set *rows)
+{
+    const struct cie *cie = fde->cie;
+    if (!cie || !rows_begin_function(rows, fde->start_vaddr, fde->size))
+        return;
+    if (cie->is_understood && !fde->is_trampoline)
+        return fde_run(cie, fde->instructions, fde->start_vaddr, rows);
+    rows_add(rows, fde->start_vaddr,
+             &(struct unwind_rule){.kind = fde->is_trampoline ? RULE_SIGNAL : RULE_UNSUPPORTED});
     rows_count_raw(rows);
 }
 
-static void add_entries(struct entries *entries)
+static void add_entries(struct entries *entries, bool only_peculiar)
 {
-    const struct image *holder = entries->holder;
-    struct span bytes = entries->section.span;
-    Elf_Data data = {.d_buf = (void *)bytes.bytes, .d_size = bytes.size};
-    entries->cies = g_hash_table_new_full(NULL, NULL, NULL, g_free);
-
-    for (Dwarf_Off offset = 0, next; offset < bytes.size && !entries->rows->excess; offset = next) {
+    for (Dwarf_Off offset = 0, next; !entries->rows->excess; offset = next) {
         Dwarf_CFI_Entry entry;
-        next = offset;
-        int status =
-            dwarf_next_cfi(holder->file.bytes, &data, entries->is_eh_frame, offset, &next, &entry);
-        if (status == 0 && dwarf_cfi_cie_p(&entry))
-            add_cie(entries, offset, &entry.cie);
-        else if (status == 0)
-            add_fde(entries, &entry.fde);
+        int status = read_entry(entries, offset, &next, &entry);
+        if (status == 0 && !dwarf_cfi_cie_p(&entry)) {
+            struct fde fde = decode_fde(entries, &entry.fde);
+            if (!only_peculiar || fde_is_peculiar(&fde))
+                fde_add(&fde, entries->rows);
+        }
         /* A terminator. Only a section header can tell that more entries follow it. */
-        else if (status == 1 && holder->has_sections)
+        if (status == 1 && entries->holder->has_sections)
             next = offset + 4;
         if (next <= offset)
             break;
     }
-    g_hash_table_unref(entries->cies);
+    entries_clear(entries);
 }
 
 static void add_eh_frame(struct row_set *rows, bool only_peculiar)
@@ -135,8 +179,7 @@ static void add_eh_frame(struct row_set *rows, bool only_peculiar)
     struct region section = cfi_find_eh_frame(rows->image);
     if (section.span.size > CFI_MAX_BYTES)
         rows->excess = CFI_MAX_TEXT " of .eh_frame";
-    add_entries(&(struct entries){rows, rows->image, section, .is_eh_frame = true,
-                                  .only_peculiar = only_peculiar});
+    add_entries(&(struct entries){rows, rows->image, section, .is_eh_frame = true}, only_peculiar);
 }
 
 void source_eh_frame(struct row_set *rows)
@@ -160,5 +203,5 @@ void source_debug_frame(struct row_set *rows, const struct image *holder)
     if (!contents)
         return;
     struct span span = {g_bytes_get_data(contents, NULL), g_bytes_get_size(contents)};
-    add_entries(&(struct entries){rows, holder, {0, span}, .is_eh_frame = false});
+    add_entries(&(struct entries){rows, holder, {0, span}, .is_eh_frame = false}, false);
 }

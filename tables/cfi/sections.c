@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+#define INDEX_ENTRY_BYTES 8
+
 static uint64_t read_number(struct cursor *cursor, uint8_t format, uint8_t pointer_size)
 {
     switch (format) {
@@ -90,20 +92,36 @@ bool cfi_index_open(struct cfi_index *index, const struct image *image, struct r
     static const uint8_t usual_form[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
                                          DW_EH_PE_datarel | DW_EH_PE_sdata4};
     struct region header = image_find_header(image, PT_GNU_EH_FRAME);
-    struct span entries = span_slice(header.span, 12, 8 * span_uint(header.span, 8, 4));
+    struct span entries =
+        span_slice(header.span, 12, INDEX_ENTRY_BYTES * span_uint(header.span, 8, 4));
     *index = (struct cfi_index){cursor_over(entries), header.elf_vaddr, eh_frame};
     return span_starts_with(header.span, (struct span){usual_form, sizeof(usual_form)});
+}
+
+size_t cfi_index_count(const struct cfi_index *index)
+{
+    return cursor_left(&index->entries) / INDEX_ENTRY_BYTES;
+}
+
+uint64_t cfi_index_at(const struct cfi_index *index, size_t number, uint64_t *fde_offset)
+{
+    struct cursor entry = index->entries;
+    cursor_span(&entry, number * INDEX_ENTRY_BYTES);
+    uint64_t start_vaddr = index->base_vaddr + cursor_int(&entry, 4);
+    *fde_offset = index->base_vaddr + cursor_int(&entry, 4) - index->eh_frame.elf_vaddr;
+    return start_vaddr;
 }
 
 bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *end_vaddr)
 {
     if (cursor_left(&index->entries) == 0)
         return false;
-    *start_vaddr = index->base_vaddr + cursor_int(&index->entries, 4);
+    uint64_t offset;
+    *start_vaddr = cfi_index_at(index, 0, &offset);
+    cursor_span(&index->entries, INDEX_ENTRY_BYTES);
     /* An FDE's start and size follow its length and its CIE's offset. */
-    uint64_t field_vaddr = index->base_vaddr + cursor_int(&index->entries, 4) + 8;
-    struct cursor fde = cursor_at(index->eh_frame.span, field_vaddr - index->eh_frame.elf_vaddr);
-    if (field_vaddr + cursor_int(&fde, 4) != *start_vaddr)
+    struct cursor fde = cursor_at(index->eh_frame.span, offset + 8);
+    if (index->eh_frame.elf_vaddr + offset + 8 + cursor_int(&fde, 4) != *start_vaddr)
         cursor_fail(&index->entries);
     *end_vaddr = *start_vaddr + cursor_u32(&fde);
     return !index->entries.failed;

@@ -24,6 +24,11 @@ bool cfi_index_open(struct cfi_index *index, const struct image *image, struct r
 /* False at the end, and with index->entries failed if an FDE is not where the list says. */
 bool cfi_index_next(struct cfi_index *index, uint64_t *start_vaddr, uint64_t *end_vaddr);
 
+/* These two do not move through the list, and count from where cfi_index_next() has got to. */
+size_t cfi_index_count(const struct cfi_index *index);
+/* Where entry @number says that its function starts. @fde_offset is in .eh_frame, and unchecked. */
+uint64_t cfi_index_at(const struct cfi_index *index, size_t number, uint64_t *fde_offset);
+
 /* .debug_frame as the file holds it. */
 struct image_section cfi_find_debug_frame(const struct image *image);
 

@@ -51,6 +51,13 @@ void add_unread(struct row_set *rows, struct region code)
         rows_add(rows, code.elf_vaddr, &(struct unwind_rule){.kind = RULE_UNREAD});
 }
 
+void source_unread(struct row_set *rows)
+{
+    g_autoptr(GArray) gaps = rows_gaps(rows, 1);
+    for (unsigned i = 0; i < gaps->len; i++)
+        add_unread(rows, g_array_index(gaps, struct region, i));
+}
+
 static void infer_gap(struct row_set *rows, struct piece *piece, struct region gap)
 {
     while (gap.span.size) {

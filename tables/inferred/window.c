@@ -8,6 +8,9 @@
 
 /* A window doubles until the address has a function's start on each side. */
 #define FIRST_RADIUS_BYTES (4U << 10)
+/* Code near an address may be asked for next. With many addresses, that is not worth its time. */
+#define ALL_RADII_BYTES (256U << 10)
+#define LEAST_RADIUS_BYTES 512U
 #define LAST_RADIUS_BYTES (256U << 10)
 /* Decoding from the middle of an instruction falls into step long before this. */
 #define UNSETTLED_BYTES 128
@@ -77,39 +80,62 @@ static uint64_t vaddr_of_node(const struct piece *piece, uint32_t index)
                                 : end_of(piece->code);
 }
 
-static struct region functions_around(const struct row_set *rows, struct piece *piece,
-                                      struct region gap, uint64_t elf_vaddr)
+static void list_exits(const struct piece *piece, struct cuts cuts, GArray *exits)
+{
+    for (uint32_t i = cuts.first; i < cuts.end; i++) {
+        const struct flow_node *node = &piece->nodes[i];
+        struct region target = {vaddr_of_node(piece, i) + node->instruction.distance, {.size = 1}};
+        if (node->instruction.is_direct && node->instruction.flow != FLOW_CALL &&
+            node->target == NO_NODE)
+            g_array_append_val(exits, target);
+    }
+}
+
+/* Leaves in @piece the window that they are counted in. */
+static struct cuts functions_around(const struct row_set *rows, struct piece *piece,
+                                    struct region gap, uint64_t elf_vaddr, uint32_t radius)
 {
     struct cuts cuts = {NO_NODE, NO_NODE};
-    for (uint32_t radius = FIRST_RADIUS_BYTES;
-         radius <= LAST_RADIUS_BYTES && (cuts.first == NO_NODE || cuts.end == NO_NODE);
+    for (; radius <= LAST_RADIUS_BYTES && (cuts.first == NO_NODE || cuts.end == NO_NODE);
          radius *= 2) {
         piece_decode_whole(piece, rows->arch, window_around(gap, elf_vaddr, radius));
         flow_analyze(piece, rows);
         cuts = find_cuts(piece, gap, elf_vaddr);
     }
-    cuts = (struct cuts){cuts.first == NO_NODE ? 0 : cuts.first, MIN(cuts.end, piece->count)};
-    return region_between(gap, vaddr_of_node(piece, cuts.first), vaddr_of_node(piece, cuts.end));
+    return (struct cuts){cuts.first == NO_NODE ? 0 : cuts.first, MIN(cuts.end, piece->count)};
 }
 
-GArray *source_unwanted(struct row_set *rows, const GArray *unread, const uint32_t *file_offsets,
-                        size_t count)
+static void append_region(GArray *list, struct region code, uint64_t start_vaddr,
+                          uint64_t end_vaddr)
+{
+    struct region part = region_between(code, start_vaddr, end_vaddr);
+    if (part.span.size)
+        g_array_append_val(list, part);
+}
+
+void part_unread(const struct row_set *rows, const GArray *unread, const GArray *addresses,
+                 const struct unread_parts *parts)
 {
     __attribute__((cleanup(piece_clear))) struct piece piece = {0};
-    GArray *wanted = g_array_new(false, false, sizeof(struct region));
-    size_t next = 0;
-    for (unsigned i = 0; i < unread->len; i++) {
+    uint32_t radius = FIRST_RADIUS_BYTES;
+    while (radius > LEAST_RADIUS_BYTES && (uint64_t)radius * addresses->len > ALL_RADII_BYTES)
+        radius /= 2;
+    for (unsigned i = 0, next = 0; i < unread->len; i++) {
         struct region gap = g_array_index(unread, struct region, i);
-        uint64_t bias = gap.elf_vaddr - (uint64_t)(gap.span.bytes - rows->image->file.bytes);
-        for (; next < count && bias + file_offsets[next] < end_of(gap); next++) {
-            if (bias + file_offsets[next] < gap.elf_vaddr)
+        for (; next < addresses->len; next++) {
+            uint64_t elf_vaddr = g_array_index(addresses, struct region, next).elf_vaddr;
+            if (elf_vaddr >= end_of(gap))
+                break;
+            if (elf_vaddr < gap.elf_vaddr)
                 continue;
-            struct region part = functions_around(rows, &piece, gap, bias + file_offsets[next]);
-            g_array_append_val(wanted, part);
-            add_unread(rows, region_between(gap, gap.elf_vaddr, part.elf_vaddr));
-            gap = region_between(gap, end_of(part), end_of(gap));
+            struct cuts cuts = functions_around(rows, &piece, gap, elf_vaddr, radius);
+            uint64_t start_vaddr = vaddr_of_node(&piece, cuts.first);
+            uint64_t end_vaddr = vaddr_of_node(&piece, cuts.end);
+            append_region(parts->rest, gap, gap.elf_vaddr, start_vaddr);
+            append_region(parts->wanted, gap, start_vaddr, end_vaddr);
+            list_exits(&piece, cuts, parts->exits);
+            gap = region_between(gap, end_vaddr, end_of(gap));
         }
-        add_unread(rows, gap);
+        append_region(parts->rest, gap, gap.elf_vaddr, end_of(gap));
     }
-    return wanted;
 }

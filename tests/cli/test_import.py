@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from elves import build_c, build_id, run
 from harness import (
+    ROOT,
     UNSPOOL,
     Recording,
     folded,
@@ -140,6 +141,21 @@ def test_a_mapping_replaces_only_what_it_covers(imported):
     data.map(6, 7, BASE, program("twin_b"))
     data.sample(7, 7, inner("a"))
     assert leaves(imported(data)) == {("a", "inner_a"): 2, ("a", "inner_b"): 1}
+
+
+def test_samples_that_wait_for_a_large_program_keep_the_mappings_and_names_they_had(
+    imported, tmp_path
+):
+    data = PerfData()
+    for time, name in ((10, "a"), (20, "b")):
+        source = f"int inner_{name}(int x) {{ return x + 1; }} int main() {{ return 0; }}"
+        ballast = ROOT / "tests/programs/ballast.s"
+        path = build_c(tmp_path / name, source, "-x", "none", ballast)
+        symbols = subprocess.check_output([tool("nm"), path], text=True)
+        data.exec(time, 7, name)
+        data.map(time + 1, 7, BASE, path, bytes.fromhex(build_id(path)))
+        data.sample(time + 2, 7, BASE + int(re.search(r"(\w+) T inner", symbols)[1], 16))
+    assert leaves(imported(data)) == {("a", "inner_a"): 1, ("b", "inner_b"): 1}
 
 
 def test_a_caller_found_through_code_without_frame_pointers_is_marked_as_a_guess(imported):

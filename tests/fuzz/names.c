@@ -29,6 +29,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     g_autoptr(GBytes) block = saved_names_build(elf, NULL);
     if (block)
         look_up(g_bytes_get_data(block, NULL), g_bytes_get_size(block), true);
+    g_autoptr(GBytes) near = saved_names_build_near(elf, (uint64_t[]){0x1100, size}, 2, NULL);
+    if (near)
+        look_up(g_bytes_get_data(near, NULL), g_bytes_get_size(near), true);
     elf_end(elf);
     return 0;
 }

@@ -30,6 +30,8 @@ static void use_row(const struct table_row *row, void *context)
         return;
     g_assert(memcmp(&first, row->rule, sizeof(first)) == 0);
     g_assert(memcmp(&last, row->rule, sizeof(last)) == 0);
+    if (row->rule->kind == RULE_UNREAD)
+        return;
     g_assert(has_function && start_vaddr <= elf_vaddr);
     g_assert(!row->starts_function || start_vaddr == elf_vaddr);
 }
@@ -41,6 +43,13 @@ static inline void use_table(const struct table *table, bool is_genuine)
 }
 
 /* Whatever the builder accepts must pass the check. */
+static inline const struct table *checked_table(GBytes *bytes)
+{
+    const struct table *table =
+        table_check(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL);
+    g_assert(table);
+    return table;
+}
 static inline void build_and_use_table(Elf *elf, Elf *debug_elf)
 {
     XXH3_state_t *digest = XXH3_createState();
@@ -49,10 +58,6 @@ static inline void build_and_use_table(Elf *elf, Elf *debug_elf)
     XXH3_freeState(digest);
 
     g_autoptr(GBytes) bytes = table_build(elf, debug_elf, NULL);
-    if (!bytes)
-        return;
-    const struct table *table =
-        table_check(g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), NULL);
-    g_assert(table);
-    use_table(table, true);
+    if (bytes)
+        use_table(checked_table(bytes), true);
 }

@@ -107,7 +107,7 @@ Test(binary, a_file_that_changes_after_its_digest_gives_nothing_to_store_under_t
 {
     autofd int fd = open("app", O_RDONLY);
     struct identity identity;
-    autoptr(channel) parser = parser_start(fd, &(struct cache_secret){{1}}, &identity, NULL);
+    autoptr(channel) parser = parser_start(fd, &(struct cache_secret){{1}}, false, &identity, NULL);
     g_autofree char *bytes = NULL;
     size_t size;
     cr_assert(parser && g_file_get_contents("app", &bytes, &size, NULL));
@@ -124,7 +124,7 @@ Test(binary, a_file_truncated_while_it_is_read_fails_with_a_reason)
 {
     autofd int fd = open("app", O_RDONLY);
     struct identity identity;
-    autoptr(channel) parser = parser_start(fd, &(struct cache_secret){{1}}, &identity, NULL);
+    autoptr(channel) parser = parser_start(fd, &(struct cache_secret){{1}}, false, &identity, NULL);
     cr_assert(parser && truncate("app", 5000) == 0);
     g_autoptr(GError) error = NULL;
     cr_assert_null(parser_build(parser, PRODUCT_TABLE, &error));

@@ -53,11 +53,12 @@ static struct provenance provenance_of(int fd, const struct sighting *seen)
  * Any copy may later supply the DWARF or the debug file for all, and DWARF is too large to digest.
  * So copies must be the host's and have one owner. A container's root is not the host's, nor
  * another container's, so a file that a container runs stands alone. So does one that has no build
- * ID to vouch for its DWARF.
+ * ID to vouch for its DWARF, or that was not digested.
  */
 static void set_origin(struct identity *identity, const struct provenance *from)
 {
-    bool alone = from->home != HOME_HOST || (identity->has_dwarf && identity->build_id_size == 0);
+    bool alone = from->home != HOME_HOST || identity->is_outline ||
+                 (identity->has_dwarf && identity->build_id_size == 0);
     identity->origin = alone ? from->stamp : (struct file_stamp){.owner = from->stamp.owner};
     identity->in_container = from->home == HOME_CONTAINER;
 }
@@ -76,17 +77,22 @@ static struct binary *load_cached(struct binary_store *store, struct identity_ca
 
 static struct binary *parse(struct binary_store *store, int fd, struct identity_cache_key key,
                             const struct provenance *from, const struct sighting *seen,
-                            const char *path, GError **error)
+                            const char *path, bool may_outline, GError **error)
 {
     struct identity identity;
-    autoptr(channel) parser = parser_start(fd, cache_secret(store_cache(store)), &identity, error);
+    autoptr(channel) parser =
+        parser_start(fd, cache_secret(store_cache(store)), may_outline, &identity, error);
     if (!parser)
         return NULL;
-    identity_cache_save(store_cache(store), key, &identity);
+    if (!identity.is_outline)
+        identity_cache_save(store_cache(store), key, &identity);
     guardedfd int debug_fd = open_debug_file(&identity, seen);
     if (debug_fd >= 0 && !parser_add_debug_file(parser, debug_fd, &identity, error))
         return NULL;
     set_origin(&identity, from);
+    if (identity.is_outline)
+        identity.table_key = XXH3_128bits_withSeed(&from->stamp, sizeof(from->stamp),
+                                                   XXH3_64bits(seen->path, strlen(seen->path)));
     return store_get(store, &identity, parser, path, error);
 }
 
@@ -96,6 +102,7 @@ struct source {
     file_accept accept;
     void *context;
     bool changed;
+    bool may_outline;
 };
 
 static void finish_reading(struct source *source)
@@ -130,21 +137,33 @@ static struct binary *load(struct binary_store *store, struct source *source,
     struct binary *binary =
         load_cached(store, key, &from, seen, path)
             ?: parse(store, fd_to_parse(store, source, from.stamp.size, seen->pid), key, &from,
-                     seen, path, error);
+                     seen, path, source->may_outline, error);
     if (binary)
         known_paths_add(binary->known_paths, seen, &from.stamp);
     return binary;
 }
 
-struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error)
+static struct binary *load_open(struct binary_store *store, struct source *source, const char *path,
+                                GError **error)
 {
-    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", fd);
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", source->fd);
     g_autofree char *real_path = g_file_read_link(link, NULL);
     struct sighting seen = {.path = real_path ?: path, .device_path = ""};
-    struct binary *binary = load(store, &(struct source){.fd = fd}, &seen, path, error);
+    struct binary *binary = load(store, source, &seen, path, error);
     if (!binary)
         g_prefix_error(error, "%s: ", path);
     return binary;
+}
+
+struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error)
+{
+    return load_open(store, &(struct source){.fd = fd}, path, error);
+}
+
+struct binary *binary_outline_fd(struct binary_store *store, int fd, const char *path,
+                                 GError **error)
+{
+    return load_open(store, &(struct source){.fd = fd, .may_outline = true}, path, error);
 }
 
 static int copy_to_memfd(const void *data, size_t size, GError **error)
@@ -184,7 +203,7 @@ static void explain_missing(GError **error)
 static struct binary *find_and_load(struct binary_store *store, const struct sighting *seen,
                                     file_accept accept, void *context, GError **error)
 {
-    struct source source = {locate_file(seen, accept, context), accept, context, false};
+    struct source source = {locate_file(seen, accept, context), accept, .context = context};
     if (source.fd < 0) {
         explain_missing(error);
         return NULL;

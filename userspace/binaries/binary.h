@@ -24,6 +24,12 @@ struct table;              /* tables/table.h */
  * a reference, every file with its identity gives that pointer. An error starts with the path.
  */
 struct binary *binary_load_fd(struct binary_store *store, int fd, const char *path, GError **error);
+/*
+ * The same, but a large file that is not in the cache is only outlined: its rules and its names are
+ * read when they are asked for, through growing_table.h. So the file must stay where it is.
+ */
+struct binary *binary_outline_fd(struct binary_store *store, int fd, const char *path,
+                                 GError **error);
 /* The running kernel's 64-bit vDSO, from our own mapping of it. */
 struct binary *binary_load_vdso(struct binary_store *store, GError **error);
 

@@ -33,16 +33,25 @@ static bool answers(GBytes *bytes, const GArray *wanted)
     return left && left->len == 0;
 }
 
-static GBytes *extend(struct binary *binary, const GArray *wanted)
+/* What a worker builds from the file, if that is still there and stays as it was. */
+static GBytes *read_again(struct binary *binary, enum product product, const GArray *wanted)
 {
     guardedfd int fd = binary->has_hung ? -1 : binary_open_file(binary);
     if (fd < 0)
         return NULL;
     struct file_stamp before = file_stamp(fd);
-    g_autoptr(GBytes) table = parser_extend(fd, binary->growth->newest, wanted, NULL);
+    g_autoptr(GBytes) built = product == PRODUCT_TABLE
+                                  ? parser_extend(fd, binary->growth->newest, wanted, NULL)
+                                  : parser_names_near(fd, wanted, NULL);
     struct file_stamp after = file_stamp(fd);
     bool is_unchanged = before.mtime_ns == after.mtime_ns && before.size == after.size;
-    return table && is_unchanged && answers(table, wanted) ? g_steal_pointer(&table) : NULL;
+    return is_unchanged ? g_steal_pointer(&built) : NULL;
+}
+
+static GBytes *extend(struct binary *binary, const GArray *wanted)
+{
+    g_autoptr(GBytes) table = read_again(binary, PRODUCT_TABLE, wanted);
+    return table && answers(table, wanted) ? g_steal_pointer(&table) : NULL;
 }
 
 static void abandon(struct binary *binary)
@@ -72,4 +81,15 @@ void binary_stop_inferring(struct binary *binary)
 {
     LOCK_SCOPE(&binary->growth->changing);
     abandon(binary);
+}
+
+bool binary_is_outline(const struct binary *binary)
+{
+    return binary->identity.is_outline;
+}
+
+void binary_read_names(struct binary *binary, const GArray *elf_vaddrs)
+{
+    g_bytes_unref(binary->names.bytes);
+    binary->names = (struct block){read_again(binary, PRODUCT_NAMES, elf_vaddrs), .mapped = false};
 }

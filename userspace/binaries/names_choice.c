@@ -4,7 +4,7 @@
 #include <xxhash.h>
 
 #define MAX_NAME_BYTES UINT16_MAX
-#define MAX_LABEL_REACH_BYTES 1024
+#define UNDERSCORES (DEMERIT_OLD_VERSION - DEMERIT_UNDERSCORE)
 
 void candidates_add(GArray *candidates, struct candidate candidate)
 {
@@ -38,6 +38,11 @@ static bool is_better(const struct candidate *a, const struct candidate *b)
     return memcmp(a->name, b->name, a->name_length) < 0;
 }
 
+static bool is_internal(const struct candidate *candidate)
+{
+    return (candidate->demerits & UNDERSCORES) >= 2 * DEMERIT_UNDERSCORE;
+}
+
 static void *name_key(const char *name, size_t length)
 {
     return GSIZE_TO_POINTER(XXH3_64bits(name, length));
@@ -59,8 +64,7 @@ static void choose_candidates(GArray *candidates, GHashTable *public_names)
             if (is_better(&all[i], &best))
                 best = all[i];
         for (guint alias = first; public_names && alias < i; alias++)
-            if (all[alias].name[0] == '_' && all[alias].name[1] == '_' &&
-                all[alias].name != best.name)
+            if (is_internal(&all[alias]) && all[alias].name != best.name)
                 g_hash_table_insert(public_names, name_key(all[alias].name, all[alias].name_length),
                                     (void *)best.name);
         uint64_t end = best.elf_vaddr + best.size;
@@ -74,14 +78,21 @@ static void choose_candidates(GArray *candidates, GHashTable *public_names)
     candidates->len = kept;
 }
 
+/* Where the name of an internal function's part leaves the function's, or NULL. */
+static const char *part_dot(const struct candidate *part)
+{
+    return is_internal(part) && !part->name[part->name_length]
+               ? memchr(part->name, '.', part->name_length)
+               : NULL;
+}
+
 /* A compiler names a function's parts after an internal alias: __libc_malloc.cold is malloc's. */
 static void rename_parts(GArray *candidates, GHashTable *public_names)
 {
     for (guint i = 0; i < candidates->len; i++) {
         struct candidate *part = &g_array_index(candidates, struct candidate, i);
-        const char *dot = memchr(part->name, '.', part->name_length);
-        const char *name = dot && !part->name[part->name_length]
-                               ? g_hash_table_lookup(
+        const char *dot = part_dot(part);
+        const char *name = dot ? g_hash_table_lookup(
                                      public_names, name_key(part->name, (size_t)(dot - part->name)))
                                : NULL;
         if (name) {
@@ -92,11 +103,10 @@ static void rename_parts(GArray *candidates, GHashTable *public_names)
     }
 }
 
-static bool lists_static_functions(const GArray *candidates)
+bool candidates_need_aliases(const GArray *candidates)
 {
-    const unsigned mask = DEMERIT_LOCAL | DEMERIT_NO_TYPE;
     for (guint i = 0; i < candidates->len; i++)
-        if ((g_array_index(candidates, struct candidate, i).demerits & mask) == DEMERIT_LOCAL)
+        if (part_dot(&g_array_index(candidates, struct candidate, i)))
             return true;
     return false;
 }
@@ -154,7 +164,7 @@ static void add_plt_stubs(GArray *candidates, const struct name_source *source)
     merge_candidates(candidates, named);
 }
 
-void candidates_settle(GArray *candidates, const struct name_source *source)
+void candidates_settle(GArray *candidates, const struct name_source *source, bool lists_statics)
 {
     g_autoptr(GHashTable) public_names = g_hash_table_new(NULL, NULL);
     g_array_sort(candidates, compare_addresses);
@@ -162,6 +172,6 @@ void candidates_settle(GArray *candidates, const struct name_source *source)
     rename_parts(candidates, public_names);
     add_plt_stubs(candidates, source);
     choose_candidates(candidates, NULL);
-    if (lists_static_functions(candidates))
+    if (lists_statics)
         size_labels(candidates, source);
 }

@@ -24,7 +24,12 @@ struct candidate {
     uint16_t demerits;
 };
 
+/* A symbol with no size may name the code up to the next, if that is so near. */
+#define MAX_LABEL_REACH_BYTES 1024
+
 /* Fills in the length, and the demerits that the name itself shows. Ignores an empty name. */
 void candidates_add(GArray *candidates, struct candidate candidate);
 /* Adds the PLT's stubs, and leaves ranges in order of address that do not overlap. */
-void candidates_settle(GArray *candidates, const struct name_source *source);
+void candidates_settle(GArray *candidates, const struct name_source *source, bool lists_statics);
+/* Is one of them a part of a function that may go by another name, as __libc_malloc.cold is? */
+bool candidates_need_aliases(const GArray *candidates);

@@ -25,8 +25,13 @@ struct input {
     size_t size;
 };
 
-struct job {
+struct order {
     struct cache_secret secret;
+    bool may_outline;
+};
+
+struct job {
+    struct order order;
     struct input file;
     struct input debug;
     struct identity identity;
@@ -96,18 +101,23 @@ static struct identity identify(const struct job *job)
 {
     struct identity identity = {.file_size = job->file.size, .lacks_cfi = lacks_cfi(job->file.elf)};
     identity.build_id_size = read_build_id(job->file.elf, identity.build_id);
+    runtime_describe(job->file.elf, &identity.runtime);
+    identity.is_outline =
+        job->order.may_outline && !job->debug.elf && table_can_be_outlined(job->file.elf);
+    if (identity.is_outline)
+        return identity;
 
+    const struct cache_secret *secret = &job->order.secret;
     XXH3_state_t *digest = XXH3_createState();
-    XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
+    XXH3_128bits_reset_withSecret(digest, secret, sizeof(*secret));
     XXH3_128bits_update(digest, identity.build_id, sizeof(identity.build_id));
     table_digest(job->file.elf, job->debug.elf, digest);
     identity.table_key = XXH3_128bits_digest(digest);
 
-    XXH3_128bits_reset_withSecret(digest, &job->secret, sizeof(job->secret));
+    XXH3_128bits_reset_withSecret(digest, secret, sizeof(*secret));
     identity.has_dwarf = saved_names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
     identity.names_key = XXH3_128bits_digest(digest);
     XXH3_freeState(digest);
-    runtime_describe(job->file.elf, &identity.runtime);
     return identity;
 }
 
@@ -136,16 +146,26 @@ static bool freeze(struct job *job, GError **error)
            fail(error, "the file changed while it was read");
 }
 
+/* Takes @bytes, which are NULL after an error. */
+static bool send_built(struct channel *parent, GBytes *built, GError **error)
+{
+    g_autoptr(GBytes) bytes = built;
+    return bytes &&
+           channel_send(parent, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), -1, error);
+}
+
 static bool send_product(struct job *job, enum product product, struct channel *parent,
                          GError **error)
 {
+    /* An outline serves only this file, so rewriting that could spoil no other's. */
+    if (job->identity.is_outline)
+        return send_built(parent, table_outline(job->file.elf, error), error);
     if (!job->frozen && !freeze(job, error))
         return false;
-    g_autoptr(GBytes) bytes = product == PRODUCT_TABLE
-                                  ? table_build(job->file.elf, job->debug.elf, error)
-                                  : saved_names_build(job->file.elf, error);
-    return bytes &&
-           channel_send(parent, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), -1, error);
+    return send_built(parent,
+                      product == PRODUCT_TABLE ? table_build(job->file.elf, job->debug.elf, error)
+                                               : saved_names_build(job->file.elf, error),
+                      error);
 }
 
 static bool receive_exactly(struct channel *channel, void *data, size_t size, int *fd,
@@ -164,7 +184,7 @@ static bool parser_main(struct channel *parent, GError **error)
 {
     elf_version(EV_CURRENT);
     struct job job = {0};
-    bool going = receive_exactly(parent, &job.secret, sizeof(job.secret), &job.file.fd, error) &&
+    bool going = receive_exactly(parent, &job.order, sizeof(job.order), &job.file.fd, error) &&
                  input_open(&job.file, error) && send_identity(&job, parent, error);
 
     enum product product;
@@ -187,11 +207,23 @@ static bool extender_main(struct channel *parent, GError **error)
         old ? channel_receive(parent, MAX_PRODUCT_BYTES, NULL, error) : NULL;
     if (!offsets || !input_open(&file, error))
         return false;
-    g_autoptr(GBytes) grown =
-        table_extend(g_bytes_get_data(old, NULL), file.elf, g_bytes_get_data(offsets, NULL),
-                     g_bytes_get_size(offsets) / sizeof(uint32_t), error);
-    return grown &&
-           channel_send(parent, g_bytes_get_data(grown, NULL), g_bytes_get_size(grown), -1, error);
+    return send_built(parent,
+                      table_extend(g_bytes_get_data(old, NULL), file.elf,
+                                   g_bytes_get_data(offsets, NULL),
+                                   g_bytes_get_size(offsets) / sizeof(uint32_t), error),
+                      error);
+}
+
+static bool namer_main(struct channel *parent, GError **error)
+{
+    elf_version(EV_CURRENT);
+    struct input file = {.fd = -1};
+    g_autoptr(GBytes) wanted = channel_receive(parent, MAX_PRODUCT_BYTES, &file.fd, error);
+    return wanted && input_open(&file, error) &&
+           send_built(parent,
+                      saved_names_build_near(file.elf, g_bytes_get_data(wanted, NULL),
+                                             g_bytes_get_size(wanted) / sizeof(uint64_t), error),
+                      error);
 }
 
 static bool receive_identity(struct channel *parser, struct identity *identity, GError **error)
@@ -201,11 +233,12 @@ static bool receive_identity(struct channel *parser, struct identity *identity, 
             fail(error, "the worker's answer is malformed"));
 }
 
-struct channel *parser_start(int fd, const struct cache_secret *secret, struct identity *identity,
-                             GError **error)
+struct channel *parser_start(int fd, const struct cache_secret *secret, bool may_outline,
+                             struct identity *identity, GError **error)
 {
+    struct order order = {*secret, may_outline};
     autoptr(channel) parser = worker_start(parser_main, &limits, error);
-    if (!parser || !channel_send(parser, secret, sizeof(*secret), fd, error) ||
+    if (!parser || !channel_send(parser, &order, sizeof(order), fd, error) ||
         !receive_identity(parser, identity, error))
         return NULL;
     return g_steal_pointer(&parser);
@@ -231,6 +264,15 @@ GBytes *parser_extend(int fd, GBytes *table, const GArray *file_offsets, GError 
     if (!worker ||
         !channel_send(worker, g_bytes_get_data(table, NULL), g_bytes_get_size(table), fd, error) ||
         !channel_send(worker, file_offsets->data, file_offsets->len * sizeof(uint32_t), -1, error))
+        return NULL;
+    return channel_receive(worker, MAX_PRODUCT_BYTES, NULL, error);
+}
+
+GBytes *parser_names_near(int fd, const GArray *elf_vaddrs, GError **error)
+{
+    autoptr(channel) worker = worker_start(namer_main, &limits, error);
+    if (!worker ||
+        !channel_send(worker, elf_vaddrs->data, elf_vaddrs->len * sizeof(uint64_t), fd, error))
         return NULL;
     return channel_receive(worker, MAX_PRODUCT_BYTES, NULL, error);
 }

@@ -18,7 +18,8 @@ struct identity {
     XXH128_hash_t names_key;
     uint64_t file_size;
     struct file_stamp origin; /* not the worker's to say; see binary.c */
-    uint16_t in_container;    /* nor is this */
+    uint8_t in_container;     /* nor is this */
+    uint8_t is_outline;       /* see binary_outline_fd(); the file was not digested */
     uint8_t has_dwarf;
     uint8_t lacks_cfi; /* a separate debug file's .debug_frame is worth looking for */
     uint32_t build_id_size;
@@ -31,8 +32,9 @@ enum product {
     PRODUCT_NAMES,
 };
 
-struct channel *parser_start(int fd, const struct cache_secret *secret, struct identity *identity,
-                             GError **error);
+/* If it @may_outline and the file suits that, the table is table_outline(), and the keys are 0. */
+struct channel *parser_start(int fd, const struct cache_secret *secret, bool may_outline,
+                             struct identity *identity, GError **error);
 /* Updates @identity. A file with another build ID changes nothing. */
 bool parser_add_debug_file(struct channel *parser, int fd, struct identity *identity,
                            GError **error);
@@ -41,3 +43,5 @@ GBytes *parser_build(struct channel *parser, enum product product, GError **erro
 
 /* table_extend() in a worker of its own. @file_offsets holds uint32_t. The result is unchecked. */
 GBytes *parser_extend(int fd, GBytes *table, const GArray *file_offsets, GError **error);
+/* saved_names_build_near() in a worker of its own. @elf_vaddrs holds uint64_t. */
+GBytes *parser_names_near(int fd, const GArray *elf_vaddrs, GError **error);

@@ -1,6 +1,7 @@
 #include "binaries/saved_names.h"
 
 #include "binaries/names_choice.h"
+#include "binaries/vicinity.h"
 
 #include <lzma.h>
 #include <string.h>
@@ -48,27 +49,45 @@ uint32_t saved_names_digest(Elf *elf, XXH3_state_t *digest)
     return flags_of(&source);
 }
 
-static bool names_code(const struct name_source *source, const GElf_Sym *symbol, const char *name)
+struct gathering {
+    GArray *candidates;
+    const struct vicinity *near; /* NULL to take all */
+    bool lists_statics;
+};
+
+static bool may_name_code(const struct name_source *source, const GElf_Sym *symbol)
 {
     int type = GELF_ST_TYPE(symbol->st_info);
     if (symbol->st_shndx == SHN_UNDEF || symbol->st_value < source->facts.code_start ||
         symbol->st_value >= source->facts.code_end || symbol->st_size > UINT32_MAX)
         return false;
-    /* Assembly often leaves the type out. $x and .L1 are the assembler's own marks. */
-    if (type == STT_NOTYPE)
-        return symbol->st_shndx != SHN_ABS && *name != '$' && *name != '.';
-    return type == STT_FUNC || type == STT_GNU_IFUNC;
+    /* Assembly often leaves the type out. */
+    return type == STT_NOTYPE ? symbol->st_shndx != SHN_ABS
+                              : type == STT_FUNC || type == STT_GNU_IFUNC;
 }
 
-static void add_symbols(GArray *candidates, const struct name_source *source, bool dynamic)
+/* A PLT stub anywhere may be named after an indirect function. */
+static bool is_wanted(const struct gathering *gathering, const GElf_Sym *symbol)
+{
+    return !gathering->near || GELF_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ||
+           vicinity_meets(gathering->near, symbol->st_value, symbol->st_size);
+}
+
+static void add_symbols(struct gathering *gathering, const struct name_source *source, bool dynamic)
 {
     Elf_Data *symbols = source->parts[dynamic ? PART_DYNSYM : PART_SYMTAB];
     const Elf_Data *strings = source->parts[dynamic ? PART_DYNSTR : PART_STRTAB];
     uint64_t thumb_bit = source->facts.machine == EM_ARM;
     GElf_Sym symbol;
     for (int i = 0; gelf_getsym(symbols, i, &symbol); i++) {
+        if (!may_name_code(source, &symbol))
+            continue;
+        gathering->lists_statics |= symbol.st_info == GELF_ST_INFO(STB_LOCAL, STT_FUNC);
+        if (!is_wanted(gathering, &symbol))
+            continue;
         const char *name = name_source_string(strings, symbol.st_name);
-        if (!names_code(source, &symbol, name))
+        /* $x and .L1 are the assembler's own marks. */
+        if (GELF_ST_TYPE(symbol.st_info) == STT_NOTYPE && (*name == '$' || *name == '.'))
             continue;
         GElf_Versym version = 0;
         if (dynamic)
@@ -79,10 +98,11 @@ static void add_symbols(GArray *candidates, const struct name_source *source, bo
                        (binding == STB_LOCAL ? DEMERIT_LOCAL : 0) |
                        (version & 0x8000 ? DEMERIT_OLD_VERSION : 0) |
                        (binding == STB_WEAK ? DEMERIT_WEAK : 0);
-        candidates_add(candidates, (struct candidate){.elf_vaddr = symbol.st_value & ~thumb_bit,
-                                                      .size = (uint32_t)symbol.st_size,
-                                                      .name = name,
-                                                      .demerits = (uint16_t)demerits});
+        candidates_add(gathering->candidates,
+                       (struct candidate){.elf_vaddr = symbol.st_value & ~thumb_bit,
+                                          .size = (uint32_t)symbol.st_size,
+                                          .name = name,
+                                          .demerits = (uint16_t)demerits});
     }
 }
 
@@ -157,13 +177,17 @@ static GBytes *write_block(const GArray *candidates, const struct name_source *s
     return g_bytes_new_take(block, size);
 }
 
-GBytes *saved_names_build(Elf *elf, GError **error)
+static GBytes *build(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error)
 {
     struct name_source source;
     name_source_find(elf, &source);
     g_autoptr(GArray) candidates = g_array_new(false, false, sizeof(struct candidate));
-    add_symbols(candidates, &source, false);
-    add_symbols(candidates, &source, true);
+    struct vicinity near = {0};
+    if (count)
+        vicinity_init(&near, elf_vaddrs, count, MAX_LABEL_REACH_BYTES);
+    struct gathering gathering = {candidates, count ? &near : NULL, false};
+    add_symbols(&gathering, &source, false);
+    add_symbols(&gathering, &source, true);
     add_go_functions(candidates, &source.go);
 
     const Elf_Data *packed = source.parts[PART_MINI_DEBUG_INFO];
@@ -173,13 +197,27 @@ GBytes *saved_names_build(Elf *elf, GError **error)
         struct name_source mini;
         name_source_find(mini_elf, &mini);
         mini.facts = source.facts;
-        add_symbols(candidates, &mini, false);
+        add_symbols(&gathering, &mini, false);
     }
 
-    candidates_settle(candidates, &source);
-    GBytes *block = write_block(candidates, &source, error);
+    g_free(near.counts);
+    bool is_enough = !count || !candidates_need_aliases(candidates);
+    if (is_enough)
+        candidates_settle(candidates, &source, gathering.lists_statics);
+    GBytes *block =
+        is_enough ? write_block(candidates, &source, error) : build(elf, NULL, 0, error);
     elf_end(mini_elf);
     return block;
+}
+
+GBytes *saved_names_build(Elf *elf, GError **error)
+{
+    return build(elf, NULL, 0, error);
+}
+
+GBytes *saved_names_build_near(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error)
+{
+    return build(elf, elf_vaddrs, count, error);
 }
 
 bool saved_names_open(struct saved_names *names, const void *bytes, size_t size, GError **error)

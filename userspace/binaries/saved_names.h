@@ -20,6 +20,8 @@
  * flags. */
 uint32_t saved_names_digest(Elf *elf, XXH3_state_t *digest);
 GBytes *saved_names_build(Elf *elf, GError **error);
+/* Far quicker, but good only for looking up @elf_vaddrs. */
+GBytes *saved_names_build_near(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error);
 
 /* What else the file holds, which tells the symbolizer whether it is worth opening again. */
 enum names_flag {

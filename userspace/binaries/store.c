@@ -99,13 +99,14 @@ static struct block load_block(struct binary_store *store, XXH128_hash_t key, en
     return (struct block){g_steal_pointer(&bytes), .mapped = true};
 }
 
-static struct block build_block(struct binary_store *store, XXH128_hash_t key, enum product product,
-                                struct channel *parser, GError **error)
+/* Without a @key, it is not saved. */
+static struct block build_block(struct binary_store *store, const XXH128_hash_t *key,
+                                enum product product, struct channel *parser, GError **error)
 {
     g_autoptr(GBytes) built = parser ? parser_build(parser, product, error) : NULL;
     if (!built || (product == PRODUCT_TABLE && !check_table(built, error)))
         return (struct block){0};
-    GBytes *saved = cache_save(store->cache, key, product_kinds[product], built);
+    GBytes *saved = key ? cache_save(store->cache, *key, product_kinds[product], built) : NULL;
     if (!saved)
         return (struct block){g_steal_pointer(&built), .mapped = false};
     cache_release_pages(saved);
@@ -121,13 +122,16 @@ static struct shared_table *share_table(struct binary_store *store, XXH128_hash_
     return shared;
 }
 
-static struct shared_table *make_table(struct binary_store *store, XXH128_hash_t key,
+static struct shared_table *make_table(struct binary_store *store, const struct identity *identity,
                                        struct channel *parser, GError **error)
 {
-    struct block cached = load_block(store, key, PRODUCT_TABLE);
+    XXH128_hash_t key = identity->table_key;
+    bool is_kept = !identity->is_outline;
+    struct block cached = is_kept ? load_block(store, key, PRODUCT_TABLE) : (struct block){0};
     int64_t start_us = g_get_monotonic_time();
     struct block block =
-        cached.bytes ? cached : build_block(store, key, PRODUCT_TABLE, parser, error);
+        cached.bytes ? cached
+                     : build_block(store, is_kept ? &key : NULL, PRODUCT_TABLE, parser, error);
     if (!block.bytes)
         return NULL;
 
@@ -187,15 +191,15 @@ static struct binary *make_binary(struct binary_store *store, const struct ident
     struct block names = load_block(store, identity->names_key, PRODUCT_NAMES);
     if (!names.bytes && !parser)
         return NULL;
-    struct shared_table *table = share_table(store, identity->table_key)
-                                     ?: make_table(store, identity->table_key, parser, error);
+    struct shared_table *table =
+        share_table(store, identity->table_key) ?: make_table(store, identity, parser, error);
     if (!table) {
         g_bytes_unref(names.bytes);
         return NULL;
     }
     /* Damaged symbols cost the names, and leave the stacks whole. */
-    if (!names.bytes)
-        names = build_block(store, identity->names_key, PRODUCT_NAMES, parser, NULL);
+    if (!names.bytes && !identity->is_outline)
+        names = build_block(store, &identity->names_key, PRODUCT_NAMES, parser, NULL);
 
     struct binary *binary = g_new(struct binary, 1);
     *binary = (struct binary){

@@ -6,6 +6,7 @@
 #include "import/recorded_kernel.h"
 #include "import/sorter.h"
 #include "import/user_stack.h"
+#include "import/waiting_samples.h"
 #include "stacks/collector.h"
 #include "stacks/jit_symbols.h"
 #include "stacks/kernel_symbols.h"
@@ -24,6 +25,7 @@ struct import {
     struct perf_meta *meta;
     struct tasks *tasks;
     struct late_chains *late_chains;
+    struct waiting_samples *waiting;
     struct binary_ids *binary_ids;
     struct collector *collector;
     GHashTable *cgroups; /* an ID to its path */
@@ -55,12 +57,15 @@ static uint32_t find_kernel_frames(struct import *import, const struct perf_reco
     return depth;
 }
 
-static void add_sample(const struct perf_record *record, const struct span *chain, void *context)
+static bool attempt_sample(const struct perf_record *record, const struct thread *thread,
+                           const struct span *chain, void *context)
 {
     struct import *import = context;
-    const struct thread *thread = tasks_find(import->tasks, record->pid, record->tid);
+    mapped_files_set_time(import->user.files, record->time_ns);
     enum stop_reason stop =
         user_stack_find(&import->user, record, thread, chain ? *chain : (struct span){0});
+    if (import->user.met_unread)
+        return false;
     if (!chain && stop == STOP_KERNEL_ONLY)
         stop = STOP_CHAIN_ENDED;
     import->chains_missed += !chain;
@@ -88,6 +93,14 @@ static void add_sample(const struct perf_record *record, const struct span *chai
         .time_ns = import->options->timeline ? (int64_t)time_ns : 0,
     };
     collector_add(import->collector, &sample);
+    return true;
+}
+
+static void add_sample(const struct perf_record *record, const struct span *chain, void *context)
+{
+    struct import *import = context;
+    waiting_samples_add(import->waiting, record,
+                        tasks_find(import->tasks, record->pid, record->tid), chain);
 }
 
 static void add_mapping(struct import *import, const struct perf_record *record)
@@ -110,8 +123,8 @@ static void apply_record(const struct perf_record *record, void *context)
     struct import *import = context;
     if (import->excess || !tasks_check_size(import->tasks, &import->excess))
         return;
-    mapped_files_set_time(import->user.files, record->time_ns);
     late_chains_add(import->late_chains, record);
+    mapped_files_set_time(import->user.files, record->time_ns);
     switch (record->type) {
     case PERF_RECORD_MMAP:
         add_mapping(import, record);
@@ -181,6 +194,7 @@ static bool read_records(struct import *import, struct perf_file *file, GError *
     }
     sorter_flush(sorter);
     late_chains_flush(import->late_chains);
+    waiting_samples_finish(import->waiting);
     return !import->excess || fail(error, "%s", import->excess->message);
 }
 
@@ -255,6 +269,8 @@ static void import_free(struct import *import)
 {
     g_clear_pointer(&import->collector, collector_free);
     late_chains_free(import->late_chains);
+    waiting_samples_free(import->waiting);
+    unread_code_free(import->user.unread);
     tasks_free(import->tasks);
     mapped_files_free(import->user.files);
     binary_ids_free(import->binary_ids);
@@ -287,6 +303,8 @@ struct profile *import_perf_data(int fd, const struct import_options *options, G
     import->meta = perf_file_meta(file);
     import->tasks = tasks_new();
     import->late_chains = late_chains_new(add_sample, import);
+    import->user.unread = unread_code_new();
+    import->waiting = waiting_samples_new(import->user.unread, attempt_sample, import);
     import->cgroups = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     import->user.unwinder = unwinder_new();
     import->binary_ids = binary_ids_new(MAX_BINARY_IDS, NULL);

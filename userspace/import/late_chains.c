@@ -23,7 +23,7 @@ static void free_stay(void *data)
 {
     struct stay *stay = data;
     g_ptr_array_unref(stay->samples);
-    g_free(stay->chain);
+    g_clear_pointer(&stay->chain, g_rc_box_release);
     g_free(stay);
 }
 
@@ -70,7 +70,8 @@ static void add_to_stay(struct late_chains *late, const struct perf_record *reco
     if (!stay || stay->cookie != cookie) {
         end_stay_of(late, record->tid);
         stay = g_new(struct stay, 1);
-        *stay = (struct stay){cookie, g_ptr_array_new_with_free_func(g_free), NULL, STAY_BYTES};
+        *stay = (struct stay){cookie, g_ptr_array_new_with_free_func(g_rc_box_release), NULL,
+                              STAY_BYTES};
         late->held_bytes += STAY_BYTES;
         g_hash_table_insert(late->stays, GUINT_TO_POINTER(record->tid), stay);
     }

@@ -195,7 +195,9 @@ static struct binary *load_from_path(const struct mapped_files *files,
                   file->path);
         return NULL;
     }
-    autoptr(binary) binary = binary_load_fd(files->store, fd, file->path, error);
+    /* While a recording goes on, its files may well be replaced. */
+    autoptr(binary) binary = (files->recorded_ns == INT64_MAX ? binary_load_fd : binary_outline_fd)(
+        files->store, fd, file->path, error);
     if (!binary)
         return NULL;
     bool unchanged = is_unchanged(files, file, fd);

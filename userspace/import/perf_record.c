@@ -220,7 +220,7 @@ struct perf_record *perf_record_copy(const struct perf_record *record, size_t *b
     *bytes = sizeof(*record);
     for (int i = 0; i < PERF_PART_COUNT; i++)
         *bytes += aligned(record->parts[i].size);
-    struct perf_record *copy = g_malloc(*bytes);
+    struct perf_record *copy = g_rc_box_alloc(*bytes);
     *copy = *record;
 
     uint8_t *next = (uint8_t *)(copy + 1);

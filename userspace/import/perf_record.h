@@ -64,7 +64,7 @@ struct perf_record {
 
 /* False if @raw is malformed. A record that is of no use to a profile gets the type 0. */
 bool perf_record_decode(const struct perf_meta *meta, struct span raw, struct perf_record *record);
-/* With its parts, as one block of @bytes for g_free(). */
+/* With its parts, as one block of @bytes for g_rc_box_release(). */
 struct perf_record *perf_record_copy(const struct perf_record *record, size_t *bytes);
 /* The words of a sample's call chain that belong to @context, a PERF_CONTEXT_*. */
 struct span perf_record_chain(const struct perf_record *record, uint64_t context);

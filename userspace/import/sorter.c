@@ -19,7 +19,7 @@ struct sorter {
 
 static void clear_held(void *held)
 {
-    g_free(((struct held *)held)->record);
+    g_rc_box_release(((struct held *)held)->record);
 }
 
 struct sorter *sorter_new(record_sink sink, void *context)

@@ -19,6 +19,11 @@ struct tasks {
 static void replace_mappings(struct process *process, unsigned first, unsigned end,
                              const void *mappings, unsigned count)
 {
+    if (process->shares_mappings) {
+        g_autoptr(GArray) shared = process->mappings;
+        process->mappings = g_array_copy(shared);
+        process->shares_mappings = false;
+    }
     g_array_remove_range(process->mappings, first, end - first);
     g_array_insert_vals(process->mappings, first, mappings, count);
     process->tasks->mapping_count += (size_t)count - (end - first);
@@ -190,6 +195,14 @@ void process_map(struct process *process, const struct task_mapping *mapping)
         pieces[count++].runtime_start = mapping->runtime_end;
     }
     replace_mappings(process, first, end, pieces, count);
+}
+
+size_t process_share_mappings(struct process *process)
+{
+    size_t count = process->shares_mappings ? 0 : process->mappings->len;
+    g_array_ref(process->mappings);
+    process->shares_mappings = true;
+    return count * sizeof(struct task_mapping);
 }
 
 const struct task_mapping *process_find_mapping(const struct process *process, uint64_t runtime_pc)

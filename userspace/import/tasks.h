@@ -26,7 +26,8 @@ struct process {
     unsigned threads;
     char name[TASK_NAME_BYTES];
     GArray *mappings; /* executable ones, in order of address */
-    bool starting;    /* it called exec, and has not been seen in the new program yet */
+    bool shares_mappings;
+    bool starting; /* it called exec, and has not been seen in the new program yet */
 };
 
 struct thread {
@@ -49,4 +50,9 @@ void tasks_exit(struct tasks *tasks, const struct perf_record *record);
 
 /* Replaces whatever was mapped there. */
 void process_map(struct process *process, const struct task_mapping *mapping);
+/*
+ * Adds a reference to its mappings, which then stay as they are: the process's next change is to a
+ * copy. Returns the size of that, unless it was due already.
+ */
+size_t process_share_mappings(struct process *process);
 const struct task_mapping *process_find_mapping(const struct process *process, uint64_t runtime_pc);

@@ -1,6 +1,5 @@
 #include "import/user_stack.h"
 
-#include "base/shortage.h"
 #include "binaries/growing_table.h"
 #include "tables/table.h"
 
@@ -17,7 +16,7 @@
 struct lookup {
     struct mapped_files *files;
     const struct process *process;
-    bool has_inferred; /* the walk stopped at code that now has rules */
+    struct user_stack *stack;
 };
 
 bool user_stack_knows_arch(const char *arch)
@@ -78,26 +77,14 @@ static struct binary *find_binary(uint64_t runtime_pc, void *context)
     return process_find_mapping(lookup->process, runtime_pc)->file->code->binary;
 }
 
-struct inference {
-    const uint32_t *file_offsets;
-    size_t count;
-};
-
-static void attempt_inference(void *job, void *binary)
+static void want_rules(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count,
+                       void *context)
 {
-    const struct inference *inference = job;
-    binary_infer(binary, inference->file_offsets, inference->count);
-}
-
-static void infer(uint64_t runtime_pc, const uint32_t *file_offsets, size_t count, void *context)
-{
-    struct lookup *lookup = context;
-    struct binary_entry *code = process_find_mapping(lookup->process, runtime_pc)->file->code;
-    if (!shortage_outlast(attempt_inference, &(struct inference){file_offsets, count}, code->binary,
-                          NULL))
-        binary_stop_inferring(code->binary);
-    binary_entry_update_table(code);
-    lookup->has_inferred = true;
+    const struct lookup *lookup = context;
+    unread_code_want(lookup->stack->unread,
+                     process_find_mapping(lookup->process, runtime_pc)->file->code, file_offsets,
+                     count);
+    lookup->stack->met_unread = true;
 }
 
 static bool read_reg(const struct perf_record *record, unsigned number, uint64_t *value)
@@ -123,14 +110,7 @@ static enum stop_reason walk_copy(struct user_stack *stack, const struct unwind_
     /* The copy has left the cache while it was sorted, and a walk's reads depend on each other. */
     for (size_t offset = 0; offset < input->stack.size; offset += CACHE_LINE_BYTES)
         __builtin_prefetch(input->stack.bytes + offset);
-    struct lookup *lookup = input->context;
-    enum stop_reason stop;
-    do {
-        lookup->has_inferred = false;
-        stack->depth = 0;
-        stop = unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
-    } while (lookup->has_inferred);
-    return stop;
+    return unwinder_walk(stack->unwinder, input, stack->frames, &stack->depth);
 }
 
 /* The kernel follows the frame pointer even through code that keeps none; the tables tell. */
@@ -154,11 +134,9 @@ static enum stop_reason follow_chain(struct user_stack *stack, struct lookup *lo
 
         uint32_t file_offset = (uint32_t)(runtime_pc - range.runtime_base);
         stack->frames[stack->depth++] = frame_native(range.binary_id, file_offset) | flags;
-        if (table && table_rule(table, file_offset).kind == RULE_UNREAD) {
-            infer(runtime_pc, &file_offset, 1, lookup);
-            find_code(runtime_pc, &range, &table, lookup);
-        }
         struct unwind_rule rule = table ? table_rule(table, file_offset) : (struct unwind_rule){0};
+        if (rule.kind == RULE_UNREAD)
+            want_rules(runtime_pc, &file_offset, 1, lookup);
         if (rule.kind == RULE_OUTERMOST)
             return STOP_COMPLETE;
         flags = rule_keeps_frame_pointer(&rule) ? 0 : FRAME_GUESSED;
@@ -170,19 +148,20 @@ enum stop_reason user_stack_find(struct user_stack *stack, const struct perf_rec
                                  const struct thread *thread, struct span chain)
 {
     struct process *process = thread->process;
-    struct lookup lookup = {stack->files, process, false};
+    struct lookup lookup = {stack->files, process, stack};
     struct span copy = record->parts[PART_STACK];
     struct unwind_input input = {
         .leaf_only = record->sample.regs_abi == PERF_SAMPLE_REGS_ABI_32,
         .find_code = find_code,
         .find_binary = find_binary,
-        .met_unread = infer,
+        .met_unread = want_rules,
         .context = &lookup,
     };
     bool has_regs = read_regs(record, &input.regs);
     uint64_t leaf_pc = has_regs ? input.regs.runtime_pc : span_uint(chain, 0, WORD);
     bool in_user = (record->misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_USER;
     stack->depth = 0;
+    stack->met_unread = false;
 
     /* Inside exec the old registers meet the new mappings, and after exit there are none. */
     bool between_programs = process->starting && !process_find_mapping(process, leaf_pc);

@@ -6,11 +6,14 @@
 
 #include "import/mapped_files.h"
 #include "import/tasks.h"
+#include "import/unread_code.h"
 #include "stacks/unwinder.h"
 
 struct user_stack {
     struct unwinder *unwinder;
     struct mapped_files *files;
+    struct unread_code *unread;
+    bool met_unread; /* the frames are not final, and the code has been asked for */
     uint32_t depth;
     uint64_t frames[MAX_USER_FRAMES];
 };

@@ -123,6 +123,18 @@ static bool look_up(struct symbol_run *run, const struct symbol_subject *subject
     return true;
 }
 
+static void read_names(struct binary *binary, struct batch batch)
+{
+    g_autoptr(GArray) elf_vaddrs = g_array_new(false, false, sizeof(uint64_t));
+    for (size_t i = 0; i < batch.count; i++) {
+        const struct profile_location *location =
+            profile_location(batch.profile, batch.wanted[i].location);
+        const uint64_t both[] = {location->address, function_start(batch.profile, location)};
+        g_array_append_vals(elf_vaddrs, both, G_N_ELEMENTS(both));
+    }
+    binary_read_names(binary, elf_vaddrs);
+}
+
 static void name_binary(struct symbol_run *run, struct batch batch)
 {
     const struct profile_mapping *mapping = profile_mapping(batch.profile, batch.wanted->mapping);
@@ -135,6 +147,8 @@ static void name_binary(struct symbol_run *run, struct batch batch)
         subject.assumed_code = (struct code_span){mapping->elf_vaddr_start, mapping->elf_vaddr_end};
     if (!subject.binary && !*subject.build_id.hex)
         return;
+    if (subject.binary && binary_is_outline(subject.binary))
+        read_names(subject.binary, batch);
 
     g_autofree char *no_lines = g_strconcat("lines ", subject.build_id.hex, subject.path, NULL);
     g_autofree char *no_names = g_strconcat("names ", subject.build_id.hex, subject.path, NULL);
