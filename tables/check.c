@@ -10,7 +10,8 @@
 static bool part_follows(uint64_t *line, struct table_part part, size_t item_size)
 {
     bool follows = part.line == *line;
-    *line += ((uint64_t)part.count * item_size + TABLE_LINE_BYTES - 1) / TABLE_LINE_BYTES;
+    uint64_t per_line = TABLE_LINE_BYTES / item_size;
+    *line += (part.count + per_line - 1) / per_line;
     return follows;
 }
 
@@ -49,22 +50,28 @@ static bool buckets_are_valid(const struct table *table)
     return true;
 }
 
-/* The greatest of @mask & word, by whole lines so that the compiler uses vectors. */
-static uint32_t greatest_word(const uint32_t *words, size_t count, uint32_t mask)
+/* These two go by lanes, so that the compiler uses vectors. A part fills its last line. */
+static bool runs_have_shapes(const struct table *table)
 {
+    const uint32_t *runs = table_part_items(table, table->runs);
     uint32_t lanes[TABLE_LINE_WORDS] = {0}, greatest = 0;
-    for (size_t i = 0; i < count; i += TABLE_LINE_WORDS)
+    for (size_t i = 0; i < table->runs.count; i += TABLE_LINE_WORDS)
         for (size_t lane = 0; lane < TABLE_LINE_WORDS; lane++)
-            lanes[lane] = MAX(lanes[lane], words[i + lane] & mask);
+            lanes[lane] = MAX(lanes[lane], runs[i + lane]);
     for (size_t lane = 0; lane < TABLE_LINE_WORDS; lane++)
         greatest = MAX(greatest, lanes[lane]);
-    return greatest;
+    return table->runs.count == 0 || greatest >> RUN_SHAPE_SHIFT < table->shapes.count;
 }
 
-/* Does each word of a part have, from bit @shift up, an index below @limit? */
-static bool indexes_are_below(const uint32_t *words, size_t count, unsigned shift, uint32_t limit)
+static bool shapes_have_rules(const struct table *table)
 {
-    return count == 0 || greatest_word(words, count, ~0U << shift) >> shift < limit;
+    uint16_t lanes[SHAPE_ROWS] = {0}, greatest = 0;
+    for (uint32_t i = 0; i < table->shapes.count; i++)
+        for (size_t lane = 0; lane < SHAPE_ROWS; lane++)
+            lanes[lane] = MAX(lanes[lane], table_shape_at(table, i)->rules[lane]);
+    for (size_t lane = 0; lane < SHAPE_ROWS; lane++)
+        greatest = MAX(greatest, lanes[lane]);
+    return table->shapes.count == 0 || greatest < table->rules.count;
 }
 
 static bool place_is_valid(place where, uint8_t reg_count)
@@ -107,12 +114,9 @@ static const char *find_fault(const struct table *table, size_t size)
         return "bad segments";
     if (!buckets_are_valid(table))
         return "bad buckets";
-    if (!indexes_are_below(table_part_items(table, table->runs), table->runs.count, RUN_SHAPE_SHIFT,
-                           table->shapes.count))
+    if (!runs_have_shapes(table))
         return "a run has no shape";
-    if (!indexes_are_below(table_part_items(table, table->shapes),
-                           (size_t)table->shapes.count * SHAPE_ROWS,
-                           8 * offsetof(struct shape_row, rule), table->rules.count))
+    if (!shapes_have_rules(table))
         return "a row has no rule";
     return rules_are_valid(table) ? NULL : "a bad rule";
 }

@@ -15,7 +15,7 @@
 
 #define TABLE_MAGIC 0x4c425455U /* "UTBL" */
 /* Raise it when the layout changes, and when the same ELF file would give other rows. */
-#define TABLE_VERSION 13
+#define TABLE_VERSION 14
 
 #define TABLE_LINE_BYTES 64U
 #define TABLE_LINE_WORDS 16U
@@ -41,31 +41,38 @@ struct table {
     struct table_part segments; /* struct table_segment */
     struct table_part buckets;  /* uint32_t, a run's index; the last one only ends the one before */
     struct table_part runs;     /* uint32_t, see below */
-    struct table_part shapes;   /* struct table_shape */
+    struct table_part shapes;   /* struct table_shape, three to a line */
     struct table_part rules;    /* struct unwind_rule, one to a line; rule 0 is RULE_NONE */
 };
 _Static_assert(sizeof(struct table) == TABLE_LINE_BYTES, "the header is line 0");
 
 /*
- * A run is one word: shape << 13 | starts a function << 12 | the low 12 bits of its file offset.
- * Those bits are enough because no run is longer than RUN_MAX_BYTES.
+ * A run is one word: shape << 14 | flags | the low 12 bits of its file offset. Those bits are
+ * enough because no run is longer than RUN_MAX_BYTES.
  */
 #define RUN_OFFSET_MASK 0xfffU
 #define RUN_MAX_BYTES RUN_OFFSET_MASK
 #define RUN_STARTS_FUNCTION (1U << 12)
-#define RUN_SHAPE_SHIFT 13
+/* It begins with padding, which has no rule. Its shape counts from the next aligned offset. */
+#define RUN_IS_PADDED (1U << 13)
+#define RUN_ALIGNMENT 16U
+#define RUN_SHAPE_SHIFT 14
+
+ALWAYS_INLINE uint32_t run_padding_bytes(uint32_t run)
+{
+    return (-run % RUN_ALIGNMENT) * opaque(run / RUN_IS_PADDED % 2);
+}
 
 #define SHAPE_ROWS 8U
-#define SHAPES_PER_LINE 2U
+#define SHAPE_MAX_START 32U
+#define SHAPES_PER_LINE 3U
 
-/* Rows in order. The first starts at 0, and the last is repeated to fill the shape. */
+/* Rows in order. The first starts where the run does, or its padding ends. */
 struct table_shape {
-    struct shape_row {
-        uint16_t start; /* bytes from the start of the run */
-        uint16_t rule;
-    } rows[SHAPE_ROWS];
+    uint32_t starts; /* bit n: another row starts n + 1 bytes after the first */
+    uint16_t rules[SHAPE_ROWS];
 };
-_Static_assert(sizeof(struct table_shape) * SHAPES_PER_LINE == TABLE_LINE_BYTES, "fills a line");
+_Static_assert(sizeof(struct table_shape) * SHAPES_PER_LINE <= TABLE_LINE_BYTES, "fit a line");
 _Static_assert(sizeof(struct unwind_rule) <= TABLE_LINE_BYTES, "fits a line");
 
 /* A little under 4 GiB, so that the end of the last bucket is a 32-bit offset too. */
@@ -77,6 +84,12 @@ _Static_assert(sizeof(struct unwind_rule) <= TABLE_LINE_BYTES, "fits a line");
 ALWAYS_INLINE const void *table_part_items(const struct table *table, struct table_part part)
 {
     return table + part.line;
+}
+
+ALWAYS_INLINE const struct table_shape *table_shape_at(const struct table *table, uint32_t index)
+{
+    return (const struct table_shape *)(table + table->shapes.line + index / SHAPES_PER_LINE) +
+           index % SHAPES_PER_LINE;
 }
 
 ALWAYS_INLINE const struct unwind_rule *table_rule_at(const struct table *table, uint32_t index)

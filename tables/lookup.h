@@ -36,8 +36,13 @@ ALWAYS_INLINE bool table_find_run(const struct table_reader *reader, const struc
                                   uint32_t file_offset, uint32_t *index)
 {
     uint32_t bucket = (file_offset - header->code_offset) >> TABLE_BUCKET_SHIFT;
-    uint32_t first, last;
-    if (!table_word(reader, header->buckets.line, bucket, &first) ||
+    /* In BPF each line costs a call, and the next bucket is nearly always in the same one. */
+    const uint32_t *line = table_line(reader, header->buckets.line + bucket / TABLE_LINE_WORDS);
+    if (!line)
+        return false;
+    uint32_t first = line[opaque(bucket) % TABLE_LINE_WORDS];
+    uint32_t last = line[opaque(bucket + 1) % TABLE_LINE_WORDS];
+    if ((bucket + 1) % TABLE_LINE_WORDS == 0 &&
         !table_word(reader, header->buckets.line, bucket + 1, &last))
         return false;
 
@@ -55,15 +60,20 @@ ALWAYS_INLINE bool table_find_run(const struct table_reader *reader, const struc
     return true;
 }
 
+/* Right up to 15. BPF has no instruction for it. */
+ALWAYS_INLINE uint32_t count_few_bits(uint32_t bits)
+{
+    bits -= bits >> 1 & 0x55555555;
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+    return bits * 0x11111111 >> 28;
+}
+
 /* The rule of the last row that starts at or before @distance. */
 ALWAYS_INLINE uint32_t shape_rule(const struct table_shape *shape, uint64_t distance)
 {
-    uint64_t row = 0;
-    for (uint64_t half = SHAPE_ROWS / 2; half > 0; half /= 2) {
-        uint64_t starts_later = opaque((distance - shape->rows[row + half].start) >> 63);
-        row += half & (starts_later - 1);
-    }
-    return shape->rows[row].rule;
+    uint64_t is_past_all = opaque(opaque(SHAPE_MAX_START - 1 - distance) >> 63);
+    uint32_t reached = (uint32_t)(((1ULL << distance % SHAPE_MAX_START) - 1) | -is_past_all);
+    return shape->rules[opaque(count_few_bits(shape->starts & reached)) % SHAPE_ROWS];
 }
 
 /* The index of @file_offset's rule. */
@@ -80,12 +90,16 @@ ALWAYS_INLINE bool table_find_rule(const struct table_reader *reader, const stru
         return false;
 
     uint32_t shape = run >> RUN_SHAPE_SHIFT;
-    const struct table_shape *shapes =
-        table_line(reader, header->shapes.line + shape / SHAPES_PER_LINE);
+    /* For BPF, clang would divide, which is slow. This is exact for every shape. */
+    uint32_t line = (uint32_t)(shape * ((1ULL << 30) / SHAPES_PER_LINE + 1) >> 30);
+    const struct table_shape *shapes = table_line(reader, header->shapes.line + line);
     if (!shapes)
         return false;
-    *rule =
-        shape_rule(&shapes[opaque(shape) % SHAPES_PER_LINE], (file_offset - run) & RUN_OFFSET_MASK);
+    uint64_t distance = (uint64_t)((file_offset - run) & RUN_OFFSET_MASK) - run_padding_bytes(run);
+    uint64_t is_padding = opaque(opaque(distance) >> 63);
+    *rule = shape_rule(&shapes[at_most(shape - line * SHAPES_PER_LINE, SHAPES_PER_LINE - 1)],
+                       distance) &
+            (is_padding - 1);
     return true;
 }
 

@@ -92,7 +92,7 @@ bool table_function_start(const struct table *table, uint64_t elf_vaddr, uint64_
     for (;; index--) {
         offset -= (offset - runs[index]) & RUN_OFFSET_MASK;
         if (index == 0 || (runs[index] & RUN_STARTS_FUNCTION))
-            return table_elf_vaddr(table, offset, start_vaddr);
+            return table_elf_vaddr(table, offset + run_padding_bytes(runs[index]), start_vaddr);
     }
 }
 
@@ -116,18 +116,21 @@ static void visit_boundary(struct row_visit *state, struct table_row next)
 void table_visit_rows(const struct table *table, table_row_visitor visit, void *context)
 {
     const uint32_t *runs = table_part_items(table, table->runs);
-    const struct table_shape *shapes = table_part_items(table, table->shapes);
     struct row_visit state = {visit, context, {0}};
     uint32_t offset = table->code_offset;
 
     for (uint32_t i = 0; i < table->runs.count; i++) {
         offset += (runs[i] - offset) & RUN_OFFSET_MASK;
-        const struct shape_row *rows = shapes[runs[i] >> RUN_SHAPE_SHIFT].rows;
-        for (uint32_t j = 0; j < SHAPE_ROWS; j++)
+        const struct table_shape *shape = table_shape_at(table, runs[i] >> RUN_SHAPE_SHIFT);
+        uint32_t padding = run_padding_bytes(runs[i]);
+        if (padding)
+            visit_boundary(&state, (struct table_row){offset, .rule = table_rule_at(table, 0)});
+        uint64_t starts = (uint64_t)shape->starts << 1 | 1;
+        for (uint32_t j = 0; j < SHAPE_ROWS && starts; j++, starts &= starts - 1)
             visit_boundary(&state, (struct table_row){
-                                       .start_offset = offset + rows[j].start,
+                                       .start_offset = offset + padding + __builtin_ctzll(starts),
                                        .starts_function = j == 0 && (runs[i] & RUN_STARTS_FUNCTION),
-                                       .rule = table_rule_at(table, rows[j].rule),
+                                       .rule = table_rule_at(table, shape->rules[j]),
                                    });
     }
 }

@@ -48,7 +48,8 @@ static void disorder(const struct image *image, GRand *random)
         uint64_t offset, before = cfi_index_at(&index, i - 1, &offset);
         int32_t back = (int32_t)(before - cfi_index_at(&index, i, &offset));
         const uint8_t *fde = index.eh_frame.span.bytes + offset;
-        int way = g_rand_int_range(random, 0, 10);
+        /* Inferred, the entry point's rules are not marked as guesses. */
+        int way = before - back == image->entry_vaddr ? -1 : g_rand_int_range(random, 0, 10);
         if (way == 0)
             add_to_word(fde + FDE_SIZE_AT, -*(const int32_t *)(fde + FDE_SIZE_AT));
         if (way == 1)
@@ -99,7 +100,9 @@ static void compare_row(const struct table_row *row, void *context)
             continue;
         if (memcmp(&whole, &grown, sizeof(whole)) != 0 ||
             start_at(both->whole, ends[i]) != start_at(both->grown, ends[i]))
-            cr_assert_fail("the tables differ at %#x", ends[i]);
+            cr_assert_fail("at %#x: kind %d, not %d; in %#lx, not %#lx", ends[i], grown.kind,
+                           whole.kind, start_at(both->grown, ends[i]),
+                           start_at(both->whole, ends[i]));
         both->equal_rows += i;
     }
 }

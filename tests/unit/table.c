@@ -197,7 +197,8 @@ Test(table, the_check_refuses_any_index_that_leaves_its_part)
     expect_refused(bytes, line + offsetof(struct table_segment, size), UINT32_MAX, "segments");
     expect_refused(bytes, table->buckets.line * line, table->runs.count, "buckets");
     expect_refused(bytes, table->runs.line * line, table->shapes.count << RUN_SHAPE_SHIFT, "shape");
-    expect_refused(bytes, table->shapes.line * line, table->rules.count << 16, "no rule");
+    expect_refused(bytes, table->shapes.line * line + offsetof(struct table_shape, rules),
+                   table->rules.count, "no rule");
     expect_refused(bytes, rule, RULE_KIND_COUNT, "bad rule");
     expect_refused(bytes, rule, RULE_OFFSET | 16 << 16, "bad rule");
     expect_refused(bytes, rule + offsetof(struct unwind_rule, places), place_make(PLACE_IN_REG, 16),
