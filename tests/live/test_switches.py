@@ -19,7 +19,9 @@ def test_a_deferred_sample_is_walked_past_a_frame_larger_than_its_copy(tmp_path)
     # So few samples all fit the ring while nothing empties it.
     options = ["-F", 97, "--cache-dir", tmp_path / "cache"]
     recording = record_into(tmp_path, *options, "--", *unheard(program("huge_frame"), 0.06))
-    assert recording.stats["deferred"] > 0.7 * recording.stats["samples"]
+    assert recording.stats["deferred"] >= sum(
+        s.weight for s in recording.stacks if "spin" in s.user
+    )
     ends = {
         (s.stop, s.user[: s.user.index("spin")][-2:]) for s in recording.stacks if "spin" in s.user
     }
