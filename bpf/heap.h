@@ -254,8 +254,9 @@ ALWAYS_INLINE void heap_hit(struct saved_regs *regs)
         return;
     }
     arch_frame_regs(regs, &thread->regs);
-    thread->record.start.space =
-        (struct heap_space){task->group_leader->start_time + task->self_exec_id, cookie.pid};
+    uint64_t birth = task->group_leader->start_time + task->self_exec_id;
+    if (thread->record.start.space.birth != birth)
+        thread->record.start.space = (struct heap_space){birth, process_id(task)};
     uint64_t value = thread->regs.value[at_most(cookie.value_reg, REG_COUNT - 1)];
     uint64_t sp = thread->regs.value[REG_SP];
 

@@ -4,12 +4,15 @@
 #include "bpf/probe_roles.h"
 
 enum target_event {
-    TARGET_FOUND,   /* it is in the target, and may have been for long */
-    TARGET_FORKED,  /* it is about to run for the first time */
-    TARGET_EXECED,  /* it runs another program */
-    TARGET_RETAKEN, /* the same, and another of its threads has become the first */
+    TARGET_FOUND,  /* it is in the target, and may have been for long */
+    TARGET_FORKED, /* it is about to run for the first time */
+    TARGET_EXECED, /* it runs another program */
+    /* The same, and it has lost its probes: it gained privileges, or a new first thread. */
+    TARGET_RETAKEN,
     TARGET_EXITED,
-    TARGET_STRAYED, /* a process outside the target has hit a file-wide probe */
+    TARGET_LEFT,       /* it was moved to a cgroup outside the target */
+    TARGET_FORKED_OUT, /* it has started a child in such a cgroup */
+    TARGET_STRAYED,    /* a process outside the target has hit a file-wide probe */
 };
 
 /* The record of the `target_notices` ring. */
@@ -57,6 +60,12 @@ struct probe_state {
 struct heap_space {
     uint64_t birth;
     uint64_t pid;
+};
+
+/* A time in one process's life, by the kernel side's clock. */
+struct heap_span {
+    uint32_t pid;
+    uint64_t from_ns, until_ns;
 };
 
 /* The key of `live_blocks`, whose value is an allocation's ID. */

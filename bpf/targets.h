@@ -7,6 +7,13 @@
 #include "bpf/probe_records.h"
 #include "bpf/tasks.h"
 
+#define BINPRM_FLAGS_ENFORCE_NONDUMP 1
+
+struct linux_binprm {
+    unsigned secureexec : 1;
+    unsigned interp_flags;
+} __attribute__((preserve_access_index));
+
 struct probe_state probing;
 
 RING(target_notices);
@@ -34,11 +41,14 @@ ALWAYS_INLINE void notify_of_target(enum target_event event, struct task_struct 
 SEC("tp_btf/task_newtask")
 int on_target_fork(uint64_t *context)
 {
-    struct task_struct *child = (void *)context[0];
+    struct task_struct *child = (void *)context[0], *parent = bpf_get_current_task_btf();
+    if (child->pid != child->tgid)
+        return 0;
     /* on_new_task may not have run yet. */
-    if (child->pid == child->tgid &&
-        (settings.scope == IN_PROCESSES ? in_scope(bpf_get_current_task_btf()) : in_scope(child)))
+    if (settings.scope == IN_PROCESSES ? in_scope(parent) : in_scope(child))
         notify_of_target(TARGET_FORKED, child);
+    else if (settings.scope == IN_CGROUP && in_scope(parent))
+        notify_of_target(TARGET_FORKED_OUT, parent);
     return 0;
 }
 
@@ -47,8 +57,14 @@ SEC("tp_btf/sched_process_exec")
 int on_target_exec(uint64_t *context)
 {
     struct task_struct *task = (void *)context[0];
-    if (in_scope(task))
-        notify_of_target((int)context[1] == task->pid ? TARGET_EXECED : TARGET_RETAKEN, task);
+    struct linux_binprm *program = (void *)context[2];
+    if (!in_scope(task))
+        return 0;
+    /* The kernel ends a process's perf events if it may not dump core. */
+    bool loses_events = BPF_CORE_READ_BITFIELD_PROBED(program, secureexec) ||
+                        program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP;
+    bool keeps_probes = (int)context[1] == task->pid && !loses_events;
+    notify_of_target(keeps_probes ? TARGET_EXECED : TARGET_RETAKEN, task);
     return 0;
 }
 
@@ -68,7 +84,7 @@ int on_target_move(uint64_t *context)
     if (in_scope(task))
         notify_of_target(TARGET_FOUND, task);
     else if (settings.scope == IN_CGROUP && task->pid == task->tgid)
-        notify_of_target(TARGET_EXITED, task);
+        notify_of_target(TARGET_LEFT, task);
     return 0;
 }
 

@@ -15,12 +15,14 @@ PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 def has_breakpoints(pid: int, name: str) -> bool:
     """Whether a file's code differs between a process and the disk."""
     maps = map(str.split, Path(f"/proc/{pid}/maps").read_text().splitlines())
-    span, _, offset, _, _, path = next(m for m in maps if m[1] == "r-xp" and m[-1].endswith(name))
+    span, _, offset, *_ = next(m for m in maps if m[1] == "r-xp" and m[-1].endswith(name))
     start, end = (int(address, 16) for address in span.split("-"))
     with Path(f"/proc/{pid}/mem").open("rb") as memory:
         memory.seek(start)
         mapped = memory.read(end - start)
-    stored = Path(path).read_bytes()[int(offset, 16) :][: len(mapped)]
+    stored = Path(f"/proc/{pid}/map_files/{start:x}-{end:x}").read_bytes()[int(offset, 16) :][
+        : len(mapped)
+    ]
     return not mapped.startswith(stored)
 
 
@@ -40,19 +42,11 @@ class Recorder:
                     waiting.add("first" if is_first else (task / "comm").read_text().strip())
         return {"first", "probes"} <= waiting
 
-    def links(self) -> set[str]:
-        found: set[str] = set()
-        for info in Path(f"/proc/{self.process.pid}/fdinfo").iterdir():
-            with suppress(OSError):
-                found.update(line for line in info.read_text().splitlines() if "link_id" in line)
-        return found
-
-    @contextmanager
-    def awaiting_probes(self) -> Iterator[None]:
-        """Ends once a process that the block started has its probes."""
-        before = self.links()
-        yield
-        wait_until(lambda: self.links() - before and self.is_idle(), "new probes")
+    def definitions(self) -> int:
+        """How many uprobes it has defined in tracefs."""
+        script = "mount -t tracefs none /mnt; cat /mnt/uprobe_events"
+        listing = subprocess.check_output(["unshare", "--mount", "sh", "-ec", script], text=True)
+        return listing.count(f":unspool_{self.process.pid}_")
 
 
 @contextmanager

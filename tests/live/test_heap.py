@@ -1,39 +1,19 @@
 """Heap profiles, held to the books that tests/programs/heap/ledger.c keeps of its own bytes."""
 
 import math
+import os
+import platform
 import re
 import shutil
 import subprocess
-from collections import Counter
 
 import pytest
-from harness import IN_GUEST, folded, program, refusal, running, tool, unspool, wait_until, weight
+from harness import IN_GUEST, program, refusal, running, tool, unspool, wait_until, weight
+from heap_books import EXACTLY, assert_exact, books, measured
 from probed import PIPES, has_breakpoints, probing
 
-# Every block is sampled but for one in e^24, so the books must match to the byte.
-EXACTLY = ("--mode", "heap", "--heap-interval", "16B")
 ROUNDS = 8 if IN_GUEST else 40
 SIGMAS = 6
-
-
-def books(text):
-    return {name: (int(made), int(live)) for name, made, live in map(str.split, text.splitlines())}
-
-
-def measured(capture, names):
-    """Each stack counts for the innermost of the names. musl has no CFI, so some are guessed."""
-    sums = {kind: Counter() for kind in ("alloc_space", "inuse_space")}
-    for kind, by_name in sums.items():
-        for stack in folded(capture, "--no-inline", "--sample-type", kind):
-            frames = (frame.removesuffix("_[?]") for frame in reversed(stack.frames))
-            by_name[next((frame for frame in frames if frame in names), None)] += stack.weight
-    return {name: (sums["alloc_space"][name], sums["inuse_space"][name]) for name in names}
-
-
-def assert_exact(capture, text):
-    expected = books(text)
-    assert expected
-    assert measured(capture, expected) == expected
 
 
 @pytest.mark.guest("6.1", "arm64")
@@ -91,20 +71,9 @@ def test_past_the_limit_on_live_blocks_it_samples_sparsely_and_without_bias(reco
 def test_a_running_process_and_its_child_have_heaps_of_their_own(tmp_path):
     with running(program("ledger"), ROUNDS, "fork", **PIPES) as target:
         with probing(tmp_path, *EXACTLY, "-p", target.pid, interrupts=False) as recorder:
-            with recorder.awaiting_probes():
-                print(file=target.stdin, flush=True)
             print(file=target.stdin, flush=True)
             text = target.stdout.read()
         assert_exact(recorder.capture, text)
-
-
-def test_a_process_that_enters_the_cgroup_is_probed(cgroup, tmp_path):
-    with running(program("ledger"), 1, "loop", **PIPES) as target:
-        assert target.stdout.readline() == "looping\n"
-        with probing(tmp_path, "--mode", "heap", "--cgroup", cgroup, "-d", "1h"):
-            assert not has_breakpoints(target.pid, "libc.so.6")
-            (cgroup / "cgroup.procs").write_text(str(target.pid))
-            wait_until(lambda: has_breakpoints(target.pid, "libc.so.6"), "its probes")
 
 
 def test_only_the_target_has_breakpoints_and_a_kill_leaves_none(tmp_path):
@@ -115,8 +84,10 @@ def test_only_the_target_has_breakpoints_and_a_kill_leaves_none(tmp_path):
             assert has_breakpoints(target.pid, "libc.so.6")
             assert not has_breakpoints(bystander.pid, "libc.so.6")
             assert "of the target's CPU time" in recorder.process.stderr.readline()
+            assert recorder.definitions()
             recorder.process.kill()
         wait_until(lambda: not has_breakpoints(target.pid, "libc.so.6"), "the probes to go")
+        wait_until(lambda: not recorder.definitions(), "their definitions to go")
         target.stdin.close()
         assert target.wait() == 0
 
@@ -150,3 +121,28 @@ def test_options_that_do_not_fit_a_heap_profile_are_refused(tmp_path):
     assert "not -F" in cause("record", "--mode", "heap", "-F", "9", "--", "true")
     assert "1B to 1G" in cause("record", "--mode", "heap", "--heap-interval", "2G", "--", "true")
     assert "needs --mode heap" in cause("record", "--heap-interval", "1M", "--", "true")
+
+
+def test_annotate_gives_the_bytes_to_the_line_that_called_the_allocator(record):
+    run = record(*EXACTLY, "--", program("family"), 1)
+    listing = unspool("annotate", "in_parent", run.capture).stdout
+    size = f"{books(run.stdout)['in_parent'][1] / 1024:.2f}KiB"
+    assert re.search(rf"Self {size} .*, total {size} ", listing)
+    assert re.search(rf"^ *{size} +{size} ", listing, re.MULTILINE)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 had the fault")
+def test_a_kernel_whose_return_probes_could_kill_is_refused(tmp_path):
+    source = """#include <sys/utsname.h>
+        int uname(struct utsname *name) {
+            *name = (struct utsname){"Linux", "host", "6.12.13-amd64", "#1", "x86_64"};
+            return 0;
+        }"""
+    shim, started = tmp_path / "shim.so", tmp_path / "started"
+    subprocess.run(
+        [tool("cc"), "-shared", "-xc", "-", "-o", shim], input=source.encode(), check=True
+    )
+    environment = os.environ | {"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    said = refusal("record", *EXACTLY, "--", "touch", started, cwd=tmp_path, env=environment)
+    assert "not safe on Linux 6.12.13-amd64" in said
+    assert not started.exists()

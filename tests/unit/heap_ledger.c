@@ -13,15 +13,27 @@ static uint64_t id_of(uint64_t serial, unsigned doublings)
 Test(heap_ledger, a_block_s_sample_and_its_end_may_come_in_either_order)
 {
     autoptr(heap_ledger) ledger = heap_ledger_new(1);
-    heap_ledger_add_sample(ledger, id_of(1, 0), 1000, 0);
+    heap_ledger_add_sample(ledger, id_of(1, 0), 1000, 0, 1, 0);
     heap_ledger_add_record(ledger, &(struct heap_record){.outcome = HEAP_FREED, id_of(1, 0)});
     heap_ledger_add_record(ledger, &(struct heap_record){.outcome = HEAP_FREED, id_of(2, 0)});
     heap_ledger_add_record(ledger, &(struct heap_record){.outcome = HEAP_FAILED, id_of(3, 0)});
-    heap_ledger_add_sample(ledger, id_of(2, 0), 200, 0);
-    heap_ledger_add_sample(ledger, id_of(3, 0), 5000, 0);
-    heap_ledger_add_sample(ledger, id_of(4, 0), 70, 0);
+    heap_ledger_add_sample(ledger, id_of(2, 0), 200, 0, 1, 0);
+    heap_ledger_add_sample(ledger, id_of(3, 0), 5000, 0, 1, 0);
+    heap_ledger_add_sample(ledger, id_of(4, 0), 70, 0, 1, 0);
     g_autofree int64_t *values = heap_ledger_close(ledger);
     cr_assert_arr_eq(values, ((int64_t[]){3, 1270, 1, 70}), HEAP_COLUMN_COUNT * sizeof(*values));
+}
+
+Test(heap_ledger, a_disowned_span_loses_only_the_live_bytes_of_its_own_process_and_time)
+{
+    autoptr(heap_ledger) ledger = heap_ledger_new(1);
+    heap_ledger_add_sample(ledger, id_of(1, 0), 100, 0, 7, 10);
+    heap_ledger_add_sample(ledger, id_of(2, 0), 200, 0, 7, 20);
+    heap_ledger_add_sample(ledger, id_of(3, 0), 400, 0, 8, 20);
+    heap_ledger_disown(ledger, &(struct heap_span){7, 15, 25});
+    heap_ledger_add_sample(ledger, id_of(4, 0), 800, 0, 7, 30);
+    g_autofree int64_t *values = heap_ledger_close(ledger);
+    cr_assert_arr_eq(values, ((int64_t[]){4, 1500, 3, 1300}), HEAP_COLUMN_COUNT * sizeof(*values));
 }
 
 /* The model is the owner of each page of two processes. Row N is the mapping with serial N + 1. */
@@ -44,7 +56,7 @@ Test(heap_ledger, each_mapping_keeps_the_pages_that_nothing_has_unmapped_or_repl
                                          count * page - 5};
             heap_ledger_add_record(ledger, &record);
             if (maps)
-                heap_ledger_add_sample(ledger, record.id, record.size, serial - 1);
+                heap_ledger_add_sample(ledger, record.id, record.size, serial - 1, 1, 0);
             made[serial - 1] = maps ? count : 0;
             for (int i = first; i < first + count; i++)
                 owners[process][i] = maps ? serial : 0;

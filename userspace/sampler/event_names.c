@@ -1,10 +1,9 @@
 #include "sampler/event_names.h"
 
 #include "base/scope.h"
+#include "sampler/tracefs.h"
 
-#include <fcntl.h>
-#include <stdlib.h>
-#include <sys/mount.h>
+#include <stdint.h>
 
 static const struct {
     const char *name;
@@ -22,26 +21,17 @@ static const struct {
     {"branch-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES},
 };
 
-/* A mount of our own that is attached nowhere, so the host need not have one, and gets none. */
-static int open_tracefs(void)
-{
-    autofd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-    if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return -1;
-    return fsmount(context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
-}
-
 static bool find_tracepoint(const char *name, struct perf_event_attr *attr, GError **error)
 {
-    autofd int tracefs = open_tracefs();
+    autofd int tracefs = tracefs_open(false);
     if (tracefs < 0)
         return fail_errno(error, "cannot read the kernel's list of tracepoints");
-    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d/events/%s/id", tracefs, name);
-    g_autofree char *id = NULL;
-    if (!g_file_get_contents(g_strdelimit(path, ":", '/'), &id, NULL, NULL))
+    g_autofree char *path = g_strdelimit(g_strdup(name), ":", '/');
+    int id = tracefs_event_id(tracefs, path);
+    if (id < 0)
         return fail_usage(error, "this kernel has no tracepoint '%s'", name);
     attr->type = PERF_TYPE_TRACEPOINT;
-    attr->config = g_ascii_strtoull(id, NULL, 10);
+    attr->config = (uint64_t)id;
     return true;
 }
 

@@ -162,6 +162,11 @@ char *events_describe_probes(const struct events *events)
     return events->probes ? probes_describe(events->probes) : NULL;
 }
 
+const GArray *events_unwatched(const struct events *events)
+{
+    return events->probes ? probes_unwatched(events->probes) : NULL;
+}
+
 /* A counter's rate, a clock's period, or 1 for each event. */
 static uint64_t period_of(const struct events *events, int cpu, int source)
 {

@@ -19,6 +19,8 @@ enum trigger events_trigger(const struct events *events);
 char **events_probed_files(const struct events *events);
 /* After events_stop(): see probes_describe(). NULL if there are no probes. */
 char *events_describe_probes(const struct events *events);
+/* Likewise, see probes_unwatched(). */
+const GArray *events_unwatched(const struct events *events);
 
 bool events_start(struct events *events, struct program *program, GError **error);
 bool events_set_frequency(struct events *events, unsigned frequency_hz, GError **error);

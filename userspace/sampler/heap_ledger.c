@@ -10,7 +10,8 @@ struct allocation {
     uint64_t id; /* first, as the key */
     uint64_t size;
     uint64_t mapped_bytes; /* of a mapping, what is left */
-    uint32_t row;
+    uint64_t time_ns;
+    uint32_t pid, row;
     bool has_ended;
     bool is_void; /* it failed, or moved a mapping that is not ours */
     bool was_mapped;
@@ -31,6 +32,7 @@ struct heap_ledger {
     uint64_t interval_bytes;
     GHashTable *allocations; /* by ID */
     GTree *pieces;           /* by start; they never overlap */
+    GHashTable *disowned;    /* by PID, an array of struct heap_span */
     GArray *rows;
 };
 
@@ -58,6 +60,7 @@ struct heap_ledger *heap_ledger_new(uint64_t interval_bytes)
         interval_bytes,
         g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
         g_tree_new_full(compare_starts, NULL, g_free, NULL),
+        g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_array_unref),
         g_array_new(false, true, sizeof(struct row)),
     };
     return ledger;
@@ -67,6 +70,7 @@ void heap_ledger_free(struct heap_ledger *ledger)
 {
     g_tree_unref(ledger->pieces);
     g_hash_table_unref(ledger->allocations);
+    g_hash_table_unref(ledger->disowned);
     g_array_unref(ledger->rows);
     g_free(ledger);
 }
@@ -87,6 +91,25 @@ static uint64_t whole_pages(uint64_t size)
     return (MIN(size, LARGEST_SIZE) + page - 1) & -page;
 }
 
+void heap_ledger_disown(struct heap_ledger *ledger, const struct heap_span *span)
+{
+    void *pid = GUINT_TO_POINTER(span->pid);
+    if (!g_hash_table_contains(ledger->disowned, pid))
+        g_hash_table_insert(ledger->disowned, pid, g_array_new(false, false, sizeof(*span)));
+    g_array_append_vals(g_hash_table_lookup(ledger->disowned, pid), span, 1);
+}
+
+static bool is_disowned(const struct heap_ledger *ledger, const struct allocation *allocation)
+{
+    const GArray *spans = g_hash_table_lookup(ledger->disowned, GUINT_TO_POINTER(allocation->pid));
+    for (guint i = 0; spans && i < spans->len; i++) {
+        const struct heap_span *span = &g_array_index(spans, struct heap_span, i);
+        if (allocation->time_ns >= span->from_ns && allocation->time_ns <= span->until_ns)
+            return true;
+    }
+    return false;
+}
+
 /* A sample stands for 1 / p allocations like it, where p was its chance of being taken. */
 static void add_to_row(struct heap_ledger *ledger, const struct allocation *allocation)
 {
@@ -101,7 +124,7 @@ static void add_to_row(struct heap_ledger *ledger, const struct allocation *allo
     double *values = g_array_index(ledger->rows, struct row, allocation->row).values;
     values[HEAP_ALLOC_OBJECTS] += count;
     values[HEAP_ALLOC_SPACE] += count * size;
-    if (allocation->has_ended)
+    if (allocation->has_ended || is_disowned(ledger, allocation))
         return;
     values[HEAP_INUSE_OBJECTS] += count;
     values[HEAP_INUSE_SPACE] += is_mapping ? (double)allocation->mapped_bytes : count * size;
@@ -121,13 +144,16 @@ static void end(struct heap_ledger *ledger, struct allocation *allocation)
     settle(ledger, allocation);
 }
 
-void heap_ledger_add_sample(struct heap_ledger *ledger, uint64_t id, uint64_t size, uint32_t row)
+void heap_ledger_add_sample(struct heap_ledger *ledger, uint64_t id, uint64_t size, uint32_t row,
+                            uint32_t pid, uint64_t time_ns)
 {
     if (row >= ledger->rows->len)
         g_array_set_size(ledger->rows, row + 1);
     struct allocation *allocation = allocation_of(ledger, id);
     allocation->size = size;
     allocation->row = row;
+    allocation->pid = pid;
+    allocation->time_ns = time_ns;
     settle(ledger, allocation);
 }
 

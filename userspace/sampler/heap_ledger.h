@@ -26,8 +26,11 @@ void heap_ledger_free(struct heap_ledger *ledger);
 AUTOPTR_DEFINE(heap_ledger, heap_ledger_free)
 
 /* @row is the caller's number for the sample's stack and labels. They are dense. */
-void heap_ledger_add_sample(struct heap_ledger *ledger, uint64_t id, uint64_t size, uint32_t row);
+void heap_ledger_add_sample(struct heap_ledger *ledger, uint64_t id, uint64_t size, uint32_t row,
+                            uint32_t pid, uint64_t time_ns);
 void heap_ledger_add_record(struct heap_ledger *ledger, const struct heap_record *record);
+/* Nothing that was allocated in @span is live, since its free might not have been seen. */
+void heap_ledger_disown(struct heap_ledger *ledger, const struct heap_span *span);
 
 /* Once, at the end. HEAP_COLUMN_COUNT values for each row, which the caller frees. */
 int64_t *heap_ledger_close(struct heap_ledger *ledger);

@@ -177,7 +177,8 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
     if (live->heap) {
         sample.time_ns = unix_time_ns(live, header.time_ns);
         uint32_t row = collector_add_row(live->collector, &sample);
-        heap_ledger_add_sample(live->heap, header.allocation, header.weight, row);
+        heap_ledger_add_sample(live->heap, header.allocation, header.weight, row, header.pid,
+                               header.time_ns);
         return;
     }
     /* A wait has two parts: until its thread is woken, and until it gets a CPU. */
@@ -194,6 +195,13 @@ void live_profile_add_heap(struct live_profile *live, const struct heap_record *
     LOCK_SCOPE(&live->lock);
     if (live->heap)
         heap_ledger_add_record(live->heap, record);
+}
+
+void live_profile_disown_heap(struct live_profile *live, const GArray *spans)
+{
+    LOCK_SCOPE(&live->lock);
+    for (guint i = 0; live->heap && spans && i < spans->len; i++)
+        heap_ledger_disown(live->heap, &g_array_index(spans, struct heap_span, i));
 }
 
 bool live_profile_add_code(struct live_profile *live, const struct code_record *record, size_t size)

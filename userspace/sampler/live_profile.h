@@ -19,6 +19,8 @@ void live_profile_free(struct live_profile *live);
 
 void live_profile_add(struct live_profile *live, const struct sample_record *record, bool deferred);
 void live_profile_add_heap(struct live_profile *live, const struct heap_record *record);
+/* See heap_ledger_disown(). @spans may be NULL. */
+void live_profile_disown_heap(struct live_profile *live, const GArray *spans);
 /* True if the kernel side must now forget which code it has sent. */
 bool live_profile_add_code(struct live_profile *live, const struct code_record *record,
                            size_t size);

@@ -53,8 +53,7 @@ static double time_decoy(enum trap_kind trap)
     return (double)least_ns / CALLS_IN_BATCH;
 }
 
-struct trap_prices trap_prices_measure(struct program *program, bool with_returns,
-                                       struct uprobe_closer *closer)
+struct trap_prices trap_prices_measure(struct program *program, bool with_returns, GArray *fds)
 {
     const uintptr_t decoys[] = {(uintptr_t)decoy_emulated, (uintptr_t)decoy_stepped,
                                 (uintptr_t)decoy_returning};
@@ -70,13 +69,12 @@ struct trap_prices trap_prices_measure(struct program *program, bool with_return
                 (uint32_t)(decoys[trap] - own->runtime_start + own->file_offset), 0,
                 .cookie.trap = trap & 3};
         autofd int fd = open(own->link, O_RDONLY | O_CLOEXEC);
-        struct uprobe_request request = {bpf_program__fd(program->trigger), fd,       sites,
-                                         TRAP_RETURN + with_returns,        getpid(), PHASE_ALWAYS};
-        g_autoptr(GArray) fds = g_array_new(false, false, sizeof(int));
+        struct uprobe_request request = {
+            uprobe_program_of(program->trigger), fd,       sites,
+            TRAP_RETURN + with_returns,          getpid(), PHASE_ALWAYS};
         if (uprobes_attach(&request, fds, NULL))
             for (unsigned trap = 0; trap < TRAP_KIND_COUNT; trap++)
                 prices.ns[trap] = time_decoy(trap);
-        uprobe_closer_take(closer, fds);
     }
     /* A return probe begins with the trap at the entry, which is counted by itself. */
     prices.ns[TRAP_RETURN] = MAX(prices.ns[TRAP_RETURN] - prices.ns[TRAP_EMULATED], 0);
@@ -117,5 +115,12 @@ char *probe_cost_describe(const struct probe_cost *cost)
                                "probed; calls in that time are missing.\n",
                                cost->late_processes, cost->late_processes == 1 ? "" : "es",
                                (double)cost->late_cpu_ns / 1e6);
+    if (cost->left_processes)
+        g_string_append_printf(text,
+                               "%" PRIu64
+                               " process%s left the cgroup; what %s had allocated is not "
+                               "counted as live.\n",
+                               cost->left_processes, cost->left_processes == 1 ? "" : "es",
+                               cost->left_processes == 1 ? "it" : "they");
     return g_string_free(text, false);
 }

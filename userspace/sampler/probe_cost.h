@@ -11,16 +11,16 @@ struct trap_prices {
     double ns[TRAP_KIND_COUNT];
 };
 
-/* Before sampling starts. A trap that cannot be measured has no price. */
-struct trap_prices trap_prices_measure(struct program *program, bool with_returns,
-                                       struct uprobe_closer *closer);
+/* Before sampling starts. A trap that cannot be measured has no price. The caller closes @fds. */
+struct trap_prices trap_prices_measure(struct program *program, bool with_returns, GArray *fds);
 
 struct probe_cost {
     uint64_t hits;
     double cost_ns;
     uint64_t target_cpu_ns; /* with the cost; 0 if unknown */
-    /* Children run for a moment before their probes are in place. */
+    /* Those that ran for a moment before their probes were in place. */
     uint64_t late_processes, late_cpu_ns;
+    uint64_t left_processes; /* in a heap profile, those that left the cgroup */
 };
 
 /* Sets the hits and the cost so far. */

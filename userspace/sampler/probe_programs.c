@@ -25,6 +25,7 @@ void probe_programs_configure(struct sampler_bpf *bpf, struct bpf_program *trigg
     bpf_program__set_autoload(bpf->progs.list_targets, follows);
     bpf_program__set_autoload(bpf->progs.find_outsiders, follows && !is_heap);
     bpf->bss->probing.heap_interval_bytes = options->heap_interval_bytes;
-    if (probes && uprobes_have_multi())
+    /* Children inherit an allocator's probes, which only perf events allow. */
+    if (probes && !is_heap && uprobes_have_multi())
         bpf_program__set_expected_attach_type(trigger, UPROBE_MULTI_ATTACH_TYPE);
 }

@@ -10,10 +10,17 @@
 /* A program that is rebuilt can get its old path and inode number again. */
 #define TRUSTED_US (5 * G_TIME_SPAN_SECOND)
 
+void probed_file_release(struct probed_file *file)
+{
+    g_clear_pointer(&file->named, named_uprobes_delete);
+    guarded_close(&file->fd);
+    file->unused_since_us = 0;
+}
+
 static void free_file(void *data)
 {
     struct probed_file *file = data;
-    guarded_close(&file->fd);
+    probed_file_release(file);
     g_ptr_array_unref(file->functions);
     g_bytes_unref(file->sites);
     g_clear_error(&file->refusal);
@@ -53,8 +60,11 @@ static struct probed_file *open_file(GPtrArray *files, const char *path)
         /* While we hold a file, its number cannot go to another. */
         if (known->status.st_dev == status.st_dev && known->status.st_ino == status.st_ino &&
             (known->fd >= 0 || (known->status.st_ctim.tv_sec == status.st_ctim.tv_sec &&
-                                known->status.st_ctim.tv_nsec == status.st_ctim.tv_nsec)))
+                                known->status.st_ctim.tv_nsec == status.st_ctim.tv_nsec))) {
+            if (is_released(known))
+                known->fd = g_steal_fd(&fd);
             return known;
+        }
     }
     struct probed_file *file = g_new(struct probed_file, 1);
     *file = (struct probed_file){.path = g_strdup(path),
@@ -122,7 +132,8 @@ struct probed_file *probed_files_mapped(GPtrArray *files, const struct code_mapp
     int64_t now_us = g_get_monotonic_time();
     for (guint i = 0; i < files->len; i++) {
         struct probed_file *known = files->pdata[i];
-        if (known->identity == mapping->identity && now_us - known->opened_at_us < TRUSTED_US)
+        if (known->identity == mapping->identity && now_us - known->opened_at_us < TRUSTED_US &&
+            !is_released(known))
             return known;
     }
     struct probed_file *file = probed_files_allocator(files, mapping->link);
@@ -141,11 +152,12 @@ bool probed_file_is_intact(const struct probed_file *file)
            now.st_mtim.tv_nsec == file->status.st_mtim.tv_nsec;
 }
 
-struct uprobe_request probed_file_request(const struct probed_file *file, int program_fd)
+struct uprobe_request probed_file_request(const struct probed_file *file,
+                                          struct uprobe_program program)
 {
     gsize size;
     const struct probe_site *sites = g_bytes_get_data(file->sites, &size);
-    return (struct uprobe_request){.program_fd = program_fd,
+    return (struct uprobe_request){.program = program,
                                    .file_fd = file->fd,
                                    .sites = sites,
                                    .site_count = size / sizeof(*sites)};

@@ -1,7 +1,7 @@
 /* The files that a recording probes, and the sites in each. One thread uses them at a time. */
 #pragma once
 
-#include "sampler/uprobes.h"
+#include "sampler/named_uprobes.h"
 
 #include <sys/stat.h>
 
@@ -9,14 +9,17 @@
 struct probed_file {
     char *path;
     struct stat status;
-    int fd; /* kept open if it has sites, so that they go into the file that they came from */
+    int fd; /* open while it is probed, so that the sites go into the file that they came from */
+    struct named_uprobes *named; /* or NULL */
     GPtrArray *functions;
     GBytes *sites;   /* struct probe_site */
     GError *refusal; /* why no process that runs it can have its heap profiled, or NULL */
     /* How it was last seen mapped, and when it was last opened that way. */
     uint64_t identity;
     int64_t opened_at_us;
-    bool is_wide; /* its probes are in every process */
+    bool is_wide;            /* its probes are in every process */
+    bool is_ours;            /* unspool maps it too */
+    int64_t unused_since_us; /* 0 while a target maps it */
 };
 
 /* struct probed_file. Each of @specs is FILE:FUNCTION or usdt:FILE:PROVIDER:NAME. */
@@ -34,10 +37,15 @@ static inline bool has_sites(const struct probed_file *file)
     return file->sites && g_bytes_get_size(file->sites);
 }
 
+/* Lets go of the file and its mount. Asking for it again opens it again. */
+void probed_file_release(struct probed_file *file);
+
+#define FILE_OVERWRITTEN "a file was overwritten during the recording"
 /* False once it has been written to: a breakpoint might then land inside an instruction. */
 bool probed_file_is_intact(const struct probed_file *file);
 /* Without its process and phase. */
-struct uprobe_request probed_file_request(const struct probed_file *file, int program_fd);
+struct uprobe_request probed_file_request(const struct probed_file *file,
+                                          struct uprobe_program program);
 
 /* A private mapping of a file's code. */
 struct code_mapping {
@@ -48,5 +56,9 @@ struct code_mapping {
 };
 /* Those of a process: none if it has gone. */
 GArray *code_mappings_of(pid_t pid);
+static inline bool is_released(const struct probed_file *file)
+{
+    return has_sites(file) && file->fd < 0;
+}
 /* As probed_files_allocator(), but opens a file that many processes map only now and then. */
 struct probed_file *probed_files_mapped(GPtrArray *files, const struct code_mapping *mapping);

@@ -2,12 +2,14 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "sampler/notice_relay.h"
 #include "sampler/probe_control.h"
 #include "sampler/targets.h"
 
 #include <poll.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/utsname.h>
 
 #define CHECK_US (G_TIME_SPAN_SECOND / 4)
 #define HEAVY_SHARE 0.2
@@ -20,14 +22,16 @@ struct probes {
     pid_t command_pid;
     char **command_files;
     GPtrArray *files, *paths;
+    struct uprobe_group *group; /* in a heap profile */
+    GArray *unwatched;
 
     /* The thread's, while it runs. */
     struct program *program;
     struct probe_state *state;
     struct uprobe_closer *closer;
     struct targets *targets;
-    struct ring_buffer *notices;
-    GArray *wide_fds;
+    struct notice_relay *notices;
+    GArray *wide_fds, *decoy_fds;
     struct trap_prices prices;
     struct probe_cost cost;
     bool has_warned, has_exits;
@@ -36,9 +40,23 @@ struct probes {
     GThread *thread;
 };
 
+static bool may_probe_returns(GError **error)
+{
+    struct utsname kernel;
+    uname(&kernel);
+    return !uprobe_returns_could_kill(kernel.machine, kernel.release) ||
+           fail(error,
+                "a heap profile is not safe on Linux %s, where a seccomp filter can kill a process "
+                "at a return probe; Linux 6.12.14 and 6.13.3 mend that",
+                kernel.release);
+}
+
 struct probes *probes_new(const struct sampler_options *options, GError **error)
 {
     bool is_heap = modes[options->mode].source == SOURCE_ALLOCATORS;
+    struct uprobe_group *group = NULL;
+    if (is_heap && !(may_probe_returns(error) && (group = uprobe_group_new(error))))
+        return NULL;
     GPtrArray *files = is_heap ? probed_files_new() : probed_files_named(options->probes, error);
     if (!files)
         return NULL;
@@ -50,7 +68,9 @@ struct probes *probes_new(const struct sampler_options *options, GError **error)
         .command_files = g_strdupv(options->command_files),
         .files = files,
         .paths = g_ptr_array_new_null_terminated(1, NULL, true),
-        .wide_fds = g_array_new(false, false, sizeof(int)),
+        .group = group,
+        .wide_fds = fds_new(),
+        .decoy_fds = fds_new(),
         .quit_fd = -1,
     };
     for (guint i = 0; i < files->len; i++)
@@ -62,9 +82,14 @@ void probes_free(struct probes *probes)
 {
     probes_detach(probes);
     g_clear_pointer(&probes->closer, uprobe_closer_free);
+    if (probes->group)
+        uprobe_group_take(probes->group, probes->decoy_fds);
+    g_array_unref(probes->decoy_fds);
     g_array_unref(probes->wide_fds);
     g_ptr_array_unref(probes->paths);
     g_ptr_array_unref(probes->files);
+    g_clear_pointer(&probes->group, uprobe_group_free);
+    g_clear_pointer(&probes->unwatched, g_array_unref);
     g_strfreev(probes->command_files);
     g_free(probes);
 }
@@ -74,14 +99,11 @@ char **probes_files(const struct probes *probes)
     return (char **)probes->paths->pdata;
 }
 
-static int on_notice(void *context, void *record, size_t size G_GNUC_UNUSED)
+static void on_notice(void *context, const struct target_notice *notice)
 {
     struct probes *probes = context;
-    const struct target_notice *notice = record;
-    probes->has_exits |= notice->event == TARGET_EXITED;
-    if (notice->event != TARGET_STRAYED)
-        targets_notice(probes->targets, notice);
-    return 0;
+    probes->has_exits |= notice->event == TARGET_EXITED || notice->event == TARGET_LEFT;
+    targets_notice(probes->targets, notice);
 }
 
 static bool add_running(struct probes *probes, GError **error)
@@ -128,6 +150,7 @@ static void tidy(struct probes *probes)
         check_cost(probes);
     if (__atomic_exchange_n(&probes->state->notices_lost, 0, __ATOMIC_RELAXED))
         add_running(probes, NULL);
+    targets_release_files(probes->targets);
     if (probes->has_exits && probes->state->live_count > HEAP_LIVE_LIMIT / 2) {
         probes->has_exits = false;
         probe_control_drop_blocks(probes->program, is_running, probes->targets);
@@ -137,13 +160,13 @@ static void tidy(struct probes *probes)
 static void *follow(void *context)
 {
     struct probes *probes = context;
-    /* A child is running unprobed while we wait for a CPU. targets.c bounds what we use. */
+    /* A child may be running unprobed while we wait for a CPU. attach_budget.h bounds our use. */
     sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){1});
     struct pollfd ready[] = {{probes->quit_fd, POLLIN, 0},
-                             {ring_buffer__epoll_fd(probes->notices), POLLIN, 0}};
+                             {notice_relay_fd(probes->notices), POLLIN, 0}};
     int64_t check_at_us = g_get_monotonic_time() + CHECK_US;
     while (!ready[0].revents) {
-        ring_buffer__consume(probes->notices);
+        notice_relay_consume(probes->notices, on_notice, probes);
         if (probes->state->strayed && probes->state->phase == PHASE_FILE_WIDE)
             narrow(probes);
         if (g_get_monotonic_time() >= check_at_us) {
@@ -165,7 +188,7 @@ static bool attach_wide(struct probes *probes, GError **error)
         bool is_machine = probes->scope == SCOPE_MACHINE;
         file->is_wide = is_machine || !probe_control_find_outsiders(probes->program, file->fd);
         struct uprobe_request request =
-            probed_file_request(file, bpf_program__fd(probes->program->trigger));
+            probed_file_request(file, uprobe_program_of(probes->program->trigger));
         request.phase = is_machine ? PHASE_ALWAYS : PHASE_FILE_WIDE;
         if (file->is_wide && !uprobes_attach(&request, probes->wide_fds, error)) {
             g_prefix_error(error, "cannot probe %s: ", file->path);
@@ -178,22 +201,18 @@ static bool attach_wide(struct probes *probes, GError **error)
 static bool attach_targets(struct probes *probes, GError **error)
 {
     struct program *program = probes->program;
-    probes->targets = targets_new(probes->files, probes->is_heap, bpf_program__fd(program->trigger),
-                                  probes->closer);
-    /* Other processes may have an allocator, but each that --probe is for needs its probes. */
-    if (probes->is_heap)
-        targets_tell_errors(probes->targets);
-    if (!add_running(probes, error))
+    struct attacher attacher = {uprobe_program_of(program->trigger), probes->closer, probes->group};
+    probes->targets = targets_new(probes->files, attacher);
+    probes->notices = notice_relay_start(probe_control_notices_fd(program), probes->is_heap,
+                                         &probes->state->notices_lost, error);
+    if (!probes->notices || !add_running(probes, error))
         return false;
     if (probes->command_pid)
         targets_add_command(probes->targets, probes->command_pid, probes->command_files);
-    if (targets_error(probes->targets))
-        return fail(error, "%s", targets_error(probes->targets)->message);
-    targets_tell_errors(probes->targets);
+    if (!targets_start(probes->targets, error))
+        return false;
 
-    probes->notices = ring_buffer__new(probe_control_notices_fd(program), on_notice, probes, NULL);
-    probes->quit_fd = eventfd(0, EFD_CLOEXEC);
-    if (!probes->notices || probes->quit_fd < 0)
+    if ((probes->quit_fd = eventfd(0, EFD_CLOEXEC)) < 0)
         return fail_errno(error, "cannot follow the target's processes");
     probes->thread = thread_start("probes", follow, probes, error);
     return probes->thread;
@@ -205,7 +224,10 @@ bool probes_attach(struct probes *probes, struct program *program, GError **erro
     probes->state = probe_control_state(program);
     if (!(probes->closer = uprobe_closer_new(error)))
         return false;
-    probes->prices = trap_prices_measure(program, probes->is_heap, probes->closer);
+    probes->prices = trap_prices_measure(program, probes->is_heap, probes->decoy_fds);
+    /* Closing these would hold up the opening of named uprobes. */
+    if (!probes->group)
+        uprobe_closer_take(probes->closer, probes->decoy_fds);
     return probe_control_attach(program, error) && attach_wide(probes, error) &&
            (probes->scope == SCOPE_MACHINE || attach_targets(probes, error));
 }
@@ -215,17 +237,27 @@ void probes_detach(struct probes *probes)
     if (probes->thread) {
         eventfd_write(probes->quit_fd, 1);
         g_thread_join(g_steal_pointer(&probes->thread));
+    }
+    if (probes->notices) {
         /* The last exits, for their CPU time. */
-        ring_buffer__consume(probes->notices);
+        notice_relay_stop(probes->notices);
+        notice_relay_consume(probes->notices, on_notice, probes);
     }
     if (probes->program)
         read_cost(probes);
+    if (probes->targets)
+        probes->unwatched = targets_take_unwatched(probes->targets);
     probes->program = NULL;
-    g_clear_pointer(&probes->notices, ring_buffer__free);
+    g_clear_pointer(&probes->notices, notice_relay_free);
     fd_clear(&probes->quit_fd);
     g_clear_pointer(&probes->targets, targets_free);
     if (probes->closer)
         uprobe_closer_take(probes->closer, probes->wide_fds);
+}
+
+const GArray *probes_unwatched(const struct probes *probes)
+{
+    return probes->unwatched;
 }
 
 char *probes_describe(const struct probes *probes)

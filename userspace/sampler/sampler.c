@@ -245,6 +245,7 @@ void sampler_stop(struct sampler *sampler)
     sampler->stopped_us = g_get_monotonic_time();
     sampler->program->shared->stop_ns = (uint64_t)kernel_clock_ns();
     events_stop(sampler->events);
+    live_profile_disown_heap(sampler->live, events_unwatched(sampler->events));
     g_mutex_unlock(&sampler->events_lock);
 
     sweep(sampler, sampler->program->shared->stop_ns);

@@ -3,19 +3,19 @@
  *
  * The kernel side tells of each fork, exec and exit, and the caller passes those on. In a heap
  * profile, the files to probe are those that a process maps, so its mappings are read often after
- * an exec and then every few seconds. One thread uses this at a time.
+ * an exec and then every few seconds. Once started, all of that keeps to attach_budget.h. One
+ * thread uses this at a time.
  */
 #pragma once
 
 #include "bpf/probe_records.h"
-#include "sampler/probe_cost.h"
-#include "sampler/probed_files.h"
+#include "sampler/target_process.h"
 
 struct targets;
 
-/* Unless @seeks_allocators, every process gets those of @files that are not probed file-wide. */
-struct targets *targets_new(GPtrArray *files, bool seeks_allocators, int program_fd,
-                            struct uprobe_closer *closer);
+/* With a group in @attacher it seeks allocators. Else it probes those of @files that are not wide.
+ */
+struct targets *targets_new(GPtrArray *files, struct attacher attacher);
 /* Takes every probe out. */
 void targets_free(struct targets *targets);
 
@@ -23,16 +23,22 @@ void targets_free(struct targets *targets);
 void targets_add(struct targets *targets, pid_t pid);
 /* One that is about to exec the first of @paths, which will load the rest. */
 void targets_add_command(struct targets *targets, pid_t pid, char **paths);
+/*
+ * Those that were added so far have their probes. Fails if one that --probe is for has not. Later
+ * failures are printed as soon as they are known.
+ */
+bool targets_start(struct targets *targets, GError **error);
+
 void targets_notice(struct targets *targets, const struct target_notice *notice);
 /* Gives every process these probes, in place of the file-wide ones. */
 void targets_narrow(struct targets *targets);
 /* Does what is due. Returns the monotonic time at which more will be. */
 int64_t targets_work(struct targets *targets);
+/* Call now and then: lets go of the allocators that no process maps any more. */
+void targets_release_files(struct targets *targets);
 
 bool targets_have(const struct targets *targets, pid_t pid);
-/* The first reason that a process could not be probed; or NULL. */
-const GError *targets_error(const struct targets *targets);
-/* From now on, such a reason is printed as soon as it is known. */
-void targets_tell_errors(struct targets *targets);
 /* Sets all but the hits and their cost. */
 void targets_read_times(const struct targets *targets, struct probe_cost *cost);
+/* Once, at the end. struct heap_span: when processes allocated whose frees were not all seen. */
+GArray *targets_take_unwatched(struct targets *targets);

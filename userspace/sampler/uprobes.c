@@ -3,10 +3,9 @@
 #include "base/thread.h"
 
 #include <bpf/bpf.h>
-#include <linux/perf_event.h>
+#include <bpf/libbpf.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
-#include <sys/utsname.h>
 
 #define CLOSER_THREADS 4
 #define MULTI_RETURN_FLAG 1
@@ -49,19 +48,38 @@ bool uprobes_have_multi(void)
     return g_once(&once, try_multi, NULL);
 }
 
-static bool keep(GArray *fds, int fd)
+int uprobe_open_event(struct perf_event_attr *attr, pid_t pid)
 {
-    if (fd >= 0)
-        g_array_append_val(fds, fd);
-    return fd >= 0;
+    attr->size = sizeof(*attr);
+    /* The program runs anyway. An enabled event would add to each of the target's switches. */
+    attr->disabled = true;
+    return (int)syscall(SYS_perf_event_open, attr, pid ?: -1, pid ? -1 : 0, -1,
+                        PERF_FLAG_FD_CLOEXEC);
 }
 
-static uint64_t cookie_of(const struct uprobe_request *request, const struct probe_site *site)
+int uprobe_link_event(struct perf_event_attr *attr, pid_t pid, int program_fd,
+                      union probe_cookie cookie)
+{
+    autofd int event = uprobe_open_event(attr, pid);
+    LIBBPF_OPTS(bpf_link_create_opts, how, .perf_event.bpf_cookie = cookie.word);
+    return event < 0 ? -1 : bpf_link_create(program_fd, event, BPF_PERF_EVENT, &how);
+}
+
+bool uprobe_refused(GError **error)
+{
+    int cause = errno;
+    error_set_errno(error, "the kernel refused a uprobe");
+    errno = cause;
+    return false;
+}
+
+static union probe_cookie cookie_of(const struct uprobe_request *request,
+                                    const struct probe_site *site)
 {
     union probe_cookie cookie = site->cookie;
     cookie.phase = request->phase & 3;
     cookie.pid = (uint32_t)request->pid & 0x7fffff;
-    return cookie.word;
+    return cookie;
 }
 
 static bool attach_multi(const struct uprobe_request *request, const char *path, bool returns,
@@ -75,9 +93,9 @@ static bool attach_multi(const struct uprobe_request *request, const char *path,
             continue;
         words[count] = site->file_offset;
         words[most + count] = site->semaphore_offset;
-        words[2 * most + count++] = cookie_of(request, site);
+        words[2 * most + count++] = cookie_of(request, site).word;
     }
-    struct multi_attr attr = {.program_fd = (uint32_t)request->program_fd,
+    struct multi_attr attr = {.program_fd = (uint32_t)request->program.fd,
                               .attach_type = UPROBE_MULTI_ATTACH_TYPE,
                               .path = path,
                               .offsets = words,
@@ -86,7 +104,7 @@ static bool attach_multi(const struct uprobe_request *request, const char *path,
                               .count = count,
                               .flags = returns ? MULTI_RETURN_FLAG : 0,
                               .pid = (uint32_t)request->pid};
-    return !count || keep(fds, link_multi(&attr));
+    return !count || fds_keep(fds, link_multi(&attr));
 }
 
 static bool attach_events(const struct uprobe_request *request, const char *path, bool returns,
@@ -101,63 +119,41 @@ static bool attach_events(const struct uprobe_request *request, const char *path
         const struct probe_site *site = &request->sites[i];
         if ((site->cookie.trap == TRAP_RETURN) != returns)
             continue;
-        /* The program runs anyway. An enabled event would add to each of the target's switches. */
         struct perf_event_attr attr = {
-            .size = sizeof(attr),
             .type = (uint32_t)strtoul(type, NULL, 10),
             .config = (uint64_t)site->semaphore_offset << PERF_SEMAPHORE_SHIFT | returns,
             .uprobe_path = (uintptr_t)path,
             .probe_offset = site->file_offset,
-            .disabled = true,
         };
-        autofd int event = (int)syscall(SYS_perf_event_open, &attr, request->pid ?: -1,
-                                        request->pid ? -1 : 0, -1, PERF_FLAG_FD_CLOEXEC);
-        LIBBPF_OPTS(bpf_link_create_opts, how, .perf_event.bpf_cookie = cookie_of(request, site));
-        if (event < 0 ||
-            !keep(fds, bpf_link_create(request->program_fd, event, BPF_PERF_EVENT, &how)))
+        if (!fds_keep(fds, uprobe_link_event(&attr, request->pid, request->program.fd,
+                                             cookie_of(request, site))))
             return false;
     }
     return true;
 }
 
-/*
- * On x86-64, a return probe ends in a system call from 6.11 on, and until 6.12.14 and 6.13.3 a
- * seccomp filter could refuse that, which kills the process. Only the version tells, and a process
- * can add a filter at any time.
- */
-static bool returns_could_kill(void)
+/* Only the version tells, and a process can add a filter at any time. */
+bool uprobe_returns_could_kill(const char *machine, const char *release)
 {
-    struct utsname kernel;
-    uname(&kernel);
-    const char *release = kernel.release;
-    return g_str_equal(kernel.machine, "x86_64") && strverscmp(release, "6.11") >= 0 &&
+    return g_str_equal(machine, "x86_64") && strverscmp(release, "6.11") >= 0 &&
            strverscmp(release, "6.13.3") < 0 &&
            (strverscmp(release, "6.12.14") < 0 || strverscmp(release, "6.13") >= 0);
 }
 
+struct uprobe_program uprobe_program_of(const struct bpf_program *program)
+{
+    return (struct uprobe_program){bpf_program__fd(program),
+                                   bpf_program__expected_attach_type(program) ==
+                                       UPROBE_MULTI_ATTACH_TYPE};
+}
+
 bool uprobes_attach(const struct uprobe_request *request, GArray *fds, GError **error)
 {
-    bool has_returns = false;
-    for (size_t i = 0; i < request->site_count; i++)
-        has_returns |= request->sites[i].cookie.trap == TRAP_RETURN;
-    if (has_returns && returns_could_kill()) {
-        error_set(error, UNSPOOL_ERROR_FAILED,
-                  "on this kernel a seccomp filter could kill it at a return probe; "
-                  "Linux 6.12.14 and 6.13.3 mend that");
-        errno = EPERM;
-        return false;
-    }
-
     char path[32];
     g_snprintf(path, sizeof(path), "/proc/self/fd/%d", request->file_fd);
-    /* Return probes first, so that every call whose entry is seen has its return seen. */
-    __auto_type attach = uprobes_have_multi() ? attach_multi : attach_events;
-    if ((!has_returns || attach(request, path, true, fds)) && attach(request, path, false, fds))
-        return true;
-    int cause = errno;
-    error_set_errno(error, "the kernel refused a uprobe");
-    errno = cause;
-    return false;
+    __auto_type attach = request->program.is_multi ? attach_multi : attach_events;
+    return (attach(request, path, true, fds) && attach(request, path, false, fds)) ||
+           uprobe_refused(error);
 }
 
 struct uprobe_closer {

@@ -3,9 +3,9 @@
  *     NAME ALLOCATED_BYTES LIVE_BYTES
  *
  *     ledger ROUNDS [throw]     every function of the family, in this thread and others
- *     ledger ROUNDS fork        forks after one line of input, and its child allocates after
- * another ledger ROUNDS hoard       more live blocks than a profile samples densely ledger ROUNDS
- * loop        allocates until its input ends
+ *     ledger ROUNDS fork        forks after one line of input
+ *     ledger ROUNDS hoard       more live blocks than a profile samples densely
+ *     ledger ROUNDS loop        allocates until its input ends
  */
 #include <fcntl.h>
 #include <malloc.h>
@@ -191,8 +191,6 @@ static void across_fork(void)
     void **blocks = (void **)calloc(rounds, sizeof(*blocks));
     before_fork(blocks);
     if (fork() == 0) {
-        dprintf(STDERR_FILENO, "child %d\n", getpid());
-        await_line();
         for (size_t i = 0; i < rounds; i++)
             free(blocks[i]);
         in_child();
