@@ -130,6 +130,13 @@ int on_first_wakeup(uint64_t *context)
     return 0;
 }
 
+SEC("tp_btf/sched_process_exec")
+int on_waiter_exec(uint64_t *context)
+{
+    waits_exec((void *)context[0], (uint32_t)context[1]);
+    return 0;
+}
+
 SEC("tp_btf/cgroup_attach_task")
 int on_cgroup_move(uint64_t *context)
 {

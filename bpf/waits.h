@@ -104,10 +104,13 @@ OUTLINED int notice_wait(uint64_t task)
     uint32_t tid = (uint32_t)BPF_CORE_READ(thread, pid);
     unsigned task_state = BPF_CORE_READ(thread, __state);
     const struct wait *wait = find_wait(tid);
-    if (!(wait && wait->since_ns) && !(task_state & (TASK_DEAD | TASK_NEW)) &&
-        !BPF_CORE_READ_BITFIELD_PROBED(thread, on_cpu) &&
-        !is_left_out(BPF_CORE_READ(thread, flags)))
-        begin_wait(tid, task_state, bpf_ktime_get_ns());
+    if ((wait && wait->since_ns) || task_state & (TASK_DEAD | TASK_NEW) ||
+        BPF_CORE_READ_BITFIELD_PROBED(thread, on_cpu) || is_left_out(BPF_CORE_READ(thread, flags)))
+        return 0;
+    begin_wait(tid, task_state, bpf_ktime_get_ns());
+    /* It may have run and ended meanwhile, and then nothing else would free this. */
+    if (BPF_CORE_READ(thread, __state) & TASK_DEAD)
+        bpf_map_delete_elem(&waits, &tid);
     return 0;
 }
 
@@ -270,6 +273,13 @@ ALWAYS_INLINE void waits_wake(struct task_struct *task)
     struct wait *wait = is_timed(task) ? find_wait((uint32_t)task->pid) : NULL;
     if (wait && wait->since_ns && !wait->woken_ns)
         wait->woken_ns = bpf_ktime_get_ns();
+}
+
+/* A thread that calls exec takes the first thread's ID, so no thread will end with its old one. */
+ALWAYS_INLINE void waits_exec(struct task_struct *task, uint32_t old_tid)
+{
+    if (old_tid != (uint32_t)task->pid)
+        bpf_map_delete_elem(&waits, &old_tid);
 }
 
 /* The cgroup of the thread at @task has changed. */

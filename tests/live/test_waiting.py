@@ -1,11 +1,25 @@
 """Off-CPU and wall modes, against the clocks of the programs that wait."""
 
+import json
 import os
 import subprocess
+from pathlib import Path
 from time import monotonic
 
 import pytest
-from harness import IN_GUEST, UNSPOOL, folded, program, running, tool, unspool, weight
+from harness import (
+    IN_GUEST,
+    UNSPOOL,
+    folded,
+    in_cgroup,
+    program,
+    running,
+    tool,
+    unspool,
+    wait_until,
+    weight,
+)
+from leaks import bpf_ids, children, is_sampling
 
 POINTS = 0.10 if IN_GUEST else 0.03
 
@@ -102,3 +116,44 @@ def test_a_process_that_hangs_with_its_mappings_locked_does_not_hang_the_recordi
         finally:
             subprocess.run(["fsfreeze", "--unfreeze", folder], check=True)
     assert weight(run.stacks, lambda stack: "ext4_page_mkwrite" in stack.kernel) >= 300_000
+
+
+def timed_threads(profiler):
+    """The keys of its map of waits."""
+
+    def ask(verb, number):
+        command = [tool("bpftool"), "--json", "map", verb, "id", number]
+        return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
+
+    return {
+        int.from_bytes(bytes(int(byte, 16) for byte in entry["key"]), "little")
+        for kind, number in bpf_ids(profiler)
+        if kind == "map" and ask("show", number).get("name") == "waits"
+        for entry in ask("dump", number)
+    }
+
+
+def test_threads_outside_our_pid_namespace_leave_nothing_behind(tmp_path, cgroup, shared_cache):
+    """They end by returning, in a wait, and by taking the first thread's place with exec."""
+    script = """if True:
+        import os, threading, time
+        def then_exec():
+            time.sleep(0.05)
+            os.execv("/bin/cat", ["cat"])
+        input()
+        for work in (lambda: time.sleep(0.01), lambda: time.sleep(3600), then_exec):
+            threading.Thread(target=work).start()"""
+    inside = [tool("unshare"), "--pid", "--kill-child", "--mount-proc", UNSPOOL, "record"]
+    options = ["--mode=off-cpu", "--cache-dir", shared_cache, "--cgroup", cgroup, "-d", "1h"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with (
+        running(*in_cgroup(cgroup, "/usr/bin/python3", "-Sc", script), **pipes) as target,
+        running(*inside, *options, cwd=tmp_path) as outer,
+    ):
+        wait_until(lambda: children(outer.pid), "the profiler")
+        (profiler,) = children(outer.pid)
+        wait_until(lambda: is_sampling(profiler), "the recording")
+        wait_until(lambda: timed_threads(profiler) == {target.pid}, "the first wait")
+        print(file=target.stdin, flush=True)
+        wait_until(lambda: Path(f"/proc/{target.pid}/comm").read_text() == "cat\n", "the exec")
+        wait_until(lambda: timed_threads(profiler) == {target.pid}, "the other waits to be freed")

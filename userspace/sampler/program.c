@@ -118,6 +118,7 @@ static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
     bpf_program__set_autoload(bpf->progs.on_waking, settings->wakers);
     bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
     bpf_program__set_autoload(bpf->progs.on_first_wakeup, waits);
+    bpf_program__set_autoload(bpf->progs.on_waiter_exec, waits);
     bpf_program__set_autoload(bpf->progs.on_doorbell, waits);
     bpf_program__set_autoload(bpf->progs.sweep_waits, waits);
     bpf_program__set_autoload(bpf->progs.on_cgroup_move, waits && settings->scope == IN_CGROUP);
@@ -287,7 +288,8 @@ bool program_follow_scheduler(struct program *program, GError **error)
     return ATTACH(bpf, on_timer_exit, error) && ATTACH(bpf, on_doorbell, error) &&
            ATTACH(bpf, on_waking, error) && ATTACH(bpf, on_wakeup, error) &&
            ATTACH(bpf, on_switch, error) && ATTACH(bpf, on_first_wakeup, error) &&
-           ATTACH(bpf, on_cgroup_move, error) && ATTACH(bpf, sweep_waits, error);
+           ATTACH(bpf, on_cgroup_move, error) && ATTACH(bpf, on_waiter_exec, error) &&
+           ATTACH(bpf, sweep_waits, error);
 }
 
 static ssize_t advance_pass(struct program *program, int fd)
