@@ -8,7 +8,6 @@
 #include <sys/socket.h>
 
 #define FDS_IN_MESSAGE 253 /* the kernel's limit */
-/* Closing holds a lock that other tracers, and the forks of traced processes, wait for. */
 #define PAUSE_US 50000
 #define SECOND_TRY_MS 3000
 #define MAX_LAST_TRIES 6000
@@ -43,8 +42,22 @@ static bool delete_unused(int tracefs, const char *group)
     return has_own;
 }
 
+/*
+ * Closing holds a lock of the kernel's that other tracers wait for, as do the forks of what they
+ * trace. So janitors take turns, and leave gaps.
+ */
+static void close_in_turn(int tracefs, int fd)
+{
+    autofd int list = openat(tracefs, "uprobe_events", O_RDONLY);
+    flock(list, LOCK_EX);
+    usleep(PAUSE_US);
+    close(fd);
+    fd_clear(&list);
+    usleep(PAUSE_US / 10);
+}
+
 /* False once unspool has gone. */
-static bool close_received(int socket)
+static bool close_received(int socket, int tracefs)
 {
     union fd_message control;
     struct msghdr message = {.msg_iov = &(struct iovec){&(char){0}, 1},
@@ -57,8 +70,7 @@ static bool close_received(int socket)
     for (size_t at = 0; header && CMSG_LEN(at) < header->cmsg_len; at += sizeof(int)) {
         int fd;
         memcpy(&fd, CMSG_DATA(header) + at, sizeof(fd));
-        usleep(PAUSE_US);
-        close(fd);
+        close_in_turn(tracefs, fd);
     }
     return true;
 }
@@ -70,7 +82,7 @@ static G_GNUC_NORETURN void serve(int socket, int tracefs, const char *group)
     if (dup2(socket, STDIN_FILENO) < 0 || dup2(tracefs, STDOUT_FILENO) < 0 || chdir("/") < 0)
         _exit(1);
     closefrom(STDERR_FILENO);
-    while (close_received(STDIN_FILENO)) {
+    while (close_received(STDIN_FILENO, STDOUT_FILENO)) {
         delete_unused(STDOUT_FILENO, group);
         /* unspool's own descriptors may have been the last. */
         if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, SECOND_TRY_MS) == 0)
