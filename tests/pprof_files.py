@@ -96,20 +96,20 @@ class Pprof:
     def location(self, frame):
         """A frame is a location's ID, a name, or a tuple: a function, then those inlined in it.
 
-        A name may end in a suffix of MAPPINGS, then `_[?]`, then `_[interpreter]`.
+        A name may end in a suffix of MAPPINGS, then `_[line?]`, `_[?]` and `_[interpreter]`.
         """
         if isinstance(frame, int):
             return frame
         outer, *inlined = frame if isinstance(frame, tuple) else (frame,)
         found = []
-        for suffix in ("_[interpreter]", "_[?]", *MAPPINGS):
+        for suffix in ("_[interpreter]", "_[?]", "_[line?]", *MAPPINGS):
             if isinstance(outer, str) and outer.endswith(suffix):
                 outer = outer.removesuffix(suffix)
                 found.append(suffix)
         mapping = self.mapping(found[-1] if found else "")
         lines = map(self.line, reversed([outer, *inlined]))
         marks = (2000, int("_[?]" in found)), (2001, int("_[interpreter]" in found))
-        return self.entry(4, (2, mapping), *lines, *marks)
+        return self.entry(4, (2, mapping), *lines, *marks, *[(2002, 1)] * ("_[line?]" in found))
 
     def label(self, key, value):
         """A value is a text, a number, or a number and its unit."""

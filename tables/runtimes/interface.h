@@ -15,6 +15,9 @@ struct copied_code {
 /* As a first line: the name alone stands for the function, as a Java method's does. */
 #define NAME_NEEDS_NO_PLACE UINT32_MAX
 
+/* Added to a line that is only the nearest that the runtime has recorded. */
+#define LINE_IS_GUESSED (1U << 31)
+
 /* Text should be UTF-8. Only names go in it, never source text or data. */
 struct decoded_function {
     GString *name; /* qualified */

@@ -268,6 +268,13 @@ def test_lines_are_kept_apart_on_request(capture):
     assert (rows["parse app.c:5"][2], rows["parse app.c:6"][2]) == ("30.0ms", "10.0ms")
 
 
+def test_a_line_that_is_a_guess_is_marked_only_where_it_is_shown(tmp_path):
+    capture = Pprof().add("main work@7_[line?]", 2).add("main work@7", 1).save(tmp_path / "a.pb.gz")
+    assert [(stack.frames, stack.weight) for stack in folded(capture)] == [(("main", "work"), 3)]
+    leaves = {stack.frames[-1]: stack.weight for stack in folded(capture, "--lines")}
+    assert leaves == {"work app.c:7_[?]": 2, "work app.c:7": 1}
+
+
 @pytest.mark.parametrize(
     ("by", "groups"),
     [

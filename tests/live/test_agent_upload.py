@@ -363,6 +363,17 @@ def test_stores_get_marked_stacks_few_labels_and_requests_within_the_limit(
     assert weights.total() == 400
 
 
+def test_stores_get_no_line_that_is_a_guess(tmp_path, cgroup, shared_cache):
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    plant(agent, [Pprof().add("main@3 work@7_[line?]", 2)])
+    with Store().serving() as store:
+        agent.configure(section("store", store))
+        with uploading(agent):
+            agent.wait_for_uploads()
+    (tmp_path / "received.pb.gz").write_bytes(store.requests[0].body)
+    assert folded(tmp_path / "received.pb.gz", "--lines")[0].frames == ("main app.c:3", "work")
+
+
 @pytest.fixture
 def laden_agent(tmp_path, cgroup, shared_cache):
     """An agent whose history has one large interval, of 400 samples."""

@@ -213,8 +213,9 @@ static bool read_location(struct capture_tables *tables, const Pprof__Profile *f
     else if (address >= file->mapping[mapping]->memory_start)
         address += profile_mapping(profile, mapping)->elf_vaddr_start -
                    file->mapping[mapping]->memory_start;
-    uint32_t marks =
-        (in->guessed ? LOCATION_GUESSED : 0) | (in->interpreter ? LOCATION_INTERPRETER : 0);
+    uint32_t marks = (in->guessed ? LOCATION_GUESSED : 0) |
+                     (in->interpreter ? LOCATION_INTERPRETER : 0) |
+                     (in->line_guessed ? LOCATION_LINE_GUESSED : 0);
     return id_map_add(
         &tables->locations, in->id,
         profile_append_location(profile, mapping, address, marks, lines, (uint32_t)in->n_line));

@@ -183,6 +183,7 @@ static void put_location(struct writer *writer, uint32_t position)
         out.address = location->address;
     out.guessed = (location->marks & LOCATION_GUESSED) != 0;
     out.interpreter = (location->marks & LOCATION_INTERPRETER) != 0;
+    out.line_guessed = (location->marks & LOCATION_LINE_GUESSED) != 0;
     out.n_line = location->line_count;
     out.line = pointers;
     PUT_ENTRY(writer, location, &out);

@@ -57,8 +57,9 @@ struct profile_line {
 };
 
 enum location_mark {
-    LOCATION_GUESSED = 1,     /* the step that found the frame was a guess */
-    LOCATION_INTERPRETER = 2, /* the frame was running the language frames just inside it */
+    LOCATION_GUESSED = 1,      /* the step that found the frame was a guess */
+    LOCATION_INTERPRETER = 2,  /* the frame was running the language frames just inside it */
+    LOCATION_LINE_GUESSED = 4, /* the function is known, but its line may be another */
 };
 
 struct profile_location {

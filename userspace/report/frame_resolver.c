@@ -112,10 +112,11 @@ struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t
     if (resolver->mapping != location->mapping + 1)
         resolver->binary = view_add_text(view, file);
     resolver->mapping = location->mapping + 1;
+    uint32_t doubts = LOCATION_GUESSED | (view->options.lines ? LOCATION_LINE_GUESSED : 0);
     struct view_function function = {
         .flags = (mapping->kind == CODE_KERNEL ? VIEW_KERNEL : 0) |
                  (mapping->kind == CODE_JIT ? VIEW_JIT : 0) |
-                 (location->marks & LOCATION_GUESSED ? VIEW_GUESSED : 0),
+                 (location->marks & doubts ? VIEW_GUESSED : 0),
         .binary = resolver->binary,
     };
     struct resolved result = {.key = position + 1,
@@ -139,7 +140,9 @@ struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t
             continue;
         function.name =
             line && view->options.lines ? name_with_line(resolver, named->name, line) : named->name;
-        struct view_site site = {named->file, line ? line->line : 0};
+        /* A site has no marks. */
+        bool has_line = line && !(location->marks & LOCATION_LINE_GUESSED);
+        struct view_site site = {named->file, has_line ? line->line : 0};
         uint32_t place = view->options.keep_sites ? view_add_site(view, site) : position;
         uint32_t frame = frame_of_named(view, named, function, place);
         if (function.flags & VIEW_INLINED) {

@@ -154,12 +154,13 @@ static void add_locations(struct profile *profile, uint32_t kind, struct code_qu
     uint32_t mapping = runtime_mapping(profile, kind);
     g_autofree char *unknown = g_strdup_printf("unknown %s code", runtime_name(kind));
     uint32_t function = code->name ? add_function(profile, code) : 0;
-    for (uint32_t i = 0; i < code->count; i++)
-        code->lines[i] =
-            code->name
-                ? profile_add_named_location(profile, mapping, 0, false,
-                                             &(struct profile_line){function, code->lines[i]}, 1)
-                : named_location_add_unknown(profile, mapping, unknown);
+    for (uint32_t i = 0; i < code->count; i++) {
+        struct profile_line line = {function, code->lines[i] & ~LINE_IS_GUESSED};
+        uint32_t marks = code->lines[i] & LINE_IS_GUESSED ? LOCATION_LINE_GUESSED : 0;
+        code->lines[i] = code->name
+                             ? profile_add_named_location(profile, mapping, 0, marks, &line, 1)
+                             : named_location_add_unknown(profile, mapping, unknown);
+    }
 }
 
 void language_frames_locate(const struct language_frames *frames, struct profile *profile,

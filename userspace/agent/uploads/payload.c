@@ -45,6 +45,15 @@ static void mark_guess(struct profile *profile, uint32_t position)
     }
 }
 
+/* A line cannot be marked there, and a mark in the name would make two functions of one. */
+static void drop_guessed_lines(struct profile *profile, uint32_t position)
+{
+    struct profile_location *location = profile_location(profile, position);
+    location->marks &= ~(uint32_t)LOCATION_LINE_GUESSED;
+    for (uint32_t i = 0; i < location->line_count; i++)
+        profile_line(profile, location->first_line + i)->line = 0;
+}
+
 static uint32_t stack_under_reason(struct profile *profile, uint32_t stack, string_id reason,
                                    uint32_t max_depth)
 {
@@ -119,9 +128,12 @@ static bool prepare_sample(struct profile *interval, struct profile_sample *samp
 void payload_prepare(struct profile *interval, const struct payload_request *request)
 {
     profile_keep_frames(interval, FRAMES_MIXED);
-    for (uint32_t i = 0; i < interval->locations->len; i++)
+    for (uint32_t i = 0; i < interval->locations->len; i++) {
         if (profile_location(interval, i)->marks & LOCATION_GUESSED)
             mark_guess(interval, i);
+        if (profile_location(interval, i)->marks & LOCATION_LINE_GUESSED)
+            drop_guessed_lines(interval, i);
+    }
     profile_edit_samples(interval, prepare_sample, (void *)request);
     g_array_sort_with_data(interval->samples, compare_series, interval);
 }
