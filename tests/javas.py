@@ -2,12 +2,12 @@
 
 import re
 import subprocess
-from dataclasses import dataclass
-from itertools import takewhile
+from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, Stack, folded, program, running, share
+from harness import IN_GUEST, ROOT, Stack, folded, program, running, share
 from languages import Frame, Verdict, agrees_as_far_as_it_goes
 
 RATE = ("-F", 199 if IN_GUEST else 4999)
@@ -15,6 +15,8 @@ QUICK = ("--names-only",)
 LEAST_SHARE = 0.95
 ONLY_LEAF1 = ("-XX:CompileCommand=compileonly,Stacks::leaf*",)
 ONLY_LEAF1 += tuple(f"-XX:CompileCommand=inline,Stacks::leaf{n}" for n in (2, 3, 4))
+SOURCE = ["", *(ROOT / "tests/programs/java/Stacks.java").read_text("utf-8").splitlines()]
+ALL_RECORDS = ("-XX:+DebugNonSafepoints",)
 CARRIER = "jdk.internal.vm.Continuation.run"
 TIERS = {
     "interpreter": ("-Xint",),
@@ -29,14 +31,14 @@ ORACLE_FLAGS = (
     "-XX:MaxJavaStackTraceDepth=4096",
     "-XX:-UsePerfData",
     "-Xmx64m",
-    # The truth is then all at calls. In the innermost compiled method, lines are approximate.
+    # The truth is then all at calls.
     "-XX:CompileCommand=quiet",
     "-XX:CompileCommand=dontinline,Stacks::hold",
 )
 
 
 def java_frames(stack: Stack) -> list[Frame]:
-    """Outermost first, from a report with --lines."""
+    """Outermost first. From a report without --lines, each line is 0."""
     frames = []
     for text in stack.frames:
         if found := re.fullmatch(r"(.*?)(?: \S+:(\d+))?_\[j\]", text.replace("_[?]", "")):
@@ -58,6 +60,19 @@ def is_numbered_rightly(frames: list[Frame]) -> bool:
     return True
 
 
+def is_called_rightly(frames: list[Frame]) -> bool:
+    """Does each unmarked frame that leads to run() or a numbered method have that call in it?"""
+    for caller, callee in pairwise(frames):
+        name = re.fullmatch(r"Stacks.*\.(in\d|run)", callee.function)
+        if not name or caller.guessed or not caller.function.startswith("Stacks"):
+            continue
+        if caller.line and f"{name[1]}(" not in SOURCE[caller.line]:
+            return False
+        if caller.function == "Stacks.hold" and name[1] != "run":
+            return False
+    return True
+
+
 def compare(stack: Stack, truth: list[Frame]) -> tuple[bool, bool]:
     """Whether it is whole and right, and whether it is wrong. The truth ends outside hold()."""
     frames = java_frames(stack)
@@ -73,10 +88,27 @@ def compare(stack: Stack, truth: list[Frame]) -> tuple[bool, bool]:
     outer = frames[first:at]
     is_repeated = any(f.function == "Stacks.hold" and not f.guessed for f in frames[at + 1 :])
     is_inside_right = not is_repeated and is_numbered_rightly(frames[at:])
+    is_inside_right &= is_called_rightly(frames[at:])
     if is_inside_right and outer == truth and not stack.stop:
         return True, False
     agrees = agrees_as_far_as_it_goes(outer, truth, is_cut=bool(stack.stop))
     return False, not (is_inside_right and agrees)
+
+
+def judge(stacks: list[Stack], truths: dict[str, list[Frame]], counts_early: bool) -> Verdict:
+    verdict = Verdict()
+    for stack in stacks:
+        thread = stack.process.partition(" (")[0]
+        # How long a library takes to be read depends on the machine's load.
+        is_early = stack.stop == "runtime-pending" and not counts_early
+        # A return from a signal handler has no user stack.
+        if thread in truths and stack.user and not is_early:
+            verdict.total += stack.weight
+            is_whole, is_wrong = compare(stack, truths[thread])
+            verdict.whole_and_right += stack.weight * is_whole
+            if is_wrong:
+                verdict.wrong[thread, stack.frames] += stack.weight
+    return verdict
 
 
 def places(stack: Stack, *names: str) -> list[int]:
@@ -124,18 +156,11 @@ class Java:
         return truths
 
     def judge(self, capture: Path, *, counts_early: bool = True) -> Verdict:
-        truths, verdict = self.read_truths(), Verdict()
-        for stack in folded(capture, "--by", "thread", "--lines"):
-            thread = stack.process.partition(" (")[0]
-            # How long a library takes to be read depends on the machine's load.
-            is_early = stack.stop == "runtime-pending" and not counts_early
-            # A return from a signal handler has no user stack.
-            if thread in truths and stack.user and not is_early:
-                verdict.total += stack.weight
-                is_whole, is_wrong = compare(stack, truths[thread])
-                verdict.whole_and_right += stack.weight * is_whole
-                if is_wrong:
-                    verdict.wrong[thread, stack.frames] += stack.weight
+        """With --lines, a mark may be for the line alone. So the names are also judged without."""
+        truths = self.read_truths()
+        names = {key: [replace(frame, line=0) for frame in each] for key, each in truths.items()}
+        verdict = judge(folded(capture, "--by", "thread", "--lines"), truths, counts_early)
+        verdict.wrong += judge(folded(capture, "--by", "thread"), names, counts_early).wrong
         return verdict
 
     def check(self, capture: Path) -> None:
@@ -166,6 +191,25 @@ class EveryJava:
         stacks = having(record(*RATE, *QUICK, "--", *command).stacks, "Stacks.leaf1")
         chain = ("Stacks.leaf1_[j]", *(f"Stacks.leaf{n}_[j]_[?]" for n in (2, 3, 4)))
         assert share(stacks, lambda stack: stack.has(*chain)) > 0.5
+
+    def test_a_compiled_leafs_line_is_marked_and_its_method_is_not(self, record, java):
+        flags = ("-Xcomp", "-XX:-TieredCompilation", "-XX:+UseSerialGC", *ALL_RECORDS)
+        flags += ("-XX:CompileCommand=compileonly,Stacks::loopThenCall",)
+        capture = record(*RATE, *QUICK, "--", *java.stacks(0.2, "lines", flags=flags)).capture
+        names, lines = (
+            [stack for stack in folded(capture, *options) if "loopThenCall" in stack.frames[-1]]
+            for options in ((), ("--lines",))
+        )
+        assert share(names, lambda stack: java_frames(stack)[-1].guessed) < 0.05
+        assert share(lines, lambda stack: java_frames(stack)[-1].guessed) > 0.9
+        assert share(lines, lambda stack: "for (" in SOURCE[java_frames(stack)[-1].line]) > 0.9
+
+    @pytest.mark.parametrize("mode", ["off-cpu", "wall"])
+    def test_waits_have_their_methods_and_lines(self, record, java, mode):
+        command = java.stacks(self.seconds / 2, "waits", flags=TIERS["c1"])
+        run = record(*QUICK, "--mode", mode, "--", *command)
+        java.check(run.capture)
+        assert having(run.stacks, "java.lang.Object.wait")
 
     def test_native_methods_and_their_callbacks_are_in_order(self, record, java):
         run = record(*RATE, *QUICK, "--", *java.stacks(0.4, "callbacks", flags=TIERS["c1"]))

@@ -29,6 +29,7 @@ static uint8_t memory[SLOTS * SLOT_BYTES];
 static const struct java_layout layout = {
     .code_heaps = AT(GLOBALS), .interpreter = AT(GLOBALS) + 8, .call_stub_return = AT(GLOBALS) + 16,
     .collected_heap = AT(GLOBALS), .threads = AT(GLOBALS) + 24, .major = 8, .bcp_depth = 64,
+    .sender_reg = 13,
     .heap_memory = 32, .heap_segment_map = 48, .heap_segment_shift = 64, .space_high = 8,
     .block_bytes = 16, .block_used = 8, .queue_buffer = 72,
     .blob_header_size = 4, .blob_frame_words = 8, .blob_frame_complete = 12, .blob_bytes = 24,
@@ -37,7 +38,7 @@ static const struct java_layout layout = {
     .scopes = {40, 48}, .metadata = {40, 52}, .deopt_handlers = {{56, JAVA_NO_FIELD}, {64, 20}},
     .method_constant = 8, .constant_pool = 8, .constant_words = 16, .constant_flags = 20,
     .constant_code_size = 24, .constant_name = 26, .constant_bytes = 32,
-    .pool_holder = 8, .pool_bytes = 32, .class_name = 40, .source_index = 16, .symbol_body = 2,
+    .pool_holder = 8, .pool_bytes = 32, .class_pool = 8, .class_name = 40, .source_index = 16, .symbol_body = 2,
     .thread_next = 80, .thread_stack_base = 88, .thread_stack_size = 96, .thread_anchor = 104,
 };
 /* clang-format on */
@@ -84,7 +85,8 @@ static void put_jvm(void)
 
 static void check(const struct decoded_function *function, bool is_decoded)
 {
-    g_assert(is_decoded && function->name->len <= 6ULL * JAVA_MAX_TEXT_BYTES + 1);
+    g_assert(is_decoded == (function->name->len > 0));
+    g_assert(function->name->len <= 6ULL * JAVA_MAX_TEXT_BYTES + 1);
     g_assert(g_utf8_validate_len(function->name->str, function->name->len, NULL));
     g_assert(g_utf8_validate_len(function->file->str, function->file->len, NULL));
 }

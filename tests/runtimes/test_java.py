@@ -1,9 +1,12 @@
 """Each version of HotSpot that docs/java.md lists."""
 
+from itertools import cycle
+
 import pytest
-from javas import QUICK, RATE, TIERS, EveryJava, Java
+from javas import ALL_RECORDS, QUICK, RATE, TIERS, EveryJava, Java
 from promises import Promises
 
+SAMPLES_FOR_A_TIER = 25_000
 COLLECTORS = {
     "Serial": range(8, 26),
     "Parallel": range(8, 26),
@@ -34,6 +37,24 @@ class TestReleases(EveryJava, Promises):
 
     def brief(self, runtime):
         return runtime.stacks(0.05, "calls")
+
+    @pytest.mark.parametrize("tier", TIERS)
+    def test_no_frame_is_wrong_in_many_samples(self, record, java, tier):
+        """Every other run has the compilers describe all instructions."""
+        scenarios = ("calls", "edges", "edges", "intrinsics", "threads", "collections", "churn")
+        total = right = 0
+        seconds = 2
+        for extra in cycle([(), ALL_RECORDS]):
+            command = java.stacks(seconds, *scenarios, "deoptimized", flags=(*TIERS[tier], *extra))
+            verdict = java.judge(record("-F", 19997, *QUICK, "--", *command).capture)
+            assert not verdict.wrong, verdict.wrong.most_common(3)
+            assert verdict.total
+            total, right = total + verdict.total, right + verdict.whole_and_right
+            if extra and total >= SAMPLES_FOR_A_TIER:
+                break
+            seconds = min(max(seconds * 1.2 * SAMPLES_FOR_A_TIER / total - seconds, 1), 30)
+        print(f"{right} of {total} samples are whole and right")
+        assert right / total >= 0.995
 
     @pytest.mark.parametrize("collector", COLLECTORS)
     def test_each_collector_changes_nothing(self, record, java, collector):

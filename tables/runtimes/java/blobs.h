@@ -87,6 +87,8 @@ ALWAYS_INLINE void java_list_heaps(struct language_walk *walk)
     uint64_t pointers = walk->load_bias + layout->code_heaps, count = 1;
     if (layout->major > 8) {
         uint64_t array = java_read(walk, pointers, 8);
+        if (!array) /* the library is loaded, but no JVM has started */
+            return;
         count = at_most(java_read(walk, array + layout->array_length, 4), JAVA_MAX_HEAPS);
         pointers = java_read(walk, array + layout->array_data, 8);
     }
@@ -145,9 +147,8 @@ ALWAYS_INLINE enum java_site_kind java_site_kind(struct language_walk *walk, uin
     const struct java_layout *layout = java_layout(walk);
     if (java_blob_is_method(walk))
         return JAVA_COMPILED;
-    if (java_blob_has(
-            walk,
-            java_read(walk, java_global(walk, layout->interpreter) + layout->queue_buffer, 8)))
+    uint64_t queue = java_global(walk, layout->interpreter); /* 0 while the JVM starts */
+    if (queue && java_blob_has(walk, java_read(walk, queue + layout->queue_buffer, 8)))
         return JAVA_INTERPRETED;
     return address == java_global(walk, layout->call_stub_return) ? JAVA_CALL_STUB : JAVA_STUB;
 }

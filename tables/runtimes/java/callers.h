@@ -10,6 +10,12 @@
 
 #include "tables/runtimes/java/blobs.h"
 
+#ifdef UNSPOOL_ARCH_x86_64
+#include "tables/x86_64/frames.h"
+#else
+#include "tables/aarch64/frames.h"
+#endif
+
 #define JAVA_PROVING_FRAMES 3
 /* More than any stub saves of the registers. */
 #define JAVA_SEARCHED_BYTES 4096
@@ -17,6 +23,7 @@
 
 /* Below an interpreted frame's pointer, on both architectures. */
 #define JAVA_SENDER_DEPTH 8
+#define JAVA_LAST_SP_DEPTH 16
 #define JAVA_METHOD_DEPTH 24
 
 /* How much of its frame a compiled method has at some instruction. */
@@ -60,12 +67,42 @@ ALWAYS_INLINE void java_offer_interpreted(struct language_walk *walk, uint64_t t
                trust | JAVA_GIVEN);
 }
 
+/* An interpreted frame notes its stack pointer while it calls a method, and has 0 there otherwise.
+ */
+ALWAYS_INLINE bool java_is_calling(struct language_walk *walk, uint64_t fp)
+{
+    return java_stack(walk, fp - JAVA_LAST_SP_DEPTH);
+}
+
+/*
+ * On arm64, the interpreter builds a frame in the room that an interpreted caller has reserved, so
+ * that caller's stack pointer can be below it. Nothing depends on such a one.
+ */
+ALWAYS_INLINE uint64_t java_sender_sp(uint64_t fp, uint64_t sender_sp)
+{
+    return ARCH_LINK_REG >= 0 && fp + 16 - sender_sp < JAVA_MAX_FRAME_BYTES ? fp + 16 : sender_sp;
+}
+
 /* Is there room for an interpreted frame at @fp, and does it lead on upwards? */
 ALWAYS_INLINE bool java_may_be_interpreted(struct language_walk *walk, uint64_t fp,
                                            uint64_t sender_sp)
 {
     return fp - walk->regs.value[REG_SP] - java_layout(walk)->bcp_depth < JAVA_MAX_FRAME_BYTES &&
-           sender_sp - fp < JAVA_MAX_FRAME_BYTES;
+           java_sender_sp(fp, sender_sp) - fp < JAVA_MAX_FRAME_BYTES;
+}
+
+/* May the frame pointer be that of the stub that is open? If not, it is an outer frame's, or data.
+ */
+ALWAYS_INLINE bool java_stub_may_own_fp(struct language_walk *walk)
+{
+    uint64_t sp = walk->regs.value[REG_SP], fp = java_register(walk, REG_FP);
+    return fp - sp < (java_frame_bytes(walk) ?: JAVA_SEARCHED_BYTES) &&
+           !java_may_be_interpreted(walk, fp, java_stack(walk, fp - JAVA_SENDER_DEPTH));
+}
+
+ALWAYS_INLINE uint64_t java_sender_register(struct language_walk *walk)
+{
+    return java_register(walk, opaque(java_layout(walk)->sender_reg));
 }
 
 /* Sets the scratch space's code to the instructions at the leaf. */

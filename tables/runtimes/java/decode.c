@@ -34,6 +34,19 @@ static void append_text(GString *text, struct span bytes)
     }
 }
 
+/* A symbol's memory is reused once its class is unloaded. What is there then is seldom such text.
+ */
+static bool may_be_symbol(struct span bytes)
+{
+    for (size_t at = 0, more = 0; at < bytes.size; at++) {
+        uint8_t byte = bytes.bytes[at];
+        if (byte < ' ' || byte >= 0xf0 || (byte >> 6 == 2) != (more > 0))
+            return false;
+        more = more ? more - 1 : (size_t)(byte >= 0xc0) + (byte >= 0xe0);
+    }
+    return true;
+}
+
 static uint32_t read_signed(struct cursor *table, uint32_t bias)
 {
     uint32_t number = 0, byte = JAVA_LAST_BYTES;
@@ -93,6 +106,10 @@ bool java_decode(const struct copied_code *code, const uint32_t *positions, size
         return true;
     }
 
+    for (int part = JAVA_PART_NAME; part <= JAVA_PART_SOURCE; part++)
+        if (!may_be_symbol(parts[part]))
+            return false;
+
     /* A hidden class, such as a lambda's, has its address in its name. */
     struct span class = parts[JAVA_PART_CLASS];
     append_text(function->name, span_slice(class, 0, span_find(class, SPAN("+0x"))));
@@ -106,7 +123,9 @@ bool java_decode(const struct copied_code *code, const uint32_t *positions, size
     append_text(g_string_append_c(function->name, '.'), parts[JAVA_PART_NAME]);
 
     g_autoptr(GArray) starts = read_starts(parts[JAVA_PART_LINES], code->numbers[JAVA_NUMBER_BIAS]);
-    for (size_t i = 0; i < count; i++)
-        lines[i] = find_line(starts, positions[i]);
+    for (size_t i = 0; i < count; i++) {
+        lines[i] = find_line(starts, positions[i] % JAVA_NEAR_POSITION);
+        lines[i] |= lines[i] && positions[i] >= JAVA_NEAR_POSITION ? LINE_IS_GUESSED : 0;
+    }
     return true;
 }

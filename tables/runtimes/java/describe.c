@@ -6,10 +6,11 @@
 
 /* What those tables do not say. Only these have been tested, so only these are read. */
 static const struct release {
-    uint16_t machine, major, bcp_depth, number_bias;
+    uint16_t machine, major, bcp_depth, number_bias, sender_reg;
 } releases[] = {
-    {EM_X86_64, 8, 56, 0},  {EM_X86_64, 11, 64, 0}, {EM_X86_64, 17, 64, 0},
-    {EM_X86_64, 21, 64, 1}, {EM_X86_64, 25, 64, 1},
+    {EM_X86_64, 8, 56, 0, 13},   {EM_X86_64, 11, 64, 0, 13},  {EM_X86_64, 17, 64, 0, 13},
+    {EM_X86_64, 21, 64, 1, 13},  {EM_X86_64, 25, 64, 1, 13},  {EM_AARCH64, 17, 72, 0, 13},
+    {EM_AARCH64, 21, 72, 1, 19}, {EM_AARCH64, 25, 72, 1, 19},
 };
 
 struct lookup {
@@ -143,6 +144,7 @@ static void find_methods(struct lookup *lookup, struct java_layout *layout)
     layout->constant_flags = field(lookup, "ConstMethod::_flags ConstMethod::_flags._flags");
     layout->constant_code_size = field(lookup, "ConstMethod::_code_size");
     layout->constant_name = field(lookup, "ConstMethod::_name_index");
+    layout->class_pool = field(lookup, "InstanceKlass::_constants");
     layout->pool_holder = field(lookup, "ConstantPool::_pool_holder");
     layout->pool_bytes = field(lookup, "ConstantPool");
     layout->class_name = field(lookup, "Klass::_name");
@@ -220,6 +222,7 @@ bool java_describe(const struct image *image, struct runtime_descriptor *descrip
     layout->major = release->major;
     layout->bcp_depth = release->bcp_depth;
     layout->number_bias = release->number_bias;
+    layout->sender_reg = release->sender_reg;
     find_code_cache(&lookup, layout);
     find_blobs(&lookup, layout);
     find_methods(&lookup, layout);

@@ -34,29 +34,26 @@ OUTLINED int java_offer_for_leaf_stub(struct language_walk *walk)
     /* Before any Java code can run, the JVM calls a slow stub that asks what the CPU has. */
     if (!java_global(walk, java_layout(walk)->call_stub_return))
         java_state(walk)->edge.search_trust |= JAVA_MAY_BE_NATIVE;
-    bool has_moved = java_register(walk, JAVA_SENDER_REG) - sp - 9 < JAVA_MAX_ARGUMENT_BYTES;
+    bool has_moved = java_sender_register(walk) - sp - 9 < JAVA_MAX_ARGUMENT_BYTES;
     if (!java_frame_bytes(walk) && has_moved)
         java_offer_sender(walk, JAVA_GUESS);
     if (shape == JAVA_ONLY_RECORD)
         java_offer_record(walk, sp, trust);
     else if (shape == JAVA_ALL_BUT_RECORD)
         java_offer_unsaved(walk, java_frame_bytes(walk), trust);
-    /* A link register stays as it was while a stub's own frame is there. */
-    else if (ARCH_LINK_REG < 0 || shape == JAVA_NO_FRAME || java_register(walk, REG_FP) != sp)
+    else if (java_stub_may_lack_frame(walk))
         java_offer_unsaved(walk, 0, trust);
     return 0;
 }
 
-/* Most stubs keep a frame pointer. One that does not still has that of some outer frame. */
+/* Most stubs keep a frame pointer. */
 OUTLINED int java_offer_for_stub(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))
         return 0;
     uint64_t sp = walk->regs.value[REG_SP], fp = java_register(walk, REG_FP);
     uint64_t bytes = java_frame_bytes(walk);
-    if (bytes ? fp - sp < bytes
-              : fp - sp < JAVA_SEARCHED_BYTES &&
-                    !java_may_be_interpreted(walk, fp, java_stack(walk, fp - JAVA_SENDER_DEPTH)))
+    if (java_stub_may_own_fp(walk))
         java_offer_record(walk, fp, JAVA_ANY_CALL | JAVA_MAY_BE_NATIVE);
     if (bytes)
         java_offer_record(walk, sp + bytes - 16, JAVA_ANY_CALL);

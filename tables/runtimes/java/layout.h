@@ -30,6 +30,7 @@ struct OVERLAY java_layout {
     uint16_t major;
     uint16_t bcp_depth;   /* bytes from an interpreted frame's pointer down to its position */
     uint16_t number_bias; /* added to each byte of a compressed number */
+    uint16_t sender_reg;  /* at the interpreter's entry, has the caller's stack pointer */
 
     uint16_t array_length, array_data;
     uint16_t heap_memory, heap_segment_map, heap_segment_shift, space_low, space_high;
@@ -44,7 +45,7 @@ struct OVERLAY java_layout {
     uint16_t method_constant;
     uint16_t constant_pool, constant_words, constant_flags, constant_code_size, constant_name;
     uint16_t constant_bytes; /* the bytecode follows, and then the line table */
-    uint16_t pool_holder, pool_bytes;
+    uint16_t pool_holder, pool_bytes, class_pool;
     uint16_t class_name, source_index; /* the second is in the class up to 11, later in the pool */
     uint16_t symbol_length, symbol_body;
 
@@ -66,6 +67,8 @@ enum java_code_number {
 
 /* A position is a bytecode's index, or this. */
 #define JAVA_NO_POSITION 0xffff
+/* Added to one that is only the nearest that is known. */
+#define JAVA_NEAR_POSITION 0x10000
 
 /* A compressed number has up to five bytes. Each adds six bits, and one below 192 is the last. */
 #define JAVA_NUMBER_BYTES 5

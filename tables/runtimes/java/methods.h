@@ -52,8 +52,10 @@ ALWAYS_INLINE bool java_recall_method(struct language_walk *walk)
 {
     const struct java_layout *layout = java_layout(walk);
     struct java_state *state = java_state(walk);
-    if (!state->knows_epoch)
-        state->epoch = java_epoch(walk);
+    if (!state->knows_epoch) {
+        uint64_t epoch = java_epoch(walk);
+        state->epoch = state->has_missed ? 0 : epoch;
+    }
     state->knows_epoch = true;
     /* Redefinition frees methods without a collection, but gives the class a new pool. */
     uint64_t key = key_mix(key_mix(walk->key_seed, state->method), state->epoch);
@@ -76,20 +78,26 @@ ALWAYS_INLINE bool java_copy_symbol(struct language_walk *walk, uint64_t part, u
                                       at_most(size, JAVA_MAX_TEXT_BYTES));
 }
 
+/*
+ * A stale word on the stack can pass for a method, and what it leads to could be anybody's data. So
+ * names are copied only through a pool whose class leads back to itself. After a redefinition, that
+ * is by another pool.
+ */
 ALWAYS_INLINE bool java_copy_names(struct language_walk *walk)
 {
     const struct java_layout *layout = java_layout(walk);
     uint64_t pool = java_method_field(walk, layout->constant_pool);
     uint64_t name = (uint16_t)java_method_field(walk, layout->constant_name);
-    if (!java_copy_symbol(walk, JAVA_PART_NAME, pool + layout->pool_bytes + 8 * name))
-        return false;
     uint64_t class = java_read(walk, pool + layout->pool_holder, 8);
-    if (!java_copy_symbol(walk, JAVA_PART_CLASS, class + layout->class_name))
+    uint64_t newest_pool = java_read(walk, class + layout->class_pool, 8);
+    if (!class || java_read(walk, newest_pool + layout->pool_holder, 8) != class ||
+        !java_copy_symbol(walk, JAVA_PART_NAME, pool + layout->pool_bytes + 8 * name) ||
+        !java_copy_symbol(walk, JAVA_PART_CLASS, class + layout->class_name))
         return false;
     uint64_t source =
         java_read(walk, (layout->major <= 11 ? class : pool) + layout->source_index, 2);
-    if (source)
-        java_copy_symbol(walk, JAVA_PART_SOURCE, pool + layout->pool_bytes + 8 * source);
+    if (source && !java_copy_symbol(walk, JAVA_PART_SOURCE, pool + layout->pool_bytes + 8 * source))
+        java_state(walk)->has_missed = true;
     return true;
 }
 
@@ -99,8 +107,9 @@ ALWAYS_INLINE void java_copy_lines(struct language_walk *walk)
     const struct java_layout *layout = java_layout(walk);
     uint64_t start = layout->constant_bytes + java_code_size(walk);
     uint64_t end = 8ULL * (uint32_t)java_method_field(walk, layout->constant_words);
-    if ((java_method_field(walk, layout->constant_flags) & JAVA_HAS_LINES) && start < end)
-        language_copy_code(walk, JAVA_PART_LINES, java_state(walk)->method + start, end - start);
+    if ((java_method_field(walk, layout->constant_flags) & JAVA_HAS_LINES) && start < end &&
+        !language_copy_code(walk, JAVA_PART_LINES, java_state(walk)->method + start, end - start))
+        java_state(walk)->has_missed = true;
 }
 
 OUTLINED uint64_t java_hash_code(struct language_walk *walk)
@@ -132,7 +141,7 @@ OUTLINED enum stop_reason java_send_method(struct language_walk *walk)
         if (!language_knows(walk, key))
             language_send_code(walk, key);
         java_scratch(walk)->memo = (struct language_memo){{key}};
-        if (state->epoch)
+        if (state->epoch && !state->has_missed)
             language_remember(walk, state->method_memo_key, &java_scratch(walk)->memo);
     }
     return java_go(walk, JAVA_ADD_FRAME);

@@ -2,11 +2,13 @@
  * What a compiled method is doing at an address. Its places (PcDescs) are sorted by address, and
  * each leads to a chain of scopes: a method and a position in it, from the innermost outwards.
  *
- * Every Java call has a place. Between them there may be none, and the next one is the best guess.
+ * Every Java call and safepoint has a place. Between them, the next one is the best guess. The JVM
+ * can be asked for many more, but those are guesses too: C2 gives some the wrong call sites.
  */
 #pragma once
 
 #include "tables/runtimes/java/blobs.h"
+#include "tables/runtimes/java/callers.h"
 
 #define JAVA_PLACE_BYTES 16
 #define JAVA_MAX_BISECTIONS 20
@@ -38,6 +40,8 @@ OUTLINED enum stop_reason java_find_place(struct language_walk *walk)
         count = opaque(count - half);
     }
     uint64_t next = java_read(walk, first + JAVA_PLACE_BYTES, 8);
+    if (state->has_missed)
+        return java_reject(walk, STOP_LANGUAGE_UNREADABLE);
     if ((int32_t)next >= offset)
         state->scope = next >> 32;
     if ((int32_t)next == offset && state->scope)
@@ -101,7 +105,7 @@ OUTLINED enum stop_reason java_find_scope(struct language_walk *walk)
         state->site.position = JAVA_NO_POSITION;
         state->method = java_blob_field(walk, java_layout(walk)->nmethod_method);
     } else if (!java_decode_scope(walk)) {
-        return STOP_LANGUAGE_BAD_FRAME;
+        return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
     }
     return java_go(walk, JAVA_FIND_METHOD);
 }

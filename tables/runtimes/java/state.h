@@ -38,6 +38,7 @@ enum java_site_flag {
     JAVA_AFTER_CALL = 1,
     JAVA_EXACT = 2,      /* the compiler has described this very address */
     JAVA_IN_WRAPPER = 4, /* of a native method */
+    JAVA_HAS_PUSHED = 8, /* two words, around a call of native code */
 };
 
 /* What an address in the code cache is, and its innermost method. Or an outer scope's method. */
@@ -80,6 +81,7 @@ struct OVERLAY java_state {
     bool has_had_run;
     bool is_stray; /* this run was found by an anchor */
     bool knows_epoch;
+    bool has_missed;      /* a read has failed, so what was worked out is not to be trusted */
     uint32_t first_count; /* of entries, before this run */
     uint32_t scope;
     uint32_t blob_identity;
@@ -152,14 +154,20 @@ ALWAYS_INLINE enum stop_reason java_go(struct language_walk *walk, enum java_sta
     return STOP_NONE;
 }
 
-/* The unsigned number of 1 to 8 bytes at @address, or 0 if it is unreadable. */
+/*
+ * The unsigned number of 1 to 8 bytes at @address, or 0 if it is unreadable. Any page can be, for a
+ * while: the kernel swaps pages out, and unmaps them to learn which NUMA node uses them.
+ */
 OUTLINED uint64_t java_read(struct language_walk *walk, uint64_t address, uint64_t size)
 {
     if (!POINTERS_OK(walk))
         return 0;
     uint64_t *word = &java_scratch(walk)->word;
     *word = 0;
-    return language_read(walk, word, (opaque(size - 1) & 7) + 1, address) ? *word : 0;
+    if (language_read(walk, word, (opaque(size - 1) & 7) + 1, address))
+        return *word;
+    java_state(walk)->has_missed = true;
+    return 0;
 }
 
 ALWAYS_INLINE uint64_t java_global(struct language_walk *walk, uint32_t elf_vaddr)
@@ -183,7 +191,8 @@ ALWAYS_INLINE uint64_t java_field(const uint64_t *copy, uint64_t bytes, uint64_t
 }
 
 /* 0 if the walk has lost it. */
-ALWAYS_INLINE uint64_t java_register(const struct language_walk *walk, unsigned reg)
+ALWAYS_INLINE uint64_t java_register(const struct language_walk *walk, uint64_t reg)
 {
+    reg &= REG_COUNT - 1;
     return walk->regs.value[reg] & -(uint64_t)(walk->regs.known >> reg & 1);
 }

@@ -21,6 +21,7 @@ ALWAYS_INLINE enum stop_reason java_recall_site(struct language_walk *walk)
 {
     struct java_state *state = java_state(walk);
     struct java_site *site = &state->site;
+    state->has_missed = false;
     state->memo_key = key_mix(walk->key_seed, walk->regs.runtime_pc);
     if (!language_recall(walk, state->memo_key, (struct language_memo *)site))
         return java_go(walk, JAVA_FIND_BLOB);
@@ -37,7 +38,8 @@ ALWAYS_INLINE enum stop_reason java_recall_site(struct language_walk *walk)
 ALWAYS_INLINE void java_remember_site(struct language_walk *walk)
 {
     struct java_state *state = java_state(walk);
-    language_remember(walk, state->memo_key, (struct language_memo *)&state->site);
+    if (!state->has_missed)
+        language_remember(walk, state->memo_key, (struct language_memo *)&state->site);
     state->memo_key = 0;
 }
 
@@ -66,20 +68,23 @@ ALWAYS_INLINE enum stop_reason java_leave_code_cache(struct language_walk *walk)
 }
 
 /* A frame that is to be deoptimized returns to a handler, and keeps its true address in itself. */
-ALWAYS_INLINE bool java_undo_deoptimization(struct language_walk *walk)
+ALWAYS_INLINE enum stop_reason java_enter_method(struct language_walk *walk)
 {
     const struct java_layout *layout = java_layout(walk);
     uint64_t runtime_pc = walk->regs.runtime_pc;
+    /* Its class has been unloaded, so only a stale address leads here. */
+    if (!java_blob_field(walk, layout->nmethod_method))
+        return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
     if (runtime_pc != java_part(walk, &layout->deopt_handlers[0]) &&
         runtime_pc != java_part(walk, &layout->deopt_handlers[1]))
-        return false;
+        return java_go(walk, JAVA_FIND_PLACE);
     int32_t offset = (int32_t)java_blob_field(walk, layout->nmethod_original_pc);
     uint64_t original_pc = java_stack(walk, walk->regs.value[REG_SP] + offset);
     if (original_pc == runtime_pc || !java_blob_has(walk, original_pc))
-        return false;
+        return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
     java_move(walk, original_pc, walk->regs.value[REG_SP], java_register(walk, REG_FP),
               java_state(walk)->trust & ~JAVA_GIVEN);
-    return true;
+    return STOP_NONE;
 }
 
 OUTLINED enum stop_reason java_find_blob(struct language_walk *walk)
@@ -89,6 +94,10 @@ OUTLINED enum stop_reason java_find_blob(struct language_walk *walk)
     struct java_state *state = java_state(walk);
     uint64_t runtime_pc = walk->regs.runtime_pc;
     int heap = java_find_heap(walk, runtime_pc);
+    if (state->has_missed) {
+        state->heap_count = 0;
+        return STOP_LANGUAGE_UNREADABLE;
+    }
     if (heap < 0)
         return java_leave_code_cache(walk);
     uint64_t blob = java_blob_in_heap(walk, (uint64_t)heap, runtime_pc);
@@ -99,10 +108,13 @@ OUTLINED enum stop_reason java_find_blob(struct language_walk *walk)
                                      .blob_identity = state->blob_identity};
     uint64_t before = java_read(walk, runtime_pc - 8, 8);
     if (arch_ends_in_direct_call(before) || arch_ends_in_indirect_call(before))
-        state->site.flags = JAVA_AFTER_CALL;
+        state->site.flags = JAVA_AFTER_CALL | (java_pops_after_call(walk) ? JAVA_HAS_PUSHED : 0);
     state->site.kind = java_site_kind(walk, runtime_pc);
+    /* The interpreter would pass for a stub. */
+    if (state->has_missed)
+        return java_reject(walk, STOP_LANGUAGE_UNREADABLE);
     if (state->site.kind == JAVA_COMPILED)
-        return java_undo_deoptimization(walk) ? STOP_NONE : java_go(walk, JAVA_FIND_PLACE);
+        return java_enter_method(walk);
     java_remember_site(walk);
     return java_go(walk, JAVA_JUDGE_SITE);
 }
@@ -150,8 +162,11 @@ ALWAYS_INLINE enum stop_reason java_judge_interpreted(struct language_walk *walk
         state->sender_sp = fp + 8 * state->sender_sp;
     else if (!java_may_be_interpreted(walk, fp, state->sender_sp))
         return java_reject(walk, STOP_LANGUAGE_BAD_FRAME);
-    if (state->trust & JAVA_IS_RUNNING)
-        state->bcp = java_register(walk, JAVA_BCP_REG);
+    else
+        state->sender_sp = java_sender_sp(fp, state->sender_sp);
+    /* As it passes an exception on, the interpreter has no frame. This may be any outer one. */
+    if (state->trust == JAVA_GIVEN && java_is_calling(walk, fp))
+        state->trust |= JAVA_GUESS;
     return java_go(walk, JAVA_FIND_METHOD);
 }
 
@@ -188,6 +203,9 @@ ALWAYS_INLINE enum stop_reason java_judge_site(struct language_walk *walk)
     struct java_state *state = java_state(walk);
     state->is_first_scope = false;
     state->shape = JAVA_WHOLE_FRAME;
+    /* An anchor has the stack pointer from before the push. */
+    if ((state->site.flags & JAVA_HAS_PUSHED) && !(state->is_stray && state->is_first_site))
+        walk->regs.value[REG_SP] += 16;
     if (state->is_first_site)
         state->chunks.may_be_changing = java_may_be_parking(walk);
     state->is_first_site = false;
@@ -212,11 +230,12 @@ ALWAYS_INLINE bool java_find_position(struct language_walk *walk)
 {
     struct java_state *state = java_state(walk);
     uint64_t size = java_code_size(walk);
-    uint64_t position = state->bcp - state->method - java_layout(walk)->constant_bytes;
+    bool is_in_register = size && (state->trust & JAVA_IS_RUNNING);
+    uint64_t bcp = is_in_register ? java_register(walk, JAVA_BCP_REG) : state->bcp;
+    uint64_t position = bcp - state->method - java_layout(walk)->constant_bytes;
     /* A native method may have 0. During a collection, 8 has the position itself. */
-    bool is_plain = state->bcp <= size && (state->bcp ? java_layout(walk)->major == 8 : !size);
-    if (is_plain && !(state->trust & JAVA_IS_RUNNING))
-        position = state->bcp;
+    if (!is_in_register && bcp <= size && (bcp ? java_layout(walk)->major == 8 : !size))
+        position = bcp;
     state->site.position = (uint16_t)position;
     return position <= size;
 }
@@ -233,6 +252,16 @@ OUTLINED enum stop_reason java_find_method(struct language_walk *walk)
     return java_go(walk, !is_open || java_recall_method(walk) ? JAVA_ADD_FRAME : JAVA_SEND_METHOD);
 }
 
+/* Is the site's position, with any methods that are inlined there, only the nearest one known? */
+ALWAYS_INLINE bool java_is_only_near(struct language_walk *walk)
+{
+    const struct java_state *state = java_state(walk);
+    /* The interpreter saves its position before it calls a method, but not before every routine. */
+    if (state->site.kind == JAVA_INTERPRETED)
+        return !walk->count && !(state->trust & JAVA_IS_RUNNING);
+    return walk->regs.interrupted || !(state->site.flags & JAVA_EXACT);
+}
+
 ALWAYS_INLINE enum stop_reason java_add_frame(struct language_walk *walk)
 {
     struct java_state *state = java_state(walk);
@@ -242,15 +271,16 @@ ALWAYS_INLINE enum stop_reason java_add_frame(struct language_walk *walk)
     if (state->is_first_scope)
         return java_go(walk, JAVA_JUDGE_SITE);
 
-    bool is_exact = site->flags & JAVA_EXACT;
+    bool is_exact = site->flags & JAVA_EXACT, is_near = java_is_only_near(walk);
     bool is_guess = (state->trust & JAVA_GUESS) ||
                     (state->chunks.end && state->chunks.may_be_changing) ||
-                    (site->outer_scope && (walk->regs.interrupted || !is_exact));
+                    (site->outer_scope && is_near);
     /* One wrapper calls Java code: a virtual thread's entry, which is passed by once it resumes. */
     bool is_entry =
         (site->flags & JAVA_IN_WRAPPER) && !(state->trust & (JAVA_GIVEN | JAVA_ANY_CALL));
-    if (!is_entry && language_push(walk, site->method_key, site->position,
-                                   is_guess ? LANGUAGE_GUESSED : 0) != STOP_NONE)
+    if (!is_entry &&
+        language_push(walk, site->method_key, site->position + is_near * JAVA_NEAR_POSITION,
+                      is_guess ? LANGUAGE_GUESSED : 0) != STOP_NONE)
         return STOP_TOO_DEEP;
     if (site->kind == JAVA_INTERPRETED)
         return java_step(walk, walk->regs.value[REG_FP], state->sender_sp);

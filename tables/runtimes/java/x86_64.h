@@ -9,7 +9,6 @@ enum {
     JAVA_RBX = 3,
     /* The interpreter's position. Around a call, the caller's stack pointer or return address. */
     JAVA_BCP_REG = 13,
-    JAVA_SENDER_REG = 13,
     JAVA_WRAPPER_DEPTH = 48, /* below the call stub's frame pointer */
 };
 
@@ -30,6 +29,12 @@ ALWAYS_INLINE bool java_is_frameless_code(uint64_t code)
            (code & 0xff00000000ffff) == 0xc300000000870f ||  /* ja; ret */
            (code & 0xff00000000ffff) == 0xc3000000000585 ||  /* 8's poll; ret */
            (code & 0x3fffff) == 0x178b4d || (uint32_t)code == 0xc3028541; /* 11's poll */
+}
+
+/* No call has a fixed sequence for that. */
+ALWAYS_INLINE bool java_pops_after_call(struct language_walk *walk __attribute__((unused)))
+{
+    return false;
 }
 
 /* Compiled code keeps the stack aligned, so only a missing frame or a push leaves it otherwise. */
@@ -59,11 +64,17 @@ ALWAYS_INLINE void java_offer_unsaved(struct language_walk *walk, uint64_t frame
     java_offer(walk, java_stack(walk, sp - 8), sp, java_register(walk, REG_FP), trust);
 }
 
+/* Where a stub has a frame, the word on top of the stack seldom passes for a return address. */
+ALWAYS_INLINE bool java_stub_may_lack_frame(struct language_walk *walk __attribute__((unused)))
+{
+    return true;
+}
+
 /* Between an adapter's start and the interpreter's frame, the return address is often moved. */
 ALWAYS_INLINE void java_offer_sender(struct language_walk *walk, uint64_t trust)
 {
     uint64_t sp = walk->regs.value[REG_SP], fp = java_register(walk, REG_FP);
-    uint64_t sender = java_register(walk, JAVA_SENDER_REG);
+    uint64_t sender = java_sender_register(walk);
     java_offer(walk, java_stack(walk, sp), sender, fp, trust);
     java_offer(walk, java_register(walk, JAVA_RAX), sender, fp, trust);
 }
@@ -71,7 +82,7 @@ ALWAYS_INLINE void java_offer_sender(struct language_walk *walk, uint64_t trust)
 ALWAYS_INLINE void java_offer_for_interpreter(struct language_walk *walk)
 {
     uint64_t sp = walk->regs.value[REG_SP], fp = java_register(walk, REG_FP);
-    uint64_t r13 = java_register(walk, JAVA_SENDER_REG), rbx = java_register(walk, JAVA_RBX);
+    uint64_t r13 = java_register(walk, JAVA_BCP_REG), rbx = java_register(walk, JAVA_RBX);
     /* A return is leave; pop %r13; mov %rbx, %rsp; jmp *%r13. */
     if ((uint16_t)java_scratch(walk)->code[0] == 0x5d41)
         java_offer(walk, java_stack(walk, sp), rbx, fp, 0);

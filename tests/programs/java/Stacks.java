@@ -196,6 +196,13 @@ public class Stacks {
             leaf1(i == WARM_CALLS ? 1000000 : 2);
     }
 
+    /** The loop is counted, so compiled code has no safepoint in it. */
+    static int loopThenCall(int x) {
+        for (int i = 0; i < 20000; i++) x = x * 31 + (x >>> 7);
+        return x + hold();
+    }
+    static void lines() { sink = loopThenCall(sink); }
+
     /** Copied under other names, each time into a loader that is then dropped. */
     public static class Churned implements Runnable {
         public void run() { name000000(); }
@@ -305,6 +312,19 @@ public class Stacks {
     }
     static void virtual() throws Exception { virtual(false); }
     static void resumed() throws Exception { virtual(true); }
+
+    /** Short waits of each kind. */
+    static void waits() {
+        work = new Waiting();
+        calls();
+    }
+    static class Waiting extends Work {
+        synchronized void run() throws Exception {
+            LockSupport.parkNanos(100_000);
+            Thread.sleep(1);
+            wait(1);
+        }
+    }
 
     /** Threads that stay blocked, each in its own way. */
     static class Blocking extends Work {
