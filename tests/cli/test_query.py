@@ -1,5 +1,6 @@
 """`unspool query` on state folders made by hand, in version 1 of their layout."""
 
+import gzip
 import os
 
 import pytest
@@ -190,3 +191,23 @@ def test_samples_say_which_interval_they_are_from(tmp_path, minutes, sharing):
         expected[f"{moment(first)}.000Z/{moment(end)}.000Z"] = sum(range(first + 1, end + 1))
     stacks = folded(tmp_path / "merged.pb.gz", "--by", "interval")
     assert {stack.process: stack.weight for stack in stacks} == expected
+
+
+def test_a_label_with_a_value_for_each_sample_does_not_stop_a_long_range_from_merging(tmp_path):
+    state, capture = tmp_path / "state", tmp_path / "merged.pb.gz"
+    profile = Pprof()
+    for request in range(1000):
+        profile.add("main serve", 1, trace_id=f"t@@@-{request}", tenant=f"t{request % 2}")
+    template = profile.encode()
+    for minute in range(102):
+        start = f"20250102T{3 + minute // 60:02}{minute % 60:02}00"
+        encoded = template.replace(b"@@@", b"%03d" % minute)
+        interval(state, minute + 1, start).write_bytes(gzip.compress(encoded, 1))
+
+    result = unspool("query", "--state-dir", state, "-o", capture)
+    assert "leaving out the label trace_id" in result.stderr
+    assert capture.stat().st_size < 10_000
+    assert [stack.weight for stack in folded(capture, "--by", "tenant")] == [51_000] * 2
+    assert weight(query(state, "--where", "trace_id=t077-5")) == 1
+    query(state, "--until", "2025-01-02T03:02:00Z")
+    assert len(folded(capture, "--by", "trace_id")) == 2000

@@ -142,6 +142,23 @@ GArray *labels_keys(const struct profile *profile)
     return keys;
 }
 
+uint32_t *labels_count_values(const struct profile *profile)
+{
+    uint32_t *counts = g_new0(uint32_t, profile_string_count(profile));
+    g_autoptr(GArray) distinct = array_of(struct label);
+    struct intern_index index = {0};
+    for (uint32_t set = 0; set < profile->label_sets->len; set++) {
+        struct label_span labels = labels_in(profile, set);
+        for (uint32_t i = 0; i < labels.count; i++) {
+            uint32_t next = distinct->len;
+            if (intern_row(&index, distinct, &labels.at[i], sizeof(struct label)) == next)
+                counts[labels.at[i].key]++;
+        }
+    }
+    intern_index_clear(&index);
+    return counts;
+}
+
 struct relabelling {
     struct label label;
     uint32_t *sets; /* what each set became, or 0 until it is needed */

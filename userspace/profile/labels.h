@@ -72,3 +72,5 @@ bool labels_include(const struct profile *profile, struct label_span values, con
 
 /* The keys in use, as string_id: the known ones in the table's order, then the rest by name. */
 GArray *labels_keys(const struct profile *profile);
+/* A new array: for each string of the profile, how many distinct values it is the key of. */
+uint32_t *labels_count_values(const struct profile *profile);

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "profile/capture.h"
 #include "profile/labels.h"
+#include "profile/thinning.h"
 
 /* Each thread's own sum costs memory, and one thread must add them all up at the end. */
 #define MAX_THREADS 8
@@ -58,6 +59,7 @@ struct share {
     GThread *thread;
     struct profile *sum;
     int64_t covered_ns;
+    struct thinning thinning;
 };
 
 static void *merge_share(void *context)
@@ -74,11 +76,19 @@ static void *merge_share(void *context)
         if (profile && measures_keep(profile, share->measure) &&
             profile_merge(share->sum, profile, share->filter, &error))
             share->covered_ns += profile->duration_ns;
+        thinning_check(&share->thinning, &share->sum);
         /* One that is gone has just expired. */
         if (error && !g_error_matches(error, G_FILE_ERROR, G_FILE_ERROR_NOENT))
             notice("leaving out an interval: %s", error->message);
     }
     return NULL;
+}
+
+static void notice_dropped(void *key, G_GNUC_UNUSED void *value, G_GNUC_UNUSED void *context)
+{
+    notice(
+        "leaving out the label %s, which has over %d values; --where or a shorter range keeps it",
+        (const char *)key, THINNING_MAX_VALUES);
 }
 
 struct profile *range_merge(const char *state_dir, const GArray *intervals, enum measure measure,
@@ -96,18 +106,22 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals, enum
                                    intervals->len * (i + 1) / count,
                                    NULL,
                                    profile_new(),
-                                   0};
+                                   0,
+                                   {0}};
         shares[i].thread = g_thread_try_new("merge", merge_share, &shares[i], NULL);
     }
 
     autoptr(profile) sum = NULL;
     int64_t covered_ns = 0;
+    __attribute__((cleanup(thinning_clear))) struct thinning thinning = {0};
     for (size_t i = 0; i < count; i++) {
         if (shares[i].thread)
             g_thread_join(shares[i].thread);
         else
             merge_share(&shares[i]);
         covered_ns += shares[i].covered_ns;
+        thinning_join(&thinning, &shares[i].thinning);
+        thinning_clear(&shares[i].thinning);
         autoptr(profile) part = shares[i].sum;
         if (part->type && !sum)
             sum = g_steal_pointer(&part);
@@ -122,6 +136,9 @@ struct profile *range_merge(const char *state_dir, const GArray *intervals, enum
                 : "that range has no off-CPU time; the agent records it with `off-cpu = yes`");
         return NULL;
     }
+    thinning_finish(&thinning, &sum);
+    if (thinning.dropped)
+        g_hash_table_foreach(thinning.dropped, notice_dropped, NULL);
     sum->is_excerpt = true;
     /* Not the span, or the time when no agent ran would dilute every rate. */
     sum->duration_ns = covered_ns;
