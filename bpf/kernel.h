@@ -16,6 +16,7 @@
 #define VM_SHARED 0x8
 #define VM_PFNMAP 0x400
 #define VM_IO 0x4000
+#define VM_DONTCOPY 0x20000
 #define VM_HUGETLB 0x400000
 
 #define PF_IO_WORKER 0x10
@@ -93,7 +94,8 @@ struct uprobes_state {
 struct mm_struct {
     struct maple_tree mm_mt;
     struct rw_semaphore mmap_lock;
-    unsigned long start_code, end_code, start_stack, arg_start;
+    unsigned long start_code, end_code, start_stack, arg_start, total_vm, exec_vm;
+    int map_count;
     mm_context_t context;
     struct file *exe_file;
     struct uprobes_state uprobes_state;
@@ -112,7 +114,12 @@ struct mm_struct___6_14 {
     struct seqcount mm_lock_seq;
 };
 
+struct anon_vma_name {
+    char name[0];
+};
+
 struct vm_area_struct {
+    struct anon_vma_name *anon_name; /* absent without CONFIG_ANON_VMA_NAME */
     unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
     struct mm_struct *vm_mm;
     struct file *vm_file;

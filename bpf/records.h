@@ -42,6 +42,7 @@ struct settings {
     bool real_time;  /* the kernel has PREEMPT_RT: no BPF timers, and doorbells come too late */
     bool times;
     bool titles;
+    bool context;
     bool initial_pid_namespace;
 };
 
@@ -94,6 +95,8 @@ ALWAYS_INLINE void mapping_to_range(const struct mapping *mapping, const struct 
 }
 
 #define MAX_RUNTIME_BINARIES 1024
+#define MAX_CONTEXT_BINARIES 4096
+#define CONTEXT_SETS 1024
 #define MAX_ARENAS 64
 /* A binary's slot is its ID modulo this. No two live binaries share one. */
 #define TABLE_SLOTS 16384
@@ -115,6 +118,7 @@ struct shared_state {
     uint64_t files_epoch;    /* rises when a file entry is withdrawn */
     uint64_t cgroup_id;      /* IN_CGROUP: the one that is at the target's path now */
     uint64_t runtimes_added; /* to their map, ever */
+    uint64_t contexts_added; /* files that have struct context_places, ever */
     uint64_t key_secret;     /* random; the keys of language code start from it */
     uint64_t period_ns;      /* between a CPU's samples, on average */
     uint64_t start_ns;       /* CLOCK_MONOTONIC; 0 before sampling */
@@ -207,6 +211,12 @@ ALWAYS_INLINE uint64_t deferred_sample_offset(const struct deferred_record *defe
 {
     return deferred_mappings_offset(deferred) + deferred->mapping_count * sizeof(struct mapping);
 }
+
+/* Asks for a file that has been reported to be read now. */
+struct need_record {
+    uint8_t kind;
+    struct file_key key;
+};
 
 /* Its paths are sent leaf first, each name ended by '/'. */
 struct file_record {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/cgroups.h"
+#include "bpf/context.h"
 #include "bpf/defer.h"
 #include "bpf/kernel_stack.h"
 #include "bpf/percpu_ring.h"
@@ -48,9 +49,21 @@ ALWAYS_INLINE void add_kernel_frames(struct walk *walk, void *context, struct ta
     record->header.section_words[SECTION_KERNEL_PCS] = bytes > 0 ? (uint16_t)(bytes / 8U) : 0;
 }
 
+/* The name of the program's file, which OTLP asks for. The kernel's name for a task is cut short.
+ */
+ALWAYS_INLINE void add_program_name(struct sample_record *record, struct task_struct *task)
+{
+    if (!settings.continuous || !task->mm)
+        return;
+    long bytes = bpf_probe_read_kernel_str(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
+                                           task->mm->exe_file->f_path.dentry->d_name.name);
+    record->header.section_words[SECTION_TITLE] = bytes > 0 ? (uint16_t)((bytes + 7) / 8U) : 0;
+}
+
 /* The current task's. A process sets its title by overwriting its first argument. */
 ALWAYS_INLINE void add_title(struct sample_record *record, struct task_struct *task)
 {
+    add_program_name(record, task);
     if (settings.titles &&
         bpf_probe_read_user_str(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
                                 (void *)task->mm->arg_start) > 0)
@@ -118,7 +131,8 @@ ALWAYS_INLINE void sample_call(void *context, struct task_struct *task,
         walk_frames(walk)[0] -= call.past_entry_bytes;
     add_kernel_frames(walk, context, task, occasion);
     add_title(record, task);
-    send_sample(walk, occasion->interrupt);
+    bool follows_record = settings.context && add_context(walk, task);
+    send_sample(walk, occasion->interrupt && !follows_record);
     workspace_release(walk);
 }
 

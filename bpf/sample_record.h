@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "tables/context/section.h"
 #include "tables/frame.h"
 #include "tables/runtimes/records.h"
 
@@ -14,6 +15,7 @@ enum record_kind {
     RECORD_FILE,
     RECORD_CODE,
     RECORD_HEAP,
+    RECORD_NEED,
 };
 
 #define MAX_KERNEL_FRAMES 127
@@ -36,10 +38,11 @@ struct code_record {
 };
 
 /* X(name, the most words) */
-#define NATIVE_SECTIONS(X)                                                  \
-    X(USER_FRAMES, MAX_USER_FRAMES)  /* tables/frame.h words, leaf first */ \
-    X(KERNEL_PCS, MAX_KERNEL_FRAMES) /* addresses, leaf first */            \
-    X(TITLE, TITLE_WORDS)            /* text, which may not be terminated */
+#define NATIVE_SECTIONS(X)                                                                       \
+    X(USER_FRAMES, MAX_USER_FRAMES)  /* tables/frame.h words, leaf first */                      \
+    X(KERNEL_PCS, MAX_KERNEL_FRAMES) /* addresses, leaf first */                                 \
+    X(TITLE, TITLE_WORDS)            /* text, unterminated; the agent's is the program's name */ \
+    X(CONTEXT, CONTEXT_WORDS(MAX_ATTRIBUTE_BYTES)) /* struct context_section */
 #define SAMPLE_SECTIONS(X)                            \
     NATIVE_SECTIONS(X)                                \
     X(LANGUAGE, LANGUAGE_WORDS(MAX_LANGUAGE_ENTRIES)) \

@@ -19,6 +19,7 @@ static struct {
     uint64_t hint;
     uint64_t language_state[LANGUAGE_STATE_BYTES / 8];
     uint16_t part_bytes[CODE_PARTS];
+    struct context_progress context;
     uint64_t missed_pc; /* where the last walk lacked a table */
     /* Where the sweep of hidden threads has got to, with the IDs that show that they still exist.
      */
@@ -125,6 +126,34 @@ ALWAYS_INLINE void walk_blocked_user_stack(struct walk *walk, struct task_struct
     walk_finish(walk);
 }
 
+/* As blocked_walk_loop(). */
+static long blocked_context_loop(uint32_t index __attribute__((unused)),
+                                 struct blocked_walk *blocked)
+{
+    struct walk *walk = blocked->walk;
+    struct language_walk *language = language_walk_of(walk->source.workspace);
+    if (!language)
+        return 1;
+    sweep.context = context_read_of(language)->progress;
+    blocked->pages->wanted = 0;
+    bool goes_on = context_step(language);
+    if (!blocked->pages->wanted)
+        return !goes_on;
+    context_read_of(language)->progress = sweep.context;
+    if (copy_would_block(blocked->task))
+        return 1;
+    copied_pages_fetch(blocked->pages, blocked->task, &walk->source.search, walk->source.mm, true);
+    return 0;
+}
+
+ALWAYS_INLINE void add_blocked_context(struct blocked_walk *blocked)
+{
+    if (!context_prepare(blocked->walk, blocked->task, true))
+        return;
+    bpf_loop(COPIED_PAGES * CONTEXT_MAX_STEPS, blocked_context_loop, blocked, 0);
+    context_finish(blocked->walk);
+}
+
 /* Fills the record with @task's labels and stacks. */
 ALWAYS_INLINE void walk_blocked(struct walk *walk, struct task_struct *task,
                                 struct copied_pages *pages)
@@ -139,6 +168,9 @@ ALWAYS_INLINE void walk_blocked(struct walk *walk, struct task_struct *task,
         !bpf_copy_from_user_task(SAMPLE_SECTION(record, SECTION_TITLE), 8 * TITLE_WORDS,
                                  (void *)task->mm->arg_start, task, 0))
         record->header.section_words[SECTION_TITLE] = TITLE_WORDS;
+    add_program_name(record, task);
+    if (settings.context)
+        add_blocked_context(&(struct blocked_walk){walk, task, pages});
 }
 
 /* Hands the walk to userspace, which also loads the tables that it needs. */

@@ -214,6 +214,8 @@ ALWAYS_INLINE void waits_answer_doorbell(void)
         ended->kernel_pcs);
     ended->tid = 0;
     add_title(record, task);
+    if (settings.context && record->header.state != THREAD_WAKING)
+        add_context(walk, task);
     send_sample(walk, false);
     workspace_release(walk);
 }

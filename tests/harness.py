@@ -50,6 +50,13 @@ def tool(name: str) -> str:
     pytest.fail(f"{name} is not installed: run `sudo tools/setup test`")
 
 
+def python_with(name: str) -> Path:
+    """The Python of an environment that tools/setup made for a package from PyPI."""
+    path = Path(os.environ.get("UNSPOOL_DEV_CACHE", "/var/cache/unspool-dev")) / name / "bin/python"
+    assert path.exists(), f"{path} is missing: run `sudo tools/setup test tracer`"
+    return path
+
+
 def unspool(
     *arguments: object, status: int | None = 0, **options: Any
 ) -> subprocess.CompletedProcess[str]:

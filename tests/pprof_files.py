@@ -14,6 +14,8 @@ MAPPINGS = {
     "_[python]": ("[python]", 2),
     "_[ruby]": ("[ruby]", 2),
     "_[php]": ("[php]", 2),
+    "_[javascript]": ("[javascript]", 2),
+    "_[java]": ("[java]", 2),
 }
 
 HOSTILE_NAMES = [

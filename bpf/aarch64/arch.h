@@ -73,6 +73,7 @@ enum {
     ARCH_TRAMPOLINE_BYTES = 4,
     ARCH_TRAMPOLINE_PUSHES_BYTES = 0,
     ARCH_GO_G_REG = 28,
+    ARCH_GO_G_STAYS_IN_REG = true, /* even in Go's assembly */
     /* From the thread pointer, where the main program's thread-local variables are. */
     ARCH_FIRST_TLS_WORDS = 8,
     ARCH_FIRST_TLS_WORDS_AT = 16,

@@ -82,6 +82,7 @@ enum {
     ARCH_TRAMPOLINE_BYTES = 32,
     ARCH_TRAMPOLINE_PUSHES_BYTES = 24,
     ARCH_GO_G_REG = 14,
+    ARCH_GO_G_STAYS_IN_REG = false, /* Go's assembly may use it */
     /* From the thread pointer, where the main program's thread-local variables are. */
     ARCH_FIRST_TLS_WORDS = 8,
     ARCH_FIRST_TLS_WORDS_AT = -8 * ARCH_FIRST_TLS_WORDS,

@@ -27,6 +27,8 @@ void aarch64_operands(struct region code, struct operands *operands)
             thread_regs |= 1U << target;
         } else if (word >> 21 == 0x695) { /* movz, lsl 16: the linker's replacement for adrp */
             moved = bits(word, 5, 16) << 16;
+        } else if (word >> 21 == 0x694) { /* movz: Go's whole offset */
+            moved = bits(word, 5, 16);
         } else if (word >> 21 == 0x794) { /* movk */
             moved |= bits(word, 5, 16);
         } else if (is_add || is_load) {

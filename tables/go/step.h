@@ -6,15 +6,8 @@
  */
 #pragma once
 
+#include "tables/go/goroutine.h"
 #include "tables/step.h"
-
-/* Offsets in runtime.g that have not changed since Go 1.18. */
-enum {
-    GO_G_STACK_HIGH = 8,
-    GO_G_M = 48,
-    GO_G_SCHED_SP = 56,
-    GO_G_SCHED_PC = 64,
-};
 
 /*
  * Sets step->cfa to the goroutine that this thread runs. The thread's g register may be that or its

@@ -28,8 +28,9 @@ static struct export export_at(const struct image *image, size_t index, const ch
     struct span text = span_slice(dynamic_table(image, DT_STRTAB), symbol.st_name, size);
     if (symbol.st_shndx == SHN_UNDEF || text.size != size || memcmp(text.bytes, name, size) != 0)
         return (struct export){0};
-    return (struct export){symbol.st_value + (ELF64_ST_TYPE(symbol.st_info) == STT_TLS),
-                           symbol.st_size};
+    bool is_thread_local = ELF64_ST_TYPE(symbol.st_info) == STT_TLS;
+    return (struct export){symbol.st_value + is_thread_local, symbol.st_size, index,
+                           is_thread_local};
 }
 
 /* The table has four counts, a Bloom filter, the buckets, and a hash for each defined symbol. */
@@ -74,15 +75,21 @@ struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr
                                (uint32_t)MIN(size, segment->size - distance)};
 }
 
-struct operands export_operands(const struct image *image, const char *function)
+struct operands code_operands(const struct image *image, struct region code)
 {
     struct operands operands = {0};
-    struct export found = image_export(image, function);
-    struct region code = {found.elf_vaddr, span_slice(image_bytes(image, found.elf_vaddr), 0,
-                                                      MIN(found.size, MAX_OPERAND_CODE_BYTES))};
+    code.span = span_slice(code.span, 0, MAX_OPERAND_CODE_BYTES);
     if (image->machine == EM_X86_64)
         x86_64_operands(code, &operands);
     else if (image->machine == EM_AARCH64)
         aarch64_operands(code, &operands);
     return operands;
+}
+
+struct operands export_operands(const struct image *image, const char *function)
+{
+    struct export found = image_export(image, function);
+    return code_operands(
+        image, (struct region){found.elf_vaddr,
+                               span_slice(image_bytes(image, found.elf_vaddr), 0, found.size)});
 }

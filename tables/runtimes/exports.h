@@ -9,6 +9,8 @@ struct export
 {
     uint64_t elf_vaddr; /* 0 if there is none; of a thread-local, its offset plus 1 */
     uint64_t size;
+    uint64_t index; /* among the dynamic symbols */
+    bool is_thread_local;
 };
 
 struct export image_export(const struct image *image, const char *name);
@@ -25,5 +27,6 @@ uint64_t image_dynamic_value(const struct image *image, int64_t tag);
 /* Where code at these addresses is in the file. Empty if it is not code. */
 struct file_range image_code_range(const struct image *image, uint64_t elf_vaddr, uint64_t size);
 
+struct operands code_operands(const struct image *image, struct region code);
 /* All zero if @function is not exported. */
 struct operands export_operands(const struct image *image, const char *function);

@@ -1,8 +1,7 @@
 /*
- * A thread-local variable of a runtime's binary: finding it in the file, and reading a thread's
- * copy.
+ * A thread-local variable of a binary: finding it in the file, and reading a thread's copy.
  *
- * Such variables are rarely exported, so one is named by a small exported function that uses it.
+ * Such variables are rarely exported, so one may be named by a small function that uses it.
  */
 #pragma once
 
@@ -29,7 +28,14 @@ struct thread_local_place {
 _Static_assert(sizeof(struct thread_local_place) == 16, "a descriptor has no padding");
 
 struct image;
+struct region;
 
 /* The first thread-local that the exported @function uses. False if there is none. */
 bool thread_local_find(const struct image *image, const char *function,
                        struct thread_local_place *where);
+/* The same for any function's @code. */
+bool thread_local_find_in(const struct image *image, struct region code,
+                          struct thread_local_place *where);
+/* One that is exported itself. False if it is not, or is in a library that never uses it. */
+bool thread_local_find_export(const struct image *image, const char *name,
+                              struct thread_local_place *where);

@@ -12,11 +12,21 @@ from urllib.parse import urlencode
 
 import pytest
 from agents import CHAIN, Agent, by_frames, fetch, free_port
+from contexts import emitter, samples
 from harness import folded, in_cgroup, program, running, wait_until
+from test_pod_labels import WEB, Node
 
 PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 HZ = 1000
 PERIOD_NS = 10**9 // HZ
+OFF_CPU_TYPE = "process_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"
+SCRIPT = """
+import time
+def compute():
+    while time.process_time() < 1: sum(range(10000))
+def nap(): time.sleep(0.7)
+compute(); nap()
+"""
 IN_UNIT = pytest.mark.parametrize("cgroup", [".service"], indirect=True)
 
 
@@ -111,84 +121,146 @@ def collector(tmp_path):
 
 @pytest.fixture
 def push(tmp_path, cgroup, shared_cache):
-    """Profiles two programs and uploads the result. Returns the history's weights."""
+    """Profiles some programs, one in a pod, and uploads the result. Returns the stopped agent."""
 
-    def run(kind, url):
-        agent = Agent(tmp_path, cgroup, shared_cache)
-        agent.configure(f"[labels]\nvia = {kind}\n[push real]\nkind = {kind}\nurl = {url}")
+    def run(kind, url, settings=""):
+        agent, node = Agent(tmp_path, cgroup, shared_cache), Node(cgroup, tmp_path / "containers")
+        link, target, in_pod = node.container(WEB[0], "server", 0)
+        link.symlink_to(target)
+        agent.configure(
+            f"off-cpu = yes\ncontext = yes\ncontainer-logs = {node.logs}\n{settings}\n"
+            f"[labels]\nvia = {kind}\n[push real]\nkind = {kind}\nurl = {url}"
+        )
         with agent.run("-F", HZ, "--interval", 0.5, "--metrics", agent.port):
-            for command in ((program("chain"), 0.7), ("sh", "-c", "ls -lR /usr/share >/dev/null")):
-                subprocess.run(map(str, in_cgroup(cgroup, *command)), check=False)
+            for command in (
+                in_cgroup(cgroup, program("chain"), 0.7),
+                in_cgroup(cgroup, "sh", "-c", "ls -lR /usr/share/doc >/dev/null"),
+                in_cgroup(cgroup, *emitter(tmp_path, 0.3)),
+                [*in_pod[:-2], "/usr/bin/python3", "-c", SCRIPT],
+            ):
+                subprocess.run(map(str, command), check=False)
             agent.wait_for_intervals(2)
             agent.wait_for_uploads()
             agent.stop()
         assert "skips" not in agent.log.read_text()
         assert any(stack.has(*CHAIN) for stack in agent.query())
-        return by_frames(folded(tmp_path / "query.pb.gz"))
+        return agent
 
     return run
 
 
-def of_process(weights, name):
-    return Counter({stack[1:]: count for stack, count in weights.items() if stack[0] == name})
+def history(agent, *options):
+    """By frames, in samples or microseconds."""
+    agent.query(*options)
+    weights = Counter()
+    for stack, count in by_frames(folded(agent.folder / "query.pb.gz")).items():
+        weights[tuple(frame.replace("_[j]", "") for frame in stack[1:])] += count
+    return weights
+
+
+def assert_shows_the_pod(agent, cpu, waits):
+    """@cpu and @waits are what a store has for the pod."""
+    assert cpu == history(agent, "--where", f"pod={WEB[0]}")
+    assert any(frame.startswith("compute <string>") for stack in cpu for frame in stack)
+    expected = history(agent, "--mode", "off-cpu", "--where", f"pod={WEB[0]}")
+    assert dict(waits) == pytest.approx({stack: expected[stack] for stack in waits}, abs=1)
+    assert waits.total() == pytest.approx(expected.total(), abs=len(waits))
+    naps = [us for stack, us in waits.items() if any(f.startswith("nap <string>") for f in stack)]
+    assert sum(naps) >= 690_000
+
+
+def ask_pyroscope(url, method, **question):
+    now_ms = int(time.time() * 1000)
+    question |= {"start": now_ms - 600_000, "end": now_ms}
+    path = f"{url}/querier.v1.QuerierService/{method}"
+    return json.loads(fetch(path, json.dumps(question).encode()))
+
+
+def pyroscope_weights(url, selector, profile_type=PROFILE_TYPE, unit_ns=PERIOD_NS):
+    answer = ask_pyroscope(
+        url, "SelectMergeProfile", profileTypeID=profile_type, labelSelector=f"{{{selector}}}"
+    )
+    strings = answer["stringTable"]
+    names = {f["id"]: strings[int(f["name"])] for f in answer["function"]}
+    lines = {
+        at["id"]: [names[line["functionId"]] for line in at["line"]] for at in answer["location"]
+    }
+    found = Counter()
+    for sample in answer["sample"]:
+        frames = [frame for location in sample["locationId"] for frame in lines[location]]
+        found[tuple(reversed(frames))] += int(sample["value"][0]) / unit_ns
+    return found
 
 
 @IN_UNIT
 @pytest.mark.parametrize(
-    ("kind", "process", "unit"),
+    ("kind", "process", "unit", "pod"),
     [
-        ("pyroscope", 'service_name="unspool",process', "unit"),
-        ("otlp", '"process.executable.name"', "service_name"),
+        ("pyroscope", 'service_name="unspool",process', "unit", "pod"),
+        ("otlp", '"process.executable.name"', "service_name", '"k8s.pod.name"'),
     ],
 )
-def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, process, unit):
-    expected = push(kind, pyroscope)
+def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, process, unit, pod):
+    # Before 2.1, Pyroscope makes a series of each link.
+    agent = push(kind, pyroscope, "drop-labels = trace_id" if kind == "otlp" else "")
     for name in ("chain", "ls"):
-        now_ms = int(time.time() * 1000)
-        question = {
-            "profileTypeID": PROFILE_TYPE,
-            "labelSelector": f'{{via="{kind}",{process}="{name}",{unit}="{cgroup.name}"}}',
-            "start": now_ms - 600_000,
-            "end": now_ms,
-        }
-        url = f"{pyroscope}/querier.v1.QuerierService/SelectMergeProfile"
-        answer = json.loads(fetch(url, json.dumps(question).encode()))
-        strings = answer["stringTable"]
-        names = {f["id"]: strings[int(f["name"])] for f in answer["function"]}
-        lines = {
-            at["id"]: [names[line["functionId"]] for line in at["line"]]
-            for at in answer["location"]
-        }
-        found = Counter()
-        for sample in answer["sample"]:
-            frames = [frame for location in sample["locationId"] for frame in lines[location]]
-            found[tuple(reversed(frames))] += int(sample["value"][0]) / PERIOD_NS
-        assert found == of_process(expected, name)
+        selector = f'via="{kind}",{process}="{name}",{unit}="{cgroup.name}"'
+        assert pyroscope_weights(pyroscope, selector) == history(agent, "--process", name)
+    selector = f'service_name="web",{pod}="{WEB[0]}"'
+    assert_shows_the_pod(
+        agent,
+        pyroscope_weights(pyroscope, selector),
+        pyroscope_weights(pyroscope, selector, OFF_CPU_TYPE, 1000),
+    )
+    names = set(ask_pyroscope(pyroscope, "LabelNames")["names"])
+    assert pod.strip('"') in names
+    assert not names & {"trace_id", "span_id", "parity"}
 
 
 @IN_UNIT
 def test_parca_returns_the_same_stacks(parca, push, cgroup, tmp_path):
-    expected = push("parca", parca)
-    for name in ("chain", "ls"):
-        selector = f'{{via="parca",process="{name}",unit="{cgroup.name}"}}'
+    def microseconds(query):
         question = {
             "mode": "MODE_MERGE",
             "report_type": "REPORT_TYPE_PPROF",
-            "merge.query": f"process_cpu:samples:count:cpu:nanoseconds:delta{selector}",
+            "merge.query": query,
             "merge.start": time.strftime("%FT%TZ", time.gmtime(time.time() - 600)),
             "merge.end": time.strftime("%FT%TZ", time.gmtime(time.time() + 1)),
         }
         answer = json.loads(fetch(f"{parca}/api/profiles/query?{urlencode(question)}"))
         (tmp_path / "answer.pb").write_bytes(base64.b64decode(answer["pprof"]))
-        microseconds = by_frames(folded(tmp_path / "answer.pb"))
-        found = {frames: weight * 1000 / PERIOD_NS for frames, weight in microseconds.items()}
-        assert found == of_process(expected, name)
+        return by_frames(folded(tmp_path / "answer.pb"))
+
+    def cpu(selector):
+        found = microseconds(f"process_cpu:samples:count:cpu:nanoseconds:delta{{{selector}}}")
+        return Counter({frames: us * 1000 / PERIOD_NS for frames, us in found.items()})
+
+    agent = push("parca", parca)
+    for name in ("chain", "ls"):
+        selector = f'via="parca",process="{name}",unit="{cgroup.name}"'
+        assert cpu(selector) == history(agent, "--process", name)
+    pod = f'namespace="shop",workload="web",pod="{WEB[0]}",container_name="server"'
+    waits = microseconds(f"off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds:delta{{{pod}}}")
+    assert_shows_the_pod(agent, cpu(pod), waits)
 
 
 def test_the_collector_decodes_every_sample(collector, push, tmp_path):
-    expected = push("otlp", collector)
+    agent = push("otlp", collector)
     decoded = (tmp_path / "server.log").read_text()
+    rows = [row for path in agent.intervals() for row in samples(path)]
     values = re.findall(r"Values: \[(\d+)\]", decoded)
-    assert sum(map(int, values)) == expected.total()
-    for text in (*CHAIN, "process.executable.name: Str(chain)", "via: Str(otlp)"):
+    assert sum(map(int, values)) == sum(counts[0] + counts[3] for _, _, counts in rows)
+    traces = {labels["trace_id"] for _, labels, _ in rows if "trace_id" in labels}
+    assert traces == set(re.findall(r"Trace ID: (0{14}ab\w+)", decoded)) != set()
+    for text in (
+        *CHAIN,
+        "process.executable.name: Str(emitter_with_a_long_name)",
+        "service.name: Str(shop)",
+        f"k8s.pod.name: Str({WEB[0]})",
+        "thread.state: Str(asleep)",
+        "via: Str(otlp)",
+        "off_cpu",
+        "nap <string>",
+        "cpython",
+    ):
         assert text in decoded

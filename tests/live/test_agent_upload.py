@@ -14,10 +14,22 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from agents import CHAIN, Agent, Store, by_frames, fields, success
-from harness import TIMEOUT_SECONDS, folded, in_cgroup, program, tool
+from contexts import emitter, samples
+from harness import (
+    BUILD,
+    ROOT,
+    TIMEOUT_SECONDS,
+    folded,
+    in_cgroup,
+    program,
+    python_with,
+    running,
+    tool,
+)
 from pprof_files import Pprof, server
 
 SECRET = "hunter2-s3cret"
+RUST = ("_ZN3app3run17h0123456789abcdefE", "_RNvCs1234_3app3run")
 
 
 @pytest.fixture
@@ -247,19 +259,15 @@ def test_each_store_gets_its_own_protocol_with_labels(agent):
         assert sum(sample_count(agent, request) for request in sent_to(path)) == expected.total()
 
 
-def frame_types(request):
-    """{function: its profile.frame.type} in an OTLP request."""
-    tables = fields(fields(gzip.decompress(request.body))[2][0])
-    found = {}
-    for location in map(fields, tables[2][1:]):
-        function = fields(tables[3][fields(location[3][0])[1][0]])
-        kind = None
-        if 4 in location:
-            attribute = fields(tables[6][location[4][0][0]])
-            assert tables[5][attribute[1][0]] == b"profile.frame.type"
-            kind = fields(attribute[2][0])[1][0].decode()
-        found[tables[5][function[1][0]].decode()] = kind
-    return found
+def read_otlp(requests):
+    """What OpenTelemetry's own library makes of each sample in them."""
+    command = [python_with("otlp"), ROOT / "tests/programs/read_otlp.py"]
+    bodies = json.dumps([gzip.decompress(request.body).hex() for request in requests])
+    return json.loads(subprocess.check_output(command, input=bodies, text=True))
+
+
+def frame_types(found):
+    return dict(frame for sample in found for frame in sample["frames"])
 
 
 def test_stores_get_the_mixed_frames_and_their_types(tmp_path, cgroup, shared_cache):
@@ -267,6 +275,8 @@ def test_stores_get_the_mixed_frames_and_their_types(tmp_path, cgroup, shared_ca
     profile.add("main eval_[interpreter] snake_[python] read_[k]", 1)
     profile.add("main eval_[interpreter] gem_[ruby] eval_[interpreter] page_[php]", 2)
     profile.add("main mapped_[j]", 3)
+    profile.add("main eval_[interpreter] bean_[java] eval_[interpreter] event_[javascript]", 4)
+    profile.add(f"main {' '.join(RUST)} _ZN3app3runEv _Run", 5)
     plant(agent, [profile])
     with Store().serving() as store:
         pushes = [f"--push={kind}={store.url}" for kind in ("pyroscope", "otlp", "parca")]
@@ -278,14 +288,67 @@ def test_stores_get_the_mixed_frames_and_their_types(tmp_path, cgroup, shared_ca
     for body in sent["/ingest"].body, base64.b64decode(series[0]["samples"][0]["rawProfile"]):
         assert b"snake" in gzip.decompress(body)
         assert b"eval" not in gzip.decompress(body)
-    assert frame_types(sent["/v1development/profiles"]) == {
+    assert frame_types(read_otlp([sent["/v1development/profiles"]])) == {
         "main": "native",
         "read": "kernel",
         "snake": "cpython",
         "gem": "ruby",
         "page": "php",
+        "bean": "jvm",
+        "event": "v8js",
         "mapped": None,
+        **dict.fromkeys(RUST, "rust"),
+        "_ZN3app3runEv": "native",
+        "_Run": "native",
     }
+
+
+def test_traces_are_links_in_otlp_and_no_store_gets_a_series_for_them(
+    tmp_path, cgroup, shared_cache
+):
+    agent, go = Agent(tmp_path, cgroup, shared_cache), BUILD / "tests/programs/golabels_cgo"
+    with Store().serving() as store:
+        pushes = [f"--push={kind}={store.url}" for kind in ("pyroscope", "otlp", "parca")]
+        with uploading(agent, *pushes, "--context", "-F", 997):
+            if go.exists():
+                subprocess.run(map(str, in_cgroup(cgroup, go, 50)), check=True)
+            with running(*in_cgroup(cgroup, *emitter(tmp_path, 1000))):
+                agent.wait(lambda: agent.intervals() and has_trace(agent.intervals()[-1]), "traces")
+            agent.wait_for_intervals(2)
+            agent.wait_for_uploads()
+    agent.query()
+    expected = Counter()
+    for _, labels, values in samples(tmp_path / "query.pb.gz"):
+        if "trace_id" in labels:
+            expected[labels["trace_id"], labels["span_id"]] += values[0]
+
+    found = read_otlp(each for each in store.requests if "/v1development" in each.path)
+    linked = Counter()
+    for sample in filter(lambda sample: sample["link"], found):
+        linked[*sample["link"]] += sample["values"][0]
+    assert linked == expected
+    resources = [sample["resource"] for sample in found if sample["link"]]
+    assert {each["process.executable.name"] for each in resources} == {"emitter_with_a_long_name"}
+    assert "shop" in {each["service.name"] for each in resources}
+    assert len({json.dumps(each) for each in resources}) <= 2
+    if go.exists():
+        types = frame_types(found)
+        assert (types["main.large"], types["runtime.asmcgocall"]) == ("go", "go")
+        assert {types[name] for name in types if name.startswith("golabels_cgo+")} == {"native"}
+
+    for request in store.requests:
+        if request.path.endswith("/writeraw"):
+            series = json.loads(request.body)["series"]
+            bodies = [base64.b64decode(each["samples"][0]["rawProfile"]) for each in series]
+            text = request.body + b"".join(map(gzip.decompress, bodies))
+        else:
+            text = gzip.decompress(request.body)
+        assert not any(word in text for word in (b"000000ab", b"parity", b"tenant"))
+
+
+def has_trace(capture):
+    text = gzip.decompress(capture.read_bytes())
+    return b"000000ab" in text and b"shop" in text
 
 
 def test_a_partial_success_is_reported_and_not_sent_again(agent):

@@ -113,6 +113,7 @@ int main(void)
                                           .frequency_hz = 99,
                                           .event = "",
                                           .titles = true,
+                                          .context = true,
                                           .wakers = modes[loads[i].mode].times_waits,
                                           .timeline = true};
         struct limits limits;

@@ -122,6 +122,7 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
         .cache_dir = config->cache_dir,
         .table_memory_bytes = config->table_memory_bytes,
         .continuous = true,
+        .context = config->context,
     };
     return sampler_open(&options, error);
 }
@@ -129,6 +130,7 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
 static bool needs_new_sampler(const struct config *old, const struct config *new)
 {
     return g_strcmp0(old->cgroup, new->cgroup) != 0 || old->off_cpu != new->off_cpu ||
+           old->context != new->context ||
            g_strcmp0(old->container_logs, new->container_logs) != 0 ||
            g_strcmp0(old->cache_dir, new->cache_dir) != 0 ||
            old->table_memory_bytes != new->table_memory_bytes;

@@ -252,6 +252,12 @@ const struct runtime_descriptor *binary_runtime(const struct binary *binary)
     return runtime->kind != RUNTIME_NONE && runtime->kind <= RUNTIME_OTHER ? runtime : NULL;
 }
 
+const struct context_places *binary_context(const struct binary *binary)
+{
+    const struct context_places *places = &binary->identity.context;
+    return context_places_are_empty(places) ? NULL : places;
+}
+
 static void release_pages(const struct block *block)
 {
     if (block->mapped)

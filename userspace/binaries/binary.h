@@ -16,6 +16,7 @@
 
 #define VDSO_PATH "[vdso]"
 
+struct context_places;     /* tables/context/places.h */
 struct runtime_descriptor; /* tables/runtimes/descriptor.h */
 struct table;              /* tables/table.h */
 
@@ -47,6 +48,8 @@ uid_t binary_owner(const struct binary *binary);
 const struct table *binary_table(const struct binary *binary);
 /* NULL unless it is a language runtime. Only the kind has been checked. */
 const struct runtime_descriptor *binary_runtime(const struct binary *binary);
+/* NULL unless it tells where its processes keep their context. Unchecked. */
+const struct context_places *binary_context(const struct binary *binary);
 /* Gives back the memory that reading the table and the names took, until they are next read. */
 void binary_release_pages(const struct binary *binary);
 /* As binaries/saved_names.h built them, and untrusted. NULL if they could not be read. */

@@ -102,6 +102,7 @@ static struct identity identify(const struct job *job)
     struct identity identity = {.file_size = job->file.size, .lacks_cfi = lacks_cfi(job->file.elf)};
     identity.build_id_size = read_build_id(job->file.elf, identity.build_id);
     runtime_describe(job->file.elf, &identity.runtime);
+    context_places_find(job->file.elf, &identity.context);
     identity.is_outline =
         job->order.may_outline && !job->debug.elf && table_can_be_outlined(job->file.elf);
     if (identity.is_outline)

@@ -8,6 +8,7 @@
 #include "binaries/cache.h"
 #include "binaries/file_stamp.h"
 #include "sandbox/worker.h"
+#include "tables/context/places.h"
 #include "tables/runtimes/descriptor.h"
 
 #define MAX_BUILD_ID_BYTES 64
@@ -25,6 +26,7 @@ struct identity {
     uint32_t build_id_size;
     uint8_t build_id[MAX_BUILD_ID_BYTES];
     struct runtime_descriptor runtime;
+    struct context_places context;
 };
 
 enum product {

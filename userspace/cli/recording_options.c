@@ -29,6 +29,7 @@ static struct {
     char *table_memory;
     char *container_logs;
     gboolean titles;
+    gboolean context;
 } given;
 
 /* G_OPTION_ARG_FILENAME takes the bytes as they are, whatever the locale. */
@@ -57,6 +58,8 @@ const GOptionEntry recording_option_entries[] = {
      "Keep the titles that processes set, which can hold secrets", NULL},
     {"container-logs", 0, 0, G_OPTION_ARG_FILENAME, &given.container_logs, CONTAINER_LOGS_HELP,
      "DIR"},
+    {"context", 0, 0, G_OPTION_ARG_NONE, &given.context,
+     "Keep the trace IDs and labels that applications publish", NULL},
     {"memory", 0, 0, G_OPTION_ARG_FILENAME, &given.memory,
      "The most memory to use in all (default: 4G, or less if less is free)", "SIZE"},
     {"table-memory", 0, 0, G_OPTION_ARG_FILENAME, &given.table_memory,
@@ -184,6 +187,7 @@ bool recording_options_get(char **operands, bool machine_by_default,
                     .cgroup_path = given.cgroup,
                     .container_logs = given.container_logs,
                     .cache_dir = symbol_options.cache_dir,
+                    .context = given.context,
                     .titles = given.titles},
         .is_default_mode = !given.mode && !given.event && !given.probes,
         .command = operands,

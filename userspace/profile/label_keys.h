@@ -16,6 +16,8 @@ enum label_trait {
     LABEL_IS_ID = 2,
     /* Left out of the page's pickers. */
     LABEL_NO_PICKER = 4,
+    /* A process's context may set it. No other key here is the application's to give. */
+    LABEL_OF_SERVICE = 8,
 };
 
 /*
@@ -28,8 +30,10 @@ enum label_trait {
 #define LABEL_KEYS(X)                                                                              \
     X(TRACE_ID, "trace_id", LABEL_NO_PICKER, NONE, NULL, NULL, "The trace that was being served")  \
     X(SPAN_ID, "span_id", LABEL_NO_PICKER, NONE, NULL, NULL, "The span of that trace")             \
-    X(PROCESS, "process", LABEL_ALWAYS_SOUGHT, NONE, "process", "process.executable.name",         \
+    X(PROCESS, "process", LABEL_ALWAYS_SOUGHT, NONE, "process", "process.title",                   \
       "The process's name")                                                                        \
+    X(EXECUTABLE, "executable", LABEL_NO_PICKER, PROCESS, NULL, "process.executable.name",         \
+      "The name of the program's file")                                                            \
     X(THREAD, "thread", LABEL_ALWAYS_SOUGHT, PROCESS, NULL, NULL, "The thread's name")             \
     X(TITLE, "title", LABEL_ALWAYS_SOUGHT, PROCESS, NULL, NULL, "The title that the process set")  \
     X(CGROUP, "cgroup", LABEL_ALWAYS_SOUGHT, NONE, NULL, NULL, "The cgroup's path")                \
@@ -43,6 +47,14 @@ enum label_trait {
     X(POD, "pod", LABEL_ALWAYS_SOUGHT, NONE, "pod", "k8s.pod.name", "The pod's name")              \
     X(CONTAINER_NAME, "container_name", LABEL_ALWAYS_SOUGHT, NONE, "container_name",               \
       "k8s.container.name", "The container's name in its pod")                                     \
+    X(SERVICE, "service.name", LABEL_OF_SERVICE, NONE, NULL, "service.name",                       \
+      "What the application calls itself")                                                         \
+    X(SERVICE_NAMESPACE, "service.namespace", LABEL_OF_SERVICE, NONE, NULL, "service.namespace",   \
+      "The group of services that it says it is in")                                               \
+    X(SERVICE_VERSION, "service.version", LABEL_OF_SERVICE, NONE, NULL, "service.version",         \
+      "The version that it says it has")                                                           \
+    X(ENVIRONMENT, "deployment.environment.name", LABEL_OF_SERVICE, NONE, NULL,                    \
+      "deployment.environment.name", "Where it says it runs, such as production")                  \
     X(STATE, "state", LABEL_ALWAYS_SOUGHT, NONE, "thread_state", "thread.state",                   \
       "running, runnable, asleep or uninterruptible")                                              \
     X(STOP, "stop", LABEL_ALWAYS_SOUGHT | LABEL_NO_PICKER, NONE, NULL, NULL,                       \

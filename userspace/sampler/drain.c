@@ -32,6 +32,9 @@ static int on_record(void *context, void *record, size_t size)
     case RECORD_FILE:
         miss_handler_report(drain->misses, &((const struct file_record *)record)->report);
         break;
+    case RECORD_NEED:
+        miss_handler_need(drain->misses, &((const struct need_record *)record)->key);
+        break;
     case RECORD_CODE:
         if (live_profile_add_code(drain->live, record, size))
             program_forget_code(drain->program);
@@ -41,7 +44,8 @@ static int on_record(void *context, void *record, size_t size)
         break;
     case RECORD_DEFERRED:
         /* Its code was sent before it, but by the other ring. */
-        if (deferred_sample(record)->header.section_words[SECTION_LANGUAGE])
+        if (deferred_sample(record)->header.section_words[SECTION_LANGUAGE] ||
+            deferred_sample(record)->header.section_words[SECTION_CONTEXT])
             ring_buffer__consume(drain->samples_ring);
         miss_handler_defer(drain->misses, record, size);
         break;

@@ -121,6 +121,8 @@ static void release_code(struct files *files, struct file *file)
     arenas_unload(files->arenas, code->id);
     if (file->entry.is_runtime)
         bpf_map_delete_elem(files->program->runtimes_fd, &code->id);
+    if (files->program->context_places_fd >= 0)
+        bpf_map_delete_elem(files->program->context_places_fd, &code->id);
 }
 
 /* True if the kernel side now has a descriptor by which to walk the binary's language frames. */
@@ -140,6 +142,18 @@ static void load_table(struct files *files, const struct binary_entry *code, boo
 {
     if (arenas_load(files->arenas, code->id, table_of_bytes(code->table), needed))
         binary_release_pages(code->binary);
+}
+
+/* After the file's entry, so that the searches that this starts find both. */
+static void publish_context(struct files *files, const struct binary_entry *code)
+{
+    const struct context_places *places = binary_context(code->binary);
+    if (!places || files->program->context_places_fd < 0)
+        return;
+    /* A binary's use is known only while its table is loaded. */
+    load_table(files, code, true);
+    bpf_map_update_elem(files->program->context_places_fd, &code->id, places, BPF_NOEXIST);
+    files->program->shared->contexts_added++;
 }
 
 /* Gives the file its code and its entry. @binary is NULL unless @state is CODE_HAS_TABLE. */
@@ -167,6 +181,8 @@ static void settle(struct files *files, struct file *file, enum code_state state
     if (file->code && binary && (files->program->limits.preloads || file->waiting.length))
         load_table(files, file->code, file->waiting.length);
     publish(files, file);
+    if (file->code && binary)
+        publish_context(files, file->code);
 }
 
 bool files_add_vdso(struct files *files, GError **error)

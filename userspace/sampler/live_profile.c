@@ -8,7 +8,7 @@
 
 struct live_profile {
     struct name_sources sources;
-    bool labels_running, merges_waiting_threads, timeline;
+    bool labels_running, merges_waiting_threads, names_programs, timeline;
     int64_t unix_offset_ns; /* from the kernel side's clock */
 
     GMutex lock; /* for the rest */
@@ -126,6 +126,7 @@ struct live_profile *live_profile_new(const struct sampler_options *options,
         .labels_running = modes[options->mode].times_waits && !options->continuous,
         /* A pool of idle threads would fill every interval. */
         .merges_waiting_threads = options->continuous,
+        .names_programs = options->continuous,
         .timeline = options->timeline,
         .unix_offset_ns = g_get_real_time() * 1000 - kernel_ns,
         .collector = collector_new(sources),
@@ -169,7 +170,11 @@ void live_profile_add(struct live_profile *live, const struct sample_record *rec
         .tid = live->merges_waiting_threads && header.state != THREAD_RUNNING ? 0 : header.tid,
         .process = header.process,
         .thread = header.thread,
-        .title = title,
+        .title = live->names_programs ? NULL : title,
+        .executable = live->names_programs ? title : NULL,
+        .context = header.section_words[SECTION_CONTEXT]
+                       ? (const void *)SAMPLE_SECTION(record, SECTION_CONTEXT)
+                       : NULL,
         .lock = header.lock,
         .waker = header.waker,
         .cgroup = header.cgroup_id ? cgroup_paths_find(live->cgroups, header.cgroup_id) : NULL,

@@ -11,6 +11,7 @@
 
 enum job_kind {
     JOB_REPORT,
+    JOB_NEED,
     JOB_LOADED,
     JOB_SAMPLE,
     JOB_FLUSH,
@@ -137,6 +138,11 @@ static void run_job(struct miss_handler *handler, struct job *job)
     if (job->kind == JOB_REPORT) {
         files_report(handler->files, job->data);
         g_free(job->data);
+    } else if (job->kind == JOB_NEED) {
+        struct file *file = files_find(handler->files, job->data);
+        if (file)
+            files_need(handler->files, file);
+        g_free(job->data);
     } else if (job->kind == JOB_LOADED) {
         resume_samples(handler, files_finish(handler->files, job->data), true);
     } else {
@@ -219,6 +225,11 @@ void miss_handler_free(struct miss_handler *handler)
 void miss_handler_report(struct miss_handler *handler, const struct file_report *report)
 {
     push(handler, JOB_REPORT, g_memdup2(report, sizeof(*report)), 0);
+}
+
+void miss_handler_need(struct miss_handler *handler, const struct file_key *key)
+{
+    push(handler, JOB_NEED, g_memdup2(key, sizeof(*key)), 0);
 }
 
 void miss_handler_defer(struct miss_handler *handler, const struct deferred_record *record,

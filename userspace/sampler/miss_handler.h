@@ -22,6 +22,8 @@ void miss_handler_free(struct miss_handler *handler);
 
 /* These copy their record, and never block. */
 void miss_handler_report(struct miss_handler *handler, const struct file_report *report);
+/* Has a file that was reported read now, as if a sample needed it. */
+void miss_handler_need(struct miss_handler *handler, const struct file_key *key);
 void miss_handler_defer(struct miss_handler *handler, const struct deferred_record *record,
                         size_t size);
 

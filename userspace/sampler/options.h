@@ -31,5 +31,6 @@ struct sampler_options {
     bool continuous; /* it runs for months, so it should cost little: see limits.c */
     bool timeline;
     bool titles;
+    bool context;
     bool wakers; /* only in a mode that times waits */
 };

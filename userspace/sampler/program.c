@@ -79,6 +79,7 @@ static void configure(struct program *program, const struct sampler_options *opt
     settings->times = options->timeline;
     settings->titles = options->titles;
     settings->initial_pid_namespace = host_shares_pids();
+    settings->context = options->context;
 
     size_rings(bpf, &program->limits);
     size_percpu_rings(program, trigger);
@@ -92,6 +93,10 @@ static void configure(struct program *program, const struct sampler_options *opt
     bpf_map__set_autocreate(bpf->maps.stand_ins, settings->by_cpu_clock);
     bpf_map__set_autocreate(bpf->maps.copied_pages, waits);
     bpf_map__set_autocreate(bpf->maps.doorbells, waits);
+    bpf_map__set_max_entries(bpf->maps.context_spaces, CONTEXT_SETS);
+    bpf_map__set_autocreate(bpf->maps.context_spaces, options->context);
+    bpf_map__set_max_entries(bpf->maps.context_places, MAX_CONTEXT_BINARIES);
+    bpf_map__set_autocreate(bpf->maps.context_places, options->context);
     bpf_map__set_max_entries(bpf->maps.members,
                              settings->scope == IN_PROCESSES ? MAX_PIDS / 64 : 1);
     bpf_map__set_max_entries(bpf->maps.waits, waits ? MAX_WAITING_THREADS : 1);
@@ -245,6 +250,7 @@ struct program *program_load(const struct sampler_options *options, const struct
     program->doorbells_fd = bpf_map__fd(bpf->maps.doorbells);
     program->files_fd = bpf_map__fd(bpf->maps.files);
     program->runtimes_fd = bpf_map__fd(bpf->maps.runtimes);
+    program->context_places_fd = options->context ? bpf_map__fd(bpf->maps.context_places) : -1;
     program_forget_code(program);
     program->arenas_fd = bpf_map__fd(bpf->maps.arenas);
     /* If it finds no ORC tables, the kernel walks its stacks itself. */

@@ -26,6 +26,7 @@ struct program {
     struct shared_state *shared;
     struct bpf_program *trigger; /* or NULL */
     int samples_fd, misses_fd, percpu_rings_fd, doorbells_fd, files_fd, runtimes_fd, arenas_fd;
+    int context_places_fd; /* -1 unless samples have their context */
     uint32_t percpu_ring_count, percpu_ring_bytes;
     GMutex inspecting;
     /* Held while a pass runs. It may sleep in an arena, and no RCU grace period waits for that. */

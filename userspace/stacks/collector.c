@@ -11,9 +11,11 @@
 struct collector {
     struct profile *profile;
     struct stack_table *stacks;
-    GArray *samples; /* struct profile_sample, with the stack table's IDs */
+    GArray *samples; /* struct profile_sample, with the stack table's IDs, and the context table's
+                        as traces */
     struct intern_index sample_index;
     struct labeller *labeller;
+    struct context_table *contexts;
     struct waker_table *wakers;
     GArray
         *locks; /* uint64_t, in the order that they were met, which is all that a capture tells */
@@ -46,6 +48,7 @@ struct collector *collector_new(const struct name_sources *sources)
     collector->stacks = stack_table_new(collector->profile, sources);
     collector->samples = array_of(struct profile_sample);
     collector->labeller = labeller_new(collector->profile);
+    collector->contexts = context_table_new(collector->profile, sources->codes);
     collector->wakers = waker_table_new(collector->profile, add_row, collector);
     collector->locks = array_of(uint64_t);
     return collector;
@@ -58,6 +61,7 @@ void collector_free(struct collector *collector)
     g_array_unref(collector->samples);
     intern_index_clear(&collector->sample_index);
     labeller_free(collector->labeller);
+    context_table_free(collector->contexts);
     waker_table_free(collector->wakers);
     g_array_unref(collector->locks);
     intern_index_clear(&collector->lock_index);
@@ -75,6 +79,7 @@ static uint32_t add_labels(struct collector *collector, const struct walked_samp
         {LABEL_PROCESS, .text = sample->process},
         {LABEL_THREAD, .text = sample->thread},
         {LABEL_TITLE, .text = sample->title},
+        {LABEL_EXECUTABLE, .text = sample->executable},
         {LABEL_CGROUP, .text = sample->cgroup},
         {LABEL_STATE, .text = sample->state},
         {LABEL_STOP, .text = sample->stop == STOP_COMPLETE ? NULL : stop_label(sample->stop)},
@@ -106,6 +111,7 @@ void collector_add(struct collector *collector, const struct walked_sample *samp
     struct profile_sample row = {
         .stack = sample->stack_id,
         .labels = add_labels(collector, sample),
+        .trace = context_table_intern(collector->contexts, sample->context),
         .count = 1,
         .weight = sample->weight,
         .time_ns = sample->time_ns,
@@ -121,6 +127,8 @@ uint32_t collector_add_row(struct collector *collector, const struct walked_samp
     count(collector, sample);
     struct profile_sample key = {.stack = sample->stack_id,
                                  .labels = add_labels(collector, sample),
+                                 .trace =
+                                     context_table_intern(collector->contexts, sample->context),
                                  .time_ns = sample->time_ns};
     return row_for(collector, &key);
 }
@@ -138,6 +146,7 @@ const struct profile_totals *collector_totals(const struct collector *collector)
 uint64_t collector_finishing_bytes(const struct collector *collector)
 {
     return stack_table_finishing_bytes(collector->stacks) +
+           context_table_finishing_bytes(collector->contexts) +
            collector->samples->len * sizeof(struct profile_sample) +
            (uint64_t)collector->sample_index.count * INDEX_BYTES_PER_SAMPLE;
 }
@@ -157,9 +166,11 @@ struct profile *collector_finish_with(struct collector *collector, const int64_t
     size_t columns = collector->profile->column_count;
     waker_table_flush(collector->wakers);
     g_autofree uint32_t *stacks = stack_table_resolve(collector->stacks);
+    context_table_decode(collector->contexts);
     for (guint i = 0; i < collector->samples->len; i++) {
         struct profile_sample sample = g_array_index(collector->samples, struct profile_sample, i);
         sample.stack = stacks[sample.stack];
+        context_table_resolve(collector->contexts, &sample);
         waker_table_resolve(collector->wakers, &sample, stacks);
         if (!values)
             profile_add_sample(collector->profile, &sample);

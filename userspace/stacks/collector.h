@@ -5,6 +5,7 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "stacks/context_table.h"
 #include "stacks/waker_table.h"
 #include "stacks/walked_stack.h"
 
@@ -18,7 +19,9 @@ struct walked_sample {
     const char *process;
     const char *thread;
     const char *title;
-    const char *cgroup; /* its path, from which the unit and container follow */
+    const char *executable;
+    const struct context_section *context; /* or NULL */
+    const char *cgroup;                    /* its path, from which the unit and container follow */
     const char *state;
     uint64_t lock;  /* any number that tells the futex from others, or 0. It is not saved. */
     uint32_t waker; /* the number of the wake-up that ended the wait, or 0 */

@@ -55,7 +55,7 @@ static struct export function_at(const struct image *image, uint64_t elf_vaddr)
     if (cfi_index_open(&index, image, cfi_find_eh_frame(image)))
         while (cfi_index_next(&index, &start, &end) && start <= elf_vaddr)
             if (start == elf_vaddr)
-                return (struct export){start, end - start};
+                return (struct export){.elf_vaddr = start, .size = end - start};
     return (struct export){0};
 }
 

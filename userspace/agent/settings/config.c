@@ -77,12 +77,20 @@ static bool set_label_pair(struct config *config, const char *pair, GError **err
     return set_label(config, halves[0], halves[1], error);
 }
 
+/* NULL for a key that is never sent, or must be. */
+static const char *droppable_name(enum label_key key)
+{
+    if (key == LABEL_STATE)
+        return NULL;
+    return key == LABEL_TRACE_ID ? label_info(key)->name : label_info(key)->series_name;
+}
+
 static bool drop_label(struct config *config, const char *name, GError **error)
 {
     g_autoptr(GString) known = g_string_new(NULL);
     for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++) {
-        const char *sent_as = label_info(key)->series_name;
-        if (!sent_as || key == LABEL_STATE)
+        const char *sent_as = droppable_name(key);
+        if (!sent_as)
             continue;
         if (g_ascii_strcasecmp(name, sent_as) == 0) {
             config->dropped_labels |= LABEL_BIT(key);
@@ -193,6 +201,8 @@ static bool set(struct config *config, enum setting setting, const char *value, 
         return ini_set_size(&config->symbol_memory_bytes, value, "4M", "64G", error);
     case SETTING_OFF_CPU:
         return ini_set_bool(&config->off_cpu, value, error);
+    case SETTING_CONTEXT:
+        return ini_set_bool(&config->context, value, error);
     case SETTING_NAMES_ONLY:
         return ini_set_bool(&config->names_only, value, error);
     case SETTING_COUNT:
@@ -306,6 +316,8 @@ void config_print(const struct config *config, FILE *stream)
             (double)config->interval_ms / SECOND_MS);
     if (config->off_cpu)
         fputs("off-cpu: yes\n", stream);
+    if (config->context)
+        fputs("context: yes\n", stream);
 
     fprintf(stream, "history: %s, for %g h or up to %g MiB\n", config->state_dir,
             (double)config->retention_ms / HOUR_MS, (double)config->retention_bytes / (1 << 20));
@@ -322,7 +334,7 @@ void config_print(const struct config *config, FILE *stream)
                 (char *)g_tree_node_value(node));
     for (enum label_key key = LABEL_NONE + 1; key < LABEL_KEY_COUNT; key++)
         if (config->dropped_labels & LABEL_BIT(key))
-            fprintf(stream, "dropped label: %s\n", label_info(key)->series_name);
+            fprintf(stream, "dropped label: %s\n", droppable_name(key));
     if (config->container_logs)
         fprintf(stream, "container-logs: %s\n", config->container_logs);
 }

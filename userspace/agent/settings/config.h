@@ -19,6 +19,7 @@
     X(FREQUENCY, "frequency", 'F', "HZ", "Samples a second on each CPU (default 19)")              \
     X(CGROUP, "cgroup", 0, "PATH", "Sample this cgroup and those below it, not the machine")       \
     X(OFF_CPU, "off-cpu", 0, "", "Record where threads wait, as well as where they run")           \
+    X(CONTEXT, "context", 0, "", "Keep the trace IDs and labels that applications publish")        \
     X(INTERVAL, "interval", 0, "SECONDS", "The length of each capture (default 60)")               \
     X(STATE_DIR, "state-dir", 0, "DIR", "Where the history is kept (default /var/lib/unspool)")    \
     X(RETENTION_AGE, "retention-age", 0, "AGE", "How much history to keep (default 7d)")           \
@@ -50,6 +51,7 @@ struct config {
     unsigned frequency_hz;
     char *cgroup; /* NULL for the machine */
     bool off_cpu;
+    bool context;
     int64_t interval_ms;
     char *state_dir;
     int64_t retention_ms;

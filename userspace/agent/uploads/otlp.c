@@ -1,35 +1,22 @@
 /* A profile's tables become the dictionary's, each entry one place later, after the empty one. */
 #include "agent/uploads/otlp.h"
 
+#include "agent/uploads/frame_types.h"
 #include "agent/uploads/otlp.pb-c.h"
 #include "agent/uploads/series.h"
 #include "profile/labels.h"
+#include "tables/context/section.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-/* The attribute table: these, then the mappings' build IDs and languages. */
-enum {
-    ATTRIBUTE_NATIVE = 1,
-    ATTRIBUTE_KERNEL,
-    FIRST_OF_MAPPINGS,
-};
-
-#define FRAME_TYPE "profile.frame.type"
-
-/* The languages whose frame type, in the semantic conventions, is not their name. */
-static const struct {
-    const char *name, *frame_type;
-} renamed_languages[] = {
-    {"python", "cpython"},
-    {"javascript", "v8js"},
-    {"java", "jvm"},
-};
+/* More than there are. */
+#define MAX_FRAME_TYPES 16
 
 struct builder {
     struct profile *profile;
-    GPtrArray *blocks;     /* freed once the request is packed */
-    uint32_t *frame_types; /* for each mapping: an attribute, or 0 */
+    GPtrArray *blocks; /* freed once the request is packed */
+    uint32_t *links;   /* for each set of labels that is a trace: its link, or 0 */
 };
 
 static void *keep(struct builder *builder, void *block)
@@ -61,29 +48,13 @@ static Otlp__Value *text_value(struct builder *builder, const char *text)
     return value;
 }
 
-static void set_attribute(struct builder *builder, Otlp__Attribute *attribute, const char *key,
-                          const char *text)
+/* Returns its position. The table has room for one more. */
+static uint32_t add_attribute(struct builder *builder, Otlp__Dictionary *tables, const char *key,
+                              const char *text)
 {
+    Otlp__Attribute *attribute = tables->attributes[tables->n_attributes];
     attribute->key = profile_intern(builder->profile, key);
     attribute->value = text_value(builder, text);
-}
-
-/* A perf map does not say which language it is of. */
-static uint32_t add_frame_type(struct builder *builder, Otlp__Dictionary *tables, uint32_t position)
-{
-    static const uint32_t of_kind[] = {
-        [CODE_NATIVE] = ATTRIBUTE_NATIVE, [CODE_KERNEL] = ATTRIBUTE_KERNEL, [CODE_JIT] = 0};
-    const struct profile_mapping *mapping = profile_mapping(builder->profile, position);
-    if (!profile_mapping_is_language(builder->profile, position))
-        return of_kind[mapping->kind];
-
-    const char *bracketed = profile_string(builder->profile, mapping->path);
-    g_autofree char *name = g_strndup(bracketed + 1, strcspn(bracketed + 1, "]"));
-    const char *type = name;
-    for (size_t i = 0; i < G_N_ELEMENTS(renamed_languages); i++)
-        if (g_str_equal(name, renamed_languages[i].name))
-            type = renamed_languages[i].frame_type;
-    set_attribute(builder, tables->attributes[tables->n_attributes], FRAME_TYPE, type);
     return (uint32_t)tables->n_attributes++;
 }
 
@@ -91,11 +62,6 @@ static void add_mappings(struct builder *builder, Otlp__Dictionary *tables)
 {
     const struct profile *profile = builder->profile;
     REPEAT(builder, tables, mappings, mapping, profile->mappings->len + 1);
-    REPEAT(builder, tables, attributes, attribute, 2 * profile->mappings->len + FIRST_OF_MAPPINGS);
-    builder->frame_types = keep(builder, g_new(uint32_t, profile->mappings->len));
-    set_attribute(builder, tables->attributes[ATTRIBUTE_NATIVE], FRAME_TYPE, "native");
-    set_attribute(builder, tables->attributes[ATTRIBUTE_KERNEL], FRAME_TYPE, "kernel");
-    tables->n_attributes = FIRST_OF_MAPPINGS;
     for (uint32_t i = 0; i < profile->mappings->len; i++) {
         const struct profile_mapping *mapping = profile_mapping(profile, i);
         Otlp__Mapping *out = tables->mappings[i + 1];
@@ -103,14 +69,12 @@ static void add_mappings(struct builder *builder, Otlp__Dictionary *tables)
         out->memory_limit = mapping->elf_vaddr_end;
         out->file_offset = mapping->file_offset;
         out->filename = mapping->path;
-        builder->frame_types[i] = add_frame_type(builder, tables, i);
         if (!mapping->build_id)
             continue;
         out->n_attributes = 1;
-        out->attributes = COPY(builder, uint32_t, tables->n_attributes);
-        set_attribute(builder, tables->attributes[tables->n_attributes++],
-                      "process.executable.build_id.gnu",
-                      profile_string(profile, mapping->build_id));
+        out->attributes = COPY(builder, uint32_t,
+                               add_attribute(builder, tables, "process.executable.build_id.gnu",
+                                             profile_string(profile, mapping->build_id)));
     }
 }
 
@@ -134,6 +98,8 @@ static void add_locations(struct builder *builder, Otlp__Dictionary *tables)
         lines[i]->function = profile_line(profile, i)->function + 1;
         lines[i]->line = profile_line(profile, i)->line;
     }
+    g_autofree const char **types = frame_types_find(profile);
+    g_autoptr(GHashTable) attributes = g_hash_table_new(g_str_hash, g_str_equal);
     REPEAT(builder, tables, locations, location, profile->locations->len + 1);
     for (uint32_t i = 0; i < profile->locations->len; i++) {
         const struct profile_location *location = profile_location(profile, i);
@@ -142,8 +108,15 @@ static void add_locations(struct builder *builder, Otlp__Dictionary *tables)
         out->address = location->address;
         out->lines = lines + location->first_line;
         out->n_lines = location->line_count;
-        out->attributes = &builder->frame_types[location->mapping];
-        out->n_attributes = *out->attributes != 0;
+        if (!types[i])
+            continue;
+        if (!g_hash_table_contains(attributes, types[i]))
+            g_hash_table_insert(
+                attributes, (char *)types[i],
+                COPY(builder, uint32_t,
+                     add_attribute(builder, tables, "profile.frame.type", types[i])));
+        out->attributes = g_hash_table_lookup(attributes, types[i]);
+        out->n_attributes = 1;
     }
 }
 
@@ -157,6 +130,37 @@ static void add_stacks(struct builder *builder, Otlp__Dictionary *tables)
     for (uint32_t i = 0; i < profile->stacks->len; i++) {
         tables->stacks[i + 1]->locations = frames + profile_stack(profile, i)->first_frame;
         tables->stacks[i + 1]->n_locations = profile_stack(profile, i)->depth;
+    }
+}
+
+/* False unless @text is an ID of @size bytes, in hex, that is not all zero. */
+static bool parse_id(const char *text, uint8_t *id, size_t size)
+{
+    if (strlen(text) != 2 * size || text[strspn(text, "0123456789abcdefABCDEF")] ||
+        !text[strspn(text, "0")])
+        return false;
+    for (size_t i = 0; i < size; i++)
+        id[i] = (uint8_t)(g_ascii_xdigit_value(text[2 * i]) << 4 |
+                          g_ascii_xdigit_value(text[2 * i + 1]));
+    return true;
+}
+
+/* Unlike the other tables' first entries, this one's has its full size. */
+static void add_links(struct builder *builder, Otlp__Dictionary *tables)
+{
+    const struct profile *profile = builder->profile;
+    uint32_t sets = profile->label_sets->len;
+    struct span_ids *ids = keep(builder, g_new0(struct span_ids, sets + 1));
+    builder->links = keep(builder, g_new0(uint32_t, sets));
+    uint32_t count = 1;
+    for (uint32_t set = 0; set < sets; set++)
+        if (parse_id(labels_text(profile, set, LABEL_TRACE_ID), ids[count].trace, TRACE_ID_BYTES) &&
+            parse_id(labels_text(profile, set, LABEL_SPAN_ID), ids[count].span, SPAN_ID_BYTES))
+            builder->links[set] = count++;
+    REPEAT(builder, tables, links, link, count);
+    for (uint32_t i = 0; i < count; i++) {
+        tables->links[i]->trace_id = (ProtobufCBinaryData){TRACE_ID_BYTES, ids[i].trace};
+        tables->links[i]->span_id = (ProtobufCBinaryData){SPAN_ID_BYTES, ids[i].span};
     }
 }
 
@@ -181,9 +185,11 @@ static void add_label(struct builder *builder, Otlp__Resource *resource, const c
 
 static const char *default_service(const struct profile *profile, uint32_t set)
 {
-    const char *workload = labels_text(profile, set, LABEL_WORKLOAD);
-    const char *unit = labels_text(profile, set, LABEL_UNIT);
-    return *workload ? workload : *unit ? unit : labels_text(profile, set, LABEL_PROCESS);
+    static const enum label_key keys[] = {LABEL_SERVICE, LABEL_WORKLOAD, LABEL_UNIT, LABEL_PROCESS};
+    const char *name = "";
+    for (size_t i = 0; i < G_N_ELEMENTS(keys) && !*name; i++)
+        name = labels_text(profile, set, keys[i]);
+    return name;
 }
 
 static Otlp__Resource *resource_of(struct builder *builder, uint32_t set, GTree *labels)
@@ -191,11 +197,17 @@ static Otlp__Resource *resource_of(struct builder *builder, uint32_t set, GTree 
     const struct profile *profile = builder->profile;
     struct label_span own = labels_in(profile, set);
     Otlp__Resource *resource = NEW(builder, resource);
-    REPEAT(builder, resource, attributes, key_value, g_tree_nnodes(labels) + own.count + 1);
+    REPEAT(builder, resource, attributes, key_value, g_tree_nnodes(labels) + own.count + 2);
     resource->n_attributes = 0;
     add_label(builder, resource, "service.name",
               g_tree_lookup(labels, "service_name") ?: default_service(profile, set));
+    /* A kernel thread has no file, and unspool 0.2.0 did not record it. */
+    if (!*labels_text(profile, set, LABEL_EXECUTABLE))
+        add_label(builder, resource, label_info(LABEL_EXECUTABLE)->otlp_name,
+                  labels_text(profile, set, LABEL_PROCESS));
     for (uint32_t i = 0; i < own.count; i++) {
+        if (own.at[i].key == LABEL_SERVICE)
+            continue;
         g_autofree char *value = labels_spell(profile, (struct label_span){&own.at[i], 1});
         add_label(builder, resource, label_info(own.at[i].key)->otlp_name, value);
     }
@@ -235,6 +247,7 @@ static void fill_profile(struct builder *builder, Otlp__Profile *out, uint32_t f
     for (uint32_t i = 0; i < count; i++) {
         struct profile_sample *sample = profile_sample(profile, first + i);
         out->samples[i]->stack = sample->stack + 1;
+        out->samples[i]->link = builder->links[sample->trace];
         out->samples[i]->values = has_counts ? &sample->count : &sample->weight;
         out->samples[i]->n_values = 1;
     }
@@ -281,12 +294,14 @@ GBytes *otlp_encode(struct profile *profile, GTree *labels)
     struct builder builder = {profile, blocks, NULL};
     Otlp__Request *request = NEW(&builder, request);
     Otlp__Dictionary *tables = request->dictionary = NEW(&builder, dictionary);
+    REPEAT(&builder, tables, attributes, attribute, 1 + profile->mappings->len + MAX_FRAME_TYPES);
+    tables->n_attributes = 1;
+    add_links(&builder, tables);
     add_resources(&builder, request, labels);
     add_mappings(&builder, tables);
     add_functions(&builder, tables);
     add_locations(&builder, tables);
     add_stacks(&builder, tables);
-    REPEAT(&builder, tables, links, link, 1);
     add_strings(&builder, tables);
 
     uint8_t *packed = g_malloc(otlp__request__get_packed_size(request));

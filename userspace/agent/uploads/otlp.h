@@ -5,7 +5,7 @@
 
 /*
  * An export request with one resource for each run of samples that have equal labels. @labels go
- * on every resource. Adds a few strings to @profile.
+ * on every resource, and traces become links. Adds a few strings to @profile.
  */
 GBytes *otlp_encode(struct profile *profile, GTree *labels);
 

@@ -83,6 +83,8 @@ static int compare_series(const void *a, const void *b, void *profile)
 /* Without its pod's name, a sample loses the other labels that are new with each pod. */
 static uint64_t keys_to_drop(const struct profile *profile, uint32_t set, uint64_t dropped)
 {
+    if (dropped & LABEL_BIT(LABEL_PROCESS))
+        dropped |= LABEL_BIT(LABEL_EXECUTABLE);
     bool loses_pod = dropped & LABEL_BIT(LABEL_POD) && *labels_text(profile, set, LABEL_POD);
     return loses_pod ? dropped | LABEL_BIT(LABEL_CONTAINER) | LABEL_BIT(LABEL_UNIT) : dropped;
 }
@@ -106,7 +108,11 @@ static void keep_store_labels(struct profile *profile, struct profile_sample *sa
         kept[count] = *values.at;
         kept[count++].key = kind == STORE_PYROSCOPE ? profile_intern(profile, name) : key;
     }
+    /* Only OTLP has a place for a trace that is no part of its series. */
+    uint32_t trace =
+        kind == STORE_OTLP && !(dropped & LABEL_BIT(LABEL_TRACE_ID)) ? sample->trace : 0;
     labels_assign(profile, sample, kept, count);
+    sample->trace = trace;
 }
 
 static bool prepare_sample(struct profile *interval, struct profile_sample *sample, void *context)

@@ -1,0 +1,12 @@
+/* The thread-local of OpenTelemetry's thread context, which is not the first in its block. */
+#ifndef PADDING_BYTES
+#define PADDING_BYTES 100
+#endif
+
+__thread char before[PADDING_BYTES] __attribute__((aligned(64))) = {1};
+__thread void *volatile otel_thread_ctx_v1;
+
+void attach(void *record)
+{
+    otel_thread_ctx_v1 = record;
+}
