@@ -1,9 +1,11 @@
 """--context: the traces and labels that applications publish."""
 
 import os
+import signal
 import subprocess
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 from agents import Agent
@@ -12,6 +14,7 @@ from harness import (
     BUILD,
     IN_GUEST,
     ROOT,
+    TIMEOUT_SECONDS,
     UNSPOOL,
     folded,
     in_cgroup,
@@ -28,8 +31,19 @@ SECONDS = 0.4 if IN_GUEST else 0.1
 MOST = 0.3
 
 
+def is_sampling(pid):
+    with suppress(FileNotFoundError):
+        return any("perf_event" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+
+
+def cpu_ns(pid):
+    """Of the main thread."""
+    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
+
+
 @pytest.mark.guest("6.1", "arm64")
-def test_running_and_waiting_threads_have_their_own_span_in_every_model(record, tmp_path):
+def test_running_and_waiting_threads_have_their_own_span_in_every_model(tmp_path, shared_cache):
+    capture = tmp_path / "capture.pb.gz"
     models = ("static", "descriptor", "large", "general", "initial", "symbolic")
     commands = {model: emitter(tmp_path, 1000, model) for model in models}
     with ExitStack() as stack:
@@ -38,8 +52,20 @@ def test_running_and_waiting_threads_have_their_own_span_in_every_model(record, 
             lambda: all(len(os.listdir(f"/proc/{pid}/task")) == 3 for pid in pids.values()),
             "the threads",
         )
-        options = ("--context", "--mode", "wall", "-F", RATE // 2, "-d", 4 * SECONDS)
-        capture = record(*options, "-p", ",".join(map(str, pids.values()))).capture
+        # Or they would starve the recorder as it starts.
+        for pid in pids.values():
+            os.kill(pid, signal.SIGSTOP)
+        options = ["--context", "--mode", "wall", "-F", RATE, "--cache-dir", shared_cache]
+        options += ["-o", capture, "-p", ",".join(map(str, pids.values()))]
+        recorder = stack.enter_context(running(UNSPOOL, "record", *options))
+        wait_until(lambda: is_sampling(recorder.pid), "the recording")
+        for pid in pids.values():
+            os.kill(pid, signal.SIGCONT)
+            until_ns = cpu_ns(pid) + SECONDS / 4 * 1e9
+            wait_until(lambda pid=pid, until_ns=until_ns: cpu_ns(pid) > until_ns, "some work")
+            os.kill(pid, signal.SIGSTOP)
+        recorder.send_signal(signal.SIGINT)
+        recorder.wait(TIMEOUT_SECONDS)
     found = list(samples(capture))
     for model, pid in pids.items():
         counts = judge_requests(each for each in found if each[1]["pid"] == pid)

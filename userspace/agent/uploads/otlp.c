@@ -4,6 +4,7 @@
 #include "agent/uploads/frame_types.h"
 #include "agent/uploads/otlp.pb-c.h"
 #include "agent/uploads/series.h"
+#include "profile/intern.h"
 #include "profile/labels.h"
 #include "tables/context/section.h"
 
@@ -15,8 +16,9 @@
 
 struct builder {
     struct profile *profile;
-    GPtrArray *blocks; /* freed once the request is packed */
-    uint32_t *links;   /* for each set of labels that is a trace: its link, or 0 */
+    struct string_set strings; /* only those in use: a profile also has its traces as text */
+    GPtrArray *blocks;         /* freed once the request is packed */
+    uint32_t *links;           /* for each set of labels that is a trace: its link, or 0 */
 };
 
 static void *keep(struct builder *builder, void *block)
@@ -41,6 +43,11 @@ static void *messages(struct builder *builder, const ProtobufCMessageDescriptor 
          messages(builder, &otlp__##type##__descriptor, (parent)->n_##field = (count)))
 #define COPY(builder, type, value) keep(builder, g_memdup2(&(type){value}, sizeof(type)))
 
+static uint32_t string_of(struct builder *builder, string_id id)
+{
+    return string_set_add(&builder->strings, profile_string(builder->profile, id));
+}
+
 static Otlp__Value *text_value(struct builder *builder, const char *text)
 {
     Otlp__Value *value = NEW(builder, value);
@@ -53,7 +60,7 @@ static uint32_t add_attribute(struct builder *builder, Otlp__Dictionary *tables,
                               const char *text)
 {
     Otlp__Attribute *attribute = tables->attributes[tables->n_attributes];
-    attribute->key = profile_intern(builder->profile, key);
+    attribute->key = string_set_add(&builder->strings, key);
     attribute->value = text_value(builder, text);
     return (uint32_t)tables->n_attributes++;
 }
@@ -68,7 +75,7 @@ static void add_mappings(struct builder *builder, Otlp__Dictionary *tables)
         out->memory_start = mapping->elf_vaddr_start;
         out->memory_limit = mapping->elf_vaddr_end;
         out->file_offset = mapping->file_offset;
-        out->filename = mapping->path;
+        out->filename = string_of(builder, mapping->path);
         if (!mapping->build_id)
             continue;
         out->n_attributes = 1;
@@ -83,9 +90,10 @@ static void add_functions(struct builder *builder, Otlp__Dictionary *tables)
     const struct profile *profile = builder->profile;
     REPEAT(builder, tables, functions, function, profile->functions->len + 1);
     for (uint32_t i = 0; i < profile->functions->len; i++) {
-        tables->functions[i + 1]->name = profile_function(profile, i)->name;
-        tables->functions[i + 1]->system_name = profile_function(profile, i)->system_name;
-        tables->functions[i + 1]->filename = profile_function(profile, i)->file;
+        tables->functions[i + 1]->name = string_of(builder, profile_function(profile, i)->name);
+        tables->functions[i + 1]->system_name =
+            string_of(builder, profile_function(profile, i)->system_name);
+        tables->functions[i + 1]->filename = string_of(builder, profile_function(profile, i)->file);
         tables->functions[i + 1]->start_line = profile_function(profile, i)->start_line;
     }
 }
@@ -166,11 +174,11 @@ static void add_links(struct builder *builder, Otlp__Dictionary *tables)
 
 static void add_strings(struct builder *builder, Otlp__Dictionary *tables)
 {
-    tables->n_strings = profile_string_count(builder->profile);
+    tables->n_strings = builder->strings.strings->len;
     tables->strings = keep(builder, g_new(char *, tables->n_strings));
-    for (string_id id = 0; id < tables->n_strings; id++)
+    for (size_t id = 0; id < tables->n_strings; id++)
         tables->strings[id] =
-            keep(builder, g_utf8_make_valid(profile_string(builder->profile, id), -1));
+            keep(builder, g_utf8_make_valid(builder->strings.strings->pdata[id], -1));
 }
 
 static void add_label(struct builder *builder, Otlp__Resource *resource, const char *key,
@@ -223,8 +231,8 @@ static Otlp__Resource *resource_of(struct builder *builder, uint32_t set, GTree 
 static Otlp__ValueType *value_type(struct builder *builder, string_id type, string_id unit)
 {
     Otlp__ValueType *out = NEW(builder, value_type);
-    out->type = type;
-    out->unit = unit;
+    out->type = string_of(builder, type);
+    out->unit = string_of(builder, unit);
     return out;
 }
 
@@ -291,7 +299,8 @@ static void add_resources(struct builder *builder, Otlp__Request *request, GTree
 GBytes *otlp_encode(struct profile *profile, GTree *labels)
 {
     g_autoptr(GPtrArray) blocks = g_ptr_array_new_with_free_func(g_free);
-    struct builder builder = {profile, blocks, NULL};
+    struct builder builder = {.profile = profile, .blocks = blocks};
+    string_set_init(&builder.strings);
     Otlp__Request *request = NEW(&builder, request);
     Otlp__Dictionary *tables = request->dictionary = NEW(&builder, dictionary);
     REPEAT(&builder, tables, attributes, attribute, 1 + profile->mappings->len + MAX_FRAME_TYPES);
@@ -303,6 +312,7 @@ GBytes *otlp_encode(struct profile *profile, GTree *labels)
     add_locations(&builder, tables);
     add_stacks(&builder, tables);
     add_strings(&builder, tables);
+    string_set_clear(&builder.strings);
 
     uint8_t *packed = g_malloc(otlp__request__get_packed_size(request));
     return g_bytes_new_take(packed, otlp__request__pack(request, packed));
