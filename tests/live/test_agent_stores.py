@@ -19,7 +19,10 @@ from test_pod_labels import WEB, Node
 PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
 HZ = 1000
 PERIOD_NS = 10**9 // HZ
-OFF_CPU_TYPE = "process_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds"
+OFF_CPU_TYPES = {
+    "pyroscope": "process_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds",
+    "otlp": "off_cpu:off_cpu:nanoseconds::",
+}
 SCRIPT = """
 import time
 def compute():
@@ -35,11 +38,11 @@ def server_path(variable):
 
 
 @contextmanager
-def server(folder, ready_url, *command):
+def server(folder, ready_url, *command, body=None):
     def is_ready():
         assert process.poll() is None, (folder / "server.log").read_text()
         with suppress(OSError):
-            return fetch(ready_url) is not None
+            return fetch(ready_url, body) is not None
 
     with (
         (folder / "server.log").open("w") as log,
@@ -112,10 +115,7 @@ def collector(tmp_path):
     }
     (tmp_path / "collector.yaml").write_text(json.dumps(config))
     flags = ("--config=collector.yaml", "--feature-gates=service.profilesSupport")
-    with (
-        (tmp_path / "server.log").open("w") as log,
-        running(path, *flags, cwd=tmp_path, stdout=log, stderr=log, env={}),
-    ):
+    with server(tmp_path, f"http://{address}/v1development/profiles", path, *flags, body=b"{}"):
         yield f"http://{address}"
 
 
@@ -207,10 +207,12 @@ def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, proces
         selector = f'via="{kind}",{process}="{name}",{unit}="{cgroup.name}"'
         assert pyroscope_weights(pyroscope, selector) == history(agent, "--process", name)
     selector = f'service_name="web",{pod}="{WEB[0]}"'
+    types = ask_pyroscope(pyroscope, "ProfileTypes")["profileTypes"]
+    assert {each["ID"] for each in types} >= {PROFILE_TYPE, OFF_CPU_TYPES[kind]}
     assert_shows_the_pod(
         agent,
         pyroscope_weights(pyroscope, selector),
-        pyroscope_weights(pyroscope, selector, OFF_CPU_TYPE, 1000),
+        pyroscope_weights(pyroscope, selector, OFF_CPU_TYPES[kind], 1000),
     )
     names = set(ask_pyroscope(pyroscope, "LabelNames")["names"])
     assert pod.strip('"') in names

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 from collections import Counter
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -23,17 +23,13 @@ from harness import (
     wait_until,
     weight,
 )
+from leaks import is_sampling
 from pprof_files import HOSTILE_NAMES
 
 RATE = 499 if IN_GUEST else 4999
 SECONDS = 0.4 if IN_GUEST else 0.1
 # A library that is loaded late is read while the program runs, which on a busy machine takes long.
 MOST = 0.3
-
-
-def is_sampling(pid):
-    with suppress(FileNotFoundError):
-        return any("perf_event" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
 
 
 def cpu_ns(pid):
