@@ -20,6 +20,7 @@ ALWAYS_INLINE void context_enter(struct walk *walk, struct context_space *space,
         return;
     }
     read->places[source] = *places;
+    read->section.attributes.binary_id = binary_id;
     read->load_biases[source] = text_pc - places->text_vaddr;
     /* Or userspace would forget a binary whose code is never sampled. */
     struct table_slot *slot = &shared.slots[binary_id % TABLE_SLOTS];
@@ -72,13 +73,13 @@ OUTLINED bool context_finish(struct walk *walk)
     if (space)
         space->header = space->stamp = 0;
     const uint64_t *trace = (const uint64_t *)section;
-    if (!(trace[0] | trace[1] | section->process_key | section->attribute_bytes))
+    if (!(trace[0] | trace[1] | section->process_key | section->attributes.size))
         return false;
 
     section->space = language->source.record.space;
     struct sample_record *record = &walk->source.record;
     uint64_t words =
-        at_most(CONTEXT_WORDS(section->attribute_bytes), CONTEXT_WORDS(MAX_ATTRIBUTE_BYTES));
+        at_most(CONTEXT_WORDS(section->attributes.size), CONTEXT_WORDS(MAX_ATTRIBUTE_BYTES));
     bpf_probe_read_kernel(SAMPLE_SECTION(record, SECTION_CONTEXT), (uint32_t)(8 * words), section);
     record->header.section_words[SECTION_CONTEXT] = (uint16_t)words;
     return section->process_key;

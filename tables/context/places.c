@@ -61,6 +61,12 @@ static void find_go_labels(const struct image *image, struct context_places *pla
         return;
     places->go_labels_offset = labels_offset;
     places->go_curg_offset = curg_offset;
+    struct region strings = image_find_section(image, ".rodata").region;
+    if (strings.span.size) {
+        places->go_strings_vaddr = strings.elf_vaddr;
+        places->go_strings_file_offset = (uint32_t)(strings.span.bytes - image->file.bytes);
+        places->go_strings_size = (uint32_t)strings.span.size;
+    }
     thread_local_find_in(image,
                          is_x86 ? switcher : go_code(image, &table, "runtime.load_g", GO_ASSEMBLY),
                          &places->go_g);

@@ -18,10 +18,13 @@ struct context_places {
     struct thread_local_place go_g;          /* a program that has no C code may have none */
     uint32_t go_curg_offset;                 /* in runtime.m */
     uint32_t go_labels_offset;               /* in runtime.g */
+    /* Where Go's constant strings are. */
+    uint64_t go_strings_vaddr;
+    uint32_t go_strings_file_offset, go_strings_size;
     /* The first executable segment, from which its mapping gives the load bias. */
     uint64_t text_vaddr, text_file_offset;
 };
-_Static_assert(sizeof(struct context_places) == 56, "shared with BPF");
+_Static_assert(sizeof(struct context_places) == 72, "shared with BPF");
 
 ALWAYS_INLINE bool context_places_have(const struct context_places *places,
                                        enum context_source source)

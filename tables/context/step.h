@@ -43,7 +43,7 @@ enum context_phase {
 
 struct context_progress {
     uint32_t phase; /* enum context_phase */
-    uint32_t attribute_bytes;
+    uint16_t attribute_bytes, gap_count;
     uint64_t next_label, labels_left;
 };
 
@@ -63,7 +63,7 @@ struct OVERLAY context_read {
     };
     uint64_t word;
     struct context_section section;
-    uint8_t verifier_slack[2 + 2 * MAX_GO_TEXT_BYTES];
+    uint8_t verifier_slack[MAX_GO_TEXT_BYTES];
 };
 _Static_assert(sizeof(struct context_read) <= LANGUAGE_SCRATCH_BYTES, "it has to fit");
 
@@ -76,7 +76,7 @@ ALWAYS_INLINE void context_reset(struct context_read *read)
 {
     read->progress = (struct context_progress){0};
     read->header_is_bad = false;
-    __builtin_memset(&read->section, 0, offsetof(struct context_section, attributes));
+    __builtin_memset(&read->section, 0, offsetof(struct context_section, attributes.bytes));
 }
 
 /* 0 if it cannot be read. */
@@ -131,9 +131,9 @@ ALWAYS_INLINE bool context_read_thread(struct language_walk *walk)
     /* A later entry replaces an earlier one, so a part of them could be out of date. */
     uint64_t size = read->record.attribute_bytes;
     if (size && size <= MAX_ATTRIBUTE_BYTES &&
-        language_read(walk, read->section.attributes, at_most(size, MAX_ATTRIBUTE_BYTES),
+        language_read(walk, read->section.attributes.bytes, at_most(size, MAX_ATTRIBUTE_BYTES),
                       read->word + sizeof(read->record)))
-        read->progress.attribute_bytes = (uint32_t)size;
+        read->progress.attribute_bytes = (uint16_t)size;
     return true;
 }
 
@@ -154,9 +154,28 @@ ALWAYS_INLINE void context_find_go_labels(struct language_walk *walk)
     if (!list || context_word(walk, goroutine, GO_G_M) != m ||
         !language_read(walk, slice, sizeof(*slice), list))
         return;
-    read->section.source = CONTEXT_GO_LABELS;
+    read->section.attributes.source = CONTEXT_GO_LABELS;
     read->progress.next_label = slice->address;
     read->progress.labels_left = at_most(slice->size, MAX_GO_LABELS);
+}
+
+/* Copies @text to the attributes, from byte @at on. */
+ALWAYS_INLINE bool context_read_go_text(struct language_walk *walk, const struct go_text *text,
+                                        uint64_t at)
+{
+    struct context_read *read = context_read_of(walk);
+    struct context_attributes *attributes = &read->section.attributes;
+    const struct context_places *places = &read->places[CONTEXT_GO_LABELS];
+    if (language_read(walk, attributes->bytes + at_most(at, MAX_ATTRIBUTE_BYTES),
+                      at_most(text->size, MAX_GO_TEXT_BYTES), text->address))
+        return true;
+    uint64_t offset = text->address - walk->load_bias - places->go_strings_vaddr;
+    if (offset >= places->go_strings_size || read->progress.gap_count >= MAX_GAPS)
+        return false;
+    attributes->gaps[at_most(read->progress.gap_count++, MAX_GAPS - 1)] =
+        (struct attribute_gap){places->go_strings_file_offset + (uint32_t)offset, (uint16_t)at,
+                               (uint16_t)at_most(text->size, MAX_GO_TEXT_BYTES)};
+    return true;
 }
 
 /* One that is unreadable, or does not fit, is left out. */
@@ -171,18 +190,18 @@ ALWAYS_INLINE void context_read_go_label(struct language_walk *walk)
         return;
     uint64_t key_bytes = at_most(read->label[0].size, MAX_GO_TEXT_BYTES);
     uint64_t value_bytes = at_most(read->label[1].size, MAX_GO_TEXT_BYTES);
-    uint64_t used = at_most(progress->attribute_bytes, MAX_ATTRIBUTE_BYTES);
-    uint8_t *entry = read->section.attributes + used;
-    used += 2 + key_bytes + value_bytes;
-    if (!key_bytes || !value_bytes || opaque(used) > MAX_ATTRIBUTE_BYTES)
+    uint64_t at = progress->attribute_bytes, end = at + 2 + key_bytes + value_bytes;
+    if (!key_bytes || !value_bytes || end > MAX_ATTRIBUTE_BYTES)
         return;
-    entry[0] = (uint8_t)key_bytes;
-    entry[1] = (uint8_t)value_bytes;
-    if (language_read(walk, entry + 2, at_most(key_bytes, MAX_GO_TEXT_BYTES),
-                      read->label[0].address) &&
-        language_read(walk, entry + 2 + at_most(key_bytes, MAX_GO_TEXT_BYTES),
-                      at_most(value_bytes, MAX_GO_TEXT_BYTES), read->label[1].address))
-        progress->attribute_bytes = (uint32_t)used;
+    uint8_t *lengths = read->section.attributes.bytes + at_most(at, MAX_ATTRIBUTE_BYTES);
+    lengths[0] = (uint8_t)key_bytes;
+    lengths[1] = (uint8_t)value_bytes;
+    uint16_t gap_count = progress->gap_count;
+    if (context_read_go_text(walk, &read->label[0], at + 2) &&
+        context_read_go_text(walk, &read->label[1], at + 2 + key_bytes))
+        progress->attribute_bytes = (uint16_t)end;
+    else
+        progress->gap_count = gap_count;
 }
 
 /* False after the last step. */
@@ -202,6 +221,7 @@ ALWAYS_INLINE bool context_next(struct language_walk *walk)
             context_read_go_label(walk);
         progress->phase = progress->labels_left ? CONTEXT_AT_GO_LABEL : CONTEXT_AT_END;
     }
-    read->section.attribute_bytes = progress->attribute_bytes;
+    read->section.attributes.size = progress->attribute_bytes;
+    read->section.attributes.gap_count = (uint8_t)progress->gap_count;
     return progress->phase != CONTEXT_AT_END;
 }

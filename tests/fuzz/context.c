@@ -28,10 +28,11 @@ static const struct context_section *read_context(const uint8_t *data, size_t si
     read->places[CONTEXT_GO_LABELS] =
         (struct context_places){.go_g = {.form = THREAD_LOCAL_FIXED, .offset = 8},
                                 .go_curg_offset = 8,
-                                .go_labels_offset = 8};
+                                .go_labels_offset = 8,
+                                .go_strings_size = 4096};
     for (int steps = 1; context_next(&walk); steps++)
         g_assert(steps < CONTEXT_MAX_STEPS);
-    g_assert(read->section.attribute_bytes <= MAX_ATTRIBUTE_BYTES);
+    g_assert(read->section.attributes.size <= MAX_ATTRIBUTE_BYTES);
     return &read->section;
 }
 
@@ -54,7 +55,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct process_labels process = process_labels_make(profile, decoded);
     const struct context_section *section = read_context(data, size);
     const struct thread_context contexts[] = {
-        {section->ids, &process, section->source, section->attributes, section->attribute_bytes},
+        {section->ids, &process, section->attributes.source, section->attributes.bytes,
+         section->attributes.size},
         {section->ids, &process, CONTEXT_THREAD_RECORD, data, size},
         {section->ids, NULL, CONTEXT_GO_LABELS, data, size},
     };

@@ -48,7 +48,7 @@ struct collector *collector_new(const struct name_sources *sources)
     collector->stacks = stack_table_new(collector->profile, sources);
     collector->samples = array_of(struct profile_sample);
     collector->labeller = labeller_new(collector->profile);
-    collector->contexts = context_table_new(collector->profile, sources->codes);
+    collector->contexts = context_table_new(collector->profile, sources);
     collector->wakers = waker_table_new(collector->profile, add_row, collector);
     collector->locks = array_of(uint64_t);
     return collector;

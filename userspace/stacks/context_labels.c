@@ -95,7 +95,8 @@ static void put_attributes(struct profile *profile, const struct thread_context 
             return;
         string_id key = has_key_text ? intern_key(profile, rest.bytes + 2, rest.bytes[0], OF_THREAD)
                                      : numbered_key(context->process, rest.bytes[0]);
-        if (key)
+        /* Zeros are a gap that could not be filled. */
+        if (key && !(has_key_text && memchr(rest.bytes + 2, 0, end - 2)))
             put(labels, key, intern_value(profile, rest.bytes + value_at, rest.bytes[1]), most);
         rest = span_from(rest, end);
     }

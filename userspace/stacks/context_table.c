@@ -1,6 +1,8 @@
 #include "stacks/context_table.h"
 
 #include "base/text.h"
+#include "binaries/binary_ids.h"
+#include "binaries/binary_reader.h"
 #include "profile/intern.h"
 #include "stacks/context_labels.h"
 #include "stacks/process_context.h"
@@ -20,11 +22,11 @@ struct process_key {
     uint64_t space, key;
 };
 
-/* Kept only as far as it is used. */
+/* Kept only as far as it is used. All from @process on is the key. */
 struct attributes {
-    uint32_t process; /* its position + 1, or 0 */
-    uint32_t source, size;
-    uint8_t bytes[MAX_ATTRIBUTE_BYTES];
+    struct binary *binary; /* NULL unless there are gaps */
+    uint32_t process;      /* its position + 1, or 0 */
+    struct context_attributes own;
 };
 
 struct context {
@@ -34,7 +36,7 @@ struct context {
 
 struct context_table {
     struct profile *profile;
-    struct sent_codes *codes;
+    struct name_sources sources;
     uint64_t label_bytes; /* of the budget */
     struct intern_index process_index, index;
     GArray *process_keys;
@@ -44,31 +46,43 @@ struct context_table {
     GArray *contexts;
 };
 
-static size_t used_bytes(const struct attributes *attributes)
+static size_t key_bytes(const struct attributes *attributes)
 {
-    return offsetof(struct attributes, bytes) + attributes->size;
+    return (size_t)(attributes->own.bytes - (const uint8_t *)&attributes->process) +
+           attributes->own.size;
 }
 
-static guint hash_attributes(const void *attributes)
+static guint hash_attributes(const void *data)
 {
-    return (guint)XXH3_64bits(attributes, used_bytes(attributes));
+    const struct attributes *attributes = data;
+    return (guint)XXH3_64bits(&attributes->process, key_bytes(attributes));
 }
 
 static gboolean equal_attributes(const void *a, const void *b)
 {
-    return used_bytes(a) == used_bytes(b) && memcmp(a, b, used_bytes(a)) == 0;
+    const struct attributes *left = a, *right = b;
+    return left->own.size == right->own.size &&
+           memcmp(&left->process, &right->process, key_bytes(left)) == 0;
 }
 
-struct context_table *context_table_new(struct profile *profile, struct sent_codes *codes)
+static void free_attributes(void *data)
+{
+    struct attributes *attributes = data;
+    g_clear_pointer(&attributes->binary, binary_unref);
+    g_free(attributes);
+}
+
+struct context_table *context_table_new(struct profile *profile, const struct name_sources *sources)
 {
     struct context_table *table = g_new(struct context_table, 1);
     *table = (struct context_table){
         .profile = profile,
-        .codes = codes,
+        .sources = *sources,
         .process_keys = array_of(struct process_key),
         .payloads = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref),
         .processes = array_of(struct process_labels),
-        .attributes = g_hash_table_new_full(hash_attributes, equal_attributes, g_free, NULL),
+        .attributes =
+            g_hash_table_new_full(hash_attributes, equal_attributes, free_attributes, NULL),
         .contexts = array_of(struct context),
     };
     g_array_set_clear_func(table->processes, (GDestroyNotify)process_labels_clear);
@@ -91,7 +105,7 @@ void context_table_free(struct context_table *table)
 static bool has_room(const struct context_table *table)
 {
     static gint was_noticed;
-    if (table->label_bytes < 3 * sent_codes_generation_bytes(table->codes))
+    if (table->label_bytes < 3 * sent_codes_generation_bytes(table->sources.codes))
         return true;
     if (g_atomic_int_compare_and_exchange(&was_noticed, 0, 1))
         notice("applications have too many different labels; some samples keep only their trace");
@@ -104,7 +118,7 @@ static uint32_t intern_process(struct context_table *table, const struct context
     uint32_t known = intern_find_row(&table->process_index, table->process_keys, &key, sizeof(key));
     if (known != INTERN_NONE)
         return known + 1;
-    const struct sent_code *sent = sent_codes_find(table->codes, key.space, key.key);
+    const struct sent_code *sent = sent_codes_find(table->sources.codes, key.space, key.key);
     if (!sent || !has_room(table))
         return 0;
     size_t size = g_bytes_get_size(sent->bytes), start = offsetof(struct language_code, bytes);
@@ -118,13 +132,19 @@ static const struct attributes *intern_attributes(struct context_table *table,
 {
     struct attributes *kept = g_hash_table_lookup(table->attributes, attributes);
     if (!kept && !has_room(table)) {
-        attributes->size = 0;
+        attributes->own = (struct context_attributes){0};
         kept = g_hash_table_lookup(table->attributes, attributes);
     }
-    if (!kept) {
-        g_hash_table_add(table->attributes, kept = g_memdup2(attributes, used_bytes(attributes)));
-        table->label_bytes += 2 * attributes->size + BYTES_PER_ATTRIBUTES;
-    }
+    if (kept)
+        return kept;
+    kept = g_memdup2(attributes, offsetof(struct attributes, own.bytes) + attributes->own.size);
+    struct binary *binary =
+        kept->own.gap_count
+            ? binary_ids_describe(table->sources.binaries, kept->own.binary_id)->binary
+            : NULL;
+    kept->binary = binary ? binary_ref(binary) : NULL;
+    g_hash_table_add(table->attributes, kept);
+    table->label_bytes += 2 * kept->own.size + BYTES_PER_ATTRIBUTES;
     return kept;
 }
 
@@ -132,11 +152,10 @@ uint32_t context_table_intern(struct context_table *table, const struct context_
 {
     if (!section)
         return 0;
-    struct attributes attributes = {section->process_key ? intern_process(table, section) : 0,
-                                    section->source,
-                                    MIN(section->attribute_bytes, MAX_ATTRIBUTE_BYTES),
-                                    {0}};
-    memcpy(attributes.bytes, section->attributes, attributes.size);
+    struct attributes attributes = {.process =
+                                        section->process_key ? intern_process(table, section) : 0};
+    memcpy(&attributes.own, &section->attributes,
+           offsetof(struct context_attributes, bytes) + section->attributes.size);
     struct context context = {section->ids, intern_attributes(table, &attributes)};
     return intern_row(&table->index, table->contexts, &context, sizeof(context)) + 1;
 }
@@ -146,8 +165,42 @@ uint64_t context_table_finishing_bytes(const struct context_table *table)
     return table->label_bytes + (uint64_t)table->contexts->len * BYTES_PER_TRACE;
 }
 
+/* A gap that cannot be read stays as zeros. */
+static void fill_gap(struct binary_reader *reader, struct attribute_gap gap, uint8_t *bytes)
+{
+    uint64_t words[MAX_GO_TEXT_BYTES / 8 + 1];
+    for (uint64_t i = 0; 8 * i < gap.size; i++)
+        if (!binary_reader_word(reader, gap.file_offset + 8 * i, &words[i]))
+            return;
+    memcpy(bytes + gap.at, words, gap.size);
+}
+
+static int compare_binaries(const void *a, const void *b)
+{
+    const struct attributes *left = a, *right = b;
+    return (left->own.binary_id > right->own.binary_id) -
+           (left->own.binary_id < right->own.binary_id);
+}
+
+/* This changes keys, so nothing can be looked up afterwards. */
+static void fill_gaps(struct context_table *table)
+{
+    g_autoptr(GList) all = g_list_sort(g_hash_table_get_keys(table->attributes), compare_binaries);
+    struct binary_reader *reader = NULL;
+    for (const GList *link = all; link; link = link->next) {
+        struct attributes *attributes = link->data;
+        if (attributes->binary && !reader)
+            reader = binary_reader_open(attributes->binary);
+        for (int i = 0; attributes->binary && i < attributes->own.gap_count; i++)
+            fill_gap(reader, attributes->own.gaps[i], attributes->own.bytes);
+        if (!link->next || compare_binaries(attributes, link->next->data))
+            g_clear_pointer(&reader, binary_reader_close);
+    }
+}
+
 void context_table_decode(struct context_table *table)
 {
+    fill_gaps(table);
     g_autoptr(GPtrArray) decoded = process_contexts_decode(table->payloads);
     for (guint i = 0; i < decoded->len; i++) {
         struct process_labels process = process_labels_make(table->profile, decoded->pdata[i]);
@@ -169,6 +222,6 @@ void context_table_resolve(struct context_table *table, struct profile_sample *s
                            process < table->processes->len
                                ? &g_array_index(table->processes, struct process_labels, process)
                                : NULL,
-                           attributes->source, attributes->bytes, attributes->size},
+                           attributes->own.source, attributes->own.bytes, attributes->own.size},
                        sample);
 }

@@ -5,13 +5,14 @@
 #pragma once
 
 #include "profile/profile.h"
+#include "stacks/walked_stack.h"
 #include "tables/context/section.h"
 
 struct context_table;
-struct sent_codes;
 
-/* @codes, where processes' contexts arrive, may be NULL if no sample will have a context. */
-struct context_table *context_table_new(struct profile *profile, struct sent_codes *codes);
+/* Processes' contexts arrive among the sources' codes. */
+struct context_table *context_table_new(struct profile *profile,
+                                        const struct name_sources *sources);
 void context_table_free(struct context_table *table);
 
 /*

@@ -13,6 +13,16 @@ import (
 	"syscall"
 )
 
+// Nothing reads the pages in the middle of this, so the process never has them.
+const (
+	b64   = "................................................................"
+	b512  = b64 + b64 + b64 + b64 + b64 + b64 + b64 + b64
+	k4    = b512 + b512 + b512 + b512 + b512 + b512 + b512 + b512
+	k32   = k4 + k4 + k4 + k4 + k4 + k4 + k4 + k4
+	k256  = k32 + k32 + k32 + k32 + k32 + k32 + k32 + k32
+	aloof = k256 + "small" + k256
+)
+
 //go:noinline
 func large() { work(); work(); work() }
 
@@ -41,7 +51,7 @@ func main() {
 	go serve(pprof.Labels("tenant", "asleep"), asleep)
 	served.Add(3)
 	go serve(pprof.Labels("tenant", "large", "pid", "1", "span_id", "00000000000000aa"), large)
-	go serve(pprof.Labels("tenant", "small"), small)
+	go serve(pprof.Labels("tenant", aloof[len(k256):][:5]), small)
 	go serve(pprof.Labels(), unlabelled)
 	served.Wait()
 }
