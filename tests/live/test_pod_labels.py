@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from agents import Agent, Store
-from harness import UNSPOOL, folded, refusal, running
+from harness import UNSPOOL, folded, program, refusal, running, share, unheard
 from pods import MockNode, series
 
 WEB = ["web-7d4b9c8f5d-x7k2p", "web-7d4b9c8f5d-m4v8t"]
@@ -117,3 +117,20 @@ def test_settings_drop_or_replace_labels_in_uploads(agent):
     keys = ["k8s.workload.name", "k8s.pod.name", "container.id", "systemd.unit"]
     assert sent("otlp", *keys) == without_pods
     assert sent("otlp", "service.name") == {("all",)}
+
+
+def test_from_a_container_the_files_of_one_that_has_gone_are_found_in_the_hosts_mounts(
+    tmp_path, shared_cache
+):
+    """The host is a PID namespace, in which only the first process has the layer mounted."""
+    layer, capture = tmp_path / "layer", tmp_path / "capture"
+    layer.mkdir()
+    app = f"mount --bind {layer} /mnt; umount {layer}; exec /mnt/chain 0.1"
+    gone = unheard("nsenter", "-t", 1, "-m", "unshare", "--mount", "sh", "-ec", app)
+    record = [UNSPOOL, "record", "--names-only", "--cache-dir", shared_cache, "-o", capture]
+    profiler = ["unshare", "--mount", "sh", "-ec", f'umount {layer}; exec "$@"', "-", *record]
+    host = f'mount -t tmpfs layer {layer}; cp {program("chain")} {layer}; "$@"; exit'
+    command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", host, "-"]
+    subprocess.run(map(str, [*command, *profiler, "--", *gone]), check=True)
+    stacks = folded(capture, "--process", "chain", "--no-inline")
+    assert share(stacks, lambda stack: stack.has("main", "outer") and not stack.stop) > 0.8
