@@ -118,8 +118,6 @@ OUTLINED enum stop_reason v8_name_function(struct language_walk *walk)
     uint32_t type = v8_open(walk, state->pending[0], V8_STRING_SECOND + 16);
     if (type == published->type_scope && state->function.script_key)
         return v8_name_from_scope(walk, state->pending[0]);
-    if (type == V8_NO_TYPE && state->pending[0])
-        return v8_leave_unnamed(walk);
     state->pending_count = type < V8_STRING_TYPES;
     state->line = 0;
     return v8_go_to(walk, V8_AT_FIRST_LINE);
@@ -163,12 +161,13 @@ OUTLINED enum stop_reason v8_copy_text(struct language_walk *walk)
     if (!POINTERS_OK(walk))
         return STOP_LANGUAGE_BAD_FRAME;
     struct v8_state *state = v8_state(walk);
+    if (state->has_missed)
+        return v8_leave_unnamed(walk);
     if (!state->pending_count && state->part == V8_PART_NAME && state->function.script_key) {
         state->part = V8_PART_FILE;
         state->pending[0] = v8_peek_field(walk, state->function.script, V8_SCRIPT_NAME);
-        uint32_t type = v8_open(walk, state->pending[0], V8_STRING_FIRST);
-        state->pending_count = type < V8_STRING_TYPES;
-        return type == V8_NO_TYPE ? v8_leave_unnamed(walk) : STOP_NONE;
+        state->pending_count = v8_open(walk, state->pending[0], V8_STRING_FIRST) < V8_STRING_TYPES;
+        return STOP_NONE;
     }
     if (!state->pending_count) {
         language_send_code(walk, state->function.key);

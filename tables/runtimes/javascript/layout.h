@@ -38,8 +38,7 @@ struct OVERLAY v8_layout {
         /* For each operation in Maglev's translations, a digit: how many operands it has. */
         uint8_t operation_count, first_begin;
         char operand_counts[V8_MAX_OPERATIONS];
-        /* The fields that lead from an instance to what manages its NativeModule; fields of that.
-         */
+        /* The fields from an instance to what manages its NativeModule; and fields of that. */
         uint16_t wasm_path[V8_WASM_HOPS], wasm_list, wasm_bytes;
         uint8_t wasm_code_size, wasm_code_number;
     } recipe;
@@ -72,6 +71,16 @@ enum {
     V8_FRAME_FUNCTION = 16,
     V8_FRAME_BYTECODE = 32,
     V8_FRAME_BYTECODE_OFFSET = 40,
+};
+
+/* In the type of a string. */
+enum v8_shape {
+    V8_SEQUENTIAL = 0,
+    V8_JOINED = 1,
+    V8_EXTERNAL = 2,
+    V8_SLICED = 3,
+    V8_THIN = 5,
+    V8_SHAPE = 7,
 };
 
 /* A part is a row of pieces: two bytes of size, with this bit if they are UTF-16, and the text. */

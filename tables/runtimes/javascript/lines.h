@@ -23,7 +23,7 @@ ALWAYS_INLINE uint64_t v8_line_key(const struct v8_state *state)
 
 ALWAYS_INLINE uint64_t v8_block_key(const struct v8_state *state)
 {
-    return key_mix(state->function.script_key, ~(uint64_t)state->block);
+    return key_mix(state->function.script_key, ~((uint64_t)state->block << 2 | state->unit_bytes));
 }
 
 /* Sets state->line, or makes it 0, and then goes to @then. */

@@ -48,12 +48,15 @@ ALWAYS_INLINE bool v8_is_object(uint64_t field)
     return (field & 0xff00000000000007) == 1 && field >> 16;
 }
 
-/* 0 if it is unreadable. */
+/* If it is unreadable, gives 0 and sets state->has_missed. */
 OUTLINED uint64_t v8_peek(struct language_walk *walk, uint64_t address)
 {
-    if (!POINTERS_OK(walk) || !language_read(walk, v8_copy(walk, V8_COPY_WORD), 8, address))
+    if (!POINTERS_OK(walk))
         return 0;
-    return v8_load(v8_copy(walk, V8_COPY_WORD));
+    if (language_read(walk, v8_copy(walk, V8_COPY_WORD), 8, address))
+        return v8_load(v8_copy(walk, V8_COPY_WORD));
+    v8_state(walk)->has_missed = true;
+    return 0;
 }
 
 ALWAYS_INLINE uint64_t v8_peek_field(struct language_walk *walk, uint64_t object, uint64_t offset)
@@ -80,22 +83,12 @@ ALWAYS_INLINE uint64_t v8_frame_slot(struct language_walk *walk, uint64_t depth)
     return v8_slot(walk, walk->regs.value[REG_FP] - depth);
 }
 
-/*
- * Copies the first @size bytes of @object, or what there is of a smaller one, and gives its type.
- * An object that the collector has just moved keeps its fields, but its map is its new address.
- */
-OUTLINED uint32_t v8_open(struct language_walk *walk, uint64_t object, uint64_t size)
+/* An object that the collector has just moved keeps its fields, but its map is its new address. */
+ALWAYS_INLINE uint32_t v8_type_of_copy(struct language_walk *walk)
 {
-    if (!POINTERS_OK(walk) || !v8_is_object(object))
-        return V8_NO_TYPE;
     struct v8_state *state = v8_state(walk);
-    uint8_t *copy = v8_copy(walk, V8_COPY_OBJECT), *word = v8_copy(walk, V8_COPY_WORD);
-    uint64_t in_page = 4096 - (object - 1) % 4096;
-    if (!language_read(walk, copy, at_most(size, V8_OBJECT_BYTES), object - 1) &&
-        (in_page >= size ||
-         !language_read(walk, copy, at_most(in_page, V8_OBJECT_BYTES), object - 1)))
-        return V8_NO_TYPE;
-    uint64_t map = v8_load(copy);
+    uint8_t *word = v8_copy(walk, V8_COPY_WORD);
+    uint64_t map = v8_field(walk, 0);
     if (map % 8 == 0 && language_read(walk, word, 8, map))
         map = v8_load(word);
     if (!v8_is_object(map))
@@ -115,6 +108,26 @@ OUTLINED uint32_t v8_open(struct language_walk *walk, uint64_t object, uint64_t 
     return type;
 }
 
+/*
+ * Copies the first @size bytes of @object, and gives its type. If that is unreadable, sets
+ * state->has_missed. Only a short string may end with its page, before @size.
+ */
+OUTLINED uint32_t v8_open(struct language_walk *walk, uint64_t object, uint64_t size)
+{
+    if (!POINTERS_OK(walk) || !v8_is_object(object))
+        return V8_NO_TYPE;
+    uint8_t *copy = v8_copy(walk, V8_COPY_OBJECT);
+    bool is_whole = language_read(walk, copy, at_most(size, V8_OBJECT_BYTES), object - 1);
+    uint32_t type = is_whole || language_read(walk, copy, V8_STRING_FIRST, object - 1)
+                        ? v8_type_of_copy(walk)
+                        : V8_NO_TYPE;
+    if (!is_whole && (type >= V8_STRING_TYPES || (type & V8_SHAPE) != V8_SEQUENTIAL ||
+                      !v8_is_object(v8_field(walk, 0))))
+        type = V8_NO_TYPE;
+    v8_state(walk)->has_missed |= type == V8_NO_TYPE;
+    return type;
+}
+
 /* Sets state->cursor and state->end to the contents of an array of bytes, or makes them equal. */
 ALWAYS_INLINE void v8_open_bytes(struct language_walk *walk, uint64_t array)
 {
@@ -131,16 +144,22 @@ enum v8_string {
     V8_JOINED_STRING, /* it has been opened, and its fields are its two parts */
 };
 
+/*
+ * The collector does not copy a string that only stands for another, in its first field. It gives
+ * it that one's address as its own new one, so the type that was found there is not this object's.
+ */
+ALWAYS_INLINE bool v8_is_bypassed(struct language_walk *walk)
+{
+    uint64_t moved_to = v8_field(walk, 0), first = v8_field(walk, V8_STRING_FIRST);
+    return moved_to % 8 == 0 && v8_is_object(first) &&
+           (first - 1 == moved_to || v8_peek_field(walk, first, 0) == moved_to);
+}
+
 /* If @is_flattened, as a compiled source is, all of a joined string is in its first part. */
 ALWAYS_INLINE enum v8_string v8_open_string(struct language_walk *walk, uint64_t string,
                                             bool is_flattened)
 {
     enum {
-        SHAPE = 7,
-        SEQUENTIAL = 0,
-        JOINED = 1,
-        EXTERNAL = 2,
-        SLICED = 3,
         ONE_BYTE = 8,
         UNCACHED = 16,
         MOST_HOPS = 3
@@ -148,30 +167,32 @@ ALWAYS_INLINE enum v8_string v8_open_string(struct language_walk *walk, uint64_t
     struct v8_state *state = v8_state(walk);
     state->text = 0; /* until the end, these two count characters */
     for (int hop = 0; hop < MOST_HOPS; hop++) {
-        uint32_t type = v8_open(walk, string, V8_STRING_SECOND + 8), shape = type & SHAPE;
-        if (type >= V8_STRING_TYPES || (shape == EXTERNAL && (type & UNCACHED)))
+        uint32_t type = v8_open(walk, string, V8_STRING_SECOND + 8);
+        if (type >= V8_STRING_TYPES)
             return V8_NO_STRING;
-        if (shape == JOINED && !is_flattened)
+        uint32_t shape = v8_is_bypassed(walk) ? V8_THIN : type & V8_SHAPE;
+        if (shape == V8_EXTERNAL && (type & UNCACHED))
+            return V8_NO_STRING;
+        if (shape == V8_JOINED && !is_flattened)
             return hop ? V8_NO_STRING : V8_JOINED_STRING;
         if (!hop)
             state->text_bytes = (uint32_t)v8_field(walk, V8_STRING_LENGTH);
-        if (shape == SEQUENTIAL || shape == EXTERNAL) {
+        if (shape == V8_SEQUENTIAL || shape == V8_EXTERNAL) {
             state->unit_bytes = type & ONE_BYTE ? 1 : 2;
             state->text_bytes *= state->unit_bytes;
-            state->text = state->text * state->unit_bytes + (shape == EXTERNAL
+            state->text = state->text * state->unit_bytes + (shape == V8_EXTERNAL
                                                                  ? v8_field(walk, V8_STRING_SECOND)
                                                                  : string - 1 + V8_STRING_FIRST);
             return V8_FLAT_STRING;
         }
-        if (shape == SLICED)
+        if (shape == V8_SLICED)
             state->text += (uint32_t)v8_integer(v8_field(walk, V8_STRING_SECOND));
         string = v8_field(walk, V8_STRING_FIRST);
     }
     return V8_NO_STRING;
 }
 
-/* The number that @bytes start with: seven bits of each byte, lowest first. Adds its size to @at.
- */
+/* The number that @bytes start with, seven bits a byte, lowest first. Adds its size to @at. */
 ALWAYS_INLINE uint64_t v8_varint(uint64_t bytes, uint64_t *at)
 {
     const uint64_t ones = 0x0101010101010101;

@@ -16,8 +16,7 @@ enum {
 /* An entry's reader gives the offset of the next in the piece, or this if the search is over. */
 #define V8_SEARCH_OVER UINT32_MAX
 
-/* Returns how far into the piece entries may start: 0 at the table's end, or if it is unreadable.
- */
+/* How far into the piece entries may start: 0 at the table's end, or if it is unreadable. */
 OUTLINED uint32_t v8_fetch_table(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))

@@ -62,7 +62,8 @@ OUTLINED enum stop_reason v8_at_line(struct language_walk *walk)
         state->line | (uint64_t)state->inlining << 32 | (uint64_t)state->is_rough << 31;
     state->memo.words[V8_SITE_CODE] =
         state->code_seal * V8_MAX_CODE_BYTES + (state->pc - state->code_start) % V8_MAX_CODE_BYTES;
-    if (state->function.key && state->site_key && !state->is_passing)
+    state->is_guess |= state->has_missed;
+    if (state->function.key && state->site_key && !state->is_passing && !state->has_missed)
         language_remember(walk, state->site_key, &state->memo);
     return v8_go_to(walk, V8_PUSHING);
 }
@@ -97,6 +98,7 @@ ALWAYS_INLINE enum stop_reason v8_push_function_only(struct language_walk *walk,
 {
     struct v8_state *state = v8_state(walk);
     state->is_guess = is_guess;
+    state->has_missed = false;
     state->position = state->site_key = 0;
     return v8_go_to(walk, V8_AT_POSITION);
 }
@@ -108,6 +110,7 @@ OUTLINED enum stop_reason v8_at_caller(struct language_walk *walk)
     struct v8_state *state = v8_state(walk);
     if (v8_recall_site(walk, key_mix(key_mix(state->outer.key, state->code_seal), state->inlining)))
         return v8_go_to(walk, V8_PUSHING);
+    state->has_missed = false;
     if (!v8_open_code(walk))
         return STOP_LANGUAGE_BAD_FRAME;
     if (v8_is_maglev(walk))
@@ -123,7 +126,7 @@ OUTLINED enum stop_reason v8_at_caller(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason v8_in_interpreter(struct language_walk *walk, uint32_t offset)
 {
     struct v8_state *state = v8_state(walk);
-    state->is_guess = false;
+    state->is_guess = state->has_missed = false;
     if (v8_recall_site(walk, key_mix(state->outer.key, ~(uint64_t)offset)))
         return v8_go_to(walk, V8_PUSHING);
     state->target = (int32_t)(offset + 1 - v8_published(walk)->bytecode_data);
@@ -168,8 +171,7 @@ ALWAYS_INLINE bool v8_code_is_frames(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
     if (state->code_kind == v8_published(walk)->kind_baseline) {
-        /* Baseline code has its bytecode there, or with some flags an object that starts with it.
-         */
+        /* Baseline code has its bytecode there; with some flags, an object that starts with it. */
         uint64_t bytecode = v8_frame_slot(walk, V8_FRAME_BYTECODE);
         if (state->deopt_data != bytecode)
             state->deopt_data = v8_peek_field(walk, state->deopt_data, V8_FIRST_FIELD);
@@ -185,6 +187,7 @@ OUTLINED enum stop_reason v8_in_code(struct language_walk *walk)
     if (!POINTERS_OK(walk))
         return STOP_LANGUAGE_BAD_FRAME;
     struct v8_state *state = v8_state(walk);
+    state->has_missed = false;
     state->code_seal = v8_seal_code(walk);
     state->target = (int32_t)(state->pc - state->code_start);
     state->function = state->outer;

@@ -67,6 +67,7 @@ struct OVERLAY v8_state {
     bool is_guess;      /* state->pc may not be this frame's */
     bool is_rough;      /* the tables do not say just where state->pc is */
     bool is_passing;    /* a later walk may find more, so no memo is made */
+    bool has_missed;    /* a read for this entry failed, so what came of it may be wrong */
     bool ends_run;      /* the frame's caller may be native code */
     bool has_inlined;
     bool is_in_code_table;

@@ -144,7 +144,9 @@ OUTLINED enum stop_reason v8_at_wasm_code(struct language_walk *walk)
     state->function.key = v8_isolate_key(walk, v8_frame_slot(walk, V8_FRAME_FUNCTION));
     state->function.key =
         key_mix(key_mix(state->function.key, state->wasm_module), state->wasm_code);
-    state->function.key = key_mix(state->function.key, (uint32_t)state->target);
+    /* A later module may get all those addresses, but V8 maps its code at a random one. */
+    state->function.key =
+        key_mix(key_mix(state->function.key, state->code_start), (uint32_t)state->target);
     if (language_knows(walk, state->function.key))
         return v8_push_wasm(walk);
     uint64_t bytes = v8_peek(walk, state->wasm_module + v8_recipe(walk)->wasm_bytes);
