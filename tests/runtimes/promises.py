@@ -4,31 +4,31 @@ import shlex
 
 import pytest
 
-RATE = ("-F", 9999)
-LEAST_SAMPLES = 5000
 STORM_PROCESSES = 40
 
 
 class Promises:
-    """A subclass gives a `runtime` with a judge(), and its commands that run for some seconds."""
+    """A subclass gives a `runtime` with judge() and stacks(), and the scenarios to run."""
+
+    calls: tuple[str, ...]  # of every kind
+    churn: tuple[str, ...]  # code that is made and freed, collections and forks
+    options: tuple[object, ...] = ("-F", 9999)
+    least_samples = 5000
 
     def steady(self, runtime, seconds):
-        """Calls of every kind."""
-        raise NotImplementedError
+        return runtime.stacks(seconds, *self.calls)
 
     def churning(self, runtime, seconds):
-        """Code that is made and freed, collections and forks."""
-        raise NotImplementedError
+        return runtime.stacks(seconds, *self.churn)
 
     def brief(self, runtime):
-        """For 50 ms."""
-        raise NotImplementedError
+        return runtime.stacks(0.05, "calls")
 
     def check(self, record, runtime, command, least_share):
         """On a loaded machine, one run may have too few samples to tell 99% from 99.5%."""
         total = right = 0
-        while total < LEAST_SAMPLES:
-            verdict = runtime.judge(record(*RATE, "--", *command).capture)
+        while total < self.least_samples:
+            verdict = runtime.judge(record(*self.options, "--", *command).capture)
             assert not verdict.wrong, verdict.wrong.most_common(1)
             assert verdict.total
             total, right = total + verdict.total, right + verdict.whole_and_right

@@ -21,20 +21,12 @@ def python(request, release, tmp_path):
 
 
 class TestReleases(EveryPython, Promises):
+    calls, churn = CALLS, CHURN
     may_lack_library = True
 
     @pytest.fixture
     def runtime(self, python):
         return python
-
-    def steady(self, runtime, seconds):
-        return runtime.stacks(seconds, *CALLS)
-
-    def churning(self, runtime, seconds):
-        return runtime.stacks(seconds, *CHURN)
-
-    def brief(self, runtime):
-        return runtime.stacks(0.05, "calls")
 
     def test_a_line_in_compiled_code_is_right_or_marked(self, record, python):
         if "experimental-jit" not in python.evaluate("sysconfig.get_config_var('CONFIG_ARGS')"):

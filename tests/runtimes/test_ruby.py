@@ -16,15 +16,8 @@ def ruby(request, release, tmp_path):
 
 
 class TestReleases(EveryRuby, Promises):
+    calls, churn = CALLS, CHURN
+
     @pytest.fixture
     def runtime(self, ruby):
         return ruby
-
-    def steady(self, runtime, seconds):
-        return runtime.stacks(seconds, *CALLS)
-
-    def churning(self, runtime, seconds):
-        return runtime.stacks(seconds, *CHURN)
-
-    def brief(self, runtime):
-        return runtime.stacks(0.05, "calls")
