@@ -35,6 +35,7 @@ def language_frames(stack: Stack) -> list[Frame]:
             name = name.removesuffix("_[j]")
             placed = re.fullmatch(r"(.* (.+?):\d+)(?::\d+)? \2:(\d+)", name)
             function, line = (placed[1], int(placed[3])) if placed else (name, 0)
+            function = re.sub(r"(:\d+):\d+$", r"\1", function)
             frames.append(Frame(function, line, "_[?]" in text))
     return frames
 

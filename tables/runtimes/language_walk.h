@@ -33,7 +33,7 @@
 
 #define LANGUAGE_MAX_STEPS 8192
 #define LANGUAGE_STATE_BYTES 384
-#define LANGUAGE_SCRATCH_BYTES 7168
+#define LANGUAGE_SCRATCH_BYTES 7296
 
 struct language_walk {
     uint64_t load_bias; /* an ELF address of the runtime's binary, plus this, is the process's */

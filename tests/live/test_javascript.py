@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import pytest
-from harness import tool
-from nodes import EveryNode, Node
+from agents import Agent
+from harness import folded, in_cgroup, running, share, tool
+from nodes import CALLS, LEAST_SHARE, RATE, EveryNode, Node, names
 
 
 @pytest.fixture
@@ -13,7 +14,20 @@ def node(tmp_path):
 
 
 class TestMachines(EveryNode):
-    def test_names_survive_churn_compaction_and_workers(self, record, node):
-        """At times one of 24 functions gets its first line. tests/runtimes does not allow that."""
-        node.most_wrong_share = 0.1
-        super().test_names_survive_churn_compaction_and_workers(record, node)
+    pass
+
+
+@pytest.mark.guest()
+def test_functions_and_lines_are_right_on_each_kernel(record, node):
+    command = node.in_tier("turbofan").stacks(0.4, *CALLS, "churn", "scavenges")
+    node.check(record(*RATE, "--", *command).capture)
+
+
+def test_the_agent_names_functions_in_every_interval(node, tmp_path, cgroup, shared_cache):
+    agent = Agent(tmp_path, cgroup, shared_cache)
+    with running(*in_cgroup(cgroup, *node.stacks(600, "inlined"))), agent.run("--interval", 1):
+        agent.wait_for_intervals(3)
+        agent.stop()
+    stacks = folded(agent.intervals()[2])
+    chain = "main inlined first second third hold"
+    assert share(stacks, lambda stack: chain in " ".join(names(stack))) >= LEAST_SHARE / 2

@@ -1,7 +1,7 @@
 """Each version of node that docs/javascript.md lists."""
 
 import pytest
-from nodes import CALLS, CHURN, EveryNode, Node
+from nodes import CALLS, CHURN, COMPACTING, TIERS, EveryNode, Node
 from promises import Promises
 
 
@@ -11,15 +11,17 @@ def node(request, release, tmp_path):
 
 
 class TestReleases(EveryNode, Promises):
-    @pytest.fixture
-    def runtime(self, node):
-        return node
+    calls, churn = CALLS, CHURN
+    options = ("-F", 19997, "--names-only")
+    # Two long runs in each of four tiers or more make 100,000.
+    least_samples = 12500
 
-    def steady(self, runtime, seconds):
-        return runtime.stacks("any", seconds, *CALLS)
+    @pytest.fixture(params=TIERS)
+    def runtime(self, request, node):
+        return node.in_tier(request.param)
 
     def churning(self, runtime, seconds):
-        return runtime.stacks("turbofan", seconds, *CHURN)
+        return runtime.stacks(seconds, *CHURN, flags=COMPACTING)
 
-    def brief(self, runtime):
-        return runtime.stacks("any", 0.05, "inlined")
+    def test_a_storm_is_whole_and_right(self, record, node):
+        super().test_a_storm_is_whole_and_right(record, node)

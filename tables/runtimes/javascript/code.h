@@ -21,11 +21,11 @@ OUTLINED uint64_t v8_seal_code(struct language_walk *walk)
     if (!POINTERS_OK(walk))
         return 0;
     uint64_t seal = v8_state(walk)->code_start;
-    if (!language_read(walk, v8_copy(walk, V8_COPY_OBJECT), V8_SEALED_BYTES,
-                       seal - v8_published(walk)->stream_header_bytes))
+    struct window *window = &v8_windows(walk)->code;
+    if (!window_move(walk, window, seal - v8_published(walk)->stream_header_bytes, V8_SEALED_BYTES))
         return 0;
-    for (int at = 0; at < V8_SEALED_BYTES / 8; at++)
-        seal = key_mix(seal, walk->scratch[V8_COPY_OBJECT / 8 + at]);
+    for (uint64_t at = 0; at < V8_SEALED_BYTES; at += 8)
+        seal = key_mix(seal, window_word(window, at));
     return seal / V8_MAX_CODE_BYTES;
 }
 
@@ -82,7 +82,7 @@ OUTLINED enum v8_search v8_search_code(struct language_walk *walk)
         uint64_t word = v8_load(copy + (opaque(state->cursor) & (V8_SEARCHED_BYTES - 8)));
         bool is_last = opaque(state->cursor) % V8_SEARCHED_BYTES < V8_CODE_ALIGNMENT;
         state->cursor -= V8_CODE_ALIGNMENT;
-        if (!(word & 0xffff800000000006))
+        if (!(word & 0xffff000000000006))
             break;
         if (is_last)
             return V8_GOES_ON;

@@ -157,6 +157,8 @@ bool javascript_describe(const struct image *image, struct runtime_descriptor *d
     if (!descriptor->loops[0].size)
         return true;
     layout.recipe = version->recipe;
+    if (image->machine != EM_X86_64)
+        layout.recipe.wasm_list += version->arm64_wasm_shift;
     find_bytecode_sizes(image, layout.bytecode_sizes);
     memcpy(RUNTIME_LAYOUT(descriptor, struct v8_layout), &layout, sizeof(layout));
     descriptor->flags |= RUNTIME_READABLE;

@@ -22,13 +22,16 @@ OUTLINED bool v8_identify(struct language_walk *walk, uint64_t shared)
     const struct v8_published *published = v8_published(walk);
     struct v8_state *state = v8_state(walk);
     struct v8_function *function = &state->function;
-    if (v8_open(walk, shared, published->shared_flags + 8) != published->type_shared)
+    struct window *window = &v8_windows(walk)->shared;
+    if (!v8_is_object(shared) ||
+        !window_move(walk, window, shared - 1, published->shared_flags + 8) ||
+        v8_type(walk, window_word(window, 0)) != published->type_shared)
         return false;
     function->shared = shared;
-    function->script = v8_field(walk, published->shared_script);
+    function->script = window_word(window, published->shared_script);
     /* The function's number follows its flags. */
-    function->key = key_mix(v8_field(walk, published->shared_name),
-                            v8_field(walk, published->shared_flags) >> 32);
+    function->key = key_mix(window_word(window, published->shared_name),
+                            window_half(window, published->shared_flags + 4));
 
     if (function->script != state->last_script) {
         uint32_t type = v8_open(walk, function->script, V8_SCRIPT_ID + 8);
@@ -198,6 +201,6 @@ OUTLINED enum stop_reason v8_push_kind(struct language_walk *walk, uint32_t kind
         language_send_code(walk, key);
     }
     v8_state(walk)->memo = (struct language_memo){{key}};
-    v8_state(walk)->ends_run = kind == V8_REGEXP;
+    v8_state(walk)->is_regexp = v8_state(walk)->ends_run = kind == V8_REGEXP;
     return v8_go_to(walk, V8_PUSHING);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tables/runtimes/javascript/state.h"
+#include "tables/runtimes/window.h"
 
 #define V8_NO_TYPE 0xffff
 #define V8_OBJECT_BYTES 128
@@ -13,11 +14,23 @@ enum v8_copy {
     V8_COPY_TABLE = 512,
     V8_COPY_BYTECODE = 1024,
     V8_COPY_CODE = 2048,
+    V8_COPIES_BYTES = 4096,
 };
 
 ALWAYS_INLINE uint8_t *v8_copy(struct language_walk *walk, enum v8_copy copy)
 {
     return (uint8_t *)walk->scratch + copy;
+}
+
+/* What each frame needs. The windows last for the whole walk, and follow the copies. */
+struct OVERLAY v8_windows {
+    struct window closure, shared, code;
+};
+
+ALWAYS_INLINE struct v8_windows *v8_windows(struct language_walk *walk)
+{
+    _Static_assert(V8_COPIES_BYTES + sizeof(struct v8_windows) <= LANGUAGE_SCRATCH_BYTES, "fits");
+    return (struct v8_windows *)&walk->scratch[V8_COPIES_BYTES / 8];
 }
 
 /* BPF copies a value that may be unaligned a byte at a time. Both architectures can load one. */
@@ -69,6 +82,14 @@ ALWAYS_INLINE uint64_t v8_element(struct language_walk *walk, uint64_t array, ui
     return v8_peek_field(walk, array, V8_ARRAY_DATA + 8 * index);
 }
 
+/* While the collector updates pointers, one of the two may still lead to where the object was. */
+OUTLINED bool v8_is_same(struct language_walk *walk, uint64_t object, uint64_t other)
+{
+    return POINTERS_OK(walk) && v8_is_object(object) && v8_is_object(other) &&
+           (object == other || v8_peek_field(walk, object, 0) == other - 1 ||
+            v8_peek_field(walk, other, 0) == object - 1);
+}
+
 /* A word of the stack, or 0. */
 OUTLINED uint64_t v8_slot(struct language_walk *walk, uint64_t address)
 {
@@ -84,11 +105,10 @@ ALWAYS_INLINE uint64_t v8_frame_slot(struct language_walk *walk, uint64_t depth)
 }
 
 /* An object that the collector has just moved keeps its fields, but its map is its new address. */
-ALWAYS_INLINE uint32_t v8_type_of_copy(struct language_walk *walk)
+ALWAYS_INLINE uint32_t v8_type(struct language_walk *walk, uint64_t map)
 {
     struct v8_state *state = v8_state(walk);
     uint8_t *word = v8_copy(walk, V8_COPY_WORD);
-    uint64_t map = v8_field(walk, 0);
     if (map % 8 == 0 && language_read(walk, word, 8, map))
         map = v8_load(word);
     if (!v8_is_object(map))
@@ -119,7 +139,7 @@ OUTLINED uint32_t v8_open(struct language_walk *walk, uint64_t object, uint64_t 
     uint8_t *copy = v8_copy(walk, V8_COPY_OBJECT);
     bool is_whole = language_read(walk, copy, at_most(size, V8_OBJECT_BYTES), object - 1);
     uint32_t type = is_whole || language_read(walk, copy, V8_STRING_FIRST, object - 1)
-                        ? v8_type_of_copy(walk)
+                        ? v8_type(walk, v8_field(walk, 0))
                         : V8_NO_TYPE;
     if (!is_whole && (type >= V8_STRING_TYPES || (type & V8_SHAPE) != V8_SEQUENTIAL ||
                       !v8_is_object(v8_field(walk, 0))))
@@ -150,9 +170,8 @@ enum v8_string {
  */
 ALWAYS_INLINE bool v8_is_bypassed(struct language_walk *walk)
 {
-    uint64_t moved_to = v8_field(walk, 0), first = v8_field(walk, V8_STRING_FIRST);
-    return moved_to % 8 == 0 && v8_is_object(first) &&
-           (first - 1 == moved_to || v8_peek_field(walk, first, 0) == moved_to);
+    uint64_t moved_to = v8_field(walk, 0);
+    return moved_to % 8 == 0 && v8_is_same(walk, moved_to + 1, v8_field(walk, V8_STRING_FIRST));
 }
 
 /* If @is_flattened, as a compiled source is, all of a joined string is in its first part. */

@@ -173,12 +173,13 @@ ALWAYS_INLINE bool v8_code_is_frames(struct language_walk *walk)
     if (state->code_kind == v8_published(walk)->kind_baseline) {
         /* Baseline code has its bytecode there; with some flags, an object that starts with it. */
         uint64_t bytecode = v8_frame_slot(walk, V8_FRAME_BYTECODE);
-        if (state->deopt_data != bytecode)
-            state->deopt_data = v8_peek_field(walk, state->deopt_data, V8_FIRST_FIELD);
-        return state->deopt_data == bytecode;
+        if (v8_is_same(walk, state->deopt_data, bytecode))
+            return true;
+        state->deopt_data = v8_peek_field(walk, state->deopt_data, V8_FIRST_FIELD);
+        return v8_is_same(walk, state->deopt_data, bytecode);
     }
     return state->code_kind > v8_published(walk)->kind_baseline &&
-           v8_code_owner(walk) == state->outer.shared;
+           v8_is_same(walk, v8_code_owner(walk), state->outer.shared);
 }
 
 /* When the code at state->pc is known to be that of state->outer. */

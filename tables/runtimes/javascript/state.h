@@ -69,11 +69,13 @@ struct OVERLAY v8_state {
     bool is_passing;    /* a later walk may find more, so no memo is made */
     bool has_missed;    /* a read for this entry failed, so what came of it may be wrong */
     bool ends_run;      /* the frame's caller may be native code */
+    bool is_regexp;
     bool has_inlined;
     bool is_in_code_table;
     uint16_t slow_steps, counted_blocks;
 
     /* These hold for the whole walk. */
+    bool has_windows;
     uint64_t builtins_start; /* of the copy that was last met */
     uint64_t interpreter_pc; /* where bytecode handlers return to */
     uint64_t shared_map, script_map;

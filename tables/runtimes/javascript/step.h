@@ -35,6 +35,14 @@ ALWAYS_INLINE enum stop_reason v8_not_a_frame(struct language_walk *walk)
     return v8_state(walk)->is_first ? STOP_COMPLETE : STOP_LANGUAGE_BAD_FRAME;
 }
 
+/* How much of the frame there is, below its pointer. */
+ALWAYS_INLINE uint64_t v8_filled_bytes(struct language_walk *walk)
+{
+    return walk->regs.interrupted && v8_is_filling_frame(walk)
+               ? 0
+               : walk->regs.value[REG_FP] - walk->regs.value[REG_SP];
+}
+
 ALWAYS_INLINE uint32_t v8_saved_offset(struct language_walk *walk)
 {
     return (uint32_t)v8_integer(v8_frame_slot(walk, V8_FRAME_BYTECODE_OFFSET));
@@ -86,8 +94,8 @@ OUTLINED enum stop_reason v8_probe(struct language_walk *walk)
         return_pc >> 48 || return_pc == state->pc + 1)
         return STOP_NONE;
     state->pc = return_pc - 1;
-    state->is_guess =
-        has_link ? state->probes > 1 : spot >= words || spot > (v8_slot(walk, sp) == fp);
+    state->is_guess = has_link ? state->probes > 1 || return_pc == v8_slot(walk, fp + 8)
+                               : spot >= words || spot > (v8_slot(walk, sp) == fp);
     uint64_t before = return_pc == state->interpreter_pc ? 0 : v8_peek(walk, return_pc - 8);
     if (return_pc == state->interpreter_pc || v8_calls_bytecode_handler(before)) {
         state->interpreter_pc = return_pc;
@@ -130,7 +138,7 @@ ALWAYS_INLINE enum stop_reason v8_after_search(struct language_walk *walk, uint3
 ALWAYS_INLINE enum stop_reason v8_at_marked_frame(struct language_walk *walk, uint64_t type)
 {
     const struct v8_published *published = v8_published(walk);
-    if (!type || type >= V8_FRAME_TYPES)
+    if (!type)
         return v8_not_a_frame(walk);
     if (type == published->frame_wasm)
         return v8_go_to(walk, v8_is_builtin(walk, v8_state(walk)->pc) ? V8_AT_UNKNOWN_WASM
@@ -151,8 +159,10 @@ ALWAYS_INLINE bool v8_identify_frame(struct language_walk *walk)
     if (closure && closure == state->last_closure)
         return true;
     state->last_closure = 0;
+    struct window *window = &v8_windows(walk)->closure;
     if (!v8_is_object(closure) ||
-        !v8_identify(walk, v8_peek_field(walk, closure, v8_published(walk)->function_shared)))
+        !window_move(walk, window, closure - 1 + v8_published(walk)->function_shared, 8) ||
+        !v8_identify(walk, window_word(window, 0)))
         return false;
     state->outer = state->function;
     state->last_closure = closure;
@@ -201,20 +211,21 @@ ALWAYS_INLINE enum stop_reason v8_at_function(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason v8_at_frame(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
-    uint64_t size = walk->regs.value[REG_FP] - walk->regs.value[REG_SP];
+    uint64_t size = v8_filled_bytes(walk);
     state->pc = walk->regs.runtime_pc - !walk->regs.interrupted;
-    state->is_frameless = state->is_guess = state->is_rough = state->ends_run = false;
+    state->is_frameless = state->is_guess = state->is_rough = false;
+    state->is_regexp = state->ends_run = false;
     state->probes = 0;
     if (size % 8 || size > V8_MAX_FRAME_BYTES)
         return v8_not_a_frame(walk);
     uint64_t marker = size ? v8_frame_slot(walk, V8_FRAME_MARKER) : 0;
     state->has_function = false;
-    if (size && marker % 2 == 0)
+    if (size && marker % 2 == 0 && marker / 2 < V8_FRAME_TYPES)
         return v8_at_marked_frame(walk, marker / 2);
     /* A built-in function that is making its frame, or has not filled it in. */
-    if (size < V8_FRAME_FUNCTION)
+    if (!size || (size < V8_FRAME_FUNCTION && marker % 2))
         return state->is_first ? v8_go_to(walk, V8_LEAVING_FRAME) : STOP_LANGUAGE_BAD_FRAME;
-    state->has_function = v8_identify_frame(walk);
+    state->has_function = marker % 2 && v8_identify_frame(walk);
     if (state->has_function)
         return v8_at_function(walk);
     return state->is_first && !walk->first_file_offset ? v8_find_code(walk, V8_SHORT_CODE_BYTES)
@@ -241,6 +252,12 @@ ALWAYS_INLINE enum stop_reason v8_find_stray_run(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason v8_enter(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
+    if (!state->has_windows) {
+        window_reset(&v8_windows(walk)->closure);
+        window_reset(&v8_windows(walk)->shared);
+        window_reset(&v8_windows(walk)->code);
+        state->has_windows = true;
+    }
     if (!walk->regs.runtime_pc)
         return v8_go_to(walk, V8_STRAY);
     if (!(walk->regs.known & REG_BIT(REG_FP)))
@@ -256,7 +273,7 @@ ALWAYS_INLINE enum stop_reason v8_enter(struct language_walk *walk)
         return v8_go_to(walk, V8_AT_FRAME);
     }
 
-    uint64_t size = walk->regs.value[REG_FP] - walk->regs.value[REG_SP];
+    uint64_t size = v8_filled_bytes(walk);
     bool is_half_made = !size || (size == 8 && v8_frame_slot(walk, V8_FRAME_MARKER) % 2);
     if (!walk->regs.interrupted ||
         !(v8_leave_frameless(walk) || (is_half_made && v8_leave_frame(walk) == STOP_NONE)))
@@ -360,6 +377,7 @@ OUTLINED enum stop_reason javascript_next(struct language_walk *walk)
         return stop;
     bool is_entry = state->stage == V8_LEAVING_ENTRY;
     stop = v8_leave_frame(walk);
-    walk->regs.value[REG_SP] += is_entry ? V8_ENTRY_SAVED_BYTES : 0;
+    walk->regs.value[REG_SP] +=
+        is_entry * V8_ENTRY_SAVED_BYTES + state->is_regexp * V8_REGEXP_SAVED_BYTES;
     return stop == STOP_NONE && (is_entry || state->ends_run) ? STOP_COMPLETE : stop;
 }

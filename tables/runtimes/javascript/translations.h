@@ -85,6 +85,33 @@ OUTLINED uint32_t v8_read_safepoint(struct language_walk *walk, uint64_t at)
     return V8_SEARCH_OVER;
 }
 
+/*
+ * 1 + the number of the deoptimization point that the next check after state->target would jump to,
+ * if that is near and before state->reached; otherwise 0. Each point has an exit of four bytes.
+ */
+OUTLINED uint32_t v8_next_checked_point(struct language_walk *walk)
+{
+    enum {
+        SEARCHED_BYTES = 96,
+        EXIT_BYTES = 4
+    };
+    if (!POINTERS_OK(walk))
+        return 0;
+    const struct v8_state *state = v8_state(walk);
+    uint8_t *copy = v8_copy(walk, V8_COPY_TABLE);
+    uint32_t start = (uint32_t)state->target, exits_bytes = state->code_bytes - state->first_exit;
+    start -= start % ARCH_INSTRUCTION_ALIGNMENT;
+    if (!language_read(walk, copy, SEARCHED_BYTES + 8, state->code_start + start))
+        return 0;
+    for (uint32_t at = 0; at < SEARCHED_BYTES; at += ARCH_INSTRUCTION_ALIGNMENT) {
+        int32_t distance = v8_check_distance(v8_load(copy + at));
+        uint32_t exit = start + at + (uint32_t)distance - state->first_exit;
+        if (distance && exit < exits_bytes && exit % EXIT_BYTES == 0)
+            return start + at < (uint32_t)state->reached ? 1 + exit / EXIT_BYTES : 0;
+    }
+    return 0;
+}
+
 OUTLINED enum stop_reason v8_search_safepoints(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))

@@ -17,6 +17,7 @@ enum {
     V8_NODE_RIGHT = 24,
     V8_NODE_KEY = 32,
     V8_NODE_VALUE = 40,
+    V8_TREE_LEVELS = 48,
     V8_WASM_NEIGHBOURS = 256,
 };
 
@@ -27,7 +28,7 @@ ALWAYS_INLINE uint64_t v8_wasm_site_key(struct language_walk *walk)
     return key_mix(v8_isolate_key(walk, instance), v8_state(walk)->pc / V8_CODE_ALIGNMENT);
 }
 
-/* If @code is the WasmCode of state->pc, sets state->code_start and the function's number. */
+/* If @code is the WasmCode of state->pc, sets its start, its size and the function's number. */
 OUTLINED bool v8_wasm_code_covers(struct language_walk *walk, uint64_t code)
 {
     if (!POINTERS_OK(walk) ||
@@ -36,10 +37,10 @@ OUTLINED bool v8_wasm_code_covers(struct language_walk *walk, uint64_t code)
     struct v8_state *state = v8_state(walk);
     state->code_start = v8_field(walk, V8_WASM_START);
     state->target = (int32_t)v8_field(walk, v8_recipe(walk)->wasm_code_number);
+    state->code_bytes = (uint32_t)v8_field(walk, v8_recipe(walk)->wasm_code_size);
     state->wasm_code = code;
     return v8_field(walk, 0) == state->wasm_module && state->target >= 0 &&
-           state->pc - state->code_start <
-               (uint32_t)v8_field(walk, v8_recipe(walk)->wasm_code_size);
+           state->pc - state->code_start < state->code_bytes;
 }
 
 OUTLINED enum stop_reason v8_at_wasm_frame(struct language_walk *walk)
@@ -65,6 +66,7 @@ OUTLINED enum stop_reason v8_at_wasm_frame(struct language_walk *walk)
         v8_peek(walk, v8_peek(walk, v8_peek_field(walk, object, MANAGED) + SHARED_POINTER));
     state->cursor = v8_peek(walk, state->wasm_module + recipe->wasm_list - V8_TREE_BEFORE_LIST);
     state->wasm_code = 0;
+    state->reached = 0;
     return v8_go_to(walk, V8_IN_WASM_TREE);
 }
 
@@ -82,7 +84,7 @@ OUTLINED enum stop_reason v8_search_wasm_tree(struct language_walk *walk)
     if (!POINTERS_OK(walk))
         return STOP_LANGUAGE_BAD_FRAME;
     struct v8_state *state = v8_state(walk);
-    if (state->cursor &&
+    if (state->cursor && state->reached++ < V8_TREE_LEVELS &&
         language_read(walk, v8_copy(walk, V8_COPY_OBJECT), V8_NODE_VALUE + 8, state->cursor)) {
         bool is_before = v8_field(walk, V8_NODE_KEY) <= state->pc;
         state->wasm_code = is_before ? v8_field(walk, V8_NODE_VALUE) : state->wasm_code;
@@ -121,14 +123,7 @@ OUTLINED enum stop_reason v8_search_wasm_list(struct language_walk *walk)
 ALWAYS_INLINE enum stop_reason v8_push_wasm(struct language_walk *walk)
 {
     struct v8_state *state = v8_state(walk);
-    uint64_t sp = walk->regs.value[REG_SP], return_pc = v8_slot(walk, sp);
-    if (walk->regs.interrupted) {
-        uint64_t before = v8_peek(walk, return_pc - 8);
-        state->is_guess = arch_ends_in_indirect_call(before);
-        state->is_frameless = v8_wasm_callee(walk, return_pc, before) == state->code_start;
-    }
-    if (state->is_frameless)
-        language_step_to(walk, return_pc, sp + 8, walk->regs.value[REG_FP], 0);
+    state->is_frameless = walk->regs.interrupted && v8_leave_wasm_leaf(walk);
     state->memo = (struct language_memo){{state->function.key}};
     return v8_go_to(walk, V8_PUSHING);
 }

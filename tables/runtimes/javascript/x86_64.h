@@ -8,12 +8,19 @@ enum {
     V8_REG_BYTECODE = 12,
     V8_REG_BYTECODE_OFFSET = 9,
     V8_ENTRY_SAVED_BYTES = 0,
+    V8_REGEXP_SAVED_BYTES = 0,
 };
 
 /* @before ends at a return address: mov (%r15,%r10,8), %rcx; call *%rcx */
 ALWAYS_INLINE bool v8_calls_bytecode_handler(uint64_t before)
 {
     return before >> 16 == 0xd1ffd70c8b4b;
+}
+
+/* Each word of a frame is stored as it is pushed. */
+ALWAYS_INLINE bool v8_is_filling_frame(struct language_walk *walk __attribute__((unused)))
+{
+    return false;
 }
 
 /*
@@ -55,7 +62,8 @@ OUTLINED bool v8_leave_frameless(struct language_walk *walk)
 {
     enum {
         ALIGNMENT = 64,
-        PAST_BYTES = 24
+        PAST_BYTES = 24,
+        PUSH_RSI = 0x56
     };
     if (!POINTERS_OK(walk))
         return false;
@@ -67,7 +75,9 @@ OUTLINED bool v8_leave_frameless(struct language_walk *walk)
     for (; push_at < ALIGNMENT && !arch_starts_frame(v8_load(copy + push_at)); push_at++)
         continue;
     push_at = opaque(push_at);
-    bool is_entering = push_at < ALIGNMENT && at <= push_at + 1;
+    /* A function pushes its context next. A regular expression's prologue follows its body. */
+    bool is_function = copy[(push_at & (ALIGNMENT - 1)) + 4] == PUSH_RSI;
+    bool is_entering = push_at < ALIGNMENT && at <= push_at + 1 && (is_function || at >= push_at);
     sp += is_entering && at > push_at ? 8 : 0;
     uint64_t return_pc = is_entering ? v8_slot(walk, sp) : v8_return_from_epilogue(walk, at);
     if (return_pc)
@@ -75,44 +85,35 @@ OUTLINED bool v8_leave_frameless(struct language_walk *walk)
     return return_pc;
 }
 
-/*
- * 1 + the number of the deoptimization point that the next check after state->target would jump to,
- * if that is near and before state->reached; otherwise 0. Each point has an exit of four bytes.
- */
-OUTLINED uint32_t v8_next_checked_point(struct language_walk *walk)
+/* If @code starts with a conditional jump, how far that goes from its own start; otherwise 0. */
+ALWAYS_INLINE int32_t v8_check_distance(uint64_t code)
 {
     enum {
-        SEARCHED_BYTES = 96,
-        JUMP_BYTES = 6,
-        EXIT_BYTES = 4
+        JUMP_BYTES = 6
     };
-    if (!POINTERS_OK(walk))
-        return 0;
-    const struct v8_state *state = v8_state(walk);
-    uint8_t *copy = v8_copy(walk, V8_COPY_TABLE);
-    uint32_t start = (uint32_t)state->target, exits_bytes = state->code_bytes - state->first_exit;
-    if (!language_read(walk, copy, SEARCHED_BYTES + 8, state->code_start + start))
-        return 0;
-    for (uint32_t at = 0; at < SEARCHED_BYTES; at++) {
-        uint64_t code = v8_load(copy + at);
-        uint32_t end = start + at + JUMP_BYTES,
-                 exit = end + (uint32_t)(code >> 16) - state->first_exit;
-        if ((code & 0xf0ff) == 0x800f && exit < exits_bytes && exit % EXIT_BYTES == 0)
-            return end <= (uint32_t)state->reached ? 1 + exit / EXIT_BYTES : 0;
-    }
-    return 0;
+    return (code & 0xf0ff) == 0x800f ? (int32_t)((uint32_t)(code >> 16) + JUMP_BYTES) : 0;
 }
 
-/* Where WebAssembly's direct call, which @before is, leads through its table of jumps; or 0. */
-ALWAYS_INLINE uint64_t v8_wasm_callee(struct language_walk *walk, uint64_t return_pc,
-                                      uint64_t before)
+/*
+ * For a leaf in the WebAssembly at state->code_start. If it has no frame, moves walk->regs to its
+ * caller. Then the stack starts with the return from a call to it, by way of a table of jumps.
+ */
+ALWAYS_INLINE bool v8_leave_wasm_leaf(struct language_walk *walk)
 {
     enum {
         JUMP = 0xe9,
         JUMP_BYTES = 5
     };
+    struct v8_state *state = v8_state(walk);
+    uint64_t sp = walk->regs.value[REG_SP], return_pc = v8_slot(walk, sp);
+    uint64_t before = v8_peek(walk, return_pc - 8);
+    state->is_guess = arch_ends_in_indirect_call(before);
     if (!arch_ends_in_direct_call(before))
-        return 0;
+        return false;
     uint64_t slot = return_pc + arch_call_distance(before), jump = v8_peek(walk, slot);
-    return (uint8_t)jump == JUMP ? slot + JUMP_BYTES + (int32_t)(jump >> 8) : slot;
+    uint64_t callee = (uint8_t)jump == JUMP ? slot + JUMP_BYTES + (int32_t)(jump >> 8) : slot;
+    if (callee != state->code_start)
+        return false;
+    language_step_to(walk, return_pc, sp + 8, walk->regs.value[REG_FP], 0);
+    return true;
 }

@@ -1,4 +1,4 @@
-// Usage: node --allow-natives-syntax stacks.js TRUTHS TIER CPU_SECONDS SCENARIO...
+// Usage: node --allow-natives-syntax --expose-gc stacks.js TRUTHS TIER CPU_SECONDS SCENARIO...
 //
 // Each scenario calls hold() from many places. That appends its caller's stack to the file TRUTHS,
 // gives the thread a name that stands for it, and spins. See tests/languages.py.
@@ -51,13 +51,15 @@ function holdNoName() {
   if (turns >= HOLD_TURNS) fs.writeSync(COMM, "between");
 }
 
-function holdCall(number) {
-  return number & 7;
+function holdCall(number, mask) {
+  return number & (mask ?? 7);
 }
 
-// Enters and leaves frames in each way, so that samples find them half made.
+// Enters and leaves frames in each way, so that samples find them half made. No argument is constant:
+// the compiler would merge the work of two inlined calls, and record only one of them.
 function holdEdges(number) {
-  const made = [holdCall(number, 1, 2), holdCall.call(null), Reflect.apply(holdCall, null, [1])];
+  const made = [holdCall(number, 1, 2), holdCall.call(null, number)];
+  made.push(Reflect.apply(holdCall, null, [number, 3]));
   return made.map(holdCall).length + /\d+5/.test(`${number}`) + Math.sin(number);
 }
 
@@ -205,6 +207,22 @@ const scenarios = {
       holdNoName();
     })();
   },
+  // Each function is first met while the collector is moving the pieces of its source.
+  scavenges() {
+    const fresh = compile(`(_) => function young${made}(call) {${"\n".repeat(9)}call(); }`);
+    fresh(function holdScavenging() {
+      holdName();
+      globalThis.gc({ type: "minor" });
+      holdNoName();
+    });
+  },
+  waits() {
+    (function holdWaiting() {
+      holdName();
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+      holdNoName();
+    })();
+  },
   async promises() {
     await null;
     hold();
@@ -225,6 +243,10 @@ const scenarios = {
 };
 
 async function main() {
+  // A loop that is optimized before hold() has ever ended would be given up at each of its ends.
+  turns = 2;
+  for (let i = 0; i < 20; i++) hold();
+  turns = HOLD_TURNS;
   const start = process.cpuUsage();
   do for (const name of chosen) await scenarios[name]();
   while (process.cpuUsage(start).user < 1e6 * seconds);

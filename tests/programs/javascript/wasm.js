@@ -34,7 +34,7 @@ const bytes = [
 const { run } = new WebAssembly.Instance(new WebAssembly.Module(new Uint8Array(bytes))).exports;
 
 function caller() {
-  for (let i = 0; i < 20; i++) run(1e7);
+  for (const start = process.cpuUsage(); process.cpuUsage(start).user < 200000; ) run(2e6);
 }
 
 caller();
