@@ -71,7 +71,7 @@ $(BUILD)/requirements-met: tools/libraries.txt
 
 $(BUILD)/generated/%.pb-c.c: userspace/%.proto | $(BUILD)/requirements-met
 	@mkdir -p $(@D)
-	protoc-c -Iuserspace --c_out=$(BUILD)/generated $<
+	protoc -Iuserspace --c_out=$(BUILD)/generated $<
 
 $(BUILD)/generated/%.pb-c.o: $(BUILD)/generated/%.pb-c.c | $(PROTO_SOURCES)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -w -c -o $@ $<

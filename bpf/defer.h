@@ -68,7 +68,8 @@ static long list_loop(uint32_t index, struct listing *listing)
         space->listed_from = 0;
     else
         space->deferred.mappings_cut = space->listed_from != 0;
-    return !space->deferred.mappings_cut;
+    /* clang 19 would flip the byte's lowest bit, and the verifier must see a result of 0 or 1. */
+    return opaque(space->deferred.mappings_cut) == 0;
 }
 
 ALWAYS_INLINE void list_mappings(struct walk *walk, struct miss_space *space)
