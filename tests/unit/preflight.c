@@ -4,7 +4,7 @@
 #include <linux/capability.h>
 
 static const struct machine_facts healthy = {
-    .release = "6.12.9",
+    .kernel.release = "6.12.9",
     .has_btf = true,
     .has_perf_events = true,
     .capabilities = ~0ULL,
@@ -30,14 +30,14 @@ static void expect_finding(const struct machine_facts *facts, enum verdict verdi
               finding.text);
 }
 
-Test(preflight, kernels_that_are_old_or_can_deadlock_are_refused)
+Test(preflight, only_a_release_with_the_fix_for_the_deadlock_needs_no_trial)
 {
     static const struct {
         const char *release, *version, *signature;
         enum verdict verdict;
         const char *text;
     } cases[] = {
-        {"5.15.160", "#1 SMP", "", VERDICT_FAILED, "too old"},
+        {"5.14.0-503.el9.x86_64", "#1 SMP", "", VERDICT_FAILED, "deadlock"},
         {"6.1.35", "#1 SMP", "", VERDICT_FAILED, "deadlock"},
         {"6.1.36", "#1 SMP", "", VERDICT_OK, "6.1.36"},
         {"6.1.300", "#1 SMP", "", VERDICT_OK, "6.1.300"},
@@ -54,11 +54,26 @@ Test(preflight, kernels_that_are_old_or_can_deadlock_are_refused)
     };
     for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
         struct machine_facts facts = healthy;
-        g_strlcpy(facts.release, cases[i].release, sizeof(facts.release));
-        g_strlcpy(facts.version, cases[i].version, sizeof(facts.version));
-        g_strlcpy(facts.version_signature, cases[i].signature, sizeof(facts.version_signature));
+        g_strlcpy(facts.kernel.release, cases[i].release, sizeof(facts.kernel.release));
+        g_strlcpy(facts.kernel.version, cases[i].version, sizeof(facts.kernel.version));
+        g_strlcpy(facts.kernel.version_signature, cases[i].signature,
+                  sizeof(facts.kernel.version_signature));
         expect_finding(&facts, cases[i].verdict, cases[i].text);
     }
+}
+
+Test(preflight, a_vendors_kernel_is_judged_by_its_features_and_the_trial)
+{
+    struct machine_facts facts = healthy;
+    g_strlcpy(facts.kernel.release, "5.14.0-503.el9.x86_64", sizeof(facts.kernel.release));
+    facts.user_copy_errno = EACCES;
+    expect_finding(&facts, VERDICT_FAILED, "could not run (Permission denied)");
+    facts.user_copy = USER_COPY_LOCKS;
+    expect_finding(&facts, VERDICT_FAILED, "Linux 5.14.0 can deadlock");
+    facts.user_copy = USER_COPY_SAFE;
+    expect_finding(&facts, VERDICT_OK, "Linux 5.14.0");
+    g_strlcpy(facts.missing_features, "the maple tree", sizeof(facts.missing_features));
+    expect_finding(&facts, VERDICT_FAILED, "it lacks the maple tree");
 }
 
 Test(preflight, each_missing_privilege_has_its_remedy)

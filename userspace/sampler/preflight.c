@@ -2,15 +2,16 @@
 
 #include "base/scope.h"
 
-#include <linux/version.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/capability.h>
 #include <sys/stat.h>
-#include <sys/utsname.h>
 
 /* The inode of the first user namespace is fixed: PROC_USER_INIT_INO. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
+
+#define DEADLOCK "deadlock when BPF reads a stack from an interrupt"
+#define BOOT_ANOTHER "boot a 6.1 kernel from 6.1.36 on, or 6.3.10 or later"
 
 static bool read_line(const char *path, char *line, size_t size)
 {
@@ -18,14 +19,29 @@ static bool read_line(const char *path, char *line, size_t size)
     return file && fgets(line, (int)size, file);
 }
 
+/* From these releases on, every kernel has all the features, and the fix for the deadlock. */
+static bool is_known_good(const struct kernel_release *kernel)
+{
+    unsigned version = kernel_version(kernel);
+    return version >= LINUX(6, 3, 10) || (version >= LINUX(6, 1, 36) && version < LINUX(6, 2, 0));
+}
+
+static void read_kernel(struct machine_facts *facts)
+{
+    facts->kernel = kernel_release_read();
+    if (is_known_good(&facts->kernel))
+        return;
+    kernel_missing_features(facts->missing_features, sizeof(facts->missing_features));
+    errno = ENOENT;
+    if (facts->has_btf && !*facts->missing_features)
+        facts->user_copy = user_copy_try();
+    facts->user_copy_errno = errno;
+}
+
 struct machine_facts preflight_facts(void)
 {
     struct machine_facts facts = {.has_btf = access("/sys/kernel/btf/vmlinux", F_OK) == 0};
-    struct utsname names;
-    uname(&names);
-    g_strlcpy(facts.release, names.release, sizeof(facts.release));
-    g_strlcpy(facts.version, names.version, sizeof(facts.version));
-    read_line("/proc/version_signature", facts.version_signature, sizeof(facts.version_signature));
+    read_kernel(&facts);
     read_line("/sys/kernel/security/lockdown", facts.lockdown, sizeof(facts.lockdown));
 
     char paranoid[16] = "";
@@ -54,39 +70,26 @@ G_GNUC_PRINTF(2, 3) static struct finding finding(enum verdict verdict, const ch
     return result;
 }
 
-/* Debian and Ubuntu hold `uname -r` at X.Y.0, and give the real patch level elsewhere. */
-static const char *upstream_version(const struct machine_facts *facts)
-{
-    const char *debian = strstr(facts->version, " Debian ");
-    const char *ubuntu = strrchr(facts->version_signature, ' ');
-    const char *package = debian ? debian + strlen(" Debian ") : "";
-    size_t digits = strspn(package, "0123456789");
-    /* A package's version may start with an epoch: 1:6.12.47. */
-    if (digits)
-        return package[digits] == ':' ? package + digits + 1 : package;
-    return ubuntu ? ubuntu + 1 : facts->release;
-}
-
 static struct finding judge_kernel(const struct machine_facts *facts)
 {
-    g_auto(GStrv) parts = g_strsplit(upstream_version(facts), ".", 3);
-    unsigned long numbers[3] = {0};
-    for (size_t i = 0; parts[i]; i++)
-        numbers[i] = strtoul(parts[i], NULL, 10);
-    unsigned long version = KERNEL_VERSION(numbers[0], numbers[1], numbers[2]);
+    unsigned version = kernel_version(&facts->kernel);
     g_autofree char *name =
-        g_strdup_printf("Linux %lu.%lu.%lu", numbers[0], numbers[1], numbers[2]);
-
-    if (version < KERNEL_VERSION(6, 1, 0))
-        return finding(VERDICT_FAILED, "%s is too old; boot 6.1.36 or later", name);
-    /* The one check by version: probing for this bug would hang the machine. */
-    if (version < KERNEL_VERSION(6, 1, 36) ||
-        (version >= KERNEL_VERSION(6, 2, 0) && version < KERNEL_VERSION(6, 3, 10)))
+        g_strdup_printf("%u.%u.%u", version / 1000000, version / 1000 % 1000, version % 1000);
+    if (is_known_good(&facts->kernel))
+        return finding(VERDICT_OK, "Linux %s", name);
+    if (*facts->missing_features)
+        return finding(VERDICT_FAILED, "Linux %s is too old: it lacks %s; " BOOT_ANOTHER, name,
+                       facts->missing_features);
+    if (facts->user_copy == USER_COPY_LOCKS)
+        return finding(VERDICT_FAILED, "Linux %s can " DEADLOCK "; " BOOT_ANOTHER, name);
+    if (facts->user_copy == USER_COPY_UNKNOWN)
         return finding(VERDICT_FAILED,
-                       "%s can deadlock when BPF reads a stack from an interrupt; boot a 6.1 "
-                       "kernel from 6.1.36 on, or 6.3.10 or later",
-                       name);
-    return finding(VERDICT_OK, "%s", name);
+                       "Linux %s might " DEADLOCK
+                       ", and the test for that, which needs root, BTF and "
+                       "kprobes, could not run (%s); " BOOT_ANOTHER,
+                       name, g_strerror(facts->user_copy_errno));
+    return finding(VERDICT_OK, "Linux %s, which has the features and the fix that sampling needs",
+                   name);
 }
 
 static struct finding judge_btf(const struct machine_facts *facts)

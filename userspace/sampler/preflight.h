@@ -1,20 +1,24 @@
 /*
  * What sampling needs from the kernel and from our privileges, and how to get what is missing.
  *
- * These checks come before any BPF program is loaded, so that the user reads a cause and a remedy
+ * These checks come before the sampler is loaded, so that the user reads a cause and a remedy
  * and not a verifier log. They are pure functions of the facts, which are read in one place.
  */
 #pragma once
 
 #include "base/error.h"
+#include "sampler/kernel_features.h"
+#include "sampler/user_copy.h"
 
 #include <stdint.h>
 
 struct machine_facts {
-    char release[65];            /* uname -r */
-    char version[65];            /* uname -v */
-    char version_signature[128]; /* Ubuntu's; else empty */
-    char lockdown[128];          /* as securityfs shows it; empty if it does not */
+    struct kernel_release kernel;
+    /* These three are found only where the kernel's version leaves doubt. */
+    char missing_features[160];
+    enum user_copy user_copy;
+    int user_copy_errno;
+    char lockdown[128]; /* as securityfs shows it; empty if it does not */
     bool has_btf;
     bool in_user_namespace;
     uint64_t capabilities; /* effective: 1 << CAP_* */

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "sampler/kernel_features.h"
 #include "sampler/notice_relay.h"
 #include "sampler/probe_control.h"
 #include "sampler/targets.h"
@@ -44,7 +45,8 @@ static bool may_probe_returns(GError **error)
 {
     struct utsname kernel;
     uname(&kernel);
-    return !uprobe_returns_could_kill(kernel.machine, kernel.release) ||
+    return (!uprobe_returns_could_kill(kernel.machine, kernel.release) &&
+            !kernel_has_backported_return_probes()) ||
            fail(error,
                 "a heap profile is not safe on Linux %s, where a seccomp filter can kill a process "
                 "at a return probe; Linux 6.12.14 and 6.13.3 mend that",
