@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include "bpf/left_out_cpus.h"
 #include "bpf/random_gap.h"
 #include "bpf/sample.h"
 
@@ -28,7 +29,6 @@
 /* A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. */
 #define MOST_DEFERRALS 3
 #define DISTRUST_NS 1000000000
-#define MOST_CPUS 8192
 #define TIMER_WAKES 1024
 #define TIMER_WORDS 12 /* hold a struct hrtimer */
 /* A kernel stack is at least this large, and aligned to it. */
@@ -141,7 +141,8 @@ ALWAYS_INLINE void note_wake(struct cpu_clock *clock, uint64_t timer)
     if (!slack_ns)
         clock->exact_timer = timer;
     /* A soft timer is in another queue than ours, and so does not wait for it. */
-    if (!slack_ns || ((const uint8_t *)copy)[bpf_core_field_offset(struct hrtimer, is_soft)])
+    if (!slack_ns || ((const uint8_t *)copy)[bpf_core_field_offset(struct hrtimer, is_soft)] ||
+        this_cpu_is_left_out())
         return;
 
     uint32_t stack = stack_around(timer);

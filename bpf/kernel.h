@@ -320,12 +320,18 @@ struct uprobe_task {
     struct return_instance *return_instances;
 };
 
+struct cpumask {
+    unsigned long bits[1];
+};
+
 struct task_struct {
     unsigned int __state;
     unsigned int flags;
     unsigned in_execve : 1;
     int pid, tgid;
     int on_cpu;
+    int wake_cpu; /* where it runs, or last ran */
+    struct cpumask cpus_mask;
     unsigned long nvcsw, nivcsw;
     void *stack;
     struct thread_struct thread;

@@ -44,6 +44,17 @@ struct settings {
     bool titles;
     bool context;
     bool initial_pid_namespace;
+    bool leaves_cpus_out;
+};
+
+#define MOST_CPUS 8192
+
+/* One CPU, where settings.leaves_cpus_out. */
+struct cpu_watch {
+    uint64_t since_ns;     /* the target has run there since; else 0. Whoever swaps it, counts it */
+    uint64_t unsampled_ns; /* and for this long before */
+    uint32_t is_left_out;  /* it has no clock; userspace sets and clears this */
+    uint32_t is_wanted;    /* the target may run there */
 };
 
 /* Files and tables */

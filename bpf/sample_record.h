@@ -16,6 +16,7 @@ enum record_kind {
     RECORD_CODE,
     RECORD_HEAP,
     RECORD_NEED,
+    RECORD_CPU_WANTED, /* nothing follows; see left_out_cpus.h */
 };
 
 #define MAX_KERNEL_FRAMES 127

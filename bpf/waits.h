@@ -9,6 +9,7 @@
 
 #include "bpf/blocked_stack.h"
 #include "bpf/futexes.h"
+#include "bpf/left_out_cpus.h"
 #include "bpf/sample.h"
 #include "bpf/thread_list.h"
 #include "bpf/waker_choice.h"
@@ -68,6 +69,12 @@ ALWAYS_INLINE struct wait *add_wait(uint32_t tid)
 ALWAYS_INLINE bool is_left_out(unsigned task_flags)
 {
     return settings.continuous && (task_flags & PF_KTHREAD);
+}
+
+/* Nor does it time waits on a CPU under nohz_full. */
+ALWAYS_INLINE bool is_on_spared_cpu(void)
+{
+    return settings.continuous && this_cpu_is_left_out();
 }
 
 ALWAYS_INLINE bool is_timed(struct task_struct *task)
@@ -226,7 +233,7 @@ ALWAYS_INLINE void end_wait(void *context, struct task_struct *task, struct wait
 {
     uint64_t since_ns = __sync_lock_test_and_set(&wait->since_ns, 0);
     struct span span = counted_span(wait, since_ns, now_ns);
-    if (!since_ns || span.until_ns == span.from_ns)
+    if (!since_ns || span.until_ns == span.from_ns || is_on_spared_cpu())
         return;
     uint64_t longest_ns = settings.continuous ? LONGEST_CONTINUOUS_STRIDE_NS : LONGEST_STRIDE_NS;
     uint64_t stride_ns = wait_stride_ns(ended->booked_ns, now_ns, longest_ns);
@@ -248,7 +255,7 @@ ALWAYS_INLINE void waits_switch(void *context, struct task_struct *previous, uns
     uint32_t previous_tid = (uint32_t)previous->pid;
     if (task_state & TASK_DEAD)
         bpf_map_delete_elem(&waits, &previous_tid);
-    bool leaving = !(task_state & TASK_DEAD) && is_timed(previous);
+    bool leaving = !(task_state & TASK_DEAD) && is_timed(previous) && !is_on_spared_cpu();
     /* A thread can leave a cgroup as it waits, so its wait must end wherever it is. */
     bool may_have_waited = settings.scope == IN_CGROUP ? next->pid != 0 : is_timed(next);
     struct wait *wait = may_have_waited ? find_wait((uint32_t)next->pid) : NULL;

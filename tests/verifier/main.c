@@ -118,9 +118,10 @@ int main(void)
                                           .timeline = true};
         struct limits limits;
         g_autoptr(GError) error = NULL;
-        autoptr(program) program = limits_compute(&options, resources_now(), &limits, &error)
-                                       ? program_load(&options, &limits, loads[i].trigger, &error)
-                                       : NULL;
+        autoptr(program) program =
+            limits_compute(&options, resources_now(), &limits, &error)
+                ? program_load(&options, &limits, loads[i].trigger, true, &error)
+                : NULL;
         if (!program)
             errx(1, "%s", error->message);
         struct bpf_program *each;

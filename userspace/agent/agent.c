@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/times.h"
 #include "profile/totals.h"
+#include "sampler/left_out_cpus.h"
 #include "sampler/sampler.h"
 #include "sandbox/worker.h"
 #include "symbols/symbolize.h"
@@ -123,14 +124,19 @@ static struct sampler *open_sampler(const struct config *config, GError **error)
         .table_memory_bytes = config->table_memory_bytes,
         .continuous = true,
         .context = config->context,
+        .samples_nohz_full = config->nohz_full,
     };
+    g_autofree char *spared = config->nohz_full ? NULL : nohz_full_list();
+    if (spared)
+        notice("leaving the CPUs under nohz_full alone (%s); `nohz-full = yes` samples them",
+               spared);
     return sampler_open(&options, error);
 }
 
 static bool needs_new_sampler(const struct config *old, const struct config *new)
 {
     return g_strcmp0(old->cgroup, new->cgroup) != 0 || old->off_cpu != new->off_cpu ||
-           old->context != new->context ||
+           old->context != new->context || old->nohz_full != new->nohz_full ||
            g_strcmp0(old->container_logs, new->container_logs) != 0 ||
            g_strcmp0(old->cache_dir, new->cache_dir) != 0 ||
            old->table_memory_bytes != new->table_memory_bytes;
@@ -322,6 +328,7 @@ bool agent_run(const struct config_flags *flags, GError **error)
 {
     /* Left to adapt, glibc keeps what large arrays grew out of, here and in every worker. */
     mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    nohz_full_avoid();
     g_autoptr(GPtrArray) uploaders = g_ptr_array_new_with_free_func((GDestroyNotify)uploader_close);
     struct agent agent = {.flags = flags, .uploaders = uploaders, .signals = -1};
     bool done = start(&agent, error);

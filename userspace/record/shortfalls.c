@@ -36,12 +36,12 @@ static void find_losses(const struct profile *profile, GArray *shortfalls)
 {
     const struct profile_totals *totals = &profile->totals;
     if (totals->lost)
-        shortfalls_add(
-            shortfalls,
-            g_strdup_printf("%" PRIu64
-                            " samples were lost to a full buffer, or dropped by the kernel",
-                            totals->lost),
-            "lower -F, or sample less of the machine");
+        shortfalls_add(shortfalls,
+                       g_strdup_printf("%" PRIu64
+                                       " samples were lost to a full buffer, dropped by the "
+                                       "kernel, or due on a CPU that was new to the target",
+                                       totals->lost),
+                       "lower -F, or sample less of the machine");
     if (totals->throttled)
         shortfalls_add(shortfalls,
                        g_strdup_printf("the kernel paused sampling %" PRIu64

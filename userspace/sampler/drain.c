@@ -42,6 +42,9 @@ static int on_record(void *context, void *record, size_t size)
     case RECORD_HEAP:
         live_profile_add_heap(drain->live, record);
         break;
+    case RECORD_CPU_WANTED:
+        drain->tick(drain->context);
+        break;
     case RECORD_DEFERRED:
         /* Its code was sent before it, but by the other ring. */
         if (deferred_sample(record)->header.section_words[SECTION_LANGUAGE] ||

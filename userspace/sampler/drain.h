@@ -9,7 +9,7 @@
 
 struct drain;
 
-/* @tick is called on the drain's thread about once a second. */
+/* @tick is called about once a second, and as soon as a CPU that has no clock needs one. */
 struct drain *drain_start(struct program *program, struct live_profile *live,
                           struct miss_handler *misses, void (*tick)(void *), void *context,
                           GError **error);

@@ -1,6 +1,7 @@
 #include "sampler/events.h"
 
 #include "sampler/event_names.h"
+#include "sampler/left_out_cpus.h"
 #include "sampler/probes.h"
 
 #include <bpf/bpf.h>
@@ -39,6 +40,7 @@ struct events {
     struct program *program; /* NULL unless started */
     struct cpu_events *cpus;
     int cpu_count;
+    struct left_out_cpus *left_out;
 };
 
 static struct perf_event_attr software_event(uint64_t config)
@@ -100,6 +102,8 @@ struct events *events_new(const struct sampler_options *options, GError **error)
     }
     if (!choose_events(events, options, error))
         g_clear_pointer(&events, events_free);
+    else if (events->trigger == TRIGGER_PERIOD)
+        events->left_out = left_out_cpus_choose(options);
     return events;
 }
 
@@ -129,8 +133,10 @@ static void close_cpu(struct cpu_events *cpu)
 
 void events_stop(struct events *events)
 {
-    for (int cpu = 0; cpu < events->cpu_count; cpu++)
+    for (int cpu = 0; cpu < events->cpu_count; cpu++) {
         close_sources(&events->cpus[cpu]);
+        left_out_cpus_remove(events->left_out, cpu);
+    }
     if (events->probes)
         probes_detach(events->probes);
     events->program = NULL;
@@ -142,6 +148,7 @@ void events_free(struct events *events)
     for (int cpu = 0; cpu < events->cpu_count; cpu++)
         close_cpu(&events->cpus[cpu]);
     g_clear_pointer(&events->probes, probes_free);
+    left_out_cpus_free(events->left_out);
     g_free(events->cpus);
     g_free(events->name);
     g_free(events);
@@ -150,6 +157,11 @@ void events_free(struct events *events)
 enum trigger events_trigger(const struct events *events)
 {
     return events->trigger;
+}
+
+bool events_leave_cpus_out(const struct events *events)
+{
+    return events->left_out;
 }
 
 char **events_probed_files(const struct events *events)
@@ -207,12 +219,16 @@ static bool open_doorbell(struct events *events, int cpu)
     return bpf_map_update_elem(events->program->doorbells_fd, &cpu, &fd, BPF_ANY) == 0;
 }
 
-/* Sets errno, to ENODEV for a CPU that is offline. */
+/* Sets errno, to ENODEV for a CPU that is offline or left out. */
 static bool open_cpu(struct events *events, int cpu)
 {
+    errno = ENODEV;
+    if (left_out_cpus_has(events->left_out, cpu))
+        return false;
     for (int source = 0; source < events->sources; source++)
         if (!open_source(events, cpu, source))
             return false;
+    left_out_cpus_remove(events->left_out, cpu);
     return !events->has_doorbells || open_doorbell(events, cpu);
 }
 
@@ -244,8 +260,9 @@ static bool open_cpus(struct events *events, GError **error)
 bool events_start(struct events *events, struct program *program, GError **error)
 {
     events->program = program;
-    return events->probes ? probes_attach(events->probes, program, error)
-                          : open_cpus(events, error);
+    return events->probes
+               ? probes_attach(events->probes, program, error)
+               : left_out_cpus_start(events->left_out, program, error) && open_cpus(events, error);
 }
 
 bool events_set_frequency(struct events *events, unsigned frequency_hz, GError **error)

@@ -28,7 +28,8 @@ struct sampler_options {
     const char *container_logs, *node_name; /* NULL for the defaults: see stacks/pod_labels.h */
     const char *cache_dir;
     uint64_t memory_bytes, table_memory_bytes; /* 0 for the default */
-    bool continuous; /* it runs for months, so it should cost little: see limits.c */
+    bool continuous;        /* it runs for months, so it should cost little: see limits.c */
+    bool samples_nohz_full; /* if continuous: those CPUs too */
     bool timeline;
     bool titles;
     bool context;

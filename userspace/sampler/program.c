@@ -160,6 +160,18 @@ static void choose_programs(struct program *program, const struct sampler_option
     bpf_program__set_autoload(bpf->progs.scan_processes, scans_processes(program, options->scope));
 }
 
+static void choose_cpu_programs(struct sampler_bpf *bpf, bool leaves_cpus_out)
+{
+    struct settings *settings = &bpf->rodata->settings;
+    bool follows = leaves_cpus_out && !settings->continuous;
+    settings->leaves_cpus_out = leaves_cpus_out;
+    bpf_map__set_autocreate(bpf->maps.cpu_watches, leaves_cpus_out);
+    bpf_map__set_max_entries(bpf->maps.cpu_watches, (uint32_t)libbpf_num_possible_cpus());
+    bpf_program__set_autoload(bpf->progs.on_left_out_switch, follows);
+    bpf_program__set_autoload(bpf->progs.on_left_out_join, follows && settings->scope == IN_CGROUP);
+    bpf_program__set_autoload(bpf->progs.find_allowed_cpus, follows);
+}
+
 static bool inspect(struct program *program, const void *address, struct inspection *inspection)
 {
     *inspection = (struct inspection){.address = (uintptr_t)address};
@@ -218,7 +230,7 @@ static bool check_against_kernel(struct program *program, GError **error)
 }
 
 struct program *program_load(const struct sampler_options *options, const struct limits *limits,
-                             enum trigger trigger, GError **error)
+                             enum trigger trigger, bool leaves_cpus_out, GError **error)
 {
     libbpf_set_print(print_if_debugging);
     autoptr(program) program = g_new0(struct program, 1);
@@ -232,6 +244,7 @@ struct program *program_load(const struct sampler_options *options, const struct
     if (bpf) {
         configure(program, options, trigger);
         choose_programs(program, options, trigger);
+        choose_cpu_programs(bpf, leaves_cpus_out);
         cgroup_paths_configure(bpf);
         probe_programs_configure(bpf, program->trigger, options);
     }
@@ -298,6 +311,15 @@ bool program_follow_scheduler(struct program *program, GError **error)
            ATTACH(bpf, sweep_waits, error);
 }
 
+bool program_follow_cpus(struct program *program, GError **error)
+{
+    struct sampler_bpf *bpf = program->skeleton;
+    return ATTACH(bpf, on_left_out_switch, error) && ATTACH(bpf, on_left_out_join, error) &&
+           ATTACH(bpf, find_allowed_cpus, error) &&
+           (!bpf->links.find_allowed_cpus ||
+            program_pass(program, PASS_FIND_CPUS, NULL, NULL, error));
+}
+
 static ssize_t advance_pass(struct program *program, int fd)
 {
     char progress[4];
@@ -309,14 +331,18 @@ bool program_pass(struct program *program, enum task_pass pass, void (*pace)(voi
                   GError **error)
 {
     struct sampler_bpf *bpf = program->skeleton;
-    struct bpf_link *link =
-        pass == PASS_SWEEP_WAITS ? bpf->links.sweep_waits : bpf->links.scan_processes;
-    autofd int fd = bpf_iter_create(bpf_link__fd(link));
+    struct bpf_link *const links[] = {
+        [PASS_SCAN_PROCESSES] = bpf->links.scan_processes,
+        [PASS_SWEEP_WAITS] = bpf->links.sweep_waits,
+        [PASS_FIND_CPUS] = bpf->links.find_allowed_cpus,
+    };
+    autofd int fd = bpf_iter_create(bpf_link__fd(links[pass]));
     ssize_t size = -1;
     while (fd >= 0 && (size = advance_pass(program, fd)) != 0) {
         if (size < 0 && errno != EAGAIN && errno != EINTR)
             break;
-        pace(context);
+        if (pace)
+            pace(context);
     }
     return size == 0 || fail_errno(error, "cannot list the running tasks");
 }

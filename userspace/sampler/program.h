@@ -34,7 +34,7 @@ struct program {
 };
 
 struct program *program_load(const struct sampler_options *options, const struct limits *limits,
-                             enum trigger trigger, GError **error);
+                             enum trigger trigger, bool leaves_cpus_out, GError **error);
 void program_close(struct program *program);
 AUTOPTR_DEFINE(program, program_close)
 
@@ -47,9 +47,13 @@ bool program_follow_scope(struct program *program, GError **error);
 /* Attaches the programs that watch timers and time waits. */
 bool program_follow_scheduler(struct program *program, GError **error);
 
+/* Attaches the programs that see the target come to a CPU that is left out, and finds its CPUs. */
+bool program_follow_cpus(struct program *program, GError **error);
+
 enum task_pass {
     PASS_SCAN_PROCESSES,
     PASS_SWEEP_WAITS,
+    PASS_FIND_CPUS,
 };
 /* Runs a program over every task. After each few records that it sends, calls @pace. */
 bool program_pass(struct program *program, enum task_pass pass, void (*pace)(void *), void *context,

@@ -115,7 +115,8 @@ static bool load_program(struct sampler *sampler, const struct sampler_options *
         (options->scope == SCOPE_CGROUP &&
          !cgroups_find_id(sampler->cgroups, options->cgroup_path, &cgroup_id, error)))
         return false;
-    sampler->program = program_load(options, limits, events_trigger(sampler->events), error);
+    sampler->program = program_load(options, limits, events_trigger(sampler->events),
+                                    events_leave_cpus_out(sampler->events), error);
     if (!sampler->program ||
         !(sampler->cgroup_paths = cgroup_paths_open(sampler->program->skeleton, error)))
         return false;

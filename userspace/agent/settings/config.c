@@ -203,6 +203,8 @@ static bool set(struct config *config, enum setting setting, const char *value, 
         return ini_set_bool(&config->off_cpu, value, error);
     case SETTING_CONTEXT:
         return ini_set_bool(&config->context, value, error);
+    case SETTING_NOHZ_FULL:
+        return ini_set_bool(&config->nohz_full, value, error);
     case SETTING_NAMES_ONLY:
         return ini_set_bool(&config->names_only, value, error);
     case SETTING_COUNT:
@@ -318,6 +320,8 @@ void config_print(const struct config *config, FILE *stream)
         fputs("off-cpu: yes\n", stream);
     if (config->context)
         fputs("context: yes\n", stream);
+    if (config->nohz_full)
+        fputs("nohz-full: yes\n", stream);
 
     fprintf(stream, "history: %s, for %g h or up to %g MiB\n", config->state_dir,
             (double)config->retention_ms / HOUR_MS, (double)config->retention_bytes / (1 << 20));

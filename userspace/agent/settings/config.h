@@ -20,6 +20,7 @@
     X(CGROUP, "cgroup", 0, "PATH", "Sample this cgroup and those below it, not the machine")       \
     X(OFF_CPU, "off-cpu", 0, "", "Record where threads wait, as well as where they run")           \
     X(CONTEXT, "context", 0, "", "Keep the trace IDs and labels that applications publish")        \
+    X(NOHZ_FULL, "nohz-full", 0, "", "Sample the CPUs under nohz_full too, and so interrupt them") \
     X(INTERVAL, "interval", 0, "SECONDS", "The length of each capture (default 60)")               \
     X(STATE_DIR, "state-dir", 0, "DIR", "Where the history is kept (default /var/lib/unspool)")    \
     X(RETENTION_AGE, "retention-age", 0, "AGE", "How much history to keep (default 7d)")           \
@@ -52,6 +53,7 @@ struct config {
     char *cgroup; /* NULL for the machine */
     bool off_cpu;
     bool context;
+    bool nohz_full;
     int64_t interval_ms;
     char *state_dir;
     int64_t retention_ms;
