@@ -77,8 +77,8 @@ def sources(suite: str) -> list[str]:
     return lines or sys.exit(f"guest: apt has no source for Debian {SUITE}")
 
 
-def download(suite: str, architecture: str, metapackage: str, folder: Path) -> Path:
-    """Downloads the package that a metapackage stands for, leaving the host's apt as it is."""
+def download(suite: str, architecture: str, metapackage: str, folder: Path) -> None:
+    """Downloads the kernel that a metapackage stands for, leaving the host's apt as it is."""
     (folder / "lists/partial").mkdir(parents=True)
     (folder / "sources.list").write_text("\n".join(sources(suite)))
     settings = {
@@ -93,10 +93,15 @@ def download(suite: str, architecture: str, metapackage: str, folder: Path) -> P
     }
     options = [f"-o{key}={value}" for key, value in settings.items()]
     run("apt-get", *options, "--error-on=any", "update")
-    depends = run("apt-cache", *options, "--important", "depends", metapackage).split()
-    package = next(name for name in depends[1:] if name.startswith("linux-image-"))
-    run("apt-get", *options, "download", package, cwd=folder)
-    return next(folder.glob("*.deb"))
+
+    def needs(package: str, *prefixes: str) -> list[str]:
+        words = run("apt-cache", *options, "--important", "depends", package).split()
+        return [name for name in words[1:] if name.startswith(prefixes)]
+
+    image = needs(metapackage, "linux-image-")[0]
+    # After Debian 13, that is a metapackage too.
+    packages = needs(image, "linux-base-", "linux-binary-", "linux-modules-") or [image]
+    run("apt-get", *options, "download", *packages, cwd=folder)
 
 
 def kernel(suite: str, architecture: str, metapackage: str) -> Path:
@@ -104,18 +109,20 @@ def kernel(suite: str, architecture: str, metapackage: str) -> Path:
 
     def fill(folder: Path) -> None:
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            package = download(suite, architecture, metapackage, Path(scratch))
-            wanted = ["./boot", "*/modules.*", *(f"*/kernel/{part}" for part in MODULES)]
-            unpack = 'dpkg --fsys-tarfile "$0" | tar -x --wildcards --xform="s,^./usr,.," "$@"'
-            run("sh", "-c", unpack, package, *wanted, cwd=folder)
-        image = next(folder.glob("boot/vmlinuz-*"))
-        run("depmod", "--basedir", folder, image.name.removeprefix("vmlinuz-"))
-        image.rename(folder / "vmlinuz")
+            download(suite, architecture, metapackage, Path(scratch))
+            wanted = ["*/vmlinuz*", "*/modules.*", *(f"*/kernel/{part}" for part in MODULES)]
+            unpack = 'for deb in "$0"/*.deb; do dpkg --fsys-tarfile "$deb"; done | '
+            unpack += 'tar -x --ignore-zeros --wildcards --xform="s,^./usr,.," "$@"'
+            run("sh", "-c", unpack, scratch, *wanted, cwd=folder)
+        run("depmod", "--basedir", folder, next(folder.glob("lib/modules/*")).name)
+        next(folder.rglob("vmlinuz*")).rename(folder / "vmlinuz")
 
     return cached(metapackage, [suite, *MODULES], fill)
 
 
-def bootstrap(folder: Path, architecture: str, variant: str, packages: Sequence[str]) -> None:
+def bootstrap(
+    folder: Path, architecture: str, variant: str, packages: Sequence[str], suite: str = SUITE
+) -> None:
     """Fills a folder with a Debian system."""
     run(
         "mmdebstrap",
@@ -123,9 +130,9 @@ def bootstrap(folder: Path, architecture: str, variant: str, packages: Sequence[
         f"--architectures={architecture}",
         f"--include={','.join(packages)}",
         "--skip=check/qemu",
-        SUITE,
+        suite,
         folder,
-        *sources(SUITE),
+        *sources(suite),
     )
 
 
@@ -162,6 +169,16 @@ def root(architecture: str) -> Path:
         run(sys.executable, "-m", "compileall", "-qs", folder, *folder.glob("usr/lib/python3*"))
 
     return cached(f"root-{architecture}", [SUITE, *packages], fill)
+
+
+def distribution(suite: str) -> Path:
+    """A small system of any release, with a libcurl and name service modules of its own."""
+    packages = ["curl", "libnss-myhostname"]
+    return cached(
+        suite,
+        packages,
+        lambda folder: bootstrap(folder, HOST_ARCHITECTURE, "essential", packages, suite),
+    )
 
 
 def system(package: Path) -> Path:

@@ -28,7 +28,7 @@ BOOT_MODULES = [
     "virtio_console",
     "9pnet_virtio",
     "9p",
-    "crc32c_generic",
+    "crypto-crc32c",
 ]
 BOOT_MODULES += ["ext4", "loop"]
 # A clock that counts instructions, so that a busy host does not change what a test sees.
@@ -45,6 +45,7 @@ class Guest:
     metapackage: str
     suite: str = "bookworm"
     steady_clock: bool = True
+    options: str = ""
 
     def kernel(self) -> Path:
         return debian.kernel(self.suite, self.architecture, self.metapackage)
@@ -54,6 +55,13 @@ GUESTS = {
     # With the steady clock, this kernel hangs as it starts its second CPU.
     "6.1": Guest("amd64", "linux-image-amd64", steady_clock=False),
     "6.12": Guest("amd64", "linux-image-6.12-amd64"),
+    "debian13": Guest("amd64", "linux-image-amd64", suite="trixie"),
+    "newest": Guest("amd64", "linux-image-amd64", suite="sid"),
+    # Only to see it refused.
+    "5.10": Guest("amd64", "linux-image-amd64", suite="bullseye", steady_clock=False),
+    "nohz": Guest(
+        "amd64", "linux-image-amd64", steady_clock=False, options="nohz_full=1 isolcpus=1"
+    ),
     "arm64": Guest("arm64", "linux-image-arm64"),
     "arm64-16k": Guest("arm64", "linux-image-arm64-16k", suite="trixie"),
 }
@@ -112,7 +120,7 @@ def hardware(guest: Guest, cpus: int, disk: Path, console: Path) -> list[str]:
         *("-accel", "tcg,thread=single", "-smp", str(cpus), "-m", "2G"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", str(guest.kernel() / "vmlinuz"), "-initrd", str(initramfs(guest))),
-        *("-append", f"console={CONSOLES[guest.architecture]} {KERNEL_OPTIONS}"),
+        *("-append", f"console={CONSOLES[guest.architecture]} {KERNEL_OPTIONS} {guest.options}"),
         *("-serial", f"file:{console}", "-device", "virtio-rng"),
         *("-drive", f"file={disk},if=virtio,format=raw,cache=unsafe"),
         *("-chardev", "file,id=output,path=/dev/stdout", "-device", "virtio-serial"),
