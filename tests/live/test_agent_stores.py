@@ -14,9 +14,10 @@ import pytest
 from agents import CHAIN, Agent, by_frames, fetch, free_port
 from contexts import emitter, samples
 from harness import folded, in_cgroup, program, running, wait_until
-from test_pod_labels import WEB, Node
+from pods import MockNode
 
 PROFILE_TYPE = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+POD = "web-7d4b9c8f5d-x7k2p"
 HZ = 1000
 PERIOD_NS = 10**9 // HZ
 OFF_CPU_TYPES = {
@@ -124,8 +125,11 @@ def push(tmp_path, cgroup, shared_cache):
     """Profiles some programs, one in a pod, and uploads the result. Returns the stopped agent."""
 
     def run(kind, url, settings=""):
-        agent, node = Agent(tmp_path, cgroup, shared_cache), Node(cgroup, tmp_path / "containers")
-        link, target, in_pod = node.container(WEB[0], "server", 0)
+        agent, node = (
+            Agent(tmp_path, cgroup, shared_cache),
+            MockNode(cgroup, tmp_path / "containers"),
+        )
+        link, target, in_pod = node.container(POD, "server", 0)
         link.symlink_to(target)
         agent.configure(
             f"off-cpu = yes\ncontext = yes\ncontainer-logs = {node.logs}\n{settings}\n"
@@ -160,9 +164,9 @@ def history(agent, *options):
 
 def assert_shows_the_pod(agent, cpu, waits):
     """@cpu and @waits are what a store has for the pod."""
-    assert cpu == history(agent, "--where", f"pod={WEB[0]}")
+    assert cpu == history(agent, "--where", f"pod={POD}")
     assert any(frame.startswith("compute <string>") for stack in cpu for frame in stack)
-    expected = history(agent, "--mode", "off-cpu", "--where", f"pod={WEB[0]}")
+    expected = history(agent, "--mode", "off-cpu", "--where", f"pod={POD}")
     assert dict(waits) == pytest.approx({stack: expected[stack] for stack in waits}, abs=1)
     assert waits.total() == pytest.approx(expected.total(), abs=len(waits))
     naps = [us for stack, us in waits.items() if any(f.startswith("nap <string>") for f in stack)]
@@ -206,7 +210,7 @@ def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, proces
     for name in ("chain", "ls"):
         selector = f'via="{kind}",{process}="{name}",{unit}="{cgroup.name}"'
         assert pyroscope_weights(pyroscope, selector) == history(agent, "--process", name)
-    selector = f'service_name="web",{pod}="{WEB[0]}"'
+    selector = f'service_name="web",{pod}="{POD}"'
     types = ask_pyroscope(pyroscope, "ProfileTypes")["profileTypes"]
     assert {each["ID"] for each in types} >= {PROFILE_TYPE, OFF_CPU_TYPES[kind]}
     assert_shows_the_pod(
@@ -241,7 +245,7 @@ def test_parca_returns_the_same_stacks(parca, push, cgroup, tmp_path):
     for name in ("chain", "ls"):
         selector = f'via="parca",process="{name}",unit="{cgroup.name}"'
         assert cpu(selector) == history(agent, "--process", name)
-    pod = f'namespace="shop",workload="web",pod="{WEB[0]}",container_name="server"'
+    pod = f'namespace="shop",workload="web",pod="{POD}",container_name="server"'
     waits = microseconds(f"off_cpu:off_cpu:nanoseconds:off_cpu:nanoseconds:delta{{{pod}}}")
     assert_shows_the_pod(agent, cpu(pod), waits)
 
@@ -258,7 +262,7 @@ def test_the_collector_decodes_every_sample(collector, push, tmp_path):
         *CHAIN,
         "process.executable.name: Str(emitter_with_a_long_name)",
         "service.name: Str(shop)",
-        f"k8s.pod.name: Str({WEB[0]})",
+        f"k8s.pod.name: Str({POD})",
         "thread.state: Str(asleep)",
         "via: Str(otlp)",
         "off_cpu",

@@ -37,7 +37,7 @@ def cpu_ns(pid):
     return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0])
 
 
-@pytest.mark.guest("6.1", "arm64")
+@pytest.mark.guest
 def test_running_and_waiting_threads_have_their_own_span_in_every_model(tmp_path, shared_cache):
     capture = tmp_path / "capture.pb.gz"
     models = ("static", "descriptor", "large", "general", "initial", "symbolic")

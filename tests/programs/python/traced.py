@@ -1,4 +1,6 @@
-"""Serves nested spans under ddtrace, on two threads and in a forked child. Usage: traced.py SECONDS
+"""Serves nested spans under ddtrace, on two threads and in a forked child.
+
+    traced.py SECONDS [unnamed]
 
 The work of each span is in a function that is named after its IDs: span_TRACE_SPAN. Work outside
 any is in between(). Traces go to a server in this process; run it with no other network.
@@ -45,9 +47,11 @@ def between():
 
 
 def work_as(span):
+    if sys.argv[2:]:
+        return work()
     name, space = f"span_{span.trace_id:032x}_{span.span_id:016x}", {"work": work}
     exec(f"def {name}(): work()", space)
-    space[name]()
+    return space[name]()
 
 
 def serve():
