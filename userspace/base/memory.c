@@ -3,6 +3,7 @@
 #include <glib.h>
 #include <stdbool.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define UNLIMITED UINT64_MAX
 /* Version 1 shows the absence of a limit as a number near 2^63. */
@@ -143,4 +144,12 @@ uint64_t memory_heap_bytes(void)
 {
     g_autofree char *status = read_text("/proc/self", "status");
     return number_after(status, "RssAnon:", 0) << 10;
+}
+
+void memory_use_huge_pages(void *block, size_t size)
+{
+    /* Whole pages, or the mapping would be split, and realloc() could no longer move it. */
+    size_t before = (uintptr_t)block % (size_t)getpagesize();
+    if (size >= 4 * MIB)
+        madvise((char *)block - before, before + size, MADV_HUGEPAGE);
 }

@@ -1,5 +1,6 @@
 #include "report/format.h"
 
+#include "base/memory.h"
 #include "report/display_names.h"
 #include "report/units.h"
 
@@ -41,18 +42,29 @@ int64_t report_threshold(const struct report *report, double percent)
     return MAX(1, llround(ceil((double)tally_size(&report->view->shown) * percent / 100)));
 }
 
-static void free_string(void *string)
+struct rendered_frames *frames_rendered(const struct view *view,
+                                        GString *(*render)(const struct view *view, uint32_t frame))
 {
-    g_string_free(string, true);
+    size_t *starts = g_new(size_t, view->frames->len + 1);
+    memory_use_huge_pages(starts, view->frames->len * sizeof(*starts));
+    GString *all = g_string_new(NULL);
+    starts[0] = 0;
+    for (uint32_t frame = 0; frame < view->frames->len; frame++) {
+        g_autoptr(GString) text = render(view, frame);
+        size_t room = all->allocated_len;
+        starts[frame + 1] = g_string_append_len(all, text->str, (gssize)text->len)->len;
+        if (all->allocated_len != room)
+            memory_use_huge_pages(all->str, all->allocated_len);
+    }
+    struct rendered_frames rendered = {g_string_free(all, false), starts};
+    return g_memdup2(&rendered, sizeof(rendered));
 }
 
-GPtrArray *frames_rendered(const struct view *view,
-                           GString *(*render)(const struct view *view, uint32_t frame))
+void rendered_frames_free(struct rendered_frames *rendered)
 {
-    GPtrArray *rendered = g_ptr_array_new_full(view->frames->len, free_string);
-    for (uint32_t frame = 0; frame < view->frames->len; frame++)
-        g_ptr_array_add(rendered, render(view, frame));
-    return rendered;
+    g_free(rendered->text);
+    g_free(rendered->starts);
+    g_free(rendered);
 }
 
 static int earliest_first(const void *left, const void *right)

@@ -51,27 +51,49 @@ GString *frame_with_suffixes(const struct view *view, uint32_t frame);
 /* @percent of what the view shows. At least 1, so that nothing empty is drawn. */
 int64_t report_threshold(const struct report *report, double percent);
 
-/*
- * For formats that repeat each frame very many times: a GString for each frame of the view, which
- * @render makes once.
- */
-GPtrArray *frames_rendered(const struct view *view,
-                           GString *(*render)(const struct view *view, uint32_t frame));
+/* For formats that repeat each frame very many times: its text, which @render makes once. */
+struct rendered_frames {
+    char *text;
+    size_t *starts; /* one more than the frames */
+};
+struct rendered_frames *frames_rendered(const struct view *view,
+                                        GString *(*render)(const struct view *view,
+                                                           uint32_t frame));
+void rendered_frames_free(struct rendered_frames *rendered);
+AUTOPTR_DEFINE(rendered_frames, rendered_frames_free)
 
-/*
- * Without this and the reading ahead of paths, a large `folded` report takes 25% longer, and
- * `perf-script` 80% (`tools/bench reports`).
- */
-PREFETCHER prefetch_rendered(const GPtrArray *rendered, const uint32_t *frames, uint32_t count)
+static inline size_t rendered_size(const struct rendered_frames *rendered, uint32_t frame)
 {
-    for (uint32_t i = 0; i < count; i++)
-        __builtin_prefetch(((const GString *)rendered->pdata[frames[i]])->str);
+    return rendered->starts[frame + 1] - rendered->starts[frame];
 }
 
-static inline void put_rendered(const GPtrArray *rendered, uint32_t frame, FILE *stream)
+/*
+ * Without these and the reading ahead of paths, a large `folded` report takes 25% longer, and
+ * `perf-script` 80% (`tools/bench reports`). The first is for paths that are further ahead.
+ */
+PREFETCHER prefetch_rendered_starts(const struct rendered_frames *rendered, const uint32_t *frames,
+                                    uint32_t count)
 {
-    const GString *text = rendered->pdata[frame];
-    fwrite_unlocked(text->str, 1, text->len, stream);
+    for (uint32_t i = 0; i < count; i++)
+        __builtin_prefetch(&rendered->starts[frames[i]]);
+}
+
+PREFETCHER prefetch_rendered(const struct rendered_frames *rendered, const uint32_t *frames,
+                             uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        const size_t *start = &rendered->starts[frames[i]];
+        __builtin_prefetch(rendered->text + start[0]);
+        __builtin_prefetch(rendered->text + (start[0] + start[1]) / 2);
+        __builtin_prefetch(rendered->text + start[1]);
+    }
+}
+
+static inline void put_rendered(const struct rendered_frames *rendered, uint32_t frame,
+                                FILE *stream)
+{
+    fwrite_unlocked(rendered->text + rendered->starts[frame], 1, rendered_size(rendered, frame),
+                    stream);
 }
 
 /* A sample that the view shows. */

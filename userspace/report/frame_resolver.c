@@ -5,7 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define CACHE_SLOTS_PER_STACK 256
+#define CACHE_SLOTS_PER_STACK 64
+#define READ_AHEAD_FRAMES 64
+#define CACHE_LINE_BYTES 64
 
 static uint32_t cache_mask(uint32_t keys, uint32_t stacks)
 {
@@ -24,6 +26,33 @@ void frame_resolver_init(struct frame_resolver *resolver, struct view *view,
     };
     resolver->locations = g_new0(struct resolved, resolver->location_mask + 1);
     resolver->functions = g_new0(struct named, resolver->function_mask + 1);
+}
+
+void frame_resolver_read_ahead(const struct frame_resolver *resolver, const uint32_t *positions,
+                               uint32_t count)
+{
+    const struct profile *profile = resolver->profile;
+    uint32_t places[READ_AHEAD_FRAMES], unknown = 0, named = 0;
+    for (uint32_t i = 0; i < MIN(count, READ_AHEAD_FRAMES); i++) {
+        places[unknown] = positions[i];
+        unknown += frame_resolver_slot(resolver, positions[i])->key != positions[i] + 1;
+    }
+    for (uint32_t i = 0; i < unknown; i++) {
+        const struct profile_location *location = profile_location(profile, places[i]);
+        places[named] = location->first_line + location->line_count - 1;
+        named += location->line_count > 0;
+    }
+    for (uint32_t i = 0; i < named; i++) {
+        places[i] = profile_line(profile, places[i])->function;
+        __builtin_prefetch(&resolver->functions[places[i] & resolver->function_mask]);
+    }
+    for (uint32_t i = 0; i < named; i++)
+        places[i] = profile_function(profile, places[i])->name;
+    for (uint32_t i = 0; i < named; i++) {
+        const char *name = profile_string(profile, places[i]);
+        __builtin_prefetch(name);
+        __builtin_prefetch(name + CACHE_LINE_BYTES);
+    }
 }
 
 void frame_resolver_clear(struct frame_resolver *resolver)

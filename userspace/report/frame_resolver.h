@@ -50,5 +50,9 @@ static inline struct resolved *frame_resolver_slot(const struct frame_resolver *
     return &resolver->locations[position & resolver->location_mask];
 }
 
+/* Resolving is a chain of cache misses. This makes those of a stack's new locations overlap. */
+void frame_resolver_read_ahead(const struct frame_resolver *resolver, const uint32_t *positions,
+                               uint32_t count);
+
 /* What belongs in that slot. */
 struct resolved frame_resolver_resolve(struct frame_resolver *resolver, uint32_t position);

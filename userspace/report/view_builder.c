@@ -80,6 +80,7 @@ static uint32_t add_path(struct builder *builder, uint32_t stack, struct prefix 
     bool focused = !view->options.focus, ignored = false, was_in_user = false;
     const uint32_t *locations = profile_frames(builder->profile, stack);
     uint32_t count = profile_stack(builder->profile, stack)->depth;
+    frame_resolver_read_ahead(&builder->resolver, locations, count);
     for (uint32_t i = count; i-- > 0;) {
         struct resolved *cached = frame_resolver_slot(&builder->resolver, locations[i]);
         if (cached->key != locations[i] + 1)
@@ -167,8 +168,12 @@ static void finish_entries(struct view *view, const struct profile *profile,
     g_autoptr(GArray) path = array_of(uint32_t);
     struct builder builder = {view, profile, root, .prefixes = prefixes, .path = path};
     frame_resolver_init(&builder.resolver, view, profile, end - first);
-    for (uint32_t i = first; i < end; i++)
+    for (uint32_t i = first; i < end; i++) {
+        /* A group's stacks lie far apart. */
+        __builtin_prefetch(profile_stack(profile, view_entry(view, MIN(i + 4, end - 1))->stack));
+        __builtin_prefetch(profile_frames(profile, view_entry(view, MIN(i + 2, end - 1))->stack));
         finish_entry(&builder, view_entry(view, i));
+    }
     frame_resolver_clear(&builder.resolver);
     intern_index_clear(&builder.prefix_index);
 }

@@ -38,7 +38,7 @@ static bool counts_samples(const struct view *view)
 void write_folded(const struct report *report)
 {
     const struct view *view = report->view;
-    g_autoptr(GPtrArray) rendered = frames_rendered(view, render_frame);
+    autoptr(rendered_frames) rendered = frames_rendered(view, render_frame);
     g_autofree struct sorted_path *paths = paths_sorted(view);
     g_autoptr(GString) line = g_string_new(NULL);
     g_autoptr(GArray) length_at_depth = array_of(gsize);
@@ -52,8 +52,9 @@ void write_folded(const struct report *report)
         gsize *lengths = (gsize *)g_array_set_size(length_at_depth, path->frames.length + 1)->data;
         g_string_truncate(line, lengths[path->shared]);
         for (uint32_t i = path->shared; i < path->frames.length; i++) {
-            const GString *text = rendered->pdata[frames[i]];
-            lengths[i + 1] = g_string_append_len(line, text->str, (gssize)text->len)->len;
+            const char *text = rendered->text + rendered->starts[frames[i]];
+            lengths[i + 1] =
+                g_string_append_len(line, text, (gssize)rendered_size(rendered, frames[i]))->len;
         }
         fwrite_unlocked(line->str, 1, line->len - 1, report->stream);
         const struct tally *tally = view_tally(view, path->path);

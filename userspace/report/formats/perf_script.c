@@ -44,11 +44,22 @@ static char *render_thread(const struct profile *profile, uint32_t set)
                            labels_number(profile, set, LABEL_TID));
 }
 
+PREFETCHER read_ahead(const struct view *view, const struct rendered_frames *rendered,
+                      const GArray *samples, guint place)
+{
+    if (place + 4 >= samples->len)
+        return;
+    const struct timed_sample *timed = &g_array_index(samples, struct timed_sample, place);
+    const uint32_t *frames = (const uint32_t *)view->path_frames->data;
+    prefetch_rendered_starts(rendered, frames + timed[4].path.first, timed[4].path.length);
+    prefetch_rendered(rendered, frames + timed[2].path.first, timed[2].path.length);
+}
+
 void write_perf_script(const struct report *report)
 {
     const struct view *view = report->view;
     const struct profile *profile = view->sides[BEFORE].profile;
-    g_autoptr(GPtrArray) rendered = frames_rendered(view, render_frame);
+    autoptr(rendered_frames) rendered = frames_rendered(view, render_frame);
     g_autoptr(GArray) samples = samples_in_time_order(view);
     g_autoptr(GHashTable) threads = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     const char *type = profile_string(profile, profile->type);
@@ -67,7 +78,7 @@ void write_perf_script(const struct report *report)
                 sample->time_ns / NS_PER_SECOND, sample->time_ns % NS_PER_SECOND / 1000,
                 sample->weight, event);
         const uint32_t *frames = timed_frames(view, samples, i);
-        prefetch_rendered(rendered, frames, timed->path.length);
+        read_ahead(view, rendered, samples, i);
         for (uint32_t j = timed->path.length; j-- > 0;)
             put_rendered(rendered, frames[j], report->stream);
         putc_unlocked('\n', report->stream);
