@@ -151,9 +151,9 @@ void cache_draft_publish(struct cache_draft *draft, XXH128_hash_t key, const cha
         rename_draft(draft, key, kind);
 }
 
-static struct block_header header_for(XXH128_hash_t key, const void *data, size_t size)
+static struct block_header header_for(XXH128_hash_t key, size_t size, uint64_t checksum)
 {
-    return (struct block_header){"unspool", BLOCK_VERSION, key, size, XXH3_64bits(data, size), {0}};
+    return (struct block_header){"unspool", BLOCK_VERSION, key, size, checksum, {0}};
 }
 
 static void unmap_block(void *mapping)
@@ -169,7 +169,8 @@ static GBytes *map_block(int fd, size_t file_size, XXH128_hash_t key)
         mmap(NULL, file_size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
     if (header == MAP_FAILED)
         return NULL;
-    struct block_header expected = header_for(key, header + 1, file_size - sizeof(*header));
+    size_t size = file_size - sizeof(*header);
+    struct block_header expected = header_for(key, size, XXH3_64bits(header + 1, size));
     if (memcmp(header, &expected, sizeof(expected)) == 0)
         return g_bytes_new_with_free_func(header + 1, header->size, unmap_block, header);
     munmap(header, file_size);
@@ -202,9 +203,20 @@ GBytes *cache_load(struct cache *cache, XXH128_hash_t key, const char *kind)
 /* No sync is needed: after a power cut, the checksum tells. */
 static bool write_block(int fd, XXH128_hash_t key, const void *data, size_t size)
 {
-    struct block_header header = header_for(key, data, size);
+    struct block_header header = header_for(key, size, XXH3_64bits(data, size));
     struct iovec parts[] = {{&header, sizeof(header)}, {(void *)data, size}};
     return writev(fd, parts, 2) == (ssize_t)(sizeof(header) + size);
+}
+
+/* What was just written needs no check, so it is not read until it is used. */
+static GBytes *publish_block(struct cache_draft *draft, XXH128_hash_t key, const char *kind,
+                             size_t size)
+{
+    rename_draft(draft, key, kind);
+    struct block_header *header =
+        mmap(NULL, sizeof(*header) + size, PROT_READ, MAP_PRIVATE, draft->fd, 0);
+    return header == MAP_FAILED ? NULL
+                                : g_bytes_new_with_free_func(header + 1, size, unmap_block, header);
 }
 
 GBytes *cache_save(struct cache *cache, XXH128_hash_t key, const char *kind, GBytes *bytes)
@@ -212,10 +224,48 @@ GBytes *cache_save(struct cache *cache, XXH128_hash_t key, const char *kind, GBy
     size_t size;
     const void *data = g_bytes_get_data(bytes, &size);
     autoptr(cache_draft) draft = draft_on_disk(cache);
-    if (!write_block(draft->fd, key, data, size))
+    return write_block(draft->fd, key, data, size) ? publish_block(draft, key, kind, size) : NULL;
+}
+
+struct cache_writer {
+    struct cache_draft *draft;
+    XXH3_state_t *checksum;
+    size_t size;
+    bool failed;
+};
+
+struct cache_writer *cache_writer_new(struct cache *cache)
+{
+    autoptr(cache_writer) writer = g_new(struct cache_writer, 1);
+    *writer = (struct cache_writer){draft_on_disk(cache), .checksum = XXH3_createState()};
+    bool is_ready = writer->draft->fd >= 0 && XXH3_64bits_reset(writer->checksum) == XXH_OK;
+    return is_ready ? g_steal_pointer(&writer) : NULL;
+}
+
+void cache_writer_add(const void *bytes, size_t size, void *context)
+{
+    struct cache_writer *writer = context;
+    off_t offset = (off_t)(sizeof(struct block_header) + writer->size);
+    writer->failed =
+        writer->failed || pwrite(writer->draft->fd, bytes, size, offset) != (ssize_t)size;
+    XXH3_64bits_update(writer->checksum, bytes, size);
+    writer->size += size;
+}
+
+GBytes *cache_writer_save(struct cache_writer *writer, XXH128_hash_t key, const char *kind)
+{
+    struct block_header header =
+        header_for(key, writer->size, XXH3_64bits_digest(writer->checksum));
+    if (writer->failed || pwrite(writer->draft->fd, &header, sizeof(header), 0) != sizeof(header))
         return NULL;
-    rename_draft(draft, key, kind);
-    return map_block(draft->fd, sizeof(struct block_header) + size, key);
+    return publish_block(writer->draft, key, kind, writer->size);
+}
+
+void cache_writer_free(struct cache_writer *writer)
+{
+    cache_draft_free(writer->draft);
+    XXH3_freeState(writer->checksum);
+    g_free(writer);
 }
 
 static bool load_secret(struct cache *cache)

@@ -17,6 +17,7 @@
 #include <xxhash.h>
 
 struct cache;
+struct cache_writer;
 
 /* @folder NULL means /var/cache/unspool for root, and the XDG cache folder for others. */
 struct cache *cache_open(const char *folder);
@@ -37,6 +38,12 @@ const struct cache_secret *cache_secret(const struct cache *cache);
 GBytes *cache_load(struct cache *cache, XXH128_hash_t key, const char *kind);
 /* The same bytes, mapped from the new entry; NULL if the disk did not take them. */
 GBytes *cache_save(struct cache *cache, XXH128_hash_t key, const char *kind, GBytes *bytes);
+/* cache_save() in pieces, with the writer as @context. NULL if the disk takes no new files. */
+struct cache_writer *cache_writer_new(struct cache *cache);
+void cache_writer_add(const void *bytes, size_t size, void *context);
+GBytes *cache_writer_save(struct cache_writer *writer, XXH128_hash_t key, const char *kind);
+void cache_writer_free(struct cache_writer *writer);
+AUTOPTR_DEFINE(cache_writer, cache_writer_free)
 /* Gives back the memory of a block that one of those returned, until it is next read. */
 void cache_release_pages(GBytes *block);
 

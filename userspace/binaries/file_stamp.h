@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+/* Few binaries are so large, and what is built from one takes megabytes. */
+#define LARGE_BINARY_BYTES (16 << 20)
+
 struct file_stamp {
     uint64_t owner;
     uint64_t inode_number;

@@ -7,11 +7,14 @@
 
 #include <elfutils/libdwelf.h>
 #include <gelf.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #define MAX_PRODUCT_BYTES (1 << 30)
+/* Names are sent in messages of this size, and then one that is shorter. */
+#define PIECE_BYTES (120 << 10)
 /* The C runtime's start files bring this much CFI even to a program built without any. */
 #define STARTUP_CFI_BYTES 512
 
@@ -56,13 +59,18 @@ static bool input_open(struct input *input, GError **error)
     return false;
 }
 
+static void input_release(struct input *input, bool is_frozen)
+{
+    void *bytes = elf_rawfile(input->elf, NULL);
+    elf_end(input->elf);
+    if (bytes && !is_frozen)
+        munmap(bytes, input->size);
+}
+
 static bool input_freeze(struct input *input, GError **error)
 {
     if (!input->elf)
         return true;
-    void *shared = elf_rawfile(input->elf, NULL);
-    elf_end(input->elf);
-    munmap(shared, input->size);
     char *bytes = snapshot_map(input->fd, input->size, error);
     input->elf = bytes ? elf_memory(bytes, input->size) : NULL;
     return bytes && (input->elf || fail(error, "the file changed while it was read"));
@@ -97,6 +105,23 @@ static bool lacks_cfi(Elf *elf)
     return cfi_bytes < STARTUP_CFI_BYTES + code_bytes / 100;
 }
 
+/* Sets the key of @product, and what else comes of digesting it. */
+static void digest_product(const struct job *job, enum product product, struct identity *identity)
+{
+    XXH3_state_t *digest = XXH3_createState();
+    XXH3_128bits_reset_withSecret(digest, &job->order.secret, sizeof(job->order.secret));
+    if (product == PRODUCT_TABLE) {
+        identity->build_id_size = read_build_id(job->file.elf, identity->build_id);
+        XXH3_128bits_update(digest, identity->build_id, sizeof(identity->build_id));
+        table_digest(job->file.elf, job->debug.elf, digest);
+        identity->table_key = XXH3_128bits_digest(digest);
+    } else {
+        identity->has_dwarf = saved_names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
+        identity->names_key = XXH3_128bits_digest(digest);
+    }
+    XXH3_freeState(digest);
+}
+
 static struct identity identify(const struct job *job)
 {
     struct identity identity = {.file_size = job->file.size, .lacks_cfi = lacks_cfi(job->file.elf)};
@@ -108,17 +133,11 @@ static struct identity identify(const struct job *job)
     if (identity.is_outline)
         return identity;
 
-    const struct cache_secret *secret = &job->order.secret;
-    XXH3_state_t *digest = XXH3_createState();
-    XXH3_128bits_reset_withSecret(digest, secret, sizeof(*secret));
-    XXH3_128bits_update(digest, identity.build_id, sizeof(identity.build_id));
-    table_digest(job->file.elf, job->debug.elf, digest);
-    identity.table_key = XXH3_128bits_digest(digest);
-
-    XXH3_128bits_reset_withSecret(digest, secret, sizeof(*secret));
-    identity.has_dwarf = saved_names_digest(job->file.elf, digest) & NAMES_HAS_DWARF;
-    identity.names_key = XXH3_128bits_digest(digest);
-    XXH3_freeState(digest);
+    digest_product(job, PRODUCT_TABLE, &identity);
+    /* What has been read need not stay mapped beside what is read next. */
+    if (job->file.size >= LARGE_BINARY_BYTES && !job->frozen)
+        madvise(elf_rawfile(job->file.elf, NULL), job->file.size, MADV_DONTNEED);
+    digest_product(job, PRODUCT_NAMES, &identity);
     return identity;
 }
 
@@ -137,14 +156,60 @@ static void use_debug_file(struct job *job, int fd)
         job->debug = debug;
 }
 
-static bool freeze(struct job *job, GError **error)
+/* A large file gets a new snapshot for each product, so that their inputs do not add up. */
+static bool freeze(struct job *job, enum product product, GError **error)
 {
-    job->frozen = true;
-    if (!input_freeze(&job->file, error) || !input_freeze(&job->debug, error))
-        return false;
-    struct identity now = identify(job);
+    if (!job->frozen || job->file.size >= LARGE_BINARY_BYTES) {
+        input_release(&job->file, job->frozen);
+        input_release(&job->debug, job->frozen);
+        snapshot_unmap_all();
+        if (job->frozen)
+            malloc_trim(0);
+        job->frozen = true;
+        if (!input_freeze(&job->file, error) || !input_freeze(&job->debug, error))
+            return false;
+    }
+    struct identity now = job->identity;
+    digest_product(job, product, &now);
     return memcmp(&now, &job->identity, sizeof(now)) == 0 ||
            fail(error, "the file changed while it was read");
+}
+
+struct piece {
+    struct channel *parent;
+    GError **error;
+    bool failed;
+    size_t size;
+    char bytes[PIECE_BYTES];
+};
+
+static bool send_piece(struct piece *piece)
+{
+    piece->failed =
+        piece->failed || !channel_send(piece->parent, piece->bytes, piece->size, -1, piece->error);
+    piece->size = 0;
+    return !piece->failed;
+}
+
+static void add_to_piece(const void *bytes, size_t size, void *context)
+{
+    struct piece *piece = context;
+    for (size_t done = 0, step; done < size; done += step) {
+        step = MIN(size - done, PIECE_BYTES - piece->size);
+        memcpy(piece->bytes + piece->size, (const char *)bytes + done, step);
+        if ((piece->size += step) == PIECE_BYTES)
+            send_piece(piece);
+    }
+}
+
+static bool send_names(Elf *elf, struct channel *parent, GError **error)
+{
+    g_autofree struct piece *piece = g_new(struct piece, 1);
+    piece->parent = parent;
+    piece->error = error;
+    piece->failed = false;
+    piece->size = 0;
+    return saved_names_write(elf, add_to_piece, piece, error) && send_piece(piece);
 }
 
 /* Takes @bytes, which are NULL after an error. */
@@ -161,12 +226,11 @@ static bool send_product(struct job *job, enum product product, struct channel *
     /* An outline serves only this file, so rewriting that could spoil no other's. */
     if (job->identity.is_outline)
         return send_built(parent, table_outline(job->file.elf, error), error);
-    if (!job->frozen && !freeze(job, error))
+    if (!freeze(job, product, error))
         return false;
-    return send_built(parent,
-                      product == PRODUCT_TABLE ? table_build(job->file.elf, job->debug.elf, error)
-                                               : saved_names_build(job->file.elf, error),
-                      error);
+    return product == PRODUCT_TABLE
+               ? send_built(parent, table_build(job->file.elf, job->debug.elf, error), error)
+               : send_names(job->file.elf, parent, error);
 }
 
 static bool receive_exactly(struct channel *channel, void *data, size_t size, int *fd,
@@ -252,8 +316,31 @@ bool parser_add_debug_file(struct channel *parser, int fd, struct identity *iden
            receive_identity(parser, identity, error);
 }
 
+bool parser_stream_names(struct channel *parser, byte_sink sink, void *context, GError **error)
+{
+    if (!channel_send(parser, &(enum product){PRODUCT_NAMES}, sizeof(enum product), -1, error))
+        return false;
+    int64_t end_us = g_get_monotonic_time() + limits.reply_seconds * G_TIME_SPAN_SECOND;
+    for (size_t total = 0; total < MAX_PRODUCT_BYTES && g_get_monotonic_time() < end_us;
+         total += PIECE_BYTES) {
+        g_autoptr(GBytes) piece = channel_receive(parser, PIECE_BYTES, NULL, error);
+        if (!piece)
+            return false;
+        sink(g_bytes_get_data(piece, NULL), g_bytes_get_size(piece), context);
+        if (g_bytes_get_size(piece) < PIECE_BYTES)
+            return true;
+    }
+    return fail(error, "the worker's answer does not end");
+}
+
 GBytes *parser_build(struct channel *parser, enum product product, GError **error)
 {
+    if (product == PRODUCT_NAMES) {
+        g_autoptr(GByteArray) names = g_byte_array_new();
+        return parser_stream_names(parser, append_to_array, names, error)
+                   ? g_byte_array_free_to_bytes(g_steal_pointer(&names))
+                   : NULL;
+    }
     if (!channel_send(parser, &product, sizeof(product), -1, error))
         return NULL;
     return channel_receive(parser, MAX_PRODUCT_BYTES, NULL, error);

@@ -7,6 +7,7 @@
 
 #include "binaries/cache.h"
 #include "binaries/file_stamp.h"
+#include "binaries/saved_names.h"
 #include "sandbox/worker.h"
 #include "tables/context/places.h"
 #include "tables/runtimes/descriptor.h"
@@ -42,6 +43,9 @@ bool parser_add_debug_file(struct channel *parser, int fd, struct identity *iden
                            GError **error);
 /* Fails if the file is no longer what its identity says. */
 GBytes *parser_build(struct channel *parser, enum product product, GError **error);
+
+/* The same for PRODUCT_NAMES, which are then never all in memory. */
+bool parser_stream_names(struct channel *parser, byte_sink sink, void *context, GError **error);
 
 /* table_extend() in a worker of its own. @file_offsets holds uint32_t. The result is unchecked. */
 GBytes *parser_extend(int fd, GBytes *table, const GArray *file_offsets, GError **error);

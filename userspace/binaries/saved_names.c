@@ -144,8 +144,18 @@ static const char *read_debuglink(const Elf_Data *section, uint32_t *crc)
     return section->d_buf;
 }
 
-static GBytes *write_block(const GArray *candidates, const struct name_source *source,
-                           GError **error)
+struct output {
+    byte_sink sink;
+    void *context;
+};
+
+static size_t spelled_size(const struct candidate *candidate)
+{
+    return candidate->name_length + (candidate->suffix ? strlen(candidate->suffix) : 0) + 1;
+}
+
+static bool write_block(const GArray *candidates, const struct name_source *source,
+                        struct output to, GError **error)
 {
     const struct candidate *all = (const struct candidate *)candidates->data;
     struct names_header header = {
@@ -156,28 +166,26 @@ static GBytes *write_block(const GArray *candidates, const struct name_source *s
     const char *debuglink = read_debuglink(source->parts[PART_DEBUGLINK], &header.debuglink_crc);
     size_t strings_size = strlen(debuglink) + 1;
     for (guint i = 0; i < header.count; i++)
-        strings_size += all[i].name_length + strlen(all[i].suffix ?: "") + 1;
-    if (strings_size > MAX_STRING_BYTES) {
-        error_set(error, UNSPOOL_ERROR_FAILED, "its function names take more than %d MiB",
-                  MAX_STRING_BYTES >> 20);
-        return NULL;
-    }
+        strings_size += spelled_size(&all[i]);
+    if (strings_size > MAX_STRING_BYTES)
+        return fail(error, "its function names take more than %d MiB", MAX_STRING_BYTES >> 20);
 
-    size_t size = sizeof header + header.count * sizeof(struct name_range) + strings_size;
-    struct names_header *block = g_malloc(size);
-    *block = header;
-    struct name_range *ranges = (struct name_range *)(block + 1);
-    char *strings = (char *)(ranges + header.count);
-    char *end = g_stpcpy(strings, debuglink) + 1;
+    to.sink(&header, sizeof header, to.context);
+    size_t name = strlen(debuglink) + 1;
+    for (guint i = 0; i < header.count; name += spelled_size(&all[i++]))
+        to.sink(&(struct name_range){all[i].elf_vaddr, all[i].size, (uint32_t)name},
+                sizeof(struct name_range), to.context);
+    to.sink(debuglink, strlen(debuglink) + 1, to.context);
     for (guint i = 0; i < header.count; i++) {
-        ranges[i] = (struct name_range){all[i].elf_vaddr, all[i].size, (uint32_t)(end - strings)};
-        end = mempcpy(end, all[i].name, all[i].name_length);
-        end = g_stpcpy(end, all[i].suffix ?: "") + 1;
+        __builtin_prefetch(all[MIN(i + 8, header.count - 1)].name);
+        to.sink(all[i].name, all[i].name_length, to.context);
+        to.sink(all[i].suffix ?: "", spelled_size(&all[i]) - all[i].name_length, to.context);
     }
-    return g_bytes_new_take(block, size);
+    return true;
 }
 
-static GBytes *build(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error)
+static bool build(Elf *elf, const uint64_t *elf_vaddrs, size_t count, struct output to,
+                  GError **error)
 {
     struct name_source source;
     name_source_find(elf, &source);
@@ -204,20 +212,33 @@ static GBytes *build(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError 
     bool is_enough = !count || !candidates_need_aliases(candidates);
     if (is_enough)
         candidates_settle(candidates, &source, gathering.lists_statics);
-    GBytes *block =
-        is_enough ? write_block(candidates, &source, error) : build(elf, NULL, 0, error);
+    bool is_built =
+        is_enough ? write_block(candidates, &source, to, error) : build(elf, NULL, 0, to, error);
     elf_end(mini_elf);
-    return block;
+    return is_built;
 }
 
-GBytes *saved_names_build(Elf *elf, GError **error)
+bool saved_names_write(Elf *elf, byte_sink sink, void *context, GError **error)
 {
-    return build(elf, NULL, 0, error);
+    return build(elf, NULL, 0, (struct output){sink, context}, error);
+}
+
+void append_to_array(const void *bytes, size_t size, void *array)
+{
+    g_byte_array_append(array, bytes, (guint)size);
 }
 
 GBytes *saved_names_build_near(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error)
 {
-    return build(elf, elf_vaddrs, count, error);
+    g_autoptr(GByteArray) block = g_byte_array_new();
+    return build(elf, elf_vaddrs, count, (struct output){append_to_array, block}, error)
+               ? g_byte_array_free_to_bytes(g_steal_pointer(&block))
+               : NULL;
+}
+
+GBytes *saved_names_build(Elf *elf, GError **error)
+{
+    return saved_names_build_near(elf, NULL, 0, error);
 }
 
 bool saved_names_open(struct saved_names *names, const void *bytes, size_t size, GError **error)

@@ -20,6 +20,11 @@
  * flags. */
 uint32_t saved_names_digest(Elf *elf, XXH3_state_t *digest);
 GBytes *saved_names_build(Elf *elf, GError **error);
+/* The same bytes, which @sink gets a few at a time. */
+typedef void (*byte_sink)(const void *bytes, size_t size, void *context);
+/* A sink for a GByteArray. */
+void append_to_array(const void *bytes, size_t size, void *array);
+bool saved_names_write(Elf *elf, byte_sink sink, void *context, GError **error);
 /* Far quicker, but good only for looking up @elf_vaddrs. */
 GBytes *saved_names_build_near(Elf *elf, const uint64_t *elf_vaddrs, size_t count, GError **error);
 

@@ -50,3 +50,9 @@ void *snapshot_map(int fd, size_t size, GError **error)
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO}, NULL);
     return start;
 }
+
+void snapshot_unmap_all(void)
+{
+    for (; snapshot_count > 0; snapshot_count--)
+        munmap(snapshots[snapshot_count - 1].start, snapshots[snapshot_count - 1].size);
+}

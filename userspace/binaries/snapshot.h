@@ -10,5 +10,6 @@
 
 #include "base/error.h"
 
-/* @fd must stay open. The view lasts as long as the process, and there can be two. */
+/* @fd must stay open. There can be two views at a time. */
 void *snapshot_map(int fd, size_t size, GError **error);
+void snapshot_unmap_all(void);

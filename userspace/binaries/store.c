@@ -107,10 +107,22 @@ static struct block build_block(struct binary_store *store, const XXH128_hash_t 
     if (!built || (product == PRODUCT_TABLE && !check_table(built, error)))
         return (struct block){0};
     GBytes *saved = key ? cache_save(store->cache, *key, product_kinds[product], built) : NULL;
-    if (!saved)
-        return (struct block){g_steal_pointer(&built), .mapped = false};
-    cache_release_pages(saved);
-    return (struct block){saved, .mapped = true};
+    return saved ? (struct block){saved, .mapped = true}
+                 : (struct block){g_steal_pointer(&built), .mapped = false};
+}
+
+static struct block build_names(struct binary_store *store, const struct identity *identity,
+                                struct channel *parser)
+{
+    autoptr(cache_writer) writer =
+        identity->file_size >= LARGE_BINARY_BYTES ? cache_writer_new(store->cache) : NULL;
+    if (writer && !parser_stream_names(parser, cache_writer_add, writer, NULL))
+        return (struct block){0};
+    GBytes *saved =
+        writer ? cache_writer_save(writer, identity->names_key, product_kinds[PRODUCT_NAMES])
+               : NULL;
+    return saved ? (struct block){saved, .mapped = true}
+                 : build_block(store, &identity->names_key, PRODUCT_NAMES, parser, NULL);
 }
 
 static struct shared_table *share_table(struct binary_store *store, XXH128_hash_t key)
@@ -199,7 +211,7 @@ static struct binary *make_binary(struct binary_store *store, const struct ident
     }
     /* Damaged symbols cost the names, and leave the stacks whole. */
     if (!names.bytes && !identity->is_outline)
-        names = build_block(store, &identity->names_key, PRODUCT_NAMES, parser, NULL);
+        names = build_names(store, identity, parser);
 
     struct binary *binary = g_new(struct binary, 1);
     *binary = (struct binary){

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+#define LONGEST_TURN_WAIT_US G_TIME_SPAN_SECOND
+
 /* "c/b/a/" becomes "/a/b/c". */
 static char *ordered_path(const char reported[REPORT_PATH_BYTES])
 {
@@ -74,6 +76,29 @@ static bool is_reported_file(int fd, void *context)
     return memcmp(&key, &load->key, sizeof(key)) == 0;
 }
 
+/* To save memory, the agent reads large files one at a time, unless that one is slow. */
+static struct {
+    GMutex lock;
+    GCond ended;
+    unsigned under_way;
+} turns;
+
+static void begin_turn(void)
+{
+    int64_t end_us = g_get_monotonic_time() + LONGEST_TURN_WAIT_US;
+    LOCK_SCOPE(&turns.lock);
+    while (turns.under_way && g_cond_wait_until(&turns.ended, &turns.lock, end_us))
+        continue;
+    turns.under_way++;
+}
+
+static void end_turn(void)
+{
+    LOCK_SCOPE(&turns.lock);
+    turns.under_way--;
+    g_cond_signal(&turns.ended);
+}
+
 void file_load_attempt(struct file_load *load, struct binary_store *store)
 {
     struct load_result *result = &load->result;
@@ -82,7 +107,12 @@ void file_load_attempt(struct file_load *load, struct binary_store *store)
         return;
     }
     load_result_clear(result);
+    bool takes_turns = !load->program->limits.preloads && load->key.size >= LARGE_BINARY_BYTES;
+    if (takes_turns)
+        begin_turn();
     result->binary = binary_load_seen(store, &load->seen, is_reported_file, load, &result->error);
+    if (takes_turns)
+        end_turn();
     /* It may lack its names or its debug file. Only if memory is short will it stay that way. */
     if (shortage_met() && shortage_met() != SHORTAGE_MEMORY)
         g_clear_pointer(&result->binary, binary_unref);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "binaries/binary_ids.h"
+#include "binaries/file_stamp.h"
 #include "sampler/arenas.h"
 #include "sampler/file_load.h"
 
@@ -28,10 +29,10 @@ struct file {
     bool is_inferring;
 };
 
-/* Few files are so large, and samples would pile up while one loads, so it starts at once. */
+/* Samples would pile up while one loads, so it starts at once. */
 static inline bool file_is_large(const struct file *file)
 {
-    return file->key.size >= 16 << 20;
+    return file->key.size >= LARGE_BINARY_BYTES;
 }
 
 struct files;
