@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from elves import function, run, split_off_debug
+from elves import build_c, function, run, split_off_debug
 from harness import UNSPOOL, program, unspool
 
 
@@ -27,6 +27,19 @@ def test_a_second_run_builds_nothing_and_a_twin_with_the_same_build_id_gets_its_
     assert entries(tmp_path) == before
     assert rows(tmp_path, "twin_b") != first
     assert len(list(tmp_path.glob("*.table"))) == 2
+
+
+def test_a_large_files_names_are_streamed_to_the_same_entry_as_a_small_ones(tmp_path):
+    small, large = tmp_path / "small", tmp_path / "large"
+    source = "".join(f"char f{i}_{'x' * 300}() {{ return 0; }}" for i in range(500))
+    app = build_c(tmp_path / "app", source, "-O0", "-shared")
+    unspool("table", app, "--cache-dir", small)
+    large.mkdir(mode=0o700)
+    shutil.copy(small / "secret", large)
+    os.truncate(app, 17 << 20)
+    unspool("table", app, "--cache-dir", large)
+    (names,) = small.glob("*.names")
+    assert (large / names.name).read_bytes() == names.read_bytes()
 
 
 def test_a_file_rewritten_with_its_old_size_and_time_is_parsed_again(tmp_path):
