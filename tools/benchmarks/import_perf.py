@@ -1,4 +1,4 @@
-"""`unspool import` beside `perf script` and `samply import`, on a storm and on clang++."""
+"""`unspool import` beside `perf script` and `samply import`, on a storm and large programs."""
 
 import argparse
 import json
@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import harness, storm
+from . import harness, scale_loads, storm
 
 SOURCE = """
 #include <regex>
@@ -19,6 +19,22 @@ bool match(const std::string &text, const std::wstring &wide)
            std::regex_match(wide, std::wregex(L"c|d"));
 }
 """
+SCRIPT = """
+for (let i = 0; i < 12; i++) {
+    const rows = Array.from({length: 20000}, (_, j) => ({key: "k" + j, values: [j, i]}));
+    JSON.parse(JSON.stringify(rows)).sort((a, b) => (a.key < b.key ? -1 : 1));
+}
+"""
+
+
+def large_programs(folder: Path) -> dict[str, harness.Command]:
+    (folder / "regex.cc").write_text(SOURCE)
+    return {
+        "clang++-16": ["clang++-16", "-O2", "-S", "-o", "-", folder / "regex.cc"],
+        "rustc": ["rustc", "-O", "-o", folder / "words", harness.ROOT / "tests/programs/words.rs"],
+        "node": ["node", "-e", SCRIPT],
+        "chromium": ["sh", "-c", 'echo | "$@"', "sh", *scale_loads.chromium(folder)],
+    }
 
 
 def complete_row(name: str, totals: dict[str, int]) -> list[str]:
@@ -72,7 +88,10 @@ def run(arguments: list[str]) -> None:
             harness.measure(storm.perf_record(data, command, "-F", "4000"))
             compare(f"{count:,} short processes", folder, options.samply)
 
-        (folder / "regex.cc").write_text(SOURCE)
-        clang: harness.Command = ["clang++-16", "-O2", "-S", "-o", "-", folder / "regex.cc"]
-        harness.measure(storm.perf_record(data, clang, "--call-graph", "dwarf,65528", "-m", "32M"))
-        compare("clang++ -O2", folder, options.samply)
+        for program, command in large_programs(folder).items():
+            if not shutil.which(program):
+                print(f"\n{program} is absent")
+                continue
+            deep = ("--call-graph", "dwarf,65528", "-m", "32M")
+            harness.measure(storm.perf_record(data, command, *deep))
+            compare(program, folder, options.samply)
