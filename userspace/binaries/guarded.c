@@ -155,10 +155,8 @@ static int find_place(const struct errand *errand)
     return place;
 }
 
-/* The scout runs this too, so it must not allocate or lock. */
-static int open_regular(const struct errand *errand)
+static int open_place(int place)
 {
-    autofd int place = find_place(errand);
     struct stat status;
     struct statfs system;
     if (place < 0 || fstat(place, &status) != 0 || fstatfs(place, &system) != 0)
@@ -171,6 +169,13 @@ static int open_regular(const struct errand *errand)
     snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", place);
     /* O_NONBLOCK: do not wait for the holder of a lease. */
     return open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+/* The scout runs this too, so it must not allocate or lock. */
+static int open_regular(const struct errand *errand)
+{
+    autofd int place = find_place(errand);
+    return open_place(place);
 }
 
 static int scout_main(void *argument)
@@ -233,14 +238,22 @@ static int run_opening(void (*run)(struct errand *errand), const char *process, 
     return run_errand(g_memdup2(&errand, sizeof(errand)));
 }
 
+/* Most files need no guard, and a thread and a scout cost as much as parsing a small one. */
+static int open_if_safe(const char *path)
+{
+    autofd int place = find(AT_FDCWD, path, RESOLVE_CACHED);
+    return place >= 0 && mount_is_our_root_disk(place) ? open_place(place) : -1;
+}
+
 int guarded_open(const char *root, const char *path, uint32_t device)
 {
-    return run_opening(open_errand, NULL, root, path, device);
+    return guarded_open_aside(NULL, root, path, device);
 }
 
 int guarded_open_aside(const char *process, const char *root, const char *path, uint32_t device)
 {
-    return run_opening(open_errand, process, root, path, device);
+    int fd = root ? -1 : open_if_safe(path);
+    return fd >= 0 ? fd : run_opening(open_errand, process, root, path, device);
 }
 
 static void find_errand(struct errand *errand)
@@ -289,6 +302,9 @@ void guarded_close(int *fd)
     int saved_errno = errno;
     struct errand errand = {close_errand, .device = UINT32_MAX, .source_fd = -1,
                             .fd = g_steal_fd(fd)};
-    run_errand(g_memdup2(&errand, sizeof(errand)));
+    if (mount_is_our_root_disk(errand.fd))
+        close_errand(&errand);
+    else
+        run_errand(g_memdup2(&errand, sizeof(errand)));
     errno = saved_errno;
 }

@@ -4,6 +4,7 @@
  * Such a path can lead to a FIFO, to a device that acts when opened, out of a container, or into a
  * FUSE or NFS mount that never answers. These calls open only regular files, and return within a
  * few seconds whatever the file system does. Leave the reading to a worker, which can be killed.
+ * Only a file that is already known to be on our own root disk is opened and closed directly.
  */
 #pragma once
 

@@ -70,6 +70,12 @@ static bool is_on_root_mount(int place, const char *process)
            readlink(root, target, sizeof(target)) == 1;
 }
 
+bool mount_is_our_root_disk(int fd)
+{
+    struct statx file = examine(fd, "");
+    return file.stx_dev_major != 0 && file.stx_mnt_id == examine(AT_FDCWD, "/").stx_mnt_id;
+}
+
 bool mount_is_root_of(int fd, uint32_t pid)
 {
     char process[PROC_PATH_BYTES / 2];

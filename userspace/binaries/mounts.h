@@ -23,6 +23,8 @@ void mount_swap_for_clone(int *place, const char *process);
 
 /* Is @fd on the root file system, ours or the machine's? Does not wait. */
 bool mount_is_system_disk(int fd);
+/* Is it on our own root mount, and is that a disk's? If that hangs, so does all of unspool. */
+bool mount_is_our_root_disk(int fd);
 /* Is @fd on the root mount of that process's namespace, which nobody can unmount? Does not wait. */
 bool mount_is_root_of(int fd, uint32_t pid);
 /* Is @fd on another file system that may have data to write when it is unmounted? */
