@@ -23,7 +23,7 @@ HOST_ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 
 # Unpacking only these saves most of the time and space.
 MODULES = ["fs", "lib", "crypto", "arch", "net/9p", "drivers/virtio", "drivers/block"]
-MODULES += ["drivers/char"]
+MODULES += ["drivers/char", "drivers/net/veth.*"]
 
 # Beside the libraries: what tools/guests/init and the tests run in a guest.
 ROOT_PACKAGES = """
