@@ -61,6 +61,8 @@ def test_a_thread_whose_frames_were_freed_is_not_called_complete(record, python)
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, python):
+    if int(python.evaluate("sys.hexversion")) >> 16 != 0x030B:
+        pytest.skip("the forger knows only Python 3.11's structures")
     run = record(*RATE, "--", *python.stacks(0.6, "forged"))
     python.check(run.capture)
     forgers = [stack for stack in folded(run.capture) if stack.process == "forger"]

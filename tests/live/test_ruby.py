@@ -24,6 +24,10 @@ def library(ruby, tmp_path, monkeypatch):
     return Path(shutil.copy(path, tmp_path / path.stem))
 
 
+def version_of(ruby):
+    return subprocess.check_output([ruby.path, "--disable-gems", "-e", "print RUBY_VERSION"])
+
+
 class TestDebians(EveryRuby):
     pass
 
@@ -44,6 +48,8 @@ def test_a_probe_has_the_methods_that_led_to_it(record, ruby, library):
 
 
 def test_a_forger_spoils_only_its_own_stacks(record, ruby):
+    if not version_of(ruby).startswith(b"3.1."):
+        pytest.skip("the forger knows only Ruby 3.1's structures")
     environment = os.environ | {"FORGER": str(program("libruby_forger.so"))}
     run = record(*RATE, "--", *ruby.stacks(0, "forged"), env=environment)
     ruby.check(run.capture)
@@ -52,7 +58,9 @@ def test_a_forger_spoils_only_its_own_stacks(record, ruby):
 
 
 def test_a_future_release_is_not_read(record, ruby, library):
-    library.write_bytes(library.read_bytes().replace(b"\x003.1.2\0", b"\x003.1.9\0"))
+    known = version_of(ruby)
+    future = known[:4].ljust(len(known), b"9")
+    library.write_bytes(library.read_bytes().replace(b"\0%s\0" % known, b"\0%s\0" % future))
     run = record("--", ruby.path, "--disable-gems", "-e", "i = 0; i += 1 while i < 20_000_000")
     assert not weight(run.stacks, lambda stack: index_of(stack, "<main>") >= 0)
     assert weight(run.stacks, lambda stack: stack.stop == "runtime-unknown")

@@ -39,7 +39,7 @@ PRELUDE = """
 Minor = tuple[int, int]
 
 # From x.y.0 to this release, the definitions of the structures that we read stayed the same.
-LAST_PATCHES: dict[Minor, int] = {(3, 1): 7, (3, 2): 11, (3, 3): 12, (3, 4): 10, (4, 0): 6}
+LAST_PATCHES: dict[Minor, int] = {(3, 1): 7, (3, 2): 11, (3, 3): 14, (3, 4): 10, (4, 0): 6}
 
 # For each member of struct ruby_offsets: its value in C, from each minor version on.
 FIELDS: dict[str, dict[Minor, str]] = {

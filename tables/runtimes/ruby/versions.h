@@ -27,7 +27,7 @@ static const struct ruby_version ruby_versions[] = {
         .array_embedded_length_mask = 127,
     }},
     /* From 3.3.0, 3.3.5, 3.3.8. */
-    {3, 3, 12, {
+    {3, 3, 14, {
         .context_native_stack = 152,
         .frame_bytes = 56,
         .frame_jit_return = 48,
