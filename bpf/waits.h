@@ -237,6 +237,9 @@ ALWAYS_INLINE void end_wait(void *context, struct task_struct *task, struct wait
         return;
     uint64_t longest_ns = settings.continuous ? LONGEST_CONTINUOUS_STRIDE_NS : LONGEST_STRIDE_NS;
     uint64_t stride_ns = wait_stride_ns(ended->booked_ns, now_ns, longest_ns);
+    /* wakers_note() misses a wake-up that begins while the thread is still leaving its CPU. */
+    if (settings.wakers && !wait->woken_ns && !wait->left_ns)
+        wait->woken_ns = since_ns;
     if (settings.wakers && wait->waking.waker) {
         stride_ns = clamped(stride_ns, wait->waking.stride_ns, longest_ns);
         waking_note_runnable(&wait->waking, now_ns - (wait->woken_ns ?: now_ns));

@@ -80,14 +80,18 @@ ALWAYS_INLINE bool wants_waker(struct wait *wait, struct waker_budget *budget, u
     return true;
 }
 
-/* The current task, or an interrupt on top of it, is about to wake @task. */
+/* The current task, or an interrupt on top of it, is about to wake @task. Does waits_wake()'s work.
+ */
 ALWAYS_INLINE void wakers_note(void *context, struct task_struct *task)
 {
     struct wait *wait = in_scope(task) ? find_wait((uint32_t)task->pid) : NULL;
     uint64_t since_ns = wait && !wait->woken_ns ? wait->since_ns : 0;
     struct ended_wait *ended = bpf_map_lookup_elem(&ended_waits, &(uint32_t){0});
     struct waker_budget *budget = bpf_map_lookup_elem(&waker_budgets, &(uint32_t){0});
-    if (!since_ns || !ended || !budget || shared.stop_ns)
+    if (!since_ns || !ended || !budget)
+        return;
+    uint64_t now_ns = wait->woken_ns = bpf_ktime_get_ns();
+    if (shared.stop_ns)
         return;
     struct task_struct *waker = bpf_get_current_task_btf();
     struct waking *waking = &wait->waking;
@@ -97,7 +101,7 @@ ALWAYS_INLINE void wakers_note(void *context, struct task_struct *task)
         return;
     }
 
-    uint64_t now_ns = wait->woken_ns = waking->at_ns = bpf_ktime_get_ns();
+    waking->at_ns = now_ns;
     waking->futex = futex_call_of(task).address;
     waking->hold = hold_to_blame(earlier_waking(waker, waking->futex), since_ns, now_ns);
     if (waking->hold.waker == WAKER_UNKNOWN && wants_waker(wait, budget, now_ns - since_ns, now_ns))

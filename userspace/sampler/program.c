@@ -121,7 +121,7 @@ static void choose_wait_programs(struct sampler_bpf *bpf, bool waits)
     const struct settings *settings = &bpf->rodata->settings;
     bpf_program__set_autoload(bpf->progs.on_switch, waits);
     bpf_program__set_autoload(bpf->progs.on_waking, settings->wakers);
-    bpf_program__set_autoload(bpf->progs.on_wakeup, waits);
+    bpf_program__set_autoload(bpf->progs.on_wakeup, waits && !settings->wakers);
     bpf_program__set_autoload(bpf->progs.on_first_wakeup, waits);
     bpf_program__set_autoload(bpf->progs.on_waiter_exec, waits);
     bpf_program__set_autoload(bpf->progs.on_doorbell, waits);
