@@ -147,6 +147,22 @@ static bool may_match(const char *name, bool own_new)
     return strnlen(name, MAX_NAME_BYTES) < MAX_NAME_BYTES;
 }
 
+/* As jemalloc's `operator delete` does to `free`. One probe then serves both. */
+static bool only_jumps_to_family(struct code *code, struct entry_point entry, const GRegex *family)
+{
+    autobody body;
+    body_read(code, entry, &body);
+    const struct operation *first = operation_at(&body, entry.elf_vaddr);
+    uint64_t target = first && first->flow == FLOW_JUMP ? first->target_vaddr : 0;
+    if (is_in_plt(code, target))
+        target = past_stub(code, target);
+    for (guint i = 0; target && i < code->symbols->len; i++)
+        if (code_symbol(code, i)->elf_vaddr == target &&
+            g_regex_match(family, code_symbol(code, i)->name, 0, NULL))
+            return true;
+    return false;
+}
+
 static bool place_family(struct search *search, size_t family, bool own_new, GError **error)
 {
     g_autofree char *pattern = g_strdup_printf("^(?:%s)$", functions[family].pattern);
@@ -161,6 +177,9 @@ static bool place_family(struct search *search, size_t family, bool own_new, GEr
         for (guint k = 0; k < entries->len; k++) {
             /* A clone has other arguments. */
             struct entry_point entry = g_array_index(entries, struct entry_point, k);
+            if (functions[family].call == HEAP_FREE &&
+                only_jumps_to_family(search->code, entry, regex))
+                continue;
             if (!entry.is_clone &&
                 g_hash_table_add(search->placed, GSIZE_TO_POINTER(entry.elf_vaddr)) &&
                 !place_function(search, entry.elf_vaddr, functions[family].call,
