@@ -14,6 +14,8 @@ from .harness import BUILD, UNSPOOL, Command
 SWITCHES_PER_SECOND = 100_000
 ROUNDS = 2500
 REPEATS = 12
+# A perf event shows that a profiler has started, but 0.2.0 times waits without one.
+START_SECONDS = 5
 # Each run takes 50 ms, in which nothing else gets its CPU.
 UNDISTURBED = ("chrt", "--fifo", "1")
 
@@ -30,7 +32,8 @@ def ping_pong(group: Path, work_ns: int) -> Result:
 
 def beside(profiler: Command, workload: Callable[[], Result]) -> Result:
     with subprocess.Popen(profiler, stderr=subprocess.PIPE, text=True) as process:
-        while process.poll() is None and not sampling.has_perf_event(process.pid):
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline and not sampling.has_perf_event(process.pid):
             time.sleep(0.05)
         result = workload()
         sampling.interrupt(process)
