@@ -167,14 +167,14 @@ static bool attach(const struct attachments *attachments, struct attachment *att
         request.phase = file->is_wide ? PHASE_NARROWED : PHASE_ALWAYS;
         return uprobes_attach(&request, attachment->fds, error);
     }
-    file->named = file->named ?: named_uprobes_define(attacher->group, &request, error);
+    if (!file->named && !(file->named = named_uprobes_define(attacher->group, &request, error))) {
+        errno = 0; /* if a process has gone, it is the janitor */
+        return false;
+    }
     /* Its first thread may have ended before the others, whose lineage then does the work. */
     g_autoptr(GError) cause = NULL;
-    if (file->named &&
-        !named_uprobes_open(file->named, attachments->pid, attachment->fds, &cause) &&
-        errno != ESRCH)
-        return fail(error, "%s", cause->message);
-    return file->named;
+    return named_uprobes_open(file->named, attachments->pid, attachment->fds, &cause) ||
+           errno == ESRCH || fail(error, "%s", cause->message);
 }
 
 static bool start_lineage(const struct attachments *attachments, struct attachment *attachment,
@@ -209,6 +209,22 @@ bool attachments_complete(struct attachments *attachments, GError **error)
         }
     }
     return true;
+}
+
+void attachments_renew(struct attachments *attachments)
+{
+    FOR_EACH_ATTACHMENT(attachments, each)
+    {
+        if (!each->is_attached || !each->is_mapped || !each->file->named)
+            continue;
+        g_autoptr(GArray) unwanted = fds_new();
+        if (named_uprobes_open(each->file->named, attachments->pid, unwanted, NULL)) {
+            GArray *old = each->fds;
+            each->fds = unwanted;
+            unwanted = old;
+        }
+        uprobe_closer_take(attachments->attacher->closer, unwanted);
+    }
 }
 
 void attachments_settle(struct attachments *attachments)

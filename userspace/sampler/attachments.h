@@ -37,6 +37,11 @@ bool attachments_are_due(const struct attachments *attachments);
 /* Attaches what is due. On failure, errno is ESRCH if the process has gone. */
 bool attachments_complete(struct attachments *attachments, GError **error);
 
+/*
+ * Opens its own events anew. At each hit, the kernel searches all the target's events for one of
+ * this process, newest first, and every thread has one.
+ */
+void attachments_renew(struct attachments *attachments);
 /* For a process that was not forking while it was attached. */
 void attachments_settle(struct attachments *attachments);
 

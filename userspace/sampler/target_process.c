@@ -6,6 +6,8 @@
 
 /* By then a dynamic loader has mapped the libraries. */
 #define LOADING_US (G_TIME_SPAN_SECOND / 2)
+/* Passing over so many adds about a tenth to a hit. */
+#define MANY_THREADS 16
 #define NO_ALLOCATOR "none of its files has a symbol for malloc, as in a stripped static program"
 
 struct target_process *target_process_new(struct probing *probing, pid_t pid)
@@ -21,6 +23,7 @@ struct target_process *target_process_new(struct probing *probing, pid_t pid)
 
 void target_process_free(struct target_process *process)
 {
+    process->probing->extra_threads -= process->extra_threads;
     attachments_free(process->attachments);
     g_hash_table_unref(process->seen);
     g_free(process);
@@ -106,6 +109,18 @@ static struct probed_file *file_of(struct target_process *process,
     return file;
 }
 
+static void get_ahead_of_threads(struct target_process *process)
+{
+    g_autofree char *path = g_strdup_printf("/proc/%d/task", process->pid);
+    struct stat folder;
+    uint64_t elsewhere = process->probing->extra_threads - process->extra_threads;
+    /* It has a link for each thread, and two more. */
+    process->extra_threads = stat(path, &folder) == 0 ? MAX(folder.st_nlink, 3) - 3 : 0;
+    process->probing->extra_threads = elsewhere + process->extra_threads;
+    if (elsewhere >= MANY_THREADS)
+        attachments_renew(process->attachments);
+}
+
 static void seek_allocators(struct target_process *process)
 {
     g_autoptr(GArray) array = code_mappings_of(process->pid);
@@ -118,6 +133,8 @@ static void seek_allocators(struct target_process *process)
         attachments_unmap_all(process->attachments);
     for (guint i = 0; i < array->len && !process->is_refused; i++)
         has_allocator |= meet_file(process, file_of(process, &mappings[i]), NULL);
+    if (!is_loading)
+        get_ahead_of_threads(process);
     /* One that ended meanwhile showed us no file. */
     if (!has_allocator && !process->is_refused && !is_loading &&
         access(mappings[0].link, F_OK) == 0)

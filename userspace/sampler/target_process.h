@@ -18,6 +18,7 @@ struct probing {
     struct attacher attacher;
     struct probe_failures failures;
     uint64_t late_processes, late_cpu_ns;
+    uint64_t extra_threads; /* the sum of the processes' */
 };
 
 struct target_process {
@@ -26,7 +27,8 @@ struct target_process {
     struct attachments *attachments;
     GHashTable *seen; /* struct probed_file, by the identities that it has been seen to map */
     bool is_refused;
-    bool is_late; /* it is running without some of its probes */
+    bool is_late;           /* it is running without some of its probes */
+    uint64_t extra_threads; /* beyond its first, at the last look */
     uint64_t first_cpu_ns, late_from_cpu_ns;
     /* When it began to run its present program, or 0 if that was long ago. */
     int64_t began_us;
