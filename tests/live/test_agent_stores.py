@@ -39,11 +39,13 @@ def server_path(variable):
 
 
 @contextmanager
-def server(folder, ready_url, *command, body=None):
+def server(folder, ready_url, *command):
     def is_ready():
         assert process.poll() is None, (folder / "server.log").read_text()
+        if not ready_url:
+            return "Everything is ready" in (folder / "server.log").read_text()
         with suppress(OSError):
-            return fetch(ready_url, body) is not None
+            return fetch(ready_url) is not None
 
     with (
         (folder / "server.log").open("w") as log,
@@ -116,7 +118,7 @@ def collector(tmp_path):
     }
     (tmp_path / "collector.yaml").write_text(json.dumps(config))
     flags = ("--config=collector.yaml", "--feature-gates=service.profilesSupport")
-    with server(tmp_path, f"http://{address}/v1development/profiles", path, *flags, body=b"{}"):
+    with server(tmp_path, None, path, *flags):
         yield f"http://{address}"
 
 
@@ -201,7 +203,7 @@ def pyroscope_weights(url, selector, profile_type=PROFILE_TYPE, unit_ns=PERIOD_N
     ("kind", "process", "unit", "pod"),
     [
         ("pyroscope", 'service_name="unspool",process', "unit", "pod"),
-        ("otlp", '"process.executable.name"', "service_name", '"k8s.pod.name"'),
+        ("otlp", '"process.title"', "service_name", '"k8s.pod.name"'),
     ],
 )
 def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, process, unit, pod):
@@ -219,7 +221,7 @@ def test_pyroscope_returns_the_same_stacks(pyroscope, push, cgroup, kind, proces
         pyroscope_weights(pyroscope, selector, OFF_CPU_TYPES[kind], 1000),
     )
     names = set(ask_pyroscope(pyroscope, "LabelNames")["names"])
-    assert pod.strip('"') in names
+    assert "via" in names
     assert not names & {"trace_id", "span_id", "parity"}
 
 
@@ -257,7 +259,8 @@ def test_the_collector_decodes_every_sample(collector, push, tmp_path):
     values = re.findall(r"Values: \[(\d+)\]", decoded)
     assert sum(map(int, values)) == sum(counts[0] + counts[3] for _, _, counts in rows)
     traces = {labels["trace_id"] for _, labels, _ in rows if "trace_id" in labels}
-    assert traces == set(re.findall(r"Trace ID: (0{14}ab\w+)", decoded)) != set()
+    # It prints only the last link of each request.
+    assert traces >= set(re.findall(r"Trace ID: Str\((\w+)", decoded)) != set()
     for text in (
         *CHAIN,
         "process.executable.name: Str(emitter_with_a_long_name)",
