@@ -1,16 +1,19 @@
 /*
- * oracle [--limit INSTRUCTIONS] [--print-at FILE_OFFSET] RESULTS COMMAND...
+ * oracle [--step] [--limit INSTRUCTIONS] [--print-at FILE_OFFSET] RESULTS COMMAND...
  *
- * Single-steps a command, with its threads and children, and judges the walker at every
- * instruction. RESULTS gets judge_print()'s lines and, whenever the command's own file runs the
- * instruction at FILE_OFFSET, a line "stack" with the true frames.
+ * Follows a command, with its threads and children, and judges the walker at every instruction.
+ * RESULTS gets judge_print()'s lines; a line "stepped" with the number of ptrace steps; and,
+ * whenever the command's own file runs the instruction at FILE_OFFSET, a line "stack" with the true
+ * frames. Without --step, most instructions of a process with one thread are run by proxy.h.
  */
 #include "tests/oracle/judge.h"
 #include "tests/oracle/machine.h"
+#include "tests/oracle/proxy.h"
 
 #include <elf.h>
 #include <err.h>
 #include <sched.h>
+#include <sys/personality.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -18,6 +21,8 @@
 
 /* Every signal frame is larger. */
 #define MIN_SIGNAL_FRAME_BYTES 512
+/* After so many instructions by proxy, signals and other processes have their turn. */
+#define MAX_STRETCH 20000
 
 struct thread {
     struct space space;
@@ -25,6 +30,7 @@ struct thread {
     const struct call *top;
     /* The instruction that is being stepped. */
     struct frame_regs regs;
+    uint64_t code; /* its first bytes */
     enum transfer transfer;
     bool signalled;
     /* A new thread starts once it has stopped and its parent has reported it, in either order. */
@@ -35,6 +41,9 @@ static GHashTable *threads; /* by TID */
 static FILE *results;
 static gint64 instructions_left = G_MAXINT64;
 static gint64 print_offset;
+static char *program_path;
+static gboolean only_steps;
+static size_t step_count;
 
 static struct thread *find_thread(pid_t tid)
 {
@@ -68,6 +77,7 @@ static bool read_regs(const struct thread *thread, struct frame_regs *regs)
 
 static void resume(const struct thread *thread, int signal)
 {
+    step_count++;
     ptrace(PTRACE_SINGLESTEP, thread->space.tid, 0, (long)signal);
 }
 
@@ -82,29 +92,23 @@ static void print_stack(uint64_t leaf, const struct call *top)
     fputc('\n', results);
 }
 
-/* Returns the instruction's first bytes. */
-static uint64_t visit(struct thread *thread)
-{
-    const struct frame_regs *regs = &thread->regs;
-    uint64_t leaf = space_frame(&thread->space, regs->runtime_pc), code = 0;
-    if (print_offset && leaf == frame_native(1, (uint32_t)print_offset))
-        print_stack(leaf, thread->top);
-    judge_instruction(&thread->judge, &thread->space, regs, thread->top);
-    instructions_left--;
-    space_read_code(regs->runtime_pc, &code, &thread->space);
-    thread->transfer = machine_transfer(code);
-    return code;
-}
-
-/* Judges the instruction that the thread has come to, and runs it. */
-static void step(struct thread *thread, const struct frame_regs *regs)
+/* Judges the instruction that the thread has come to. */
+static void visit(struct thread *thread, const struct frame_regs *regs)
 {
     /* A repeated string instruction stops once for each element. */
     bool is_new = regs->runtime_pc != thread->regs.runtime_pc;
     thread->regs = *regs;
-    while (is_new && machine_emulate(thread->space.tid, visit(thread)))
-        is_new = read_regs(thread, &thread->regs);
-    resume(thread, 0);
+    if (!is_new)
+        return;
+    uint64_t leaf = space_frame(&thread->space, regs->runtime_pc);
+    if (print_offset && frame_file_offset(leaf) == print_offset &&
+        g_strcmp0(frame_path(leaf), program_path) == 0)
+        print_stack(leaf, thread->top);
+    judge_instruction(&thread->judge, &thread->space, regs, thread->top);
+    instructions_left--;
+    thread->code = 0;
+    space_read_code(regs->runtime_pc, &thread->code, &thread->space);
+    thread->transfer = machine_transfer(thread->code);
 }
 
 static void follow_system_call(struct thread *thread)
@@ -112,7 +116,8 @@ static void follow_system_call(struct thread *thread)
     uint64_t number = thread->regs.value[SYSTEM_CALL_REG];
     if (number == SYS_rt_sigreturn)
         thread->top = thread->top->parent;
-    if (number == SYS_mmap || number == SYS_mprotect || number == SYS_munmap)
+    if (number == SYS_mmap || number == SYS_mprotect || number == SYS_munmap ||
+        number == SYS_mremap || number == SYS_brk)
         spaces_invalidate();
 }
 
@@ -137,6 +142,32 @@ static void follow(struct thread *thread, const struct frame_regs *regs)
         judge_hear_appeals(&thread->judge, space_frame(space, regs->runtime_pc), thread->top);
     else if (thread->transfer == TRANSFER_CALL || thread->transfer == TRANSFER_INDIRECT)
         judge_dismiss_appeals(&thread->judge);
+}
+
+static void run_stretch(struct thread *thread)
+{
+    struct frame_regs regs = thread->regs;
+    /* Just after a system call, the kernel may yet restart it, or deliver the signal that it sent.
+     */
+    if (thread->transfer == TRANSFER_SYSTEM_CALL ||
+        shadow_follows_system_call(&thread->space, regs.runtime_pc) || !proxy_begin(&thread->space))
+        return;
+    for (int i = 0; i < MAX_STRETCH && instructions_left > 0 && proxy_run(&regs); i++) {
+        follow(thread, &regs);
+        visit(thread, &regs);
+    }
+    proxy_end();
+}
+
+/* Goes on from @regs, as far as an instruction that the thread must run itself. */
+static void step(struct thread *thread, struct frame_regs *regs)
+{
+    do {
+        visit(thread, regs);
+        if (!only_steps)
+            run_stretch(thread);
+    } while (machine_emulate(thread->space.tid, thread->code) && read_regs(thread, regs));
+    resume(thread, 0);
 }
 
 /* A child that has a stack of its own has no frames yet. */
@@ -197,6 +228,8 @@ static pid_t launch(char **command)
 
     pid_t pid = fork();
     if (pid == 0) {
+        /* Its addresses must differ from ours. They are also the same in every run. */
+        personality(ADDR_NO_RANDOMIZE | ADDR_COMPAT_LAYOUT);
         ptrace(PTRACE_TRACEME, 0, 0, 0);
         execvp(command[0], command);
         err(1, "%s", command[0]);
@@ -205,6 +238,8 @@ static pid_t launch(char **command)
                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC;
     if (waitpid(pid, NULL, 0) != pid || ptrace(PTRACE_SETOPTIONS, pid, 0, options) != 0)
         err(1, "cannot trace %s", command[0]);
+    g_autofree char *link = g_strdup_printf("/proc/%d/exe", pid);
+    program_path = g_file_read_link(link, NULL);
     return pid;
 }
 
@@ -231,6 +266,7 @@ static int trace(pid_t pid)
 int main(int argc, char **argv)
 {
     const GOptionEntry entries[] = {
+        {"step", 0, 0, G_OPTION_ARG_NONE, &only_steps, "Step every instruction with ptrace", NULL},
         {"limit", 0, 0, G_OPTION_ARG_INT64, &instructions_left, "Stop after this many", "N"},
         {"print-at", 0, 0, G_OPTION_ARG_INT64, &print_offset, "Print stacks here", "FILE_OFFSET"},
         {0},
@@ -246,5 +282,6 @@ int main(int argc, char **argv)
 
     int status = trace(launch(argv + 2));
     judge_print(results);
+    fprintf(results, "stepped\t%zu\n", step_count);
     return fclose(results) == 0 ? status : 1;
 }

@@ -1,8 +1,9 @@
-# The oracle, and its C subject without unwind tables. docs/unwinding.md describes them.
+# The oracle, which docs/unwinding.md describes.
 
 ORACLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/oracle/*.c))
 
 test-programs: $(BUILD)/oracle
 
+# At an address that no subject has: see mirror.h.
 $(BUILD)/oracle: $(ORACLE_OBJECTS) $(LIBRARY)
-	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(ALL_CFLAGS) $(LDFLAGS) -no-pie -Wl,-Ttext-segment=0x70000000 -o $@ $^ $(LIBS)

@@ -23,9 +23,37 @@ static gboolean equal_calls(const void *left_pointer, const void *right_pointer)
     return left->return_pc == right->return_pc && left->sp == right->sp;
 }
 
-static struct call *push(const struct call *top, uint64_t return_pc, uint64_t sp, uint64_t frame)
+static unsigned hash_stack(const void *pointer)
 {
-    return g_memdup2(&(struct call){top, return_pc, sp, frame, 0}, sizeof(struct call));
+    const struct call *call = pointer;
+    return hash_call(call) * 31 + g_direct_hash(call->parent);
+}
+
+static gboolean equal_stacks(const void *left_pointer, const void *right_pointer)
+{
+    const struct call *left = left_pointer, *right = right_pointer;
+    return equal_calls(left, right) && left->parent == right->parent &&
+           left->frame == right->frame && left->slack == right->slack;
+}
+
+static const struct call *intern(struct call call)
+{
+    static GHashTable *stacks;
+    if (!stacks)
+        stacks = g_hash_table_new(hash_stack, equal_stacks);
+    struct call *found = g_hash_table_lookup(stacks, &call);
+    if (!found) {
+        found = g_memdup2(&call, sizeof(call));
+        g_hash_table_add(stacks, found);
+    }
+    return found;
+}
+
+bool shadow_follows_system_call(struct space *space, uint64_t runtime_pc)
+{
+    uint64_t code = 0;
+    space_read_code(runtime_pc - SYSTEM_CALL_BYTES, &code, space);
+    return machine_transfer(code) == TRANSFER_SYSTEM_CALL;
 }
 
 uint64_t shadow_return_pc(const struct space *space, const struct frame_regs *regs)
@@ -39,8 +67,9 @@ const struct call *shadow_call(const struct call *top, struct space *space, uint
 {
     if (!resumable)
         resumable = g_hash_table_new(hash_call, equal_calls);
-    struct call *call = push(top, return_pc, sp, space_frame(space, return_pc - 1));
-    g_hash_table_add(resumable, call);
+    const struct call *call =
+        intern((struct call){top, return_pc, sp, space_frame(space, return_pc - 1), 0});
+    g_hash_table_add(resumable, (void *)call);
     return call;
 }
 
@@ -49,27 +78,32 @@ static const struct call *plant(const struct call *top, struct space *space,
                                 const struct frame_regs *regs)
 {
     uint64_t return_pc = shadow_return_pc(space, regs);
-    struct call *call = push(top, return_pc, regs->value[REG_SP] + CALL_PUSHES_BYTES,
-                             space_frame(space, return_pc - 1));
-    call->slack = 1;
-    return call;
+    return intern((struct call){top, return_pc, regs->value[REG_SP] + CALL_PUSHES_BYTES,
+                                space_frame(space, return_pc - 1), .slack = 1});
 }
 
 const struct call *shadow_signal(const struct call *top, struct space *space,
                                  const struct frame_regs *before, const struct frame_regs *after)
 {
-    struct call *call = push(top, 0, before->value[REG_SP], space_frame(space, before->runtime_pc));
-    uint64_t code = 0;
-    space_read_code(before->runtime_pc - SYSTEM_CALL_BYTES, &code, space);
-    if (machine_transfer(code) == TRANSFER_SYSTEM_CALL)
-        call->slack = -SYSTEM_CALL_BYTES;
-    return plant(call, space, after);
+    struct call call = {top, 0, before->value[REG_SP], space_frame(space, before->runtime_pc), 0};
+    if (shadow_follows_system_call(space, before->runtime_pc))
+        call.slack = -SYSTEM_CALL_BYTES;
+    return plant(intern(call), space, after);
 }
 
-static bool is_on_stack(const struct call *top, uint64_t sp)
+/* Fibers' stacks lie side by side, with guard pages between them. */
+static bool share_stack(struct space *space, uint64_t sp, uint64_t other_sp)
+{
+    const struct mapping *one = mapping_at(space_mappings(space), sp - 1);
+    const struct mapping *other = mapping_at(space_mappings(space), other_sp - 1);
+    return sp - other_sp + MAX_STACK_DISTANCE < 2ULL * MAX_STACK_DISTANCE &&
+           (one == other || !one || !other);
+}
+
+static bool is_on_stack(const struct call *top, struct space *space, uint64_t sp)
 {
     for (const struct call *call = top; call; call = call->parent)
-        if (sp - call->sp + MAX_STACK_DISTANCE < 2ULL * MAX_STACK_DISTANCE)
+        if (share_stack(space, sp, call->sp))
             return true;
     return false;
 }
@@ -94,6 +128,15 @@ static const struct call *switch_stacks(const struct call *top, struct space *sp
     return resumes_inside ? inside : plant(NULL, space, regs);
 }
 
+/* A new Boost.Context fiber pushes a return address of its choice, and jumps to its function. */
+static bool is_trampoline_jump(const struct call *top, struct space *space,
+                               const struct frame_regs *regs)
+{
+    return CALL_PUSHES_BYTES > 0 && !top->parent && top->slack &&
+           regs->value[REG_SP] + 2UL * CALL_PUSHES_BYTES == top->sp &&
+           frame_path(space_frame(space, shadow_return_pc(space, regs)));
+}
+
 const struct call *shadow_land(const struct call *top, struct space *space,
                                const struct frame_regs *regs, bool *left)
 {
@@ -106,16 +149,16 @@ const struct call *shadow_land(const struct call *top, struct space *space,
                    : NULL;
     if (equal_calls(top, &here))
         return top->parent;
-    bool on_stack = is_on_stack(top, here.sp);
-    if (on_stack && here.sp <= top->sp - CALL_PUSHES_BYTES &&
-        top->sp - here.sp < MAX_STACK_DISTANCE)
+    if (is_trampoline_jump(top, space, regs))
+        return plant(NULL, space, regs);
+    if (here.sp <= top->sp - CALL_PUSHES_BYTES && share_stack(space, here.sp, top->sp))
         return top;
 
     *left = true;
-    if (!on_stack)
+    if (!is_on_stack(top, space, here.sp))
         return switch_stacks(top, space, regs, &here);
     /* A signal's own stack may lie above or below the one that it interrupted. */
-    while (top && (top->sp <= here.sp || top->sp - here.sp >= MAX_STACK_DISTANCE))
+    while (top && (top->sp <= here.sp || !share_stack(space, here.sp, top->sp)))
         top = top->parent;
     return top;
 }

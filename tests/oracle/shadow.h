@@ -3,7 +3,7 @@
  * unwind information is used.
  *
  * A stack is a list of calls that are never changed or freed, so threads, children and suspended
- * fibers share their tails.
+ * fibers share their tails. Equal stacks are one list, so memory grows only with their variety.
  */
 #pragma once
 
@@ -30,5 +30,6 @@ const struct call *shadow_signal(const struct call *top, struct space *space,
 const struct call *shadow_land(const struct call *top, struct space *space,
                                const struct frame_regs *regs, bool *left);
 
+bool shadow_follows_system_call(struct space *space, uint64_t runtime_pc);
 /* Where a function that has just been entered with @regs returns to. */
 uint64_t shadow_return_pc(const struct space *space, const struct frame_regs *regs);

@@ -1,6 +1,7 @@
 #include "tests/oracle/space.h"
 
 #include "tables/table.h"
+#include "tests/oracle/mirror.h"
 
 #include <inttypes.h>
 #include <sys/uio.h>
@@ -17,17 +18,16 @@ struct file {
     const struct table *table;
 };
 
-struct mapping {
-    uint64_t start, end, file_offset;
-    bool executable;
-    const struct file *file; /* of code only */
-};
-
 static GPtrArray *files; /* by ID - 1 */
 static unsigned generation = 1;
 
 static size_t read_memory(const struct space *space, uint64_t address, void *bytes, size_t size)
 {
+    if (mirror_is_open()) {
+        size = mirror_extent(address, size);
+        memcpy(bytes, (void *)address, size);
+        return size;
+    }
     struct iovec local = {bytes, size}, remote = {(void *)address, size};
     ssize_t got = process_vm_readv(space->tid, &local, 1, &remote, 1, 0);
     return got > 0 ? (size_t)got : 0;
@@ -92,25 +92,28 @@ static void read_mappings(struct space *space)
     for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;) {
         struct mapping mapping = {.start = strtoull(line, &line, 16)};
         mapping.end = strtoull(line + 1, &line, 16);
+        mapping.writable = line[2] == 'w';
         mapping.executable = line[3] == 'x';
+        mapping.copyable = line[1] == 'r' && line[4] == 'p' && !strstr(line, " [vvar");
         mapping.file_offset = strtoull(line + 5, &line, 16);
         const char *path = strpbrk(line, "/[");
         if (mapping.executable && path && (*path == '/' || g_str_equal(path, "[vdso]")))
             mapping.file = find_file(space, &mapping, path);
-        g_array_append_val(space->mappings, mapping);
+        if (g_strcmp0(path, "[vsyscall]") != 0)
+            g_array_append_val(space->mappings, mapping);
     }
+}
+
+GArray *space_mappings(struct space *space)
+{
+    if (space->generation != generation)
+        read_mappings(space);
+    return space->mappings;
 }
 
 static const struct mapping *find_mapping(struct space *space, uint64_t address)
 {
-    if (space->generation != generation)
-        read_mappings(space);
-    for (unsigned i = 0; i < space->mappings->len; i++) {
-        const struct mapping *mapping = &g_array_index(space->mappings, struct mapping, i);
-        if (address >= mapping->start && address < mapping->end)
-            return mapping;
-    }
-    return NULL;
+    return mapping_at(space_mappings(space), address);
 }
 
 void space_clear(struct space *space)
@@ -159,16 +162,28 @@ bool space_read_code(uint64_t runtime_pc, uint64_t *word, void *context)
     return true;
 }
 
-struct stack_copy space_copy_stack(struct space *space, uint64_t sp, uint64_t end)
+static struct stack_copy copy_from(const struct space *space, uint64_t start, size_t size)
 {
     static uint8_t bytes[MAX_STACK_BYTES];
+    bool in_place = mirror_is_open();
+    return (struct stack_copy){
+        .runtime_start = start,
+        .bytes = in_place ? (const uint8_t *)start : bytes,
+        .size = in_place ? mirror_extent(start, size) : read_memory(space, start, bytes, size),
+        .cut = true,
+    };
+}
+
+struct stack_copy space_copy_stack(struct space *space, uint64_t sp, uint64_t end)
+{
     uint64_t start = sp - RED_ZONE_BYTES;
-    size_t size = MIN(end - start, sizeof(bytes));
-    size_t got = read_memory(space, start, bytes, size);
+    size_t size = MIN(end - start, MAX_STACK_BYTES);
+    /* The first stack grows with no system call. */
+    if (!mirror_is_open() && !find_mapping(space, start))
+        read_mappings(space);
+    struct stack_copy copy = copy_from(space, start, size);
     /* A stack that has not grown that far has no red zone yet. */
-    if (got == 0)
-        got = read_memory(space, start = sp, bytes, size);
-    return (struct stack_copy){.runtime_start = start, .bytes = bytes, .size = got, .cut = true};
+    return copy.size ? copy : copy_from(space, sp, size);
 }
 
 uint64_t space_read_word(const struct space *space, uint64_t address)
@@ -184,6 +199,13 @@ uint64_t space_frame(struct space *space, uint64_t runtime_pc)
     if (!mapping || !mapping->file)
         return frame_make(FRAME_JIT, runtime_pc);
     return frame_native(mapping->file->id, runtime_pc - mapping->start + mapping->file_offset);
+}
+
+const char *frame_path(uint64_t frame)
+{
+    if (frame_kind(frame) == FRAME_JIT)
+        return NULL;
+    return ((const struct file *)files->pdata[frame_binary_id(frame) - 1])->path;
 }
 
 void frame_print(FILE *out, uint64_t frame)

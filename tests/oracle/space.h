@@ -6,6 +6,7 @@
 #pragma once
 
 #include "stacks/unwinder.h"
+#include "tests/oracle/mapping.h"
 
 #include <stdio.h>
 #include <sys/types.h>
@@ -17,6 +18,8 @@ struct space {
 };
 
 void space_clear(struct space *space);
+/* Of struct mapping. Once they may have changed, this is another array. */
+GArray *space_mappings(struct space *space);
 /* Some process may have changed its mappings. */
 void spaces_invalidate(void);
 
@@ -32,5 +35,7 @@ uint64_t space_read_word(const struct space *space, uint64_t address);
 /* The frame word that stands for @runtime_pc. */
 uint64_t space_frame(struct space *space, uint64_t runtime_pc);
 
+/* NULL for generated code. */
+const char *frame_path(uint64_t frame);
 /* Prints the frame's path, a tab, and its ELF address. */
 void frame_print(FILE *out, uint64_t frame);
