@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "javas", "languages", "leaks", "pages", "phps")
+pytest.register_assert_rewrite("harness", "javas", "languages", "leaks", "mazes", "pages", "phps")
 
 import harness  # noqa: E402
 from pages import browser, show  # noqa: E402, F401
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("guest_only") and not harness.IN_GUEST:
         pytest.skip("changes or samples the whole machine, so it runs only in a guest")
-    if item.path.parent.name in ("live", "runtimes") and os.geteuid() != 0:
+    if item.path.parent.name in ("live", "runtimes", "stress") and os.geteuid() != 0:
         pytest.skip("loads BPF programs, which needs root")
 
 

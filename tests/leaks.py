@@ -11,6 +11,8 @@ from harness import SANITIZED, wait_until
 
 # What comes and goes with the files that are being loaded or named, and with malloc's arenas.
 SLACK = {"descriptors": 16, "threads": 4, "processes": 4, "mappings": 40, "bytes": 4 << 20}
+# Frames take more room in memory than in a capture, and labels less.
+MEMORY_PER_CAPTURE_BYTE = 2
 
 
 def children(pid: int) -> list[int]:

@@ -3,10 +3,8 @@
 import gzip
 import json
 import os
-import re
 import subprocess
 from contextlib import nullcontext
-from itertools import pairwise
 
 import pytest
 from agents import Agent
@@ -21,35 +19,12 @@ from harness import (
     wait_until,
     weight,
 )
-from leaks import is_sampling, watch_until_end
+from leaks import MEMORY_PER_CAPTURE_BYTE, is_sampling, watch_until_end
+from mazes import MAZES, assert_right_mazes, is_right, links
 
-MAZES = (61, 67, 71, 73, 79, 83)
 # The long run: UNSPOOL_STRESS_SECONDS=600.
 STRESS_SECONDS = float(os.environ.get("UNSPOOL_STRESS_SECONDS", "1.5"))
 STRESS_HZ = 499 if IN_GUEST else 10_000
-# Frames take more room in memory than in a capture, and labels less.
-MEMORY_PER_CAPTURE_BYTE = 2
-
-
-def links(stack):
-    return [int(frame[5:]) for frame in stack.user if re.fullmatch(r"link_\d+", frame)]
-
-
-def is_path(numbers, size):
-    return all(
-        callee in ((3 * n + 1) % size, (5 * n + 2) % size) for n, callee in pairwise(numbers)
-    )
-
-
-def is_right(stack, entry, size, depth):
-    """Whether a stack that starts at a maze's entry point is one that the maze can have."""
-    path = links(stack)
-    frames = [entry, *(f"link_{n}" for n in path)]
-    if "churn" in stack.user[1:]:
-        frames.append("churn")
-        if len(path) != depth:
-            return False
-    return stack.has(*frames) and path[:1] in ([], [0]) and is_path(path, size)
 
 
 @pytest.mark.guest("arm64")
@@ -59,15 +34,6 @@ def test_every_edge_of_a_random_deep_chain_is_a_real_call(record):
     assert weight(inside) > 100
     assert [stack for stack in inside if not is_right(stack, "main", 251, 200)] == []
     assert share(inside, lambda stack: stack.frames[0] == "_start") == 1
-
-
-def assert_right_mazes(stacks):
-    inside = [stack for stack in stacks if links(stack) and not stack.stop]
-    assert weight(inside) > 20
-    for stack in inside:
-        assert stack.has("main", "run_maze"), stack
-        entry = stack.user[stack.user.index("run_maze") + 1]
-        assert is_right(stack, entry, int(entry.removeprefix("maze_")), 6), stack
 
 
 def record_storm(agent, options, watched):

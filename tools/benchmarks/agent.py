@@ -313,6 +313,10 @@ def soak(folder: Path, options: argparse.Namespace) -> None:
             f"--metrics={free_port()}",
         )
         agent = start_agent(stack, folder, work, "soak", *flags, f"--push=otlp={url}/one")
+        if options.runtimes:
+            subprocess.run(["make", "-s", "-C", harness.ROOT, "test-programs"], check=True)
+            crowd = (harness.ROOT / "tests/crowd.py", work, folder, "86400")
+            start_in(work, sys.executable, *crowd)
         rows, serial = [], 0
         for mark in range(options.intervals // 10, options.intervals + 1, options.intervals // 10):
             # Enough binaries to pass the sampler's bound on files, however busy the machine.
@@ -369,6 +373,7 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--jvm", action="store_true", help="steady: JVMs that discard methods")
     parser.add_argument("--peer", help="a shell command that profiles the cgroup $CGROUP at 19 Hz")
     parser.add_argument("--intervals", type=int, default=1000, help="in the soak")
+    parser.add_argument("--runtimes", action="store_true", help="soak: all runtimes, with churn")
     parser.add_argument("--history", type=Path, help="a state folder to query, not a new one")
     options = parser.parse_args(arguments)
     harness.make("unspool")
