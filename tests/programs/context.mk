@@ -22,7 +22,8 @@ $(CONTEXT_DIR)/emitter: tests/programs/context/emitter.c tests/programs/spin.h
 # This one has the thread-local itself.
 $(CONTEXT_DIR)/emitter_with_a_long_name: $(wildcard tests/programs/context/*) tests/programs/spin.h
 	@mkdir -p $(@D)
-	$(CC) $(PROGRAM_FLAGS) -Wl,--export-dynamic-symbol=otel_thread_ctx_v1 -o $@ $(filter %.c,$^)
+	$(CC) $(PROGRAM_FLAGS) -DALIGNMENT=64 -Wl,--export-dynamic-symbol=otel_thread_ctx_v1 \
+		-o $@ $(filter %.c,$^)
 
 ifneq ($(shell command -v go),)
 test-programs: $(CONTEXT_DIR)/golabels $(CONTEXT_DIR)/golabels_cgo
