@@ -125,15 +125,19 @@ static const struct call *switch_stacks(const struct call *top, struct space *sp
     const struct call *inside = g_hash_table_lookup(suspended, &here->sp);
     bool resumes_inside =
         inside && !CALL_PUSHES_BYTES && regs->value[RETURN_REG] == regs->runtime_pc;
-    return resumes_inside ? inside : plant(NULL, space, regs);
+    if (resumes_inside)
+        return inside;
+    /* Ruby's fibers have zero in place of a return address. */
+    return shadow_return_pc(space, regs) ? plant(NULL, space, regs) : NULL;
 }
 
 /* A new Boost.Context fiber pushes a return address of its choice, and jumps to its function. */
 static bool is_trampoline_jump(const struct call *top, struct space *space,
                                const struct frame_regs *regs)
 {
-    return CALL_PUSHES_BYTES > 0 && !top->parent && top->slack &&
-           regs->value[REG_SP] + 2UL * CALL_PUSHES_BYTES == top->sp &&
+    bool is_new = !top || (!top->parent && top->slack &&
+                           regs->value[REG_SP] + 2UL * CALL_PUSHES_BYTES == top->sp);
+    return CALL_PUSHES_BYTES > 0 && is_new &&
            frame_path(space_frame(space, shadow_return_pc(space, regs)));
 }
 
@@ -143,14 +147,14 @@ const struct call *shadow_land(const struct call *top, struct space *space,
     struct call here = {.return_pc = regs->runtime_pc, .sp = regs->value[REG_SP]};
     *left = false;
     /* A fiber that has ended has no frames, and may jump to another. */
-    if (!top)
-        return suspended && g_hash_table_contains(suspended, &here.sp)
-                   ? switch_stacks(top, space, regs, &here)
-                   : NULL;
-    if (equal_calls(top, &here))
-        return top->parent;
+    if (!top && suspended && g_hash_table_contains(suspended, &here.sp))
+        return switch_stacks(top, space, regs, &here);
     if (is_trampoline_jump(top, space, regs))
         return plant(NULL, space, regs);
+    if (!top)
+        return NULL;
+    if (equal_calls(top, &here))
+        return top->parent;
     if (here.sp <= top->sp - CALL_PUSHES_BYTES && share_stack(space, here.sp, top->sp))
         return top;
 
