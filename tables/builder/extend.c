@@ -70,6 +70,8 @@ static void add_wanted(struct row_set *rows, const GArray *unread, GArray *addre
     add_fdes_at(rows, addresses);
     rows->scope = unread;
     g_autoptr(GArray) left = rows_gaps(rows, 1);
+    /* Segments may lie in another order in the file. */
+    g_array_sort(left, compare_regions);
     g_autoptr(GArray) wanted = new_regions();
     g_autoptr(GArray) rest = new_regions();
     g_autoptr(GArray) exits = new_regions();
