@@ -86,10 +86,10 @@ def compare(stack: Stack, truth: list[Frame]) -> tuple[bool, bool]:
         return False, not stack.stop and (sure != truth[: len(sure)] or sure == frames)
     at = names.index("Stacks.hold")
     outer = frames[first:at]
-    is_repeated = any(f.function == "Stacks.hold" and not f.guessed for f in frames[at + 1 :])
-    is_inside_right = not is_repeated and is_numbered_rightly(frames[at:])
+    holds = [frame for frame in frames if frame.function == "Stacks.hold"]
+    is_inside_right = sum(not frame.guessed for frame in holds) < 2 and is_numbered_rightly(frames[at:])
     is_inside_right &= is_called_rightly(frames[at:])
-    if is_inside_right and outer == truth and not stack.stop:
+    if is_inside_right and len(holds) == 1 and outer == truth and not stack.stop:
         return True, False
     agrees = agrees_as_far_as_it_goes(outer, truth, is_cut=bool(stack.stop))
     return False, not (is_inside_right and agrees)

@@ -4,7 +4,8 @@
  *
  * Such a frame lists the callers that it may have, likeliest first. Each is walked in turn, until
  * one leads on for three frames. After the list comes a search of the stack. That can find what an
- * earlier call left there, so the frames that it finds are marked.
+ * earlier call left there, even several frames in a row. So the first that it finds are marked, and
+ * all are taken back unless they lead on much further.
  */
 #pragma once
 
@@ -17,6 +18,7 @@
 #endif
 
 #define JAVA_PROVING_FRAMES 3
+#define JAVA_PROVING_SEARCHED_FRAMES 32
 /* More than any stub saves of the registers. */
 #define JAVA_SEARCHED_BYTES 4096
 #define JAVA_WORDS_IN_A_STEP 16
@@ -156,8 +158,9 @@ OUTLINED enum stop_reason java_try_caller(struct language_walk *walk)
         return STOP_BAD_FRAME;
     struct java_state *state = java_state(walk);
     walk->count = state->edge.count;
-    state->edge.unproven_frames = JAVA_PROVING_FRAMES;
-    if (state->edge.next >= state->edge.callers)
+    bool searches = state->edge.next >= state->edge.callers;
+    state->edge.unproven_frames = searches ? JAVA_PROVING_SEARCHED_FRAMES : JAVA_PROVING_FRAMES;
+    if (searches)
         return java_search_stack(walk);
     const struct java_caller *caller =
         &java_scratch(walk)->callers[opaque(state->edge.next++) % JAVA_MAX_CALLERS];

@@ -7,6 +7,9 @@
 #include "tables/runtimes/java/aarch64.h"
 #endif
 
+/* Stubs with larger frames save all the registers, and keep a frame pointer. */
+#define JAVA_SMALL_STUB_BYTES 64
+
 OUTLINED int java_offer_for_method(struct language_walk *walk)
 {
     if (!POINTERS_OK(walk))
@@ -55,7 +58,8 @@ OUTLINED int java_offer_for_stub(struct language_walk *walk)
     uint64_t bytes = java_frame_bytes(walk);
     if (java_stub_may_own_fp(walk))
         java_offer_record(walk, fp, JAVA_ANY_CALL | JAVA_MAY_BE_NATIVE);
-    if (bytes)
+    /* A leaf may not have built its frame. Going far by its size would skip those of its callers. */
+    if (bytes && (!walk->regs.interrupted || bytes <= JAVA_SMALL_STUB_BYTES))
         java_offer_record(walk, sp + bytes - 16, JAVA_ANY_CALL);
     return 0;
 }

@@ -64,10 +64,10 @@ ALWAYS_INLINE void java_offer_unsaved(struct language_walk *walk, uint64_t frame
     java_offer(walk, java_stack(walk, sp - 8), sp, java_register(walk, REG_FP), trust);
 }
 
-/* Where a stub has a frame, the word on top of the stack seldom passes for a return address. */
-ALWAYS_INLINE bool java_stub_may_lack_frame(struct language_walk *walk __attribute__((unused)))
+/* Compiled code calls the stubs that have a size. A signal can enter one, with no return address. */
+ALWAYS_INLINE bool java_stub_may_lack_frame(struct language_walk *walk)
 {
-    return true;
+    return !java_frame_bytes(walk) || (walk->regs.value[REG_SP] & 8);
 }
 
 /* Between an adapter's start and the interpreter's frame, the return address is often moved. */
