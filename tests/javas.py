@@ -87,8 +87,8 @@ def compare(stack: Stack, truth: list[Frame]) -> tuple[bool, bool]:
     at = names.index("Stacks.hold")
     outer = frames[first:at]
     holds = [frame for frame in frames if frame.function == "Stacks.hold"]
-    is_inside_right = sum(not frame.guessed for frame in holds) < 2 and is_numbered_rightly(frames[at:])
-    is_inside_right &= is_called_rightly(frames[at:])
+    is_inside_right = sum(not frame.guessed for frame in holds) < 2
+    is_inside_right &= is_numbered_rightly(frames[at:]) and is_called_rightly(frames[at:])
     if is_inside_right and len(holds) == 1 and outer == truth and not stack.stop:
         return True, False
     agrees = agrees_as_far_as_it_goes(outer, truth, is_cut=bool(stack.stop))

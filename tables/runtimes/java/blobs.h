@@ -9,6 +9,8 @@
 #define JAVA_FREE_SEGMENT 0xff
 /* Each goes back by up to 254 segments. */
 #define JAVA_MAX_HOPS 96
+/* More than the stubs that run before the interpreter is made, and less than that. */
+#define JAVA_EARLY_STUB_BYTES 16384
 
 ALWAYS_INLINE uint64_t java_blob_field(struct language_walk *walk, uint64_t offset)
 {

@@ -58,7 +58,7 @@ OUTLINED int java_offer_for_stub(struct language_walk *walk)
     uint64_t bytes = java_frame_bytes(walk);
     if (java_stub_may_own_fp(walk))
         java_offer_record(walk, fp, JAVA_ANY_CALL | JAVA_MAY_BE_NATIVE);
-    /* A leaf may not have built its frame. Going far by its size would skip those of its callers. */
+    /* A leaf may not have built its frame, and a long step would then skip its callers. */
     if (bytes && (!walk->regs.interrupted || bytes <= JAVA_SMALL_STUB_BYTES))
         java_offer_record(walk, sp + bytes - 16, JAVA_ANY_CALL);
     return 0;

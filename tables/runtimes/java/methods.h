@@ -40,11 +40,17 @@ ALWAYS_INLINE bool java_open_method(struct language_walk *walk)
 ALWAYS_INLINE uint64_t java_epoch(struct language_walk *walk)
 {
     const struct java_layout *layout = java_layout(walk);
+    bool had_missed = java_state(walk)->has_missed;
     for (int i = 0; i < 2; i++)
         if (layout->uncounted_collectors[i] && java_global(walk, layout->uncounted_collectors[i]))
             return 0;
+    /* The globals of a collector that is not in use may never have been in memory. */
+    struct java_state *state = java_state(walk);
+    state->has_missed = had_missed;
     /* The count of full collections follows that of all. */
-    return ~java_read(walk, java_global(walk, layout->collected_heap) + layout->collections, 8);
+    uint64_t counts =
+        java_read(walk, java_global(walk, layout->collected_heap) + layout->collections, 8);
+    return state->has_missed ? 0 : ~counts;
 }
 
 /* Sets the site's key, if that of the method that is open has been remembered. */
@@ -52,10 +58,8 @@ ALWAYS_INLINE bool java_recall_method(struct language_walk *walk)
 {
     const struct java_layout *layout = java_layout(walk);
     struct java_state *state = java_state(walk);
-    if (!state->knows_epoch) {
-        uint64_t epoch = java_epoch(walk);
-        state->epoch = state->has_missed ? 0 : epoch;
-    }
+    if (!state->knows_epoch)
+        state->epoch = java_epoch(walk);
     state->knows_epoch = true;
     /* Redefinition frees methods without a collection, but gives the class a new pool. */
     uint64_t key = key_mix(key_mix(walk->key_seed, state->method), state->epoch);

@@ -110,8 +110,9 @@ OUTLINED enum stop_reason java_find_blob(struct language_walk *walk)
     if (arch_ends_in_direct_call(before) || arch_ends_in_indirect_call(before))
         state->site.flags = JAVA_AFTER_CALL | (java_pops_after_call(walk) ? JAVA_HAS_PUSHED : 0);
     state->site.kind = java_site_kind(walk, runtime_pc);
-    /* The interpreter would pass for a stub. */
-    if (state->has_missed)
+    /* The interpreter would pass for a stub. As a JVM starts, its globals are not yet in memory. */
+    if (state->has_missed &&
+        (uint32_t)java_blob_field(walk, java_layout(walk)->blob_size) > JAVA_EARLY_STUB_BYTES)
         return java_reject(walk, STOP_LANGUAGE_UNREADABLE);
     if (state->site.kind == JAVA_COMPILED)
         return java_enter_method(walk);

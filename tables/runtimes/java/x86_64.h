@@ -64,7 +64,7 @@ ALWAYS_INLINE void java_offer_unsaved(struct language_walk *walk, uint64_t frame
     java_offer(walk, java_stack(walk, sp - 8), sp, java_register(walk, REG_FP), trust);
 }
 
-/* Compiled code calls the stubs that have a size. A signal can enter one, with no return address. */
+/* Compiled code calls the stubs with a size. A signal can enter one, with no return address. */
 ALWAYS_INLINE bool java_stub_may_lack_frame(struct language_walk *walk)
 {
     return !java_frame_bytes(walk) || (walk->regs.value[REG_SP] & 8);
