@@ -20,6 +20,7 @@ struct drain {
     GMutex lock; /* for the rest, which take one reader at a time */
     struct ring_buffer *samples_ring, *misses_ring;
     struct percpu_rings *percpu_rings;
+    bool cpu_is_wanted;
 };
 
 static int on_record(void *context, void *record, size_t size)
@@ -43,7 +44,7 @@ static int on_record(void *context, void *record, size_t size)
         live_profile_add_heap(drain->live, record);
         break;
     case RECORD_CPU_WANTED:
-        drain->tick(drain->context);
+        drain->cpu_is_wanted = true;
         break;
     case RECORD_DEFERRED:
         /* Its code was sent before it, but by the other ring. */
@@ -63,6 +64,10 @@ void drain_now(struct drain *drain)
     LOCK_SCOPE(&drain->lock);
     ring_buffer__consume(drain->misses_ring);
     ring_buffer__consume(drain->samples_ring);
+    /* There is a record for each CPU, and one tick serves them all. */
+    if (drain->cpu_is_wanted)
+        drain->tick(drain->context);
+    drain->cpu_is_wanted = false;
     percpu_rings_consume(drain->percpu_rings, on_record, drain);
 }
 
