@@ -229,6 +229,20 @@ def test_the_health_check_fails_while_the_agent_is_stuck(agent):
         agent.wait(lambda: status() == b"ok\n", "the check to pass")
 
 
+def test_a_client_that_hoards_connections_cannot_fail_the_health_check(agent):
+    with agent.run("--metrics", agent.port), ExitStack() as stack:
+        agent.metrics()
+        server, client = ("127.0.0.1", agent.port), ("127.0.0.2", 0)
+        held = [
+            stack.enter_context(socket.create_connection(server, source_address=client))
+            for _ in range(300)
+        ]
+        assert fetch(f"http://127.0.0.1:{agent.port}/healthz") == b"ok\n"
+        # So the check did not have to wait until idle connections were closed.
+        held[0].sendall(b"GET /healthz HTTP/1.0\r\n\r\n")
+        assert held[0].recv(4) == b"HTTP"
+
+
 def test_metrics_come_back_after_their_worker_dies(agent):
     with agent.run("--interval", 0.1, "--metrics", agent.port):
         os.kill(network_workers(agent)[0], signal.SIGKILL)

@@ -10,7 +10,9 @@
 #include <poll.h>
 #include <string.h>
 
-#define MAX_CONNECTIONS 32
+#define MAX_CONNECTIONS 256
+/* Or any pod could crowd out kubelet's health check, and so have the agent restarted. */
+#define MAX_CONNECTIONS_PER_ADDRESS 32
 #define IDLE_SECONDS 10
 #define MAX_METRICS_BYTES (1 << 20)
 #define PATIENCE_MS 1000
@@ -113,7 +115,7 @@ static bool serve(struct channel *agent, GError **error)
     struct MHD_Daemon *daemon = mhd.MHD_start_daemon(
         MHD_USE_EPOLL, 0, NULL, NULL, handle, &server, MHD_OPTION_LISTEN_SOCKET, listener,
         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-        MHD_OPTION_END);
+        MHD_OPTION_PER_IP_CONNECTION_LIMIT, MAX_CONNECTIONS_PER_ADDRESS, MHD_OPTION_END);
     if (daemon && channel_send(agent, "", 0, -1, NULL))
         while (mhd.MHD_run_wait(daemon, -1) == MHD_YES)
             continue;
