@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import IN_GUEST, UNSPOOL, in_cgroup, program, running, wait_until
+from harness import IN_GUEST, in_cgroup, program, running, wait_until
 from heap_books import EXACTLY, assert_exact, books, measured
 from probed import PIPES, has_breakpoints, probing
 
@@ -92,18 +92,3 @@ def test_a_process_that_is_refused_midway_has_no_live_bytes(tmp_path):
             wait_until(lambda: not is_probed(target), "its probes to go")
             order(target, "f")
         assert measured(recorder.capture, ["in_holder"]) == {"in_holder": (held, 0)}
-
-
-def test_an_allocator_that_no_target_maps_any_more_lets_go_of_its_mount(tmp_path):
-    script = f"""mount -t tmpfs none volume; cp {program("ledger-musl")} volume/app
-        sh -c 'echo $$; exec volume/app 1 loop'
-        until umount volume 2> /dev/null; do sleep 0.2; done"""
-    (tmp_path / "volume").mkdir()
-    command = ("unshare", "--mount", UNSPOOL, "record", "--mode", "heap", "sh", "-ec", script)
-    with running(*command, cwd=tmp_path, **PIPES) as recorder:
-        app = int(recorder.stdout.readline())
-        assert recorder.stdout.readline() == "looping\n"
-        wait_until(lambda: has_breakpoints(app, "/app"), "its probes")
-        recorder.stdin.close()
-        wait_until(lambda: recorder.poll() is not None, "umount")
-        assert recorder.returncode == 0

@@ -11,6 +11,7 @@
 #define PAUSE_US 50000
 #define SECOND_TRY_MS 3000
 #define MAX_LAST_TRIES 6000
+#define LONGEST_WAIT_MS 30000
 
 struct janitor {
     pid_t pid;
@@ -111,9 +112,24 @@ struct janitor *janitor_start(int tracefs, const char *group, GError **error)
     return NULL;
 }
 
+/* When a container's first process ends, the others are killed. It leads a session, or is PID 1. */
+static bool may_end_a_container(void)
+{
+    return getsid(0) == getpid() || getpid() == 1 || getppid() == 1;
+}
+
+static void await_hang_up(int status G_GNUC_UNUSED, void *socket)
+{
+    poll(&(struct pollfd){GPOINTER_TO_INT(socket), POLLIN, 0}, 1, LONGEST_WAIT_MS);
+}
+
 void janitor_dismiss(struct janitor *janitor)
 {
-    close(janitor->socket);
+    shutdown(janitor->socket, SHUT_WR);
+    if (may_end_a_container())
+        on_exit(await_hang_up, GINT_TO_POINTER(janitor->socket));
+    else
+        close(janitor->socket);
     g_free(janitor);
 }
 

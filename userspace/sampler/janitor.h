@@ -17,7 +17,7 @@ struct janitor;
 
 /* It stays until @group is empty. Hold a shared flock() on uprobe_events while one is unused. */
 struct janitor *janitor_start(int tracefs, const char *group, GError **error);
-/* Does not wait for it. */
+/* Does not wait for it, but exit() will if it could be killed along with us. */
 void janitor_dismiss(struct janitor *janitor);
 
 pid_t janitor_pid(const struct janitor *janitor);
