@@ -8,7 +8,7 @@
 struct lineage {
     GArray *fds;
     struct uprobe_closer *closer;
-    uint64_t opened_ns;
+    uint64_t opened_ns; /* INT64_MAX if some thread lacks it, so that no child is sure to have it */
     bool is_revoked;
     struct lineage *earlier; /* one that its first process may have inherited, or NULL */
 };
@@ -183,9 +183,10 @@ static bool start_lineage(const struct attachments *attachments, struct attachme
     struct lineage *lineage = g_rc_box_new(struct lineage);
     *lineage =
         (struct lineage){fds_new(), attachments->attacher->closer, .earlier = attachment->lineage};
-    bool is_open =
-        named_uprobes_bequeath(attachment->file->named, attachments->pid, lineage->fds, error);
-    lineage->opened_ns = (uint64_t)kernel_clock_ns();
+    bool has_every_thread;
+    bool is_open = named_uprobes_bequeath(attachment->file->named, attachments->pid, lineage->fds,
+                                          &has_every_thread, error);
+    lineage->opened_ns = (uint64_t)(has_every_thread ? kernel_clock_ns() : INT64_MAX);
     if (is_revoked(lineage->earlier))
         g_rc_box_release_full(g_steal_pointer(&lineage->earlier), end_lineage);
     attachment->lineage = lineage;

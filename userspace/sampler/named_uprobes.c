@@ -126,14 +126,16 @@ static void keep_heirs_apart(pid_t tid, GArray *fds)
 }
 
 bool named_uprobes_bequeath(const struct named_uprobes *named, pid_t pid, GArray *fds,
-                            GError **error)
+                            bool *has_every_thread, GError **error)
 {
     g_autofree char *path = g_strdup_printf("/proc/%d/task", pid);
     g_autoptr(GDir) threads = g_dir_open(path, 0, NULL);
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    for (const char *name; threads && fds->len < limit.rlim_cur / THREADS_SHARE &&
-                           (name = g_dir_read_name(threads));) {
+    *has_every_thread = true;
+    for (const char *name; threads && (name = g_dir_read_name(threads));) {
+        if (!(*has_every_thread = fds->len < limit.rlim_cur / THREADS_SHARE))
+            break;
         pid_t tid = (pid_t)g_ascii_strtoll(name, NULL, 10);
         keep_heirs_apart(tid, fds);
         if (!open_all(named, tid, true, fds) && errno != ESRCH)

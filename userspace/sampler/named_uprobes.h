@@ -27,11 +27,12 @@ void named_uprobes_delete(struct named_uprobes *named);
 
 /*
  * These append descriptors to @fds, even on failure. errno is then ESRCH if the process has gone.
- * The first probes one process, and the second also whatever its threads go on to start.
+ * The first probes one process, and the second also whatever its threads go on to start. It leaves
+ * out the threads for which it cannot spare descriptors.
  */
 bool named_uprobes_open(const struct named_uprobes *named, pid_t pid, GArray *fds, GError **error);
 bool named_uprobes_bequeath(const struct named_uprobes *named, pid_t pid, GArray *fds,
-                            GError **error);
+                            bool *has_every_thread, GError **error);
 
 /*
  * When a CPU switches between tasks whose events are all copies of the same ones, the kernel lets
