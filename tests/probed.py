@@ -30,6 +30,7 @@ def has_breakpoints(pid: int, name: str) -> bool:
 class Recorder:
     process: subprocess.Popen[str]
     capture: Path
+    said: str = ""  # once it has ended
 
     def is_idle(self) -> bool:
         """Whether its first thread, and the one that attaches probes, are both in poll()."""
@@ -59,5 +60,5 @@ def probing(folder: Path, *arguments: object, interrupts: bool = True) -> Iterat
         yield recorder
         if interrupts:
             process.send_signal(signal.SIGINT)
-        said = process.communicate(timeout=TIMEOUT_SECONDS)[1]
-        assert process.returncode in (0, -signal.SIGKILL), said
+        recorder.said = process.communicate(timeout=TIMEOUT_SECONDS)[1]
+        assert process.returncode in (0, -signal.SIGKILL), recorder.said

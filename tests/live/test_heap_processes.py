@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def test_a_command_s_descendants_are_counted_from_their_first_allocation(record)
     run = record(*EXACTLY, "--", "sh", "-c", f"{program('family')} {ROUNDS}; true")
     assert_exact(run.capture, run.stdout)
     assert "before being probed" not in run.stderr
+    assert "too soon" not in run.stderr
 
 
 @pytest.mark.guest
@@ -53,6 +55,19 @@ def test_so_are_those_of_a_thread_that_was_already_running(tmp_path):
             text = order(target, "c")
         assert_exact(recorder.capture, text)
         assert not is_probed(target)
+
+
+@pytest.mark.guest
+def test_forks_that_outrun_unspool_are_counted_exactly_or_else_reported(tmp_path):
+    with obeying() as target:
+        with probing(tmp_path, *EXACTLY, "-p", target.pid) as recorder:
+            recorder.process.send_signal(signal.SIGSTOP)
+            os.waitpid(recorder.process.pid, os.WUNTRACED)
+            text = order(target, "c")
+            recorder.process.send_signal(signal.SIGCONT)
+        # In each round, two children have a child.
+        if f"\n{2 * ROUNDS} forks came too soon" not in recorder.said:
+            assert_exact(recorder.capture, text)
 
 
 def test_a_process_that_enters_the_cgroup_is_probed(cgroup, tmp_path):

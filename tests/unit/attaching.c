@@ -40,7 +40,7 @@ static bool is_put_off(bool by_narrowing)
     struct attacher attacher = {{-1, false}, uprobe_closer_new(NULL), NULL};
     struct targets *targets = targets_new(files, attacher);
     cr_assert(targets_start(targets, NULL));
-    targets_notice(targets, &(struct target_notice){TARGET_FOUND, .pid = (uint32_t)getpid()});
+    targets_notice(targets, &(struct target_notice){TARGET_FOUND, .pid = (uint32_t)getpid()}, 0);
     if (by_narrowing)
         targets_narrow(targets);
     bool has_work = targets_work(targets) != INT64_MAX;

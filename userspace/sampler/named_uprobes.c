@@ -116,13 +116,19 @@ bool named_uprobes_open(const struct named_uprobes *named, pid_t pid, GArray *fd
 }
 
 /* From Linux 6.12, no task with a copy of this trades events. Earlier kernels refuse it. */
-static void keep_heirs_apart(pid_t tid, GArray *fds)
+static int keep_heirs_apart(pid_t tid)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
                                    .config = PERF_COUNT_SW_DUMMY,
                                    .sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_TID,
                                    .inherit = true};
-    fds_keep(fds, uprobe_open_event(&attr, tid));
+    return uprobe_open_event(&attr, tid);
+}
+
+bool named_uprobes_can_be_traded(void)
+{
+    autofd int trial = keep_heirs_apart(gettid());
+    return trial < 0;
 }
 
 bool named_uprobes_bequeath(const struct named_uprobes *named, pid_t pid, GArray *fds,
@@ -137,7 +143,7 @@ bool named_uprobes_bequeath(const struct named_uprobes *named, pid_t pid, GArray
         if (!(*has_every_thread = fds->len < limit.rlim_cur / THREADS_SHARE))
             break;
         pid_t tid = (pid_t)g_ascii_strtoll(name, NULL, 10);
-        keep_heirs_apart(tid, fds);
+        fds_keep(fds, keep_heirs_apart(tid));
         if (!open_all(named, tid, true, fds) && errno != ESRCH)
             return uprobe_refused(error);
     }

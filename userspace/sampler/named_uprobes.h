@@ -40,3 +40,5 @@ bool named_uprobes_bequeath(const struct named_uprobes *named, pid_t pid, GArray
  * event that no other process has, so that @pid trades with none.
  */
 int named_uprobes_set_apart(pid_t pid);
+/* False on a kernel where heirs never trade, whether or not they have been set apart. */
+bool named_uprobes_can_be_traded(void);

@@ -1,6 +1,7 @@
 #include "sampler/notice_relay.h"
 
 #include "base/thread.h"
+#include "sampler/clock.h"
 #include "sampler/named_uprobes.h"
 
 #include <bpf/libbpf.h>
@@ -22,14 +23,17 @@ struct notice_relay {
 struct relayed {
     struct target_notice notice;
     int apart_fd; /* open until the notice has been acted on; or -1 */
+    uint64_t apart_ns;
 };
 
 static int pass_on(void *context, void *record, size_t size G_GNUC_UNUSED)
 {
     struct notice_relay *relay = context;
-    struct relayed item = {*(const struct target_notice *)record, -1};
-    if (relay->sets_apart && item.notice.event == TARGET_FORKED && item.notice.pid)
+    struct relayed item = {*(const struct target_notice *)record, -1, 0};
+    if (relay->sets_apart && item.notice.event == TARGET_FORKED && item.notice.pid) {
         item.apart_fd = named_uprobes_set_apart((pid_t)item.notice.pid);
+        item.apart_ns = (uint64_t)kernel_clock_ns();
+    }
     if (write(relay->pipe[1], &item, sizeof(item)) < 0) {
         fd_clear(&item.apart_fd);
         __atomic_store_n(relay->lost, true, __ATOMIC_RELAXED);
@@ -89,11 +93,10 @@ int notice_relay_fd(const struct notice_relay *relay)
     return relay->pipe[0];
 }
 
-void notice_relay_consume(struct notice_relay *relay,
-                          void (*take)(void *context, const struct target_notice *), void *context)
+void notice_relay_consume(struct notice_relay *relay, notice_taker *take, void *context)
 {
     for (struct relayed item; read(relay->pipe[0], &item, sizeof(item)) == sizeof(item);) {
-        take(context, &item.notice);
+        take(context, &item.notice, item.apart_ns);
         fd_clear(&item.apart_fd);
     }
 }

@@ -21,5 +21,6 @@ void notice_relay_free(struct notice_relay *relay);
 
 /* Readable while there are notices. */
 int notice_relay_fd(const struct notice_relay *relay);
-void notice_relay_consume(struct notice_relay *relay,
-                          void (*take)(void *context, const struct target_notice *), void *context);
+/* @apart_ns is the kernel side's time by which a new child had been set apart, or 0. */
+typedef void notice_taker(void *context, const struct target_notice *notice, uint64_t apart_ns);
+void notice_relay_consume(struct notice_relay *relay, notice_taker *take, void *context);

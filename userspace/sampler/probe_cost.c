@@ -115,6 +115,11 @@ char *probe_cost_describe(const struct probe_cost *cost)
                                "probed; calls in that time are missing.\n",
                                cost->late_processes, cost->late_processes == 1 ? "" : "es",
                                (double)cost->late_cpu_ns / 1e6);
+    if (cost->early_forks)
+        g_string_append_printf(text,
+                               "%" PRIu64 " fork%s came too soon after the parent's own for this "
+                               "kernel; some allocations and frees may be missing.\n",
+                               cost->early_forks, cost->early_forks == 1 ? "" : "s");
     if (cost->left_processes)
         g_string_append_printf(text,
                                "%" PRIu64

@@ -21,6 +21,7 @@ struct probe_cost {
     /* Those that ran for a moment before their probes were in place. */
     uint64_t late_processes, late_cpu_ns;
     uint64_t left_processes; /* in a heap profile, those that left the cgroup */
+    uint64_t early_forks;    /* after which the parent or the child may have lost its probes */
 };
 
 /* Sets the hits and the cost so far. */

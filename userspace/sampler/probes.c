@@ -101,11 +101,11 @@ char **probes_files(const struct probes *probes)
     return (char **)probes->paths->pdata;
 }
 
-static void on_notice(void *context, const struct target_notice *notice)
+static void on_notice(void *context, const struct target_notice *notice, uint64_t apart_ns)
 {
     struct probes *probes = context;
     probes->has_exits |= notice->event == TARGET_EXITED || notice->event == TARGET_LEFT;
-    targets_notice(probes->targets, notice);
+    targets_notice(probes->targets, notice, apart_ns);
 }
 
 static bool add_running(struct probes *probes, GError **error)
@@ -205,7 +205,8 @@ static bool attach_targets(struct probes *probes, GError **error)
     struct program *program = probes->program;
     struct attacher attacher = {uprobe_program_of(program->trigger), probes->closer, probes->group};
     probes->targets = targets_new(probes->files, attacher);
-    probes->notices = notice_relay_start(probe_control_notices_fd(program), probes->is_heap,
+    probes->notices = notice_relay_start(probe_control_notices_fd(program),
+                                         probes->is_heap && named_uprobes_can_be_traded(),
                                          &probes->state->notices_lost, error);
     if (!probes->notices || !add_running(probes, error))
         return false;

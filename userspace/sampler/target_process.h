@@ -33,7 +33,8 @@ struct target_process {
     /* When it began to run its present program, or 0 if that was long ago. */
     int64_t began_us;
     uint64_t began_kernel_ns;
-    int64_t due_us; /* for its next look */
+    uint64_t apart_ns; /* it could trade events with a child from before then (named_uprobes.h) */
+    int64_t due_us;    /* for its next look */
 };
 
 struct target_process *target_process_new(struct probing *probing, pid_t pid);

@@ -13,7 +13,7 @@ struct targets {
     GHashTable *processes; /* by PID */
     int64_t due_us;
     struct attach_budget budget;
-    uint64_t exited_cpu_ns, left_processes;
+    uint64_t exited_cpu_ns, left_processes, early_forks;
     GArray *unwatched;
 };
 
@@ -159,13 +159,15 @@ bool targets_start(struct targets *targets, GError **error)
     return !probing->failures.first || fail(error, "%s", probing->failures.first->message);
 }
 
-static void on_fork(struct targets *targets, const struct target_notice *notice)
+static void on_fork(struct targets *targets, const struct target_notice *notice, uint64_t apart_ns)
 {
     struct target_process *child = add(targets, (pid_t)notice->pid);
     if (!child)
         return;
     const struct target_process *parent = find(targets, (pid_t)notice->parent_pid);
     target_process_forked(child, parent, notice->time_ns);
+    child->apart_ns = apart_ns;
+    targets->early_forks += parent && notice->time_ns < parent->apart_ns;
     if (may_attach(targets))
         target_process_attach(child);
     /* It has its parent's files until it says that it has not. */
@@ -211,12 +213,12 @@ static void on_end(struct targets *targets, struct target_process *process,
         schedule_heirs(targets);
 }
 
-void targets_notice(struct targets *targets, const struct target_notice *notice)
+void targets_notice(struct targets *targets, const struct target_notice *notice, uint64_t apart_ns)
 {
     enum target_event event = notice->event;
     struct target_process *process = find(targets, (pid_t)notice->pid);
     if (event == TARGET_FORKED && notice->pid) {
-        on_fork(targets, notice);
+        on_fork(targets, notice, apart_ns);
     } else if (event == TARGET_FOUND || event == TARGET_EXECED || event == TARGET_RETAKEN) {
         if (process && event != TARGET_FOUND)
             on_exec(targets, process, notice);
@@ -303,6 +305,7 @@ void targets_read_times(const struct targets *targets, struct probe_cost *cost)
     cost->late_processes = targets->probing.late_processes;
     cost->late_cpu_ns = targets->probing.late_cpu_ns;
     cost->left_processes = targets->left_processes;
+    cost->early_forks = targets->early_forks;
     cost->target_cpu_ns = targets->exited_cpu_ns;
     FOR_EACH_PROCESS(targets, process)
     {

@@ -29,7 +29,8 @@ void targets_add_command(struct targets *targets, pid_t pid, char **paths);
  */
 bool targets_start(struct targets *targets, GError **error);
 
-void targets_notice(struct targets *targets, const struct target_notice *notice);
+/* @apart_ns is as in notice_relay.h. */
+void targets_notice(struct targets *targets, const struct target_notice *notice, uint64_t apart_ns);
 /* Gives every process these probes, in place of the file-wide ones. */
 void targets_narrow(struct targets *targets);
 /* Does what is due. Returns the monotonic time at which more will be. */
