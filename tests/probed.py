@@ -26,6 +26,13 @@ def has_breakpoints(pid: int, name: str) -> bool:
     return not mapped.startswith(stored)
 
 
+def definitions(pid: int) -> int:
+    """How many uprobes an unspool has defined in tracefs, by the PID that it sees as its own."""
+    script = "mount -t tracefs none /mnt; cat /mnt/uprobe_events"
+    listing = subprocess.check_output(["unshare", "--mount", "sh", "-ec", script], text=True)
+    return listing.count(f":unspool_{pid}_")
+
+
 @dataclass
 class Recorder:
     process: subprocess.Popen[str]
@@ -42,12 +49,6 @@ class Recorder:
                     is_first = task.name == str(self.process.pid)
                     waiting.add("first" if is_first else (task / "comm").read_text().strip())
         return {"first", "probes"} <= waiting
-
-    def definitions(self) -> int:
-        """How many uprobes it has defined in tracefs."""
-        script = "mount -t tracefs none /mnt; cat /mnt/uprobe_events"
-        listing = subprocess.check_output(["unshare", "--mount", "sh", "-ec", script], text=True)
-        return listing.count(f":unspool_{self.process.pid}_")
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from harness import IN_GUEST, program, refusal, running, tool, unspool, wait_until, weight
 from heap_books import EXACTLY, assert_exact, books, measured
-from probed import PIPES, has_breakpoints, probing
+from probed import PIPES, definitions, has_breakpoints, probing
 
 ROUNDS = 8 if IN_GUEST else 40
 SIGMAS = 6
@@ -84,10 +84,10 @@ def test_only_the_target_has_breakpoints_and_a_kill_leaves_none(tmp_path):
             assert has_breakpoints(target.pid, "libc.so.6")
             assert not has_breakpoints(bystander.pid, "libc.so.6")
             assert "of the target's CPU time" in recorder.process.stderr.readline()
-            assert recorder.definitions()
+            assert definitions(recorder.process.pid)
             recorder.process.kill()
         wait_until(lambda: not has_breakpoints(target.pid, "libc.so.6"), "the probes to go")
-        wait_until(lambda: not recorder.definitions(), "their definitions to go")
+        wait_until(lambda: not definitions(recorder.process.pid), "their definitions to go")
         target.stdin.close()
         assert target.wait() == 0
 

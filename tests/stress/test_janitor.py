@@ -1,10 +1,7 @@
 """A heap profile's definitions in tracefs, which take the kernel seconds to let go of."""
 
-import shutil
-import subprocess
-
-from harness import UNSPOOL, program, running, wait_until
-from probed import PIPES, has_breakpoints
+from harness import TIMEOUT_SECONDS, UNSPOOL, program, running, wait_until
+from probed import PIPES, definitions, has_breakpoints
 
 
 def test_an_allocator_that_no_target_maps_any_more_lets_go_of_its_mount(tmp_path):
@@ -22,9 +19,12 @@ def test_an_allocator_that_no_target_maps_any_more_lets_go_of_its_mount(tmp_path
         assert recorder.returncode == 0
 
 
-def test_a_container_that_ends_with_unspool_leaves_no_mount_busy(tmp_path):
-    shutil.copy(program("ledger-musl"), tmp_path / "app")
-    script = f"""mkdir volume; mount -t tmpfs none volume; cp app volume
-        unshare --pid --fork --mount-proc {UNSPOOL} record --mode heap volume/app 1
-        umount volume"""
-    subprocess.run(["unshare", "--mount", "sh", "-ec", script], cwd=tmp_path, check=True)
+def test_a_container_that_ends_with_unspool_leaves_no_definition(tmp_path):
+    container = ("unshare", "--pid", "--kill-child", "--mount-proc")
+    command = (UNSPOOL, "record", "--mode", "heap", program("ledger-musl"), 1, "loop")
+    with running(*container, *command, cwd=tmp_path, **PIPES) as recorder:
+        assert recorder.stdout.readline() == "looping\n"
+        assert definitions(1)
+        recorder.communicate(timeout=TIMEOUT_SECONDS)
+        assert recorder.returncode == 0
+    assert not definitions(1)
