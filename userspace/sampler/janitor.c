@@ -32,7 +32,8 @@ static bool delete_unused(int tracefs, const char *group)
     if (list && flock(fileno(list), LOCK_EX) == 0 && getdelim(&text, &(size_t){0}, 0, list) > 0) {
         /* A line is "p:GROUP/NAME PATH:OFFSET", and "-:GROUP/NAME" deletes it. */
         for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-            if (strstr(line, ":" JANITOR_GROUP_PREFIX) != line + 1)
+            if (sscanf(line, "%*c:" JANITOR_GROUP_PREFIX "%*[0-9]_%*[0-9a-f]/site%c", &(char){0}) <
+                1)
                 continue;
             line[0] = '-';
             if (write(fileno(list), line, strcspn(line, " ")) < 0)

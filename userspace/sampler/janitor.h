@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/scope.h"
 
-/* Every unspool's definitions are in a group with this prefix. */
+/* Every unspool's definitions are called unspool_PID_XXXXXXXX/siteN. No others are touched. */
 #define JANITOR_GROUP_PREFIX "unspool_"
 
 struct janitor;
