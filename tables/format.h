@@ -15,7 +15,7 @@
 
 #define TABLE_MAGIC 0x4c425455U /* "UTBL" */
 /* Raise it when the layout changes, and when the same ELF file would give other rows. */
-#define TABLE_VERSION 14
+#define TABLE_VERSION 15
 
 #define TABLE_LINE_BYTES 64U
 #define TABLE_LINE_WORDS 16U

@@ -87,6 +87,43 @@ static void mark_throw(struct row_set *rows, struct region function)
     }
 }
 
+static bool loads_frame_pointer(const struct arch *arch, const struct instruction *instruction)
+{
+    unsigned fp = arch->slot_regs[SLOT_FP];
+    bool loads = instruction->clobbers >> fp & 1;
+    for (const struct effect *effect = instruction->effects;
+         effect < instruction->effects + instruction->effect_count; effect++)
+        loads |= effect->reg == fp && effect->kind != EFFECT_STORE &&
+                 effect->base != arch->slot_regs[SLOT_SP];
+    return loads;
+}
+
+uint64_t find_builtin_longjmp(const struct row_set *rows, uint64_t start_vaddr, uint64_t size)
+{
+    uint64_t elf_vaddr = start_vaddr, loaded_vaddr = 0;
+    struct instruction last = {0};
+    while (elf_vaddr - start_vaddr < size) {
+        if (!instruction_goes_on(&last))
+            loaded_vaddr = 0;
+        last = decode_at(rows, elf_vaddr);
+        elf_vaddr += last.size;
+        if (loads_frame_pointer(rows->arch, &last))
+            loaded_vaddr = elf_vaddr;
+        if (loaded_vaddr && last.flow == FLOW_JUMP && !last.is_direct)
+            return loaded_vaddr;
+    }
+    return 0;
+}
+
+/* From @start_vaddr to the end of the jump. */
+static void mark_jump(struct row_set *rows, uint64_t start_vaddr)
+{
+    uint64_t end_vaddr = start_vaddr;
+    for (struct instruction last = {0}; instruction_goes_on(&last); end_vaddr += last.size)
+        last = decode_at(rows, end_vaddr);
+    rows_add_flag(rows, start_vaddr, end_vaddr, RULE_OVERWRITTEN);
+}
+
 /* The first instruction is a landing pad, and only the row after it tells of the push. */
 static bool is_entered_after_push(const struct row_set *rows, uint64_t start_vaddr)
 {
@@ -99,11 +136,15 @@ void mark_hazards(struct row_set *rows)
 {
     for (unsigned i = 0; i < rows->watched->len; i++) {
         struct region function = g_array_index(rows->watched, struct region, i);
+        uint64_t jump_vaddr;
         if (rows_rule_at(rows, function.elf_vaddr)->kind == RULE_OUTERMOST)
             mark_clone(rows, function.elf_vaddr);
         else if (is_entered_after_push(rows, function.elf_vaddr))
             rows_add_flag(rows, function.elf_vaddr, function.elf_vaddr + LANDING_PAD_BYTES,
                           RULE_OVERWRITTEN);
+        else if (function.span.size <= MAX_JUMPER_BYTES &&
+                 (jump_vaddr = find_builtin_longjmp(rows, function.elf_vaddr, function.span.size)))
+            mark_jump(rows, jump_vaddr);
         else
             mark_throw(rows, function);
     }

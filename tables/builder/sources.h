@@ -75,6 +75,14 @@ GBytes *table_outline_image(const struct image *image, GError **error);
 GBytes *table_extend_image(const struct table *table, const struct image *image,
                            const uint32_t *file_offsets, size_t count, GError **error);
 
+/*
+ * __builtin_longjmp() loads its destination's frame pointer and then jumps, while its CFI still
+ * goes by that register. Gives the address after the load, or 0. Compilers do not inline such a
+ * function.
+ */
+uint64_t find_builtin_longjmp(const struct row_set *rows, uint64_t start_vaddr, uint64_t size);
+#define MAX_JUMPER_BYTES 128
+
 /* The function in which greenlets begin. Empty in any other file. */
 struct region find_greenlet_root(const struct image *image);
 bool section_is_plt(const struct image_section *section);

@@ -108,6 +108,18 @@ static bool is_kernel_trampoline(const struct row_set *rows, uint64_t start_vadd
            find_sigreturn(rows->arch, (struct region){start_vaddr, code}).span.size;
 }
 
+/* Only a small function whose CFI ends by taking up the frame pointer has its code read. */
+static bool is_jumper(const struct row_set *rows, const struct fde *fde)
+{
+    size_t end = fde->size <= MAX_JUMPER_BYTES && rows->arch ? fde->instructions.size : 0;
+    const uint8_t *bytes = fde->instructions.bytes;
+    while (end && bytes[end - 1] == DW_CFA_nop)
+        end--;
+    return end >= 2 && bytes[end - 2] == DW_CFA_def_cfa_register &&
+           bytes[end - 1] == rows->arch->slot_regs[SLOT_FP] &&
+           find_builtin_longjmp(rows, fde->start_vaddr, fde->size);
+}
+
 static struct fde decode_fde(struct entries *entries, const Dwarf_FDE *entry)
 {
     struct fde fde = {.cie = find_cie(entries, entry->CIE_pointer)};
@@ -126,6 +138,7 @@ static struct fde decode_fde(struct entries *entries, const Dwarf_FDE *entry)
         fde.size = 0;
     fde.is_trampoline = fde.cie->is_understood && fde.cie->is_signal_frame &&
                         is_kernel_trampoline(entries->rows, fde.start_vaddr, fde.size);
+    fde.is_jumper = is_jumper(entries->rows, &fde);
     return fde;
 }
 
@@ -139,8 +152,8 @@ struct fde entries_read_fde(struct entries *entries, uint64_t offset)
 
 bool fde_is_peculiar(const struct fde *fde)
 {
-    return fde->size &&
-           (fde->cie->is_signal_frame || fde_may_be_watched(fde->cie, fde->instructions));
+    return fde->size && (fde->cie->is_signal_frame || fde->is_jumper ||
+                         fde_may_be_watched(fde->cie, fde->instructions));
 }
 
 void fde_add(const struct fde *fde, struct row_set *rows)
@@ -148,6 +161,8 @@ void fde_add(const struct fde *fde, struct row_set *rows)
     const struct cie *cie = fde->cie;
     if (!cie || !rows_begin_function(rows, fde->start_vaddr, fde->size))
         return;
+    if (fde->is_jumper)
+        rows_watch_function(rows);
     if (cie->is_understood && !fde->is_trampoline)
         return fde_run(cie, fde->instructions, fde->start_vaddr, rows);
     rows_add(rows, fde->start_vaddr,

@@ -24,6 +24,7 @@ struct fde {
     uint64_t size;
     struct span instructions;
     bool is_trampoline; /* of signal handlers */
+    bool is_jumper;     /* it ends in __builtin_longjmp() */
 };
 
 /* The FDE at @offset in the section. */

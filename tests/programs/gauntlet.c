@@ -91,6 +91,24 @@ FRAME static void ends_in_call(void)
     jump_out();
 }
 
+#ifdef __x86_64__
+/* As Ruby raises an exception. */
+FRAME static void jump_lightly(void **buffer)
+{
+    __builtin_longjmp(buffer, 1);
+}
+
+FRAME static void light_jumps(void)
+{
+    void *buffer[5];
+    USE(__builtin_frame_address(0)); /* so that the jump leaves a plausible frame */
+    if (!__builtin_setjmp(buffer))
+        jump_lightly(buffer);
+    checkpoint();
+}
+
+#endif
+
 FRAME static void handler(int signal)
 {
     checkpoint();
@@ -169,6 +187,9 @@ FRAME int main(int argc, char **argv)
         if (round % 32 != 0)
             continue;
         signals();
+#ifdef __x86_64__
+        light_jumps();
+#endif
         children(round == 0 && argc > 2 ? argv[0] : NULL);
 #ifdef __GLIBC__
         fibers();
