@@ -109,7 +109,7 @@ def test_a_file_as_people_save_it_means_the_same(check, retype):
         (PUSH + "timeout = 1M", "minutes or months"),
         ("cgroup =", "cgroup: the path is empty"),
         ("metrics = example:80", "metrics: 'example:80'"),
-        ("drop-labels = pod, pods", "drop-labels: 'pods' is not one of process, unit"),
+        ("drop-labels = pod, pods", "drop-labels: 'pods' is not one of trace_id, process"),
         ("[agnet]\ninterval = 1", "[agnet]"),
         ("interval: 60", "line 1: expected"),
         ("[agent]\n= 60", "line 2: expected"),

@@ -3,6 +3,7 @@
 #include <criterion/criterion.h>
 #include <fcntl.h>
 #include <netdb.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,6 +90,38 @@ static bool hang(G_GNUC_UNUSED struct channel *parent, G_GNUC_UNUSED GError **er
 Test(worker, a_hang_times_out)
 {
     expect_failure(hang, &(struct worker_limits){.reply_seconds = 1}, "did not answer in 1 s");
+}
+
+static bool spin(G_GNUC_UNUSED struct channel *parent, G_GNUC_UNUSED GError **error)
+{
+    for (volatile bool forever = true; forever;)
+        ;
+    return false;
+}
+
+static bool work_for_half_a_second(struct channel *parent, GError **error)
+{
+    while (clock() < CLOCKS_PER_SEC / 2)
+        ;
+    return channel_send(parent, "", 1, -1, error);
+}
+
+/* With three others on its CPU, the work takes two seconds. */
+Test(worker, time_spent_waiting_for_a_cpu_can_be_allowed_for)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    cr_assert_eq(sched_setaffinity(0, sizeof(one), &one), 0);
+    const struct worker_limits patient = {.reply_seconds = 1, .allows_for_load = true};
+    struct channel *others[] = {start(spin, &parser), start(spin, &parser), start(spin, &parser)};
+    autoptr(channel) worker = start(work_for_half_a_second, &patient);
+    g_autoptr(GBytes) answer = channel_receive(worker, 16, NULL, NULL);
+    cr_assert(answer);
+    for (size_t i = 0; i < G_N_ELEMENTS(others); i++)
+        channel_close(others[i]);
+    expect_failure(spin, &patient, "did not answer in 1 s");
+    expect_failure(hang, &patient, "did not answer in 1 s");
 }
 
 static bool hoard(struct channel *parent, GError **error)

@@ -18,7 +18,8 @@
 /* The C runtime's start files bring this much CFI even to a program built without any. */
 #define STARTUP_CFI_BYTES 512
 
-static const struct worker_limits limits = {.memory_bytes = 2ULL << 30, .reply_seconds = 20};
+static const struct worker_limits limits = {
+    .memory_bytes = 2ULL << 30, .reply_seconds = 20, .allows_for_load = true};
 
 /* The rest runs in the worker, up to receive_identity(). */
 
@@ -320,7 +321,8 @@ bool parser_stream_names(struct channel *parser, byte_sink sink, void *context, 
 {
     if (!channel_send(parser, &(enum product){PRODUCT_NAMES}, sizeof(enum product), -1, error))
         return false;
-    int64_t end_us = g_get_monotonic_time() + limits.reply_seconds * G_TIME_SPAN_SECOND;
+    /* Each piece has its own deadline too. This one leaves room for a loaded machine. */
+    int64_t end_us = g_get_monotonic_time() + 15 * G_TIME_SPAN_MINUTE;
     for (size_t total = 0; total < MAX_PRODUCT_BYTES && g_get_monotonic_time() < end_us;
          total += PIECE_BYTES) {
         g_autoptr(GBytes) piece = channel_receive(parser, PIECE_BYTES, NULL, error);

@@ -2,7 +2,9 @@
 
 #include "sandbox/channel_setup.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -13,6 +15,7 @@
 struct channel {
     int socket;
     int lifeline;
+    int proc_folder; /* the worker's, or -1 */
     unsigned reply_seconds;
     bool rationed;
     /* After a partial message, the stream cannot be read again. */
@@ -71,7 +74,7 @@ ssize_t socket_receive(int socket, void *data, size_t size, int *fds, size_t fd_
 struct channel *channel_new(int socket, int lifeline, unsigned reply_seconds, bool rationed)
 {
     struct channel *channel = g_new(struct channel, 1);
-    *channel = (struct channel){socket, lifeline, reply_seconds, rationed, false};
+    *channel = (struct channel){socket, lifeline, -1, reply_seconds, rationed, false};
     return channel;
 }
 
@@ -79,7 +82,13 @@ void channel_close(struct channel *channel)
 {
     fd_clear(&channel->socket);
     fd_clear(&channel->lifeline);
+    fd_clear(&channel->proc_folder);
     g_free(channel);
+}
+
+void channel_allow_for_load(struct channel *channel, int proc_folder)
+{
+    channel->proc_folder = proc_folder;
 }
 
 int channel_poll_fd(const struct channel *channel)
@@ -92,6 +101,26 @@ static int64_t deadline_us(const struct channel *channel)
     return g_get_monotonic_time() + (int64_t)channel->reply_seconds * G_USEC_PER_SEC;
 }
 
+/* Is the worker late only because the machine, or our cgroup, has too little CPU time for it? */
+static bool is_starved(const struct channel *channel)
+{
+    autofd int fd = openat(channel->proc_folder, "stat", O_RDONLY | O_CLOEXEC);
+    char text[512] = "";
+    const char *name_end = read(fd, text, sizeof(text) - 1) > 0 ? strrchr(text, ')') : NULL;
+    if (!name_end)
+        return false;
+    enum {
+        STATE = 1,
+        USER_TICKS = 12,
+        SYSTEM_TICKS,
+        FIELDS
+    };
+    g_auto(GStrv) fields = g_strsplit(name_end, " ", FIELDS + 1);
+    return g_strv_length(fields) > FIELDS && *fields[STATE] == 'R' &&
+           strtol(fields[USER_TICKS], NULL, 10) + strtol(fields[SYSTEM_TICKS], NULL, 10) <
+               channel->reply_seconds * sysconf(_SC_CLK_TCK);
+}
+
 static bool wait_until(struct channel *channel, short event, int64_t end_us, GError **error)
 {
     for (;;) {
@@ -100,9 +129,11 @@ static bool wait_until(struct channel *channel, short event, int64_t end_us, GEr
         int count = poll(&ready, 1, channel->reply_seconds ? (int)left_ms : -1);
         if (count > 0)
             return true;
-        if (count == 0)
+        if (count == 0 && is_starved(channel))
+            end_us = g_get_monotonic_time() + G_USEC_PER_SEC;
+        else if (count == 0)
             return fail(error, "the worker did not answer in %u s", channel->reply_seconds);
-        if (errno != EINTR)
+        else if (errno != EINTR)
             return fail_errno(error, "cannot wait for the worker");
     }
 }

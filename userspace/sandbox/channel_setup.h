@@ -22,6 +22,9 @@ void channel_send_start(int socket, enum shortage shortage, int proc_folder);
 bool channel_await_start(struct channel *channel, enum shortage *shortage, int *proc_folder,
                          GError **error);
 
+/* Takes over the worker's @proc_folder: see worker_limits.allows_for_load. */
+void channel_allow_for_load(struct channel *channel, int proc_folder);
+
 /* Makes the other end's channel_receive() fail with @error. */
 void channel_send_error(struct channel *channel, const GError *error);
 

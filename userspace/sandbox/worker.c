@@ -146,6 +146,8 @@ struct channel *worker_start(worker_main run, const struct worker_limits *limits
             return NULL;
         if (!shortage) {
             offer_to_oom_killer(proc_folder);
+            if (limits->allows_for_load)
+                channel_allow_for_load(worker, g_steal_fd(&proc_folder));
             return g_steal_pointer(&worker);
         }
         if (shortage != SHORTAGE_TASKS || !shortage_await_task(&tries)) {

@@ -9,6 +9,8 @@ typedef bool (*worker_main)(struct channel *parent, GError **error);
 struct worker_limits {
     uint64_t memory_bytes;  /* heap and other private memory; mapped files do not count */
     unsigned reply_seconds; /* how long the parent waits for any one message; 0: no limit */
+    /* It waits longer for a worker that is kept from a CPU, until that has had so much CPU time. */
+    bool allows_for_load;
     /* For upload, metrics and debuginfod: still no privileges, but sockets, threads, proxy
      * variables and reading public files. */
     bool network;
