@@ -1,6 +1,6 @@
 # `make` builds $(BUILD)/unspool and installs nothing. `tools/setup` installs what it needs.
 
-VERSION := 0.2.0
+VERSION := 0.3.0
 BUILD ?= build
 -include tools/releases/$(shell . /etc/os-release; echo $${VERSION_CODENAME:-other})
 CLANG ?= $(firstword $(shell command -v clang-$(llvm)) clang)

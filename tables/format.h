@@ -1,5 +1,5 @@
 /*
- * The bytes of an unwind table. docs/table-format.md has the reasons.
+ * The bytes of an unwind table. docs/internals/table-format.md has the reasons.
  *
  * A table is an array of 64-byte lines, and nothing in it straddles a line:
  *

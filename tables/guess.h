@@ -2,7 +2,7 @@
  * Frames that no declared rule describes, and the checks on what a step from one finds.
  *
  * A step that is less than certain leaves `doubts` in the caller's registers. The caller becomes a
- * frame only if its address then passes guess_check(). docs/unwinding.md has the reasons.
+ * frame only if its address then passes guess_check(). docs/internals/unwinding.md has the reasons.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
  * An unwind table: one binary's rules, by file offset, as one position-independent block.
  *
  * The same bytes are what the builder returns, what the cache holds, and what is copied into BPF
- * maps. tables/lookup.h searches them; docs/table-format.md describes them.
+ * maps. tables/lookup.h searches them; docs/internals/table-format.md describes them.
  */
 #pragma once
 

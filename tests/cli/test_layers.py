@@ -19,7 +19,7 @@ ONE_WAY = {
 
 
 def check(root, changes):
-    files = {"docs/architecture.md": LAYOUT, **ONE_WAY, **changes}
+    files = {"docs/internals/architecture.md": LAYOUT, **ONE_WAY, **changes}
     for name, text in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_text(text)

@@ -1,4 +1,4 @@
-# The oracle, which docs/unwinding.md describes.
+# The oracle, which docs/internals/unwinding.md describes.
 
 ORACLE_OBJECTS := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/oracle/*.c))
 

@@ -61,7 +61,7 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: agent
-          image: unspool:0.2.0
+          image: unspool:0.3.0
           args:
             - agent
             - --label=host=$(NODE_NAME)

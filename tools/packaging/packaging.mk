@@ -10,6 +10,7 @@ MAINTAINER ?= The unspool authors <nobody@example.org>
 RELEASE_DATE = $(shell git log -1 --format=%cD 2>/dev/null || date -R)
 
 PACKAGING := tools/packaging
+MANUAL_FILES := $(wildcard docs/*.* docs/*/*)
 MANUALS := $(patsubst $(PACKAGING)/man/%.scd,$(BUILD)/man/%.1,$(wildcard $(PACKAGING)/man/*.scd))
 
 .PHONY: man install uninstall deb
@@ -25,7 +26,7 @@ $(BUILD)/man/%.1: $(PACKAGING)/man/%.scd $(PACKAGING)/manual.awk $(BUILD)/unspoo
 # $(call install_shared,DATA FOLDER,UNIT FOLDER,PROGRAM FOLDER AT RUN TIME): what a bundle has too.
 define install_shared
 install -D -m 644 -t $1/doc/unspool *.md $(PACKAGING)/kubernetes.yaml
-install -D -m 644 -t $1/doc/unspool/docs docs/*.md
+for file in $(MANUAL_FILES); do install -D -m 644 $$file $1/doc/unspool/$$file; done
 install -D -m 644 $(PACKAGING)/unspool.bash $1/bash-completion/completions/unspool
 sed 's|@BINDIR@|$3|' $(PACKAGING)/unspool.service.in | install -D -m 644 /dev/stdin $2/unspool.service
 endef

@@ -16,7 +16,7 @@ image: $(BUILD)/$(BUNDLE_NAME).oci.tar
 $(BUILD)/launcher: $(PACKAGING)/launcher.c
 	$(CC) -D_GNU_SOURCE $(ALL_CFLAGS) $(LDFLAGS) -static-pie -s -o $@ $<
 
-$(BUILD)/$(BUNDLE_NAME).tar.gz: $(BUILD)/unspool $(BUILD)/launcher $(wildcard *.md docs/*.md) \
+$(BUILD)/$(BUNDLE_NAME).tar.gz: $(BUILD)/unspool $(BUILD)/launcher $(wildcard *.md) $(MANUAL_FILES) \
 		$(addprefix $(PACKAGING)/,portable.mk bundle.py agent.conf kubernetes.yaml unspool.bash unspool.service.in)
 	$(RM) -r $(BUILD)/bundle
 	install -D $(BUILD)/launcher $(BUNDLE)/bin/unspool
