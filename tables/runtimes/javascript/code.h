@@ -16,10 +16,8 @@ enum {
 };
 
 /* A hash of the header at state->code_start, by which a memo knows its code. */
-OUTLINED uint64_t v8_seal_code(struct language_walk *walk)
+ALWAYS_INLINE uint64_t v8_seal_code(struct language_walk *walk)
 {
-    if (!POINTERS_OK(walk))
-        return 0;
     uint64_t seal = v8_state(walk)->code_start;
     struct window *window = &v8_windows(walk)->code;
     if (!window_move(walk, window, seal - v8_published(walk)->stream_header_bytes, V8_SEALED_BYTES))

@@ -83,9 +83,9 @@ ALWAYS_INLINE uint64_t v8_element(struct language_walk *walk, uint64_t array, ui
 }
 
 /* While the collector updates pointers, one of the two may still lead to where the object was. */
-OUTLINED bool v8_is_same(struct language_walk *walk, uint64_t object, uint64_t other)
+ALWAYS_INLINE bool v8_is_same(struct language_walk *walk, uint64_t object, uint64_t other)
 {
-    return POINTERS_OK(walk) && v8_is_object(object) && v8_is_object(other) &&
+    return v8_is_object(object) && v8_is_object(other) &&
            (object == other || v8_peek_field(walk, object, 0) == other - 1 ||
             v8_peek_field(walk, other, 0) == object - 1);
 }
