@@ -103,7 +103,7 @@ def test_the_list_gives_start_length_and_file(state):
         (("--since", "yesterday-ish"), "--since: 'yesterday-ish' is not a time"),
         (("--container", ""), "is empty"),
         (("--unit", "web"), "has no unit labels"),
-        (("--state-dir", "/absent"), "cannot read the history in /absent"),
+        (("--state-dir", "/absent"), "no history in /absent; the agent keeps one"),
     ],
 )
 def test_a_failed_query_says_why_and_writes_nothing(state, flags, cause):

@@ -69,6 +69,14 @@ def test_a_wait_s_self_time_goes_to_the_function_that_waited(tmp_path):
     assert rows["schedule"][2] == "7.00ms"
 
 
+def test_a_wait_is_not_given_to_the_c_librarys_way_into_the_kernel(tmp_path):
+    stack = (
+        "main read __syscall_cancel __internal_syscall_cancel __syscall_cancel_arch schedule_[k]"
+    )
+    rows = top(Pprof().add(stack, 3, state="asleep").save(tmp_path / "waits.pb.gz"))
+    assert [name for name, row in rows.items() if row[0] != "0"] == ["read"]
+
+
 def test_top_gives_self_and_total_with_recursion_counted_once(capture):
     rows = top(capture)
     assert list(rows)[:3] == ["compare", "next", "vfs_write"]

@@ -65,11 +65,20 @@ static bool *find_waits(const struct view *view)
     return waits;
 }
 
+/* From glibc 2.41, nearly every call that blocks does so in these, so they tell nothing. */
+static bool only_enters_kernel(const struct view *view, const struct view_frame *frame)
+{
+    static const char *const names[] = {"__syscall_cancel_arch", "__syscall_cancel_arch_end",
+                                        "__internal_syscall_cancel", "__syscall_cancel", NULL};
+    return frame->flags & VIEW_KERNEL ||
+           g_strv_contains(names, view_string(view, view_function(view, frame->function)->name));
+}
+
 static uint32_t depth_that_waited(const struct view *view, uint32_t path)
 {
     const uint32_t *frames = view_path(view, path);
     uint32_t leaf = view_depth(view, path) - 1, at = leaf;
-    while (at && view_frame(view, frames[at])->flags & VIEW_KERNEL)
+    while (at && only_enters_kernel(view, view_frame(view, frames[at])))
         at--;
     bool is_user = !(view_frame(view, frames[at])->flags & (VIEW_KERNEL | VIEW_STOP | VIEW_GROUP));
     return is_user ? at : leaf;

@@ -68,6 +68,13 @@ GArray *intervals_list(const char *state_dir, GError **error)
         return NULL;
     g_autofree char *path = g_build_filename(state_dir, "intervals", NULL);
     g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    if (!folder && errno == ENOENT) {
+        error_set(error, UNSPOOL_ERROR_FAILED,
+                  "there is no history in %s; the agent keeps one from when it starts, as with "
+                  "`systemctl enable --now unspool`",
+                  state_dir);
+        return NULL;
+    }
     if (!folder) {
         error_set_errno(error, "cannot read the history in %s", state_dir);
         return NULL;
