@@ -139,7 +139,7 @@ def bootstrap(
 def merge_usr(folder: Path) -> None:
     """Moves /bin, /lib and the like into /usr, as installing the packages would have."""
     for name in ("bin", "sbin", "lib", "lib64"):
-        if (folder / name).is_dir():
+        if (folder / name).is_dir() and not (folder / name).is_symlink():
             run("cp", "--archive", "--link", "--force", folder / name, folder / "usr")
             shutil.rmtree(folder / name)
             (folder / name).symlink_to(f"usr/{name}")

@@ -38,7 +38,7 @@ void labels_assign(struct profile *profile, struct profile_sample *sample, struc
     while (of_trace < count && label_is_of_trace(labels[of_trace].key))
         of_trace++;
     sample->trace = add_set(profile, labels, of_trace);
-    sample->labels = add_set(profile, labels + of_trace, count - of_trace);
+    sample->labels = count ? add_set(profile, labels + of_trace, count - of_trace) : 0;
 }
 
 struct label_span labels_in(const struct profile *profile, uint32_t set)
