@@ -28,8 +28,8 @@ MODULES += ["drivers/char", "drivers/net/veth.*"]
 # Beside the libraries: what tools/guests/init and the tests run in a guest.
 ROOT_PACKAGES = """
     bash bpftool btrfs-progs busybox-static coreutils dash e2fsprogs findutils grep gzip kmod
-    libc-bin libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount procps python3-pytest sed
-    php{php}-cli php{php}-opcache ruby util-linux
+    libc-bin libc6-dbg libc6-dev libcriterion-dev libstdc++6 mount nodejs procps python3-pytest
+    php{php}-cli php{php}-opcache ruby sed util-linux
 """
 
 
