@@ -12,6 +12,10 @@ enum {
     V8_REGEXP_SAVED_BYTES = 80,
 };
 
+#define V8_SET_FP 0x910003fdU     /* mov x29, sp */
+#define V8_POP_RECORD 0xa8c17bfdU /* ldp x29, x30, [sp], #16 */
+#define V8_RET 0xd65f03c0U
+
 /*
  * @before ends at a return address: ldr x2, [x21, x1]; blr x2. For a frame that has come back from
  * compiled code, it is mov x17, x2; and then blr x17, or br x17 with the link register set before.
@@ -48,7 +52,6 @@ OUTLINED bool v8_leave_frameless(struct language_walk *walk)
     enum {
         SEARCHED_BYTES = 48
     };
-    const uint32_t set_fp = 0x910003fd, pop_record = 0xa8c17bfd, ret = 0xd65f03c0;
     if (!POINTERS_OK(walk))
         return false;
     const struct frame_regs *regs = &walk->regs;
@@ -58,17 +61,42 @@ OUTLINED bool v8_leave_frameless(struct language_walk *walk)
     uint64_t sp = regs->value[REG_SP];
     for (int at = 0; at < SEARCHED_BYTES; at += 4) {
         uint64_t code = (uint32_t)v8_load(copy + at);
-        if (code == set_fp || code == ret) {
-            language_step_to(walk, regs->value[REG_LR], sp + (code == set_fp && !at ? 16 : 0),
+        if (code == V8_SET_FP || code == V8_RET) {
+            language_step_to(walk, regs->value[REG_LR], sp + (code == V8_SET_FP && !at ? 16 : 0),
                              regs->value[REG_FP], 0);
             return true;
         }
         bool is_branch = (code >> 26 & 0x1f) == 5; /* b or bl */
-        if (code == pop_record || is_branch || arch_ends_in_indirect_call(code << 32))
+        if (code == V8_POP_RECORD || is_branch || arch_ends_in_indirect_call(code << 32))
             return false;
         /* ldp xM, xN, [sp], #n. No branch, for the verifier. */
         uint64_t is_pop = (opaque((code & 0xffc003e0) ^ 0xa8c003e0) - 1) >> 63;
         sp += is_pop * (uint64_t)v8_pair_offset(code);
+    }
+    return false;
+}
+
+/*
+ * Does the leaf go on to pop a frame that it did not push? Baseline code returns by a jump to such
+ * a built-in function, with the link register as its last call left it.
+ */
+OUTLINED bool v8_is_popping_frame(struct language_walk *walk)
+{
+    enum {
+        SEARCHED_BYTES = 128
+    };
+    if (!POINTERS_OK(walk))
+        return false;
+    uint8_t *copy = v8_copy(walk, V8_COPY_TABLE);
+    if (!language_read(walk, copy, SEARCHED_BYTES, walk->regs.runtime_pc))
+        return false;
+    for (int at = 0; at < SEARCHED_BYTES; at += 4) {
+        uint32_t code = (uint32_t)v8_load(copy + at);
+        /* b, br or ret */
+        bool is_jump = code >> 26 == 5 || (code & 0xffbffc1f) == 0xd61f0000;
+        bool sets_fp = (code & 0xffc003ff) == V8_SET_FP; /* with any offset */
+        if (is_jump || sets_fp || code == V8_POP_RECORD)
+            return code == V8_POP_RECORD;
     }
     return false;
 }

@@ -149,16 +149,16 @@ bool javascript_describe(const struct image *image, struct runtime_descriptor *d
         if (v8_versions[i].major == major && v8_versions[i].minor == minor)
             version = &v8_versions[i];
     struct v8_layout layout = {0};
-    if (!version || field_bytes != 8 ||
-        (image->machine != EM_X86_64 && !version->is_proved_on_arm64) ||
-        !take_published(image, &layout.published))
+    if (!version || field_bytes != 8 || !take_published(image, &layout.published))
         return true;
     descriptor->loops[0] = find_builtins(image);
     if (!descriptor->loops[0].size)
         return true;
     layout.recipe = version->recipe;
-    if (image->machine != EM_X86_64)
+    if (image->machine != EM_X86_64) {
         layout.recipe.wasm_list += version->arm64_wasm_shift;
+        layout.misplaces_branches = version->arm64_misplaces_branches;
+    }
     find_bytecode_sizes(image, layout.bytecode_sizes);
     memcpy(RUNTIME_LAYOUT(descriptor, struct v8_layout), &layout, sizeof(layout));
     descriptor->flags |= RUNTIME_READABLE;

@@ -45,6 +45,8 @@ struct OVERLAY v8_layout {
 
     /* Each bytecode's size; and above that, in four bits, how many of its operands can widen. */
     uint8_t bytecode_sizes[V8_MAX_BYTECODES];
+    /* TurboFan gives each branch and return the position of some unrelated operation. */
+    uint16_t misplaces_branches;
 };
 
 enum {

@@ -200,6 +200,9 @@ OUTLINED enum stop_reason v8_in_code(struct language_walk *walk)
         state->bytecode_offset = -1;
         return v8_go_to(walk, V8_IN_BASELINE_TABLE);
     }
+    /* The site of a call is inside its instruction, and has the right position. */
+    state->is_rough |= v8_layout(walk)->misplaces_branches && !v8_is_maglev(walk) &&
+                       state->pc % ARCH_INSTRUCTION_ALIGNMENT == 0;
     state->has_inlined = v8_element(walk, state->deopt_data, V8_DEOPT_INLINED_COUNT);
     state->first_exit = (uint32_t)v8_integer(v8_element(
         walk, state->deopt_data, v8_recipe(walk)->deopt_inlinings + V8_DEOPT_FIRST_EXIT));

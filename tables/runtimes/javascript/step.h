@@ -104,6 +104,8 @@ OUTLINED enum stop_reason v8_probe(struct language_walk *walk)
     if (v8_is_builtin(walk, return_pc) ||
         !(arch_ends_in_direct_call(before) || arch_ends_in_indirect_call(before)))
         return STOP_NONE;
+    if (has_link && state->probes == 1 && v8_is_popping_frame(walk))
+        return v8_push_function_only(walk, false);
     if (v8_recall_compiled(walk))
         return v8_go_to(walk, V8_PUSHING);
     return v8_find_code(walk, state->is_guess ? V8_SHORT_CODE_BYTES : V8_MAX_CODE_BYTES);

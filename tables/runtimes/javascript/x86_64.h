@@ -23,6 +23,12 @@ ALWAYS_INLINE bool v8_is_filling_frame(struct language_walk *walk __attribute__(
     return false;
 }
 
+/* With no link register, no old return address is taken for a new one. */
+ALWAYS_INLINE bool v8_is_popping_frame(struct language_walk *walk __attribute__((unused)))
+{
+    return false;
+}
+
 /*
  * If the leaf is on its way out with its frame gone, returns its return address; otherwise 0.
  * It may compare the count of arguments, and drop them from under that address.
