@@ -53,8 +53,8 @@ ALWAYS_INLINE bool java_has_popped(struct language_walk *walk)
     return !java_blob_has(walk, lr) && lr == java_stack(walk, walk->regs.value[REG_SP] - 8);
 }
 
-/* The next instruction that changes the frame shows what it is now. */
-OUTLINED enum java_shape java_shape(struct language_walk *walk, uint64_t frame_bytes)
+/* The next instruction that changes the frame shows what it is now. -1 if a jump comes first. */
+OUTLINED int java_shape_by_code(struct language_walk *walk, uint64_t frame_bytes)
 {
     if (!POINTERS_OK(walk))
         return JAVA_WHOLE_FRAME;
@@ -66,13 +66,21 @@ OUTLINED enum java_shape java_shape(struct language_walk *walk, uint64_t frame_b
         if (shape == JAVA_WHOLE_FRAME)
             break;
         if (shape >= 0)
-            return (enum java_shape)shape;
+            return shape;
     }
     if (!frame_bytes || java_is_in_prologue(walk))
         return JAVA_PERHAPS_NO_FRAME;
+    return jumps ? -1 : JAVA_WHOLE_FRAME;
+}
+
+ALWAYS_INLINE enum java_shape java_shape(struct language_walk *walk, uint64_t frame_bytes)
+{
+    int shape = java_shape_by_code(walk, frame_bytes);
+    if (shape >= 0)
+        return (enum java_shape)shape;
     /* To throw, or to stop for a safepoint, code that has removed its frame jumps to a stub. */
     bool has_left =
-        jumps && java_has_popped(walk) &&
+        java_has_popped(walk) &&
         java_register(walk, REG_LR) != java_stack(walk, walk->regs.value[REG_SP] + frame_bytes - 8);
     return has_left ? JAVA_NO_FRAME : JAVA_WHOLE_FRAME;
 }
