@@ -8,7 +8,7 @@ import subprocess
 from harness import ROOT, UNSPOOL, tool
 
 EXAMPLES = ROOT / "docs/examples"
-FIGURE = r"[-+]?\d[\d.]*(?:[mun]?s|[KMG]?i?B|%)?~?"
+FIGURE = r"[-+]?\d(?:x\w+|[\d.]*)(?:[mun]?s|[KMG]?i?B|%)?~?"
 
 # The unit samples the whole machine. In its place, an agent watches two services for a moment.
 PRELUDE = """
@@ -51,7 +51,7 @@ def steps():
 def shape(line):
     """A line without what differs between runs: figures, folders, and a tree's branches."""
     line = re.sub(r"[├│└]|\S*/(?=shop\.py)", "", line)
-    return " ".join(re.sub(rf"0x\w+|{FIGURE}", "#", line).split())
+    return " ".join(re.sub(FIGURE, "#", line).split())
 
 
 def test_the_guides_commands_print_what_it_shows(tmp_path, cgroup, shared_cache):

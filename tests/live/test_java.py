@@ -1,6 +1,7 @@
 """Java's methods, on Debian's JDK."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -62,7 +63,7 @@ def test_a_future_version_is_named_and_falls_back_to_its_perf_map(record, java, 
     shutil.copytree(home, tmp_path / "jdk", copy_function=os.symlink, ignore_dangling_symlinks=True)
     for name in ("bin/java", "lib/libjli.so", "lib/server/libjvm.so"):
         (tmp_path / "jdk" / name).unlink()
-        changed = (home / name).read_bytes().replace(b" JRE (17.", b" JRE (97.")
+        changed = re.sub(rb" JRE \(\d\d\.", b" JRE (97.", (home / name).read_bytes())
         (tmp_path / "jdk" / name).write_bytes(changed)
     future.path.chmod(0o755)
     run = record(*QUICK, "--", *future.stacks(0.3, "calls"))

@@ -4,6 +4,7 @@
 
 /* How far to follow a resolver that leaves the choice to other functions. */
 #define MAX_RESOLVER_DEPTH 2
+#define GOES_TO_VDSO "its calls go to the kernel's vDSO, which cannot be probed"
 
 static void add_entry(GArray *entries, uint64_t elf_vaddr, bool is_clone)
 {
@@ -44,7 +45,7 @@ static bool read_resolver(struct code *code, uint64_t elf_vaddr, unsigned depth,
         if (starts_function(code, named))
             add_entry(found, named, false);
         else if (names_vdso_function(code, named))
-            return fail(error, "its calls go to the kernel's vDSO, which cannot be probed");
+            return fail(error, GOES_TO_VDSO);
         else if (named && starts_function(code, code_pointer_at(code, named)))
             return fail(error, "it is an ifunc that chooses from a table; probe its "
                                "implementations by their own names");
@@ -62,12 +63,26 @@ static bool read_resolver(struct code *code, uint64_t elf_vaddr, unsigned depth,
     return true;
 }
 
+/* From 2.41, glibc's resolvers take the vDSO's function from the loader, and name only this. */
+static bool is_fallback_for_vdso(struct code *code, uint64_t elf_vaddr)
+{
+    g_autoptr(GArray) operations = g_array_new(false, false, sizeof(struct operation));
+    code_decode(code, code_function_at(code, elf_vaddr), operations);
+    for (guint i = 0; i < operations->len; i++)
+        if (g_array_index(operations, struct operation, i).flow == FLOW_SYSTEM_CALL)
+            return true;
+    return false;
+}
+
 static bool add_implementations(struct code *code, uint64_t resolver_vaddr, GArray *entries,
                                 GError **error)
 {
     g_autoptr(GArray) found = g_array_new(false, false, sizeof(struct entry_point));
     if (!read_resolver(code, resolver_vaddr, 0, found, error))
         return false;
+    if (found->len == 1 &&
+        is_fallback_for_vdso(code, g_array_index(found, struct entry_point, 0).elf_vaddr))
+        return fail(error, GOES_TO_VDSO);
     for (guint i = 0; i < found->len; i++)
         add_entry(entries, g_array_index(found, struct entry_point, i).elf_vaddr, false);
     return found->len || fail(error, "it is an ifunc whose implementations are not evident; probe "
