@@ -153,10 +153,7 @@ def test_the_wait_for_a_first_cpu_is_counted(record, mode):
         stacks,
         lambda stack: (
             "runnable" in stack.process
-            and (
-                stack.has("work_once")
-                or (stack.frames[-1].startswith("clone") and not stack.has("main"))
-            )
+            and (stack.has("work_once") or ("clone" in stack.frames[-1] and not stack.has("main")))
         ),
     )
     print(truths(run.stdout), queued)
