@@ -48,4 +48,4 @@ struct context_section {
     struct context_attributes attributes;
 };
 #define CONTEXT_WORDS(attribute_bytes) \
-    ((offsetof(struct context_section, attributes.bytes) + (attribute_bytes) + 7) / 8)
+    ((__builtin_offsetof(struct context_section, attributes.bytes) + (attribute_bytes) + 7) / 8)

@@ -74,7 +74,7 @@ def test_a_future_version_is_named_and_falls_back_to_its_perf_map(record, java, 
     flags = ("-XX:+PreserveFramePointer", "-XX:+DumpPerfMapAtExit", *TIERS["c1"])
     command = future.stacks(0.5, "calls", flags=flags)
     run = record(*RATE, *QUICK, "--", "sh", "-c", 'echo $$; exec "$@"', "sh", *command)
-    Path(f"/tmp/perf-{run.stdout.strip()}.map").unlink()
+    Path(f"/tmp/perf-{run.stdout.split()[0]}.map").unlink()
     assert "-XX:+DumpPerfMapAtExit" not in run.stderr
     working = having(run.stacks, "int Stacks.hold")
     order = ("JavaMain", "Interpreter", "int Stacks.b", "int Stacks.hold")
