@@ -115,7 +115,7 @@ ALWAYS_INLINE bool java_is_filling_frame(struct language_walk *walk)
 {
     uint32_t saves_sender = 0xa90403ff | java_layout(walk)->sender_reg << 10; /* stp xzr, xN */
     bool found = false;
-    for (int i = 0; i < JAVA_INSTRUCTIONS; i++)
+    for (unsigned i = 0; i < JAVA_INSTRUCTIONS; i++)
         found |= java_instruction(walk, i) == saves_sender;
     return found && java_register(walk, REG_FP) - walk->regs.value[REG_SP] == JAVA_FIXED_BYTES;
 }
