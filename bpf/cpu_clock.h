@@ -29,6 +29,8 @@
 /* A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. */
 #define MOST_DEFERRALS 3
 #define DISTRUST_NS 1000000000
+/* Not even the deepest stack takes this long to walk. */
+#define ROOMY_PERIOD_NS 1000000
 #define TIMER_WAKES 1024
 #define TIMER_WORDS 12 /* hold a struct hrtimer */
 /* A kernel stack is at least this large, and aligned to it. */
@@ -60,6 +62,7 @@ struct cpu_clock {
     uint64_t exact_timer;            /* the last other one with no slack: mostly the scheduler's */
     uint64_t all_until_ns;           /* the stand-in samples every thread */
     uint64_t runs_until_ns;          /* it goes on, whomever it finds */
+    uint64_t due_ns;                 /* its next tick */
     uint64_t distrusted_until_ns;
     uint32_t deferrals;
     uint32_t passed_samples; /* since the stand-in's last tick */
@@ -70,6 +73,7 @@ struct cpu_clock {
     int32_t owed_ticks;
     uint32_t dropped_tid; /* whose tick the stand-in is to make up for */
     bool ticked;          /* in the timer that is running now */
+    bool walked_long;     /* in its last sample */
     bool stand_in_wanted, stand_in_runs;
 };
 PER_CPU_ARRAY(cpu_clocks, struct cpu_clock);
@@ -128,6 +132,32 @@ ALWAYS_INLINE bool clock_tick(uint64_t event, struct task_struct *task)
     return tick_counts(clock, task);
 }
 
+/* When a walk begins, or 0 if it cannot last until the next tick. */
+ALWAYS_INLINE uint64_t walk_start_ns(void)
+{
+    return settings.by_cpu_clock && shared.period_ns < ROOMY_PERIOD_NS ? bpf_ktime_get_ns() : 0;
+}
+
+/*
+ * The kernel silently skips the ticks of @event that fall due while walks keep its timer waiting.
+ * One long walk alone is rather a virtual CPU that stood still, and that is nobody's CPU time.
+ */
+ALWAYS_INLINE void count_skipped_ticks(uint64_t event, uint64_t start_ns)
+{
+    struct cpu_clock *clock = start_ns ? this_cpu_clock() : NULL;
+    if (!clock)
+        return;
+    uint64_t now_ns = bpf_ktime_get_ns();
+    bool walks_long = now_ns - start_ns > shared.period_ns / 2;
+    if (walks_long && clock->walked_long) {
+        uint64_t due_ns = KERNEL_READ(perf_event, event, hw.hrtimer.node.expires);
+        uint64_t period_ns = KERNEL_READ(perf_event, event, hw.sample_period);
+        if (due_ns && now_ns > due_ns)
+            __sync_fetch_and_add(&shared.lost, (now_ns - due_ns) / period_ns);
+    }
+    clock->walked_long = walks_long;
+}
+
 /*
  * After another's @timer has run. Its function may have freed it, so a probe reads it; a sleeper
  * waits for its own to finish. Hardly any timer but a sleeper's has slack.
@@ -164,8 +194,11 @@ ALWAYS_INLINE void note_wake(struct cpu_clock *clock, uint64_t timer)
     clock->stand_in_wanted = !clock->stand_in_runs;
 }
 
-ALWAYS_INLINE void stand_in_start(struct stand_in *stand_in, uint64_t delay_ns)
+ALWAYS_INLINE void stand_in_start(struct cpu_clock *clock, struct stand_in *stand_in,
+                                  uint64_t due_ns, uint64_t now_ns)
 {
+    clock->due_ns = due_ns;
+    uint64_t delay_ns = due_ns > now_ns ? due_ns - now_ns : 0;
     /* Before 6.7 a timer cannot be pinned. It then stays here as long as this CPU has work. */
     bool pins = bpf_core_enum_value_exists(enum bpf_timer_flags___6_7, BPF_F_TIMER_CPU_PIN___6_7);
     bpf_timer_start(&stand_in->timer, delay_ns, pins ? BPF_F_TIMER_CPU_PIN___6_7 : 0);
@@ -210,8 +243,10 @@ ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *sta
     if (!clock->deferrals)
         clock->passed_samples = 0;
     clock->stand_in_runs = !shared.stop_ns && (serves || now_ns < clock->runs_until_ns);
+    /* A gap begins when the last tick was due, or each tick's lateness would lower the rate. */
+    uint64_t last_ns = clock->due_ns + shared.period_ns > now_ns ? clock->due_ns : now_ns;
     if (clock->stand_in_runs)
-        stand_in_start(stand_in, stand_in_gap_ns());
+        stand_in_start(clock, stand_in, last_ns + stand_in_gap_ns(), now_ns);
 
     uint32_t dropped_tid = clock->dropped_tid;
     clock->dropped_tid = 0;
@@ -281,7 +316,9 @@ ALWAYS_INLINE void clock_timer_expired(uint64_t timer)
         return;
     if (bpf_timer_set_callback(&stand_in->timer, stand_in_tick) == 0) {
         clock->stand_in_runs |= clock->stand_in_wanted;
-        stand_in_start(stand_in, clock->dropped_tid ? 0 : stand_in_gap_ns());
+        uint64_t now_ns = bpf_ktime_get_ns();
+        stand_in_start(clock, stand_in, now_ns + (clock->dropped_tid ? 0 : stand_in_gap_ns()),
+                       now_ns);
     }
     clock->stand_in_wanted = false;
 }

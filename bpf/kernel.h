@@ -360,6 +360,7 @@ struct hrtimer {
 
 struct hw_perf_event {
     struct hrtimer hrtimer;
+    uint64_t sample_period;
     uint64_t interrupts;
 };
 

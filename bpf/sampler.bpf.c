@@ -35,8 +35,10 @@ int on_sample(struct event_context *event)
         __sync_fetch_and_add(&shared.throttled, 1);
     /* The verifier takes no load that might be from the context, or from elsewhere. */
     uint64_t events = opaque(event->sample_period);
+    uint64_t start_ns = walk_start_ns();
     sample_event(event, task, settings.by_cpu_clock ? shared.period_ns : events, sample_time_ns(),
                  true);
+    count_skipped_ticks(source, start_ns);
     return 0;
 }
 

@@ -37,13 +37,13 @@ def commands(folder, seconds):
     # PHP counts rounds, and node counts CPU time, of which it gets only a share.
     php_rounds, node_seconds = 1 + int(seconds), seconds / 4
     in_java = ("calls", "edges", "collections", "churn", "deoptimized", "threads")
-    compacting = ("--compact-on-every-full-gc",)
+    in_node = (*nodes.CALLS, *nodes.CHURN)
     return {
         "python": python.stacks(seconds, *pythons.CALLS, *pythons.CHURN),
         "ruby": ruby.stacks(seconds, *rubies.CALLS, *rubies.CHURN),
         "php": php.scenes(f"{phps.SCENES},forks", 0.03, php_rounds),
         "java": java.stacks(seconds, *in_java),
-        "node": node.stacks("turbofan", node_seconds, *nodes.CALLS, *nodes.CHURN, flags=compacting),
+        "node": node.in_tier("turbofan").stacks(node_seconds, *in_node, flags=nodes.COMPACTING),
         "native": [program("churn"), seconds, *(program(f"libmaze-{n}.so") for n in MAZES)],
     }
 

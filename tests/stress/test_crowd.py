@@ -24,7 +24,9 @@ RECORDINGS = {
 }
 # Until then, the profilers are still meeting new binaries and code.
 LEAST_SECONDS_FOR_LEAKS = 120
-LEAST_SHARE = 0.95
+# Each runtime's first process is `runtime-pending` until this crowded machine has read its binary.
+COLD_SECONDS = 2.5
+LEAST_SHARE = 0.97 - COLD_SECONDS / SECONDS
 
 
 def cpu_seconds(cgroup):
@@ -63,7 +65,7 @@ def run_crowd(agent):
     return dict(zip(profilers, watches, strict=True))
 
 
-def faults_of_member(capture, name, runtime, cgroup):
+def faults_of_member(capture, name, runtime, cgroup, lost):
     part, kind = capture.with_name("part.pb.gz"), capture.name.partition(".")[0]
     sample_type = ["--sample-type", "alloc_objects"] * (kind == "heap")
     options = ["--unit", f"{name}.service", *sample_type, "-f", "pprof", "-o", part]
@@ -77,7 +79,8 @@ def faults_of_member(capture, name, runtime, cgroup):
     if hz := {"cpu": HZ, "agent": AGENT_HZ}.get(kind):
         due = cpu_seconds(cgroup / f"{name}.service") * hz
         said += f", {weight(stacks) / due:.1%} of its CPU time"
-        if weight(stacks) != pytest.approx(due, abs=0.05 * due + 4 * due**0.5):
+        noise = 0.05 * due + 4 * due**0.5
+        if not due - noise - lost <= weight(stacks) <= due + noise:
             yield said
     if runtime:
         verdict = runtime.judge(part)
@@ -97,8 +100,10 @@ def test_no_name_is_wrong_no_sample_is_missing_and_nothing_leaks(tmp_path, cgrou
 
     faults = []
     for kind in watches:
+        # At this rate, a walk of the deepest stacks outlasts the gap between two ticks.
+        lost = json.loads((tmp_path / "cpu.json").read_text())["lost"] * (kind == "cpu")
         for name, runtime in {**crowd.runtimes(tmp_path), "native": None}.items():
-            faults += faults_of_member(tmp_path / f"{kind}.pb.gz", name, runtime, cgroup)
+            faults += faults_of_member(tmp_path / f"{kind}.pb.gz", name, runtime, cgroup, lost)
     for name in RECORDINGS:
         print(name, stats := json.loads((tmp_path / f"{name}.json").read_text()))
         run = Recording(tmp_path / f"{name}.pb.gz", stats, "", "")
