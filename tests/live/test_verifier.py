@@ -13,7 +13,7 @@ def load(name):
     return table, {name: int(calls) for name, _, calls, _ in rows}
 
 
-@pytest.mark.guest("6.1", "arm64")
+@pytest.mark.guest("6.1")
 def test_the_programs_load_with_two_more_levels_of_calls_under_a_stepper(capsys):
     table, calls = load("verifier")
     with capsys.disabled():
