@@ -59,7 +59,7 @@ OUTLINED int java_shape_by_code(struct language_walk *walk, uint64_t frame_bytes
     if (!POINTERS_OK(walk))
         return JAVA_WHOLE_FRAME;
     bool jumps = false;
-    for (int i = 0; i < JAVA_INSTRUCTIONS; i++) {
+    for (unsigned i = 0; i < JAVA_INSTRUCTIONS; i++) {
         uint32_t word = java_instruction(walk, i);
         int shape = java_shape_before(word, frame_bytes);
         jumps = word >> 26 == 5 || word >> 16 == 0xd61f; /* b; br */

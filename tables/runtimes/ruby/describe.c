@@ -77,6 +77,18 @@ static size_t list_callees(const struct image *image, struct export caller,
     return count;
 }
 
+/* On arm64 from 3.3, all code gets ruby_current_ec by a call of rb_current_ec(). */
+static bool find_context(const struct image *image, struct thread_local_place *context)
+{
+    if (thread_local_find(image, "rb_errinfo", context))
+        return true;
+    struct export callees[MOST_CALLEES];
+    if (list_callees(image, image_export(image, "rb_errinfo"), callees) != 1)
+        return false;
+    struct span code = span_slice(image_bytes(image, callees->elf_vaddr), 0, callees->size);
+    return thread_local_find_in(image, (struct region){callees->elf_vaddr, code}, context);
+}
+
 /* Empty unless @function calls something large enough to be vm_exec_core(). */
 static struct export core_called_by(const struct image *image, struct export function)
 {
@@ -135,7 +147,7 @@ bool ruby_describe(const struct image *image, struct runtime_descriptor *descrip
     struct ruby_layout layout = {0};
     /* This reads the count that the symbol table starts with, and nothing else. */
     struct operands count = export_operands(image, "rb_sym_immortal_count");
-    if (!version || count.count != 1 || !thread_local_find(image, "rb_errinfo", &layout.context) ||
+    if (!version || count.count != 1 || !find_context(image, &layout.context) ||
         !find_loop(image, descriptor))
         return true;
     layout.symbols_vaddr = count.elf_vaddrs[0];
