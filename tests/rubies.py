@@ -43,7 +43,7 @@ class Ruby:
     def check(self, capture: Path, least_share: float = 0.98) -> None:
         verdict = self.judge(capture)
         assert not verdict.wrong
-        assert verdict.share >= least_share
+        assert verdict.share >= least_share, verdict
 
 
 def index_of(stack: Stack, name: str) -> int:

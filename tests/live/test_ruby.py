@@ -59,7 +59,8 @@ def test_a_forger_spoils_only_its_own_stacks(record, ruby):
 
 def test_a_future_release_is_not_read(record, ruby, library):
     known = version_of(ruby)
-    future = known[:4].ljust(len(known), b"9")
+    # The name must keep its length, and of the later releases, 3.3.9 exists.
+    future = (known[:4] if known.startswith(b"3.1.") else b"3.9.").ljust(len(known), b"9")
     library.write_bytes(library.read_bytes().replace(b"\0%s\0" % known, b"\0%s\0" % future))
     run = record("--", ruby.path, "--disable-gems", "-e", "i = 0; i += 1 while i < 20_000_000")
     assert not weight(run.stacks, lambda stack: index_of(stack, "<main>") >= 0)
