@@ -184,7 +184,8 @@ def distribution(suite: str) -> Path:
 def system(package: Path) -> Path:
     """A minimal installed system with systemd, pytest and what a .deb depends on, but not it."""
     depends = run("dpkg-deb", "--field", package, "Depends").split(",")
-    packages = ["systemd-sysv", "kmod", "python3-pytest", *(each.split()[0] for each in depends)]
+    packages = ["systemd-sysv", "kmod", "passwd", "python3-pytest"]
+    packages += [each.split()[0] for each in depends]
     return cached(
         "system", packages, lambda folder: bootstrap(folder, HOST_ARCHITECTURE, "apt", packages)
     )
