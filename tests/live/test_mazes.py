@@ -24,7 +24,10 @@ from mazes import MAZES, assert_right_mazes, is_right, links
 
 # The long run: UNSPOOL_STRESS_SECONDS=600.
 STRESS_SECONDS = float(os.environ.get("UNSPOOL_STRESS_SECONDS", "1.5"))
-STRESS_HZ = 499 if IN_GUEST else 10_000
+STRESS_HZ = 499 if IN_GUEST else 5_000
+# Deferring a sample takes up to 50 us. If the two profilers' interrupts fill a CPU, the kernel
+# holds back its timers, and most ticks never come.
+AGENT_HZ = 997
 
 
 @pytest.mark.guest("arm64")
@@ -66,11 +69,12 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     budget = 6 << 10
     if libc_fits:
         budget += record("--", program("churn"), 0).stats["table_bytes"]
-    options = ["-F", STRESS_HZ, "--table-memory", f"{budget}B"]
+    options = ["--table-memory", f"{budget}B", "-F"]
     agent = Agent(tmp_path, cgroup, shared_cache)
     interval = min(STRESS_SECONDS / 10, 2)
-    with nullcontext() if IN_GUEST else agent.run(*options, "--interval", interval):
-        run, watches = record_storm(agent, options, [] if IN_GUEST else [agent.process.pid])
+    with nullcontext() if IN_GUEST else agent.run(*options, AGENT_HZ, "--interval", interval):
+        watched = [] if IN_GUEST else [agent.process.pid]
+        run, watches = record_storm(agent, [*options, STRESS_HZ], watched)
         # An emulator is too slow for two profilers, and for enough looks at one.
         if not IN_GUEST:
             agent.stop()
