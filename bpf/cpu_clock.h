@@ -26,9 +26,15 @@
 /* For other threads, twice the slack, up to this: the longest gap between ticks of one clock. */
 #define HANDED_ON_PERIODS 3
 #define MOST_CREDITED_TICKS 32
-/* A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. */
+/*
+ * A kernel thread that runs the stand-in hides all others. After so many in a row, it rests. That
+ * also happens by chance, so a rest is short at first. Each doubles the next, and each good tick
+ * takes a little off.
+ */
 #define MOST_DEFERRALS 3
-#define DISTRUST_NS 1000000000
+#define SHORTEST_REST_PERIODS 4
+#define LONGEST_REST_NS 1000000000
+#define REST_DECAY_TICKS 32
 /* Not even the deepest stack takes this long to walk. */
 #define ROOMY_PERIOD_NS 1000000
 #define TIMER_WAKES 1024
@@ -64,6 +70,7 @@ struct cpu_clock {
     uint64_t runs_until_ns;          /* it goes on, whomever it finds */
     uint64_t due_ns;                 /* its next tick */
     uint64_t distrusted_until_ns;
+    uint64_t rest_ns;
     uint32_t deferrals;
     uint32_t passed_samples; /* since the stand-in's last tick */
     /*
@@ -235,13 +242,17 @@ ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *sta
     uint64_t now_ns = bpf_ktime_get_ns();
     clock->deferrals = runs_soft_interrupts(task) ? clock->deferrals + 1 : 0;
     if (clock->deferrals >= MOST_DEFERRALS) {
-        clock->distrusted_until_ns = now_ns + DISTRUST_NS;
+        uint64_t rest_ns = 2 * clock->rest_ns + SHORTEST_REST_PERIODS * shared.period_ns;
+        clock->rest_ns = rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS;
+        clock->distrusted_until_ns = now_ns + clock->rest_ns;
         stand_in_give_up(clock);
         return false;
     }
     bool serves = !clock->deferrals && is_on_stand_in(clock, task, now_ns);
-    if (!clock->deferrals)
+    if (!clock->deferrals) {
         clock->passed_samples = 0;
+        clock->rest_ns -= clock->rest_ns / REST_DECAY_TICKS;
+    }
     clock->stand_in_runs = !shared.stop_ns && (serves || now_ns < clock->runs_until_ns);
     /* A gap begins when the last tick was due, or each tick's lateness would lower the rate. */
     uint64_t last_ns = clock->due_ns + shared.period_ns > now_ns ? clock->due_ns : now_ns;
