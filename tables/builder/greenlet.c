@@ -17,8 +17,7 @@ struct region find_greenlet_root(const struct image *image)
             image_export(image, BOOTSTRAP
                          "RNS_4refs14_OwnedGreenletI9_greenletXadL_ZNS1_15GreenletCheckerEPvEEEE"
                          "RNS1_14OwnedReferenceI7_objectXadL_ZNS1_11NoOpCheckerES4_EEEE");
-    return (struct region){found.elf_vaddr,
-                           span_slice(image_bytes(image, found.elf_vaddr), 0, found.size)};
+    return export_code(image, found);
 }
 
 void source_greenlet(struct row_set *rows)

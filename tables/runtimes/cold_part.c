@@ -12,7 +12,7 @@ struct file_range image_cold_part(const struct image *image, struct export hot)
     };
     uint64_t targets[MOST_JUMPS];
     size_t count = 0;
-    struct span code = span_slice(image_bytes(image, hot.elf_vaddr), 0, hot.size);
+    struct span code = export_code(image, hot).span;
     for (size_t at = 0; at + JUMP_BYTES <= code.size && count < MOST_JUMPS; at++) {
         uint64_t target = at + JUMP_BYTES + (uint64_t)(int32_t)span_uint(code, at + 2, 4);
         if ((span_uint(code, at, 2) & 0xf0ff) == 0x800f && target >= hot.size)

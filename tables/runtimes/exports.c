@@ -86,10 +86,13 @@ struct operands code_operands(const struct image *image, struct region code)
     return operands;
 }
 
+struct region export_code(const struct image *image, struct export function)
+{
+    return (struct region){function.elf_vaddr,
+                           span_slice(image_bytes(image, function.elf_vaddr), 0, function.size)};
+}
+
 struct operands export_operands(const struct image *image, const char *function)
 {
-    struct export found = image_export(image, function);
-    return code_operands(
-        image, (struct region){found.elf_vaddr,
-                               span_slice(image_bytes(image, found.elf_vaddr), 0, found.size)});
+    return code_operands(image, export_code(image, image_export(image, function)));
 }

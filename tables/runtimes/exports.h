@@ -14,6 +14,7 @@ struct export
 };
 
 struct export image_export(const struct image *image, const char *name);
+struct region export_code(const struct image *image, struct export function);
 
 /*
  * The address of the GOT slot through which the file reaches a variable that it exports, or 0 if it

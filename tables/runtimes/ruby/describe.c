@@ -65,7 +65,7 @@ static size_t list_callees(const struct image *image, struct export caller,
     const struct arch *arch = arch_find(image->machine, image->pointer_size);
     if (!arch || caller.size > MOST_CALLER_BYTES)
         return 0;
-    struct span code = span_slice(image_bytes(image, caller.elf_vaddr), 0, caller.size);
+    struct span code = export_code(image, caller).span;
     size_t count = 0;
     for (size_t at = 0; at < code.size && count < MOST_CALLEES;) {
         struct instruction instruction = arch->decode(span_from(code, at));
@@ -83,10 +83,8 @@ static bool find_context(const struct image *image, struct thread_local_place *c
     if (thread_local_find(image, "rb_errinfo", context))
         return true;
     struct export callees[MOST_CALLEES];
-    if (list_callees(image, image_export(image, "rb_errinfo"), callees) != 1)
-        return false;
-    struct span code = span_slice(image_bytes(image, callees->elf_vaddr), 0, callees->size);
-    return thread_local_find_in(image, (struct region){callees->elf_vaddr, code}, context);
+    return list_callees(image, image_export(image, "rb_errinfo"), callees) == 1 &&
+           thread_local_find_in(image, export_code(image, callees[0]), context);
 }
 
 /* Empty unless @function calls something large enough to be vm_exec_core(). */
