@@ -69,7 +69,7 @@ struct cpu_clock {
     uint64_t all_until_ns;           /* the stand-in samples every thread */
     uint64_t runs_until_ns;          /* it goes on, whomever it finds */
     uint64_t due_ns;                 /* its next tick */
-    uint64_t distrusted_until_ns;
+    uint64_t rests_until_ns;
     uint64_t rest_ns;
     uint32_t deferrals;
     uint32_t passed_samples; /* since the stand-in's last tick */
@@ -191,7 +191,7 @@ ALWAYS_INLINE void note_wake(struct cpu_clock *clock, uint64_t timer)
                   (early && wake->early && wake->stack == stack);
     *wake = (struct timer_wake){hidden ? now_ns + STAND_IN_PERIODS * shared.period_ns : 0, stack,
                                 early};
-    if (!hidden || now_ns < clock->distrusted_until_ns)
+    if (!hidden || now_ns < clock->rests_until_ns)
         return;
     uint64_t most_ns = HANDED_ON_PERIODS * shared.period_ns;
     uint64_t until_ns = now_ns + (2 * slack_ns < most_ns ? 2 * slack_ns : most_ns);
@@ -244,7 +244,7 @@ ALWAYS_INLINE bool stand_in_counts(struct cpu_clock *clock, struct stand_in *sta
     if (clock->deferrals >= MOST_DEFERRALS) {
         uint64_t rest_ns = 2 * clock->rest_ns + SHORTEST_REST_PERIODS * shared.period_ns;
         clock->rest_ns = rest_ns < LONGEST_REST_NS ? rest_ns : LONGEST_REST_NS;
-        clock->distrusted_until_ns = now_ns + clock->rest_ns;
+        clock->rests_until_ns = now_ns + clock->rest_ns;
         stand_in_give_up(clock);
         return false;
     }
