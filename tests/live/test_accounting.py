@@ -121,7 +121,7 @@ def test_an_idle_cpu_is_not_reported_as_throttled(record):
     assert "paused" not in run.stderr
 
 
-@pytest.mark.guest_only()
+@pytest.mark.guest_only
 def test_throttling_is_reported_when_it_hits_the_target(record):
     limit = Path("/proc/sys/kernel/perf_event_max_sample_rate")
     before = limit.read_text()

@@ -148,7 +148,7 @@ def test_a_chroot_has_whole_stacks(script, tmp_path):
     assert_whole(script(unheard(f"{tool('chroot')} jail /app 0.05")).stacks, "a")
 
 
-@pytest.mark.guest_only()
+@pytest.mark.guest_only
 def test_btrfs_subvolumes_with_equal_inode_numbers_are_told_apart(script):
     btrfs, mkfs = tool("btrfs"), tool("mkfs.btrfs")
     stacks = script(

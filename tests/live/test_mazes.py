@@ -69,12 +69,12 @@ def test_a_fork_storm_with_mapping_churn_and_a_tiny_budget_gives_no_wrong_frame_
     budget = 6 << 10
     if libc_fits:
         budget += record("--", program("churn"), 0).stats["table_bytes"]
-    options = ["--table-memory", f"{budget}B", "-F"]
+    options = ["--table-memory", f"{budget}B"]
     agent = Agent(tmp_path, cgroup, shared_cache)
     interval = min(STRESS_SECONDS / 10, 2)
-    with nullcontext() if IN_GUEST else agent.run(*options, AGENT_HZ, "--interval", interval):
+    with nullcontext() if IN_GUEST else agent.run(*options, "-F", AGENT_HZ, "--interval", interval):
         watched = [] if IN_GUEST else [agent.process.pid]
-        run, watches = record_storm(agent, [*options, STRESS_HZ], watched)
+        run, watches = record_storm(agent, [*options, "-F", STRESS_HZ], watched)
         # An emulator is too slow for two profilers, and for enough looks at one.
         if not IN_GUEST:
             agent.stop()

@@ -98,14 +98,15 @@ def test_no_name_is_wrong_no_sample_is_missing_and_nothing_leaks(tmp_path, cgrou
     watches = run_crowd(agent)
     unspool("query", "--state-dir", agent.state, "-o", tmp_path / "agent.pb.gz")
 
+    totals = {name: json.loads((tmp_path / f"{name}.json").read_text()) for name in RECORDINGS}
     faults = []
     for kind in watches:
         # At this rate, a walk of the deepest stacks outlasts the gap between two ticks.
-        lost = json.loads((tmp_path / "cpu.json").read_text())["lost"] * (kind == "cpu")
+        lost = totals["cpu"]["lost"] if kind == "cpu" else 0
         for name, runtime in {**crowd.runtimes(tmp_path), "native": None}.items():
             faults += faults_of_member(tmp_path / f"{kind}.pb.gz", name, runtime, cgroup, lost)
-    for name in RECORDINGS:
-        print(name, stats := json.loads((tmp_path / f"{name}.json").read_text()))
+    for name, stats in totals.items():
+        print(name, stats)
         run = Recording(tmp_path / f"{name}.pb.gz", stats, "", "")
         assert stats["samples"] > 0
         if name == "cpu":
